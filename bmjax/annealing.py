@@ -1,0 +1,118 @@
+"""Simulated annealing for a set number of cycles."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from bmjax import checks, schedules
+from bmjax.checks import Numbers
+from bmjax.clamping import Known, checked_states, unit_cells
+from bmjax.energies import energy
+from bmjax.gibbs import random_states, run_chains
+from bmjax.machine import Layout, Machine
+from bmjax.randomness import checked_key, fast_key
+
+DEFAULT_CHAINS = 256
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Annealed:
+    """The end of an anneal.
+
+    Attributes:
+        states: (chains, units), float32 zeros and ones, ordered as in `to_dense`.
+        energies: (chains,), the energies of `states`.
+        history: (chains, cycles), the energy after every cycle, or None if not asked for.
+    """
+
+    states: Array
+    energies: Array
+    history: Array | None
+
+
+def anneal(
+    key: Array,
+    machine: Machine,
+    temperatures: Numbers | None = None,
+    *,
+    chains: int | None = None,
+    known: Known | None = None,
+    order: str = "sequential",
+    initial: Numbers | None = None,
+    history: bool = False,
+) -> Annealed:
+    """Run independent chains of Gibbs updates through a schedule.
+
+    Args:
+        key: A JAX random key of any kind.
+        machine: The machine.
+        temperatures: One for each cycle. By default, `schedules.default(machine)`.
+        chains: How many. By default the rows of `known` or `initial`, or else 256.
+        known: (units,) or (chains, units) with NaN where a unit is free, or a `Clamp`.
+        order: "sequential", or "random" for picks with replacement. The equilibrium is the same.
+        initial: (units,) or (chains, units): states to start from, in place of random ones.
+        history: Whether to keep every cycle's energies.
+    """
+    schedule = schedules.default(machine) if temperatures is None else checks.schedule(temperatures)
+    chains, cells, states = checked_start(machine.layout, chains, known, initial)
+    return _anneal(checked_key(key), machine, schedule, cells, states, chains, order, history)
+
+
+def checked_start(
+    layout: Layout, chains: int | None, known: Known | None, initial: Numbers | None
+) -> tuple[int, Any, Array | None]:
+    """The number of chains, their cells, and their first states if any are given."""
+    cells = unit_cells(layout, known)
+    states = None if initial is None else checked_states(layout, initial)
+    if states is not None and states.ndim > 2:
+        raise ValueError(f"initial must have one row for each chain, got shape {states.shape}")
+    given = {"known": cells, "initial": states}
+    rows = {name: len(a) for name, a in given.items() if a is not None and a.ndim == 2}
+    if chains is None:
+        chains = next(iter(rows.values()), DEFAULT_CHAINS)
+    chains = checks.count(chains, "chains")
+    for name, count in rows.items():
+        if count != chains:
+            raise ValueError(f"{name} has {count} rows, but there are {chains} chains")
+    return chains, cells, states
+
+
+def started(key: Array, chains: int, cells: Array, states: Array | None) -> tuple[Array, Array]:
+    """Cells and first states with one row for each chain."""
+    shape = (chains, cells.shape[-1])
+    cells = jnp.broadcast_to(cells, shape)
+    if states is None:
+        return cells, random_states(key, cells)
+    return cells, jnp.broadcast_to(states, shape)
+
+
+@partial(jax.jit, static_argnames=("chains", "order", "history"))
+def _anneal(
+    key: Array,
+    machine: Machine,
+    temperatures: Array,
+    cells: Array,
+    states: Array | None,
+    chains: int,
+    order: str,
+    history: bool,
+) -> Annealed:
+    start_key, key = jax.random.split(fast_key(key))
+    cells, states = started(start_key, chains, cells, states)
+    if not history:
+        states = run_chains(key, machine, states, cells, temperatures, order=order)
+        return Annealed(states, energy(machine, states), None)
+
+    def recorded(states: Array, stage: tuple[Array, Array]) -> tuple[Array, Array]:
+        key, temperature = stage
+        states = run_chains(key, machine, states, cells, temperature, order=order)
+        return states, energy(machine, states)
+
+    stages = jax.random.split(key, len(temperatures)), temperatures[:, None]
+    states, energies = lax.scan(recorded, states, stages)
+    return Annealed(states, energies[-1], energies.T)

@@ -1,0 +1,82 @@
+"""Checks on arguments. Traced values are checked for shape only: their numbers are not known."""
+
+from numbers import Integral
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+Numbers = ArrayLike | jax.Array
+
+
+def traced(*values: object) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def numeric(values: Numbers, name: str) -> Any:
+    """`values` as a NumPy array of real numbers in their own type, or as the tracer they are."""
+    if isinstance(values, jax.core.Tracer):
+        return values
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "c":
+            raise TypeError("they are complex")
+        return array if array.dtype.kind in "biuf" else array.astype(np.float64)
+    except jax.errors.TracerArrayConversionError:
+        return jax.numpy.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
+
+
+def finite(values: Numbers, name: str) -> Any:
+    """`values` in float32, none of them NaN or infinite."""
+    with np.errstate(over="ignore"):
+        array = numeric(values, name).astype(np.float32)
+    if not traced(array) and not np.isfinite(array).all():
+        place = tuple(np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist())
+        value = np.atleast_1d(array)[place]
+        raise ValueError(f"{name} must be finite in float32, but entry {list(place)} is {value}")
+    return array
+
+
+def temperatures(values: Numbers, *, allow_zero: bool = True) -> Any:
+    array = finite(values, "temperatures")
+    if not traced(array) and array.size:
+        if array.min() < 0:
+            raise ValueError(f"a temperature cannot be negative, got {array.min():g}")
+        if array.min() == 0 and not allow_zero:
+            raise ValueError("this needs a temperature above 0")
+    return array
+
+
+def temperature(value: Numbers, *, allow_zero: bool = False) -> Any:
+    array = temperatures(value, allow_zero=allow_zero)
+    if array.ndim:
+        raise ValueError(f"temperature must be one number, got shape {array.shape}")
+    return array
+
+
+def schedule(values: Numbers) -> Any:
+    array = temperatures(values)
+    if array.ndim != 1 or not array.size:
+        raise ValueError(f"temperatures must be a non-empty list, got shape {array.shape}")
+    return array
+
+
+def count(value: object, name: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, at least {least}; got {value!r}")
+    return int(value)
+
+
+def row_weights(weights: Numbers | None, rows: int) -> np.ndarray:
+    """The rows' shares of the data's distribution P⁺, which sum to 1."""
+    if weights is None:
+        return np.full(rows, 1 / rows)
+    array = np.asarray(finite(weights, "row weights"), np.float64)
+    if array.shape != (rows,):
+        raise ValueError(f"row weights must have shape ({rows},), got {array.shape}")
+    if array.min() < 0 or array.sum() == 0:
+        raise ValueError("row weights cannot be negative or all zero")
+    return array / array.sum()

@@ -1,0 +1,34 @@
+"""The energy of states, and the units' energy gaps."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from bmjax.checks import Numbers
+from bmjax.clamping import checked_states
+from bmjax.machine import Machine, couplings, join, matmul, restrict, split
+
+
+def energy(machine: Machine, states: Numbers) -> Array:
+    """E(s) = -(Σ_{i<j} w_ij s_i s_j + Σ_i θ_i s_i) for states (..., units)."""
+    parts = split(machine.layout, checked_states(machine.layout, states))
+    weights, biases = restrict(machine, machine.params)
+    total = machine.offset
+    for name, bias in biases.items():
+        total -= matmul(parts[name], bias)
+    for link in machine.layout.links:
+        total -= jnp.sum(matmul(parts[link.first], weights[link.name]) * parts[link.second], -1)
+    return total
+
+
+def energy_gaps(machine: Machine, states: Numbers) -> Array:
+    """ΔE_i = E(s_i = 0) - E(s_i = 1) = Σ_j w_ij s_j + θ_i, shaped like `states`."""
+    parts = split(machine.layout, checked_states(machine.layout, states))
+    return join(machine.layout, {name: group_gaps(machine, name, parts) for name in parts})
+
+
+def group_gaps(machine: Machine, name: str, parts: dict[str, Array]) -> Array:
+    """The energy gaps of one group's units, given the states of all groups."""
+    gaps = jnp.zeros_like(parts[name]) + machine.params.biases.get(name, 0.0)
+    for other, block in couplings(machine, name):
+        gaps += matmul(parts[other], block.T)
+    return gaps

@@ -1,0 +1,49 @@
+"""The exact likelihood of fixed rows, planned once and then asked of many machines."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bmjax import checks
+from bmjax.checks import Numbers
+from bmjax.clamping import FREE, clamped_phase, distinct, free_phase
+from bmjax.enumeration import Sums, sums
+from bmjax.machine import Layout, Machine
+
+
+class Likelihood(NamedTuple):
+    clamped: Sums
+    free: Sums
+    shares: np.ndarray
+    entropy: float  # of the rows, given their inputs and which of their cells are missing
+
+    def work(self, layout: Layout) -> int:
+        return self.clamped.work(layout) + self.free.work(layout)
+
+    def of_rows(self, machine: Machine) -> Array:
+        return self.clamped.of(machine) - self.free.of(machine)
+
+    @jax.jit
+    def mean(self, machine: Machine) -> Array:
+        return jnp.sum(self.shares * self.of_rows(machine))
+
+    def kl(self, machine: Machine) -> Array:
+        return -self.entropy - self.mean(machine)
+
+
+def likelihood(layout: Layout, cells: np.ndarray, weights: Numbers | None = None) -> Likelihood:
+    """Raises `TooLargeError` if either phase cannot be enumerated."""
+    free = sums(layout, free_phase(layout, cells))
+    clamped = sums(layout, clamped_phase(layout, cells))
+    shares, inputs = checks.row_weights(weights, len(cells)), layout.count("input")
+    given = np.hstack([cells[:, :inputs], cells[:, inputs:] == FREE], dtype=np.int8)
+    entropy = _entropy(cells, shares) - _entropy(given, shares)
+    return Likelihood(clamped, free, shares.astype(np.float32), entropy)
+
+
+def _entropy(rows: np.ndarray, shares: np.ndarray) -> float:
+    totals = np.bincount(distinct(rows)[1], shares)
+    return -float(np.sum(totals[totals > 0] * np.log(totals[totals > 0])))

@@ -1,0 +1,108 @@
+"""Learning in one call."""
+
+import warnings
+from dataclasses import dataclass
+from functools import lru_cache
+
+import jax
+import optax
+from jax import Array
+
+from bmjax import centring, checks, estimators, training_data
+from bmjax.checks import Numbers
+from bmjax.clamping import Known, row_cells
+from bmjax.learning import Learner, State, Status, gap_metrics
+from bmjax.machine import Machine
+from bmjax.randomness import checked_key
+
+RATE = 0.05
+STEPS_BETWEEN_INTERRUPTS = 100
+
+_DEFAULT_ESTIMATOR = estimators.persistent()
+_init = jax.jit(Learner.init, static_argnums=0)
+_advance = jax.jit(Learner.advance, static_argnums=0)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The end of learning.
+
+    Attributes:
+        machine: What was learned, rescaled to T = 1.
+        steps: How many weight changes were made.
+        status: "finished" if all were, "converged" if the stopping rule ended learning, or
+            "diverged" if a change was not finite. `machine` is then the last good one.
+        cooccurrence_gap: The root mean square of p⁺ - p⁻ over links and biases, as last estimated.
+        cooccurrence_gap_max: Its largest magnitude.
+    """
+
+    machine: Machine
+    steps: int
+    status: str
+    cooccurrence_gap: float
+    cooccurrence_gap_max: float
+
+
+def fit(
+    key: Array,
+    machine: Machine,
+    rows: Known,
+    *,
+    steps: int = 5000,
+    estimator: estimators.Estimator = _DEFAULT_ESTIMATOR,
+    optimizer: optax.GradientTransformation | None = None,
+    weights: Numbers | None = None,
+    batch_size: int | None = 256,
+    centre: bool = True,
+    match_biases: bool = False,
+    tolerance: float | None = None,
+) -> Fit:
+    """Learn the distribution of `rows` by lowering G(P⁺, P⁻), starting from `machine`.
+
+    Args:
+        key: A JAX random key of any kind.
+        machine: Where to start.
+        rows: (rows, inputs + visible) zeros and ones. NaN cells stay free in the clamped phase.
+        steps: The most weight changes to make.
+        estimator: One of `bmjax.estimators`; by default persistent chains.
+        optimizer: Any Optax optimiser; by default Adam, with a rate that falls from 0.05 to 0.
+        weights: The rows' relative frequencies; by default equal.
+        batch_size: The rows for one step, or None for all.
+        centre: Whether to learn in centred coordinates.
+        match_biases: Whether to start by setting the biases from the columns' means.
+        tolerance: Stop when the gap, beyond its sampling noise, is smaller than this.
+    """
+    steps = checks.count(steps, "steps", least=0)
+    cells = row_cells(machine.layout, rows)
+    data = training_data.prepare(machine.layout, cells, weights=weights, batch_size=batch_size)
+    if match_biases:
+        machine = centring.matched(machine, data.means)
+    learner = Learner(estimator, optimizer or _default_optimizer(steps), centre, tolerance)
+    state = _init(learner, checked_key(key), machine, data)
+    while state.step < steps and state.status == Status.RUNNING:
+        state = _advance(
+            learner, state, data, min(steps, int(state.step) + STEPS_BETWEEN_INTERRUPTS)
+        )
+    if state.status == Status.DIVERGED:
+        warnings.warn(divergence_message(int(state.step)), RuntimeWarning, stacklevel=2)
+    gaps = {name: float(value) for name, value in gap_metrics(state).items()}
+    return Fit(state.learned, int(state.step), outcome(state), **gaps)
+
+
+@lru_cache(maxsize=16)
+def _default_optimizer(steps: int) -> optax.GradientTransformation:
+    """The same object for the same steps, so that a second fit does not compile again."""
+    return optax.adam(optax.linear_schedule(RATE, 0.0, max(steps, 1)))
+
+
+def outcome(state: State) -> str:
+    """Why a run that is over has ended."""
+    status = Status(int(state.status))
+    return "finished" if status == Status.RUNNING else status.name.lower()
+
+
+def divergence_message(step: int) -> str:
+    return (
+        f"learning diverged: weight change {step + 1} was not finite, so the machine from before"
+        " it is kept; try a lower rate"
+    )

@@ -1,0 +1,193 @@
+"""The one machine: named groups of units, and blocks of weights between them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bmjax import checks
+
+ROLES = ("input", "visible", "hidden")
+
+
+def matmul(left: Array, right: Array) -> Array:
+    """A product in full float32. By default GPUs and TPUs round the weights to 8 or 11 bits."""
+    return jnp.matmul(left, right, precision=jax.lax.Precision.HIGHEST)
+
+
+@dataclass(frozen=True)
+class Group:
+    """`size` units with one role: "input", "visible" (outputs too) or "hidden"."""
+
+    name: str
+    size: int
+    role: str = "visible"
+
+    def __post_init__(self) -> None:
+        if not self.name.isidentifier():
+            raise ValueError(f"a group's name must be one word, got {self.name!r}")
+        if self.role not in ROLES:
+            raise ValueError(f"a group's role must be one of {ROLES}, got {self.role!r}")
+        object.__setattr__(self, "size", checks.count(self.size, f"the size of {self.name!r}", 0))
+
+
+class Link(NamedTuple):
+    """A block of weights between two groups, or within one."""
+
+    first: str
+    second: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.first}:{self.second}"
+
+    @property
+    def internal(self) -> bool:
+        return self.first == self.second
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which groups there are and which are linked. It is static: programs compile for it."""
+
+    groups: tuple[Group, ...]
+    links: tuple[Link, ...]
+
+    def __post_init__(self) -> None:
+        roles = {group.name: group.role for group in self.groups}
+        if len(roles) != len(self.groups):
+            raise ValueError("two groups have the same name")
+        if list(roles.values()) != sorted(roles.values(), key=ROLES.index):
+            raise ValueError("groups must be ordered: inputs, visible, hidden")
+        if not self.count("visible"):
+            raise ValueError("a machine needs at least one visible or output unit")
+        if len({frozenset(link) for link in self.links}) != len(self.links):
+            raise ValueError("two groups are linked twice")
+        for link in self.links:
+            if not set(link) <= set(roles):
+                raise ValueError(f"the link {link.name} names a group that does not exist")
+            if roles[link.first] == roles[link.second] == "input":
+                raise ValueError(f"inputs cannot be linked to each other, as in {link.name}")
+
+    def count(self, *roles: str) -> int:
+        return sum(group.size for group in self.groups if group.role in roles)
+
+    def names(self, *roles: str) -> tuple[str, ...]:
+        return tuple(group.name for group in self.groups if group.role in roles)
+
+    @property
+    def units(self) -> int:
+        return self.count(*ROLES)
+
+    @property
+    def observed(self) -> int:
+        """The width of a data row: inputs, then visible units."""
+        return self.count("input", "visible")
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {group.name: group.size for group in self.groups}
+
+    @property
+    def places(self) -> dict[str, slice]:
+        """Where each group stands in a flat state."""
+        ends = accumulate(group.size for group in self.groups)
+        return {g.name: slice(end - g.size, end) for g, end in zip(self.groups, ends, strict=True)}
+
+    def linked(self, first: str, second: str) -> bool:
+        return (first, second) in self.links or (second, first) in self.links
+
+    def independent(self, names: tuple[str, ...]) -> bool:
+        """Whether no link joins any two units of these groups."""
+        return not any(self.linked(first, second) for first in names for second in names)
+
+
+class Params(NamedTuple):
+    """Weights by block ("visible:hidden") and biases by group. Inputs have no biases.
+
+    A block within one group is read from above its diagonal alone. Each link is thus one
+    parameter, and `jax.grad` gives the textbook gradient.
+    """
+
+    weights: dict[str, Array]
+    biases: dict[str, Array]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Machine:
+    """A Boltzmann machine, as an immutable pytree.
+
+    Attributes:
+        layout: The groups and links.
+        params: The weights and biases: all that `jax.grad` and Optax need to see.
+        offset: A constant added to every energy, which keeps an Ising model's own zero.
+    """
+
+    layout: Layout = field(metadata={"static": True})
+    params: Params
+    offset: Array
+
+    def with_params(self, params: Params) -> "Machine":
+        return replace(self, params=params)
+
+    def rescaled(self, temperature: Array | float) -> "Machine":
+        """The machine that behaves at T = 1 as this one does at `temperature`."""
+        return jax.tree.map(lambda leaf: leaf / temperature, self)
+
+
+def blank(layout: Layout) -> Machine:
+    """The machine whose weights and biases are all zero."""
+    sizes = layout.sizes
+    weights = {
+        link.name: jnp.zeros((sizes[link.first], sizes[link.second]), jnp.float32)
+        for link in layout.links
+    }
+    biases = {n: jnp.zeros(sizes[n], jnp.float32) for n in layout.names("visible", "hidden")}
+    return Machine(layout, Params(weights, biases), jnp.zeros((), jnp.float32))
+
+
+def restrict(machine: Machine, params: Params) -> Params:
+    """`params` with zeros in the entries that are no link of `machine`."""
+    weights = {
+        link.name: jnp.triu(params.weights[link.name], 1)
+        if link.internal
+        else params.weights[link.name]
+        for link in machine.layout.links
+    }
+    return Params(weights, params.biases)
+
+
+def parameter_count(machine: Machine) -> Array:
+    ones = restrict(machine, jax.tree.map(jnp.ones_like, machine.params))
+    return sum((jnp.count_nonzero(leaf) for leaf in jax.tree.leaves(ones)), jnp.int32(0))
+
+
+def couplings(machine: Machine, name: str) -> Iterator[tuple[str, Array]]:
+    """Each group linked to `name`, with the weights as a (size of `name`, its size) matrix."""
+    weights = restrict(machine, machine.params).weights
+    for link in machine.layout.links:
+        block = weights[link.name]
+        if link == (name, name):
+            yield name, block + block.T
+        elif link.first == name:
+            yield link.second, block
+        elif link.second == name:
+            yield link.first, block.T
+
+
+def split(layout: Layout, states: Array) -> dict[str, Array]:
+    """Flat states (..., units) by group."""
+    return {name: states[..., place] for name, place in layout.places.items()}
+
+
+def join(layout: Layout, parts: dict[str, Array]) -> Array:
+    """The inverse of `split`. A group that `parts` lacks is filled with zeros."""
+    lead = next(iter(parts.values())).shape[:-1]
+    return jnp.concatenate(
+        [parts.get(g.name, jnp.zeros((*lead, g.size), jnp.float32)) for g in layout.groups], axis=-1
+    )

@@ -1,0 +1,86 @@
+"""Annealing schedules. Each is an array with one temperature for every cycle."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from bmjax import checks
+from bmjax.conversions import to_dense
+from bmjax.machine import Machine
+
+__all__ = [
+    "constant",
+    "default",
+    "geometric",
+    "linear",
+    "logarithmic",
+    "table",
+    "temperature_range",
+]
+
+
+def geometric(start: float, stop: float, cycles: int) -> np.ndarray:
+    """From `start` to `stop` by a constant factor. A single cycle runs at `stop`."""
+    checks.temperatures([start, stop])
+    if min(start, stop) == 0:
+        raise ValueError("a geometric schedule cannot reach 0: use a linear one, or a table")
+    return np.geomspace(stop, start, checks.count(cycles, "cycles"))[::-1].astype(np.float32)
+
+
+def linear(start: float, stop: float, cycles: int) -> np.ndarray:
+    """From `start` to `stop` by a constant step. A single cycle runs at `stop`."""
+    checks.temperatures([start, stop])
+    return np.linspace(stop, start, checks.count(cycles, "cycles"))[::-1].astype(np.float32)
+
+
+def logarithmic(scale: float, cycles: int) -> np.ndarray:
+    """T_k = `scale` / log(1 + k) for k = 1, 2, ...
+
+    With a large enough scale the state converges to a global minimum (Geman and Geman), but
+    more slowly than anyone can wait for.
+    """
+    steps = np.arange(1, checks.count(cycles, "cycles") + 1)
+    return (checks.temperature(scale) / np.log1p(steps)).astype(np.float32)
+
+
+def constant(temperature: float, cycles: int) -> np.ndarray:
+    """One temperature throughout. At 0 this is a quench."""
+    return table([(temperature, cycles)])
+
+
+def table(stages: Iterable[tuple[float, int]]) -> np.ndarray:
+    """Pairs of (temperature, cycles), one after the other."""
+    stages = list(stages)
+    if any(np.shape(stage) != (2,) for stage in stages):
+        raise ValueError("each stage of a table must be a pair: temperature, cycles")
+    temperatures = checks.schedule([temperature for temperature, _ in stages])
+    return np.repeat(temperatures, [checks.count(cycles, "cycles") for _, cycles in stages])
+
+
+def temperature_range(machine: Machine) -> tuple[float, float]:
+    """A hot and a cold temperature, both proportional to the weights.
+
+    Hot is the largest of the units' root-mean-square energy gaps over random states, where every
+    unit still moves. Cold is well under the smallest of them and under most weights.
+    """
+    weights, biases = (np.asarray(array, np.float64) for array in to_dense(machine))
+    gaps = np.hypot(biases + weights.sum(axis=1) / 2, np.linalg.norm(weights, axis=1) / 2)
+    gaps = gaps[machine.layout.count("input") :]
+    if not gaps.any():
+        return 1.0, 1.0
+    cold = gaps[gaps > 0].min() / 40
+    if weights.any():
+        cold = min(cold, np.quantile(np.abs(weights[weights != 0]), 0.25) / 2)
+    return float(gaps.max()), float(cold)
+
+
+def default(machine: Machine, cycles: int = 200) -> np.ndarray:
+    """The geometric schedule over `temperature_range(machine)`."""
+    return geometric(*temperature_range(machine), cycles)
+
+
+def settling(machine: Machine, cycles: int, temperature: float = 1.0) -> np.ndarray:
+    """For sampling at `temperature`: cool to it in half the cycles, and stay for the rest."""
+    hot = max(temperature_range(machine)[0], temperature)
+    cooling = geometric(hot, temperature, (checks.count(cycles, "cycles") + 1) // 2)
+    return np.pad(cooling, (0, cycles // 2), mode="edge")

@@ -1,0 +1,89 @@
+"""Co-occurrences counted from the states of chains, shaped like a machine's parameters."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bmjax.clamping import FREE
+from bmjax.energies import group_gaps
+from bmjax.machine import Machine, Params, matmul, parameter_count, restrict, split
+
+
+class Phases(NamedTuple):
+    """What an estimator finds: p⁺ and p⁻ for every link and bias, and the T they were taken at."""
+
+    clamped: Params
+    free: Params
+    temperature: Array
+
+    @property
+    def gap(self) -> Params:
+        """p⁺ - p⁻."""
+        return jax.tree.map(jnp.subtract, self.clamped, self.free)
+
+
+def mean_square(machine: Machine, values: Params) -> Array:
+    """The mean of `values`² over the machine's links and biases."""
+    return sum(jnp.sum(leaf**2) for leaf in jax.tree.leaves(values)) / parameter_count(machine)
+
+
+def largest(values: Params) -> Array:
+    return jnp.stack([jnp.abs(leaf).max() for leaf in jax.tree.leaves(values)]).max()
+
+
+def conditional_means(
+    machine: Machine, states: dict[str, Array], cells: dict[str, Array], held: tuple[str, ...] = ()
+) -> dict[str, Array]:
+    """m_i = P(s_i = 1 | the rest) at T = 1 for a free unit, and s_i for a clamped one."""
+    return states | {
+        name: jnp.where(
+            cells[name] == FREE, jax.nn.sigmoid(group_gaps(machine, name, states)), states[name]
+        )
+        for name in machine.layout.names("visible", "hidden")
+        if name not in held
+    }
+
+
+def counted(machine: Machine, states: Array, shares: Array) -> Params:
+    """How often pairs and units are on in `states` (chains, units), weighted by `shares`."""
+    parts = split(machine.layout, states)
+    weights = {
+        link.name: _together(parts[link.first], parts[link.second], shares)
+        for link in machine.layout.links
+    }
+    biases = {name: matmul(shares, parts[name]) for name in machine.params.biases}
+    return restrict(machine, Params(weights, biases))
+
+
+def smoothed(
+    machine: Machine, states: Array, cells: Array, shares: Array, held: tuple[str, ...] = ()
+) -> Params:
+    """Like `counted`, with conditional means: the same expectation at T = 1, and less noise.
+
+    A pair counts (m_i s_j + s_i m_j) / 2, since m_i m_j is biased for linked units. Either term
+    alone is unbiased too, so one is enough where it averages over a whole unlinked hidden group,
+    or where the other group is `held` and has nothing to average.
+    """
+    layout = machine.layout
+    s = split(layout, states)
+    m = conditional_means(machine, s, split(layout, cells), held)
+    fixed = (*held, *layout.names("input"))
+    weights = {}
+    for link in layout.links:
+        first, second = link
+        pairs = _together(s[first], m[second], shares)
+        if link.internal:
+            pairs = (pairs + pairs.T) / 2
+        elif first not in fixed and not (
+            second in layout.names("hidden") and layout.independent((second,))
+        ):
+            pairs = (pairs + _together(m[first], s[second], shares)) / 2
+        weights[link.name] = pairs
+    biases = {name: matmul(shares, m[name]) for name in machine.params.biases}
+    return restrict(machine, Params(weights, biases))
+
+
+def _together(first: Array, second: Array, shares: Array) -> Array:
+    return matmul(first.T, second * shares[:, None])
