@@ -1,0 +1,3 @@
+_target_: bmjax.experiments.components.datasets.bars_and_stripes
+side: 4
+inputs: null

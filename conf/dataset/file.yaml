@@ -1,0 +1,5 @@
+_target_: bmjax.experiments.components.datasets.file
+train: ???
+valid: null
+test: null
+inputs: null

@@ -1,0 +1,3 @@
+_target_: bmjax.experiments.components.datasets.parity
+bits: 4
+inputs: ${.bits}

@@ -1,0 +1,3 @@
+_target_: bmjax.experiments.components.schedules.constant
+temperature: null
+cycles: null

@@ -1,0 +1,4 @@
+_target_: bmjax.experiments.components.schedules.geometric
+start: null
+stop: null
+cycles: null

@@ -1,0 +1,4 @@
+_target_: bmjax.experiments.components.schedules.linear
+start: null
+stop: null
+cycles: null

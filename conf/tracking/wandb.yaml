@@ -1,0 +1,5 @@
+mode: auto
+project: bmjax
+entity: null
+every: null
+figures: true

@@ -1,0 +1,15 @@
+defaults:
+  - _self_
+  - launch
+  - architecture: completion
+  - dataset: bars_and_stripes
+  - schedule: geometric
+  - learning: persistent
+  - tracking: wandb
+  - experiment: null
+
+seed: 0
+replicas: 1
+checkpoint_seconds: 30
+measures: {}
+study: null

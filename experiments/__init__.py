@@ -1,0 +1,1 @@
+"""The application: command line, runs, tracking and figures."""

@@ -1,0 +1,8 @@
+"""`python -m bmjax.experiments` is the `bmjax` command."""
+
+import sys
+
+from bmjax.experiments.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

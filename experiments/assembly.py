@@ -1,0 +1,108 @@
+"""From a configuration to the things that learn: data, machines and the learner."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from bmjax import centring, training_data
+from bmjax.clamping import row_cells
+from bmjax.experiments.components.datasets import Dataset
+from bmjax.experiments.components.schedules import LEARNING_SPAN
+from bmjax.experiments.config import Config, Learning, build, imported
+from bmjax.learning import Learner, State
+from bmjax.machine import Layout, Machine
+from bmjax.penalties import penalised
+from bmjax.training_data import Data
+
+MOST_WEIGHTS = 2**28
+Tree = TypeVar("Tree")
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """Its states have a leading axis of replicas, also where there is only one."""
+
+    config: Config
+    dataset: Dataset
+    layout: Layout
+    cells: dict[str, np.ndarray]  # by split
+    data: Data
+    learner: Learner
+
+    def first_state(self) -> State:
+        def one(replica: Array, data: Data) -> State:
+            root = jax.random.fold_in(jax.random.key(self.config.seed), replica)
+            machine_key, key = jax.random.split(root)
+            machine = _machine(self.config, self.dataset, machine_key)
+            if self.config.learning.start == "zero":
+                machine = jax.tree.map(jnp.zeros_like, machine)
+            if self.config.learning.start == "matched":
+                machine = centring.matched(machine, data.means)
+            return self.learner.init(key, machine, data)
+
+        return jax.jit(jax.vmap(one, (0, None)))(jnp.arange(self.config.replicas), self.data)
+
+    def advance(self, states: State, until: int) -> State:
+        return _advance(self.learner, states, self.data, until)
+
+    def data_hash(self) -> str:
+        digest = hashlib.sha256()
+        for name, cells in self.cells.items():
+            digest.update(f"{name}{cells.shape}".encode())
+            digest.update(np.ascontiguousarray(cells).data)
+        return digest.hexdigest()
+
+
+def assemble(config: Config) -> Assembly:
+    dataset, learning = build("dataset", config.dataset), config.learning
+    build("schedule", config.schedule, LEARNING_SPAN)  # a mistake in it should not wait for the end
+    shapes = jax.eval_shape(partial(_machine, config, dataset), jax.random.key(0))
+    weights = config.replicas * sum(leaf.size for leaf in jax.tree.leaves(shapes))
+    if weights > MOST_WEIGHTS:
+        raise ValueError(f"the run would have {weights:,} weights; the limit is {MOST_WEIGHTS:,}")
+    layout = shapes.layout
+    cells = {name: row_cells(layout, rows) for name, rows in dataset.splits.items()}
+    data = training_data.prepare(
+        layout, cells["train"], batch_size=learning.batch_size, noise=learning.noise
+    )
+    estimator = build("learning.estimator", learning.estimator)
+    learner = Learner(estimator, _optimizer(learning), learning.centre, learning.tolerance)
+    return Assembly(config, dataset, layout, cells, data, learner)
+
+
+def replica(tree: Tree, number: int) -> Tree:
+    return jax.tree.map(lambda leaf: leaf[number], tree)
+
+
+def _machine(config: Config, dataset: Dataset, key: Array) -> Machine:
+    return build("architecture", config.architecture, key, dataset)
+
+
+def _optimizer(learning: Learning) -> optax.GradientTransformation:
+    steps = max(learning.steps, 1)
+    rate = {
+        "constant": learning.rate,
+        "linear": optax.linear_schedule(learning.rate, 0.0, steps),
+        "cosine": optax.cosine_decay_schedule(learning.rate, steps),
+    }[learning.decay]
+    name = learning.optimizer if "." in learning.optimizer else f"optax.{learning.optimizer}"
+    try:
+        optimizer = imported("learning.optimizer", name)(rate, **learning.optimizer_options)
+    except TypeError as error:
+        raise ValueError(f"config key 'learning.optimizer_options': {error}") from error
+    return penalised(optimizer, l2=learning.l2)
+
+
+@partial(jax.jit, static_argnames="learner")
+def _advance(learner: Learner, states: State, data: Data, until: int) -> State:
+    if len(states.step) > 1:
+        return jax.vmap(learner.advance, (0, None, None))(states, data, until)
+    # Mapped over one replica, the loop would copy its whole state at every step.
+    return jax.tree.map(lambda leaf: leaf[None], learner.advance(replica(states, 0), data, until))

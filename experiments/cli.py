@@ -1,0 +1,97 @@
+"""The `bmjax` command. A subcommand's module is imported when it runs, so that help is instant."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pkgutil import resolve_name
+from typing import NoReturn
+
+import bmjax
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message}\n")
+
+
+def whole_number(least: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not text.isdecimal() or not least <= int(text) < 2**32:
+            raise argparse.ArgumentTypeError(f"must be a whole number, at least {least}: {text!r}")
+        return int(text)
+
+    return convert
+
+
+def parser() -> Parser:
+    root = Parser(prog="bmjax", description="Boltzmann machines in JAX.")
+    root.add_argument("--version", action="version", version=f"bmjax {bmjax.__version__}")
+    commands = root.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, module: str, summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary)
+        added.set_defaults(function=f"bmjax.experiments.{module}:{name}")
+        return added
+
+    command("train", "launching", "learn, and write a run folder (takes Hydra overrides)")
+
+    resume = command("resume", "running", "go on with a run that was stopped")
+    resume.add_argument("folder", metavar="RUN_FOLDER")
+
+    figures = command("figures", "figures", "draw the figures of a run or a sweep again")
+    figures.add_argument("folder", metavar="RUN_OR_SWEEP_FOLDER")
+    figures.add_argument("--key", help="compare a sweep along this key alone")
+    figures.add_argument("--metric", help="compare this column of a sweep's results.csv")
+
+    evaluate = command("evaluate", "commands", "the log-likelihood of a table of zeros and ones")
+    evaluate.add_argument("model", metavar="MODEL")
+    evaluate.add_argument("data", metavar="DATA")
+    evaluate.add_argument("--json", dest="as_json", action="store_true", help="print one object")
+
+    sample = command("sample", "commands", "draw rows from a model")
+    sample.add_argument("model", metavar="MODEL")
+    sample.add_argument("-n", dest="count", type=whole_number(1), required=True, metavar="N")
+    sample.add_argument("--inputs", help="for an input-output model: a table of inputs, in turn")
+
+    complete = command("complete", "commands", "fill in the blank or ? cells of a table")
+    complete.add_argument("table", metavar="TABLE")
+    complete.add_argument("--model", required=True)
+    complete.add_argument(
+        "--probabilities", metavar="FILE", help="also write each filled cell's probability of 1"
+    )
+    complete.add_argument("--overwrite", action="store_true", help="let the output replace TABLE")
+
+    for drawing, cycles in ((sample, 1000), (complete, 200)):
+        drawing.add_argument("-o", "--output", required=True, metavar="OUT")
+        drawing.add_argument("--seed", type=whole_number(0), default=0, metavar="N")
+        drawing.add_argument(
+            "--cycles",
+            type=whole_number(4),
+            default=cycles,
+            metavar="N",
+            help="the length of each anneal (default %(default)s)",
+        )
+    return root
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments[:1] == ["train"]:  # Hydra parses the rest
+        options = vars(parser().parse_args(["train"])) | {"arguments": arguments[1:]}
+    else:
+        options = vars(parser().parse_args(arguments))
+
+    from bmjax.experiments import messages
+
+    try:
+        resolve_name(options.pop("function"))(**options)
+    except KeyboardInterrupt as stop:
+        messages.note(getattr(stop, "message", "interrupted"))
+        return getattr(stop, "status", 130)
+    except Exception as error:
+        if not messages.is_mistake(error) or os.environ.get("BMJAX_TRACEBACK"):
+            raise
+        messages.note(f"error: {messages.cause(error)}")
+        return 1
+    return 0

@@ -1,0 +1,1 @@
+"""What the `_target_` keys of the configuration name."""

@@ -1,0 +1,67 @@
+"""The `dataset` group. A component takes its keys and returns a `Dataset`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import PositiveInt
+
+from bmjax import binary_tables, datasets
+from bmjax.clamping import FREE
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Rows of zeros and ones, with NaN or a mask where a cell is missing.
+
+    Attributes:
+        inputs: For an input-output machine, how many of the first columns are its inputs.
+        image: The (height, width) of a row, if it is a picture.
+        columns: The columns' names, which are saved with the model.
+    """
+
+    train: np.ndarray
+    valid: np.ndarray | None = None
+    test: np.ndarray | None = None
+    inputs: int | None = None
+    image: tuple[int, int] | None = None
+    columns: list[str] | None = None
+
+    @property
+    def width(self) -> int:
+        return np.shape(self.train)[-1]
+
+    @property
+    def splits(self) -> dict[str, np.ndarray]:
+        named = {"train": self.train, "valid": self.valid, "test": self.test}
+        return {name: rows for name, rows in named.items() if rows is not None}
+
+
+def bars_and_stripes(side: int, inputs: PositiveInt | None) -> Dataset:
+    return Dataset(datasets.bars_and_stripes(side), inputs=inputs, image=(side, side))
+
+
+def parity(bits: int, inputs: PositiveInt | None) -> Dataset:
+    return Dataset(datasets.parity(bits), inputs=inputs)
+
+
+def digits(inputs: PositiveInt | None) -> Dataset:
+    """Of every six digits, the first is for testing and the second for validation."""
+    rows = datasets.digits()
+    turn = np.arange(len(rows)) % 6
+    return Dataset(rows[turn > 1], rows[turn == 1], rows[turn == 0], inputs, (8, 8))
+
+
+def file(train: str, valid: str | None, test: str | None, inputs: PositiveInt | None) -> Dataset:
+    first = binary_tables.read(train)
+    width = first.cells.shape[1]
+
+    def rows(table: binary_tables.Table) -> np.ndarray:
+        if inputs and inputs < width:
+            table.require_inputs(inputs)
+        return np.ma.masked_equal(table.cells, FREE)
+
+    valid_rows, test_rows = (
+        None if path is None else rows(binary_tables.read(path, width, first.names))
+        for path in (valid, test)
+    )
+    return Dataset(rows(first), valid_rows, test_rows, inputs, columns=first.names)

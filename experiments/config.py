@@ -1,0 +1,108 @@
+"""The configuration's keys and their types. Hydra alone would let `+typo=1` pass."""
+
+import difflib
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pkgutil import resolve_name
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    validate_call,
+)
+
+# `_target_` names a function, and the other keys are its arguments.
+Component = dict[str, Any]
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+
+class Learning(Section):
+    steps: Annotated[int, Field(ge=0, lt=2**31)]
+    estimator: Component
+    optimizer: str
+    optimizer_options: dict[str, Any]
+    rate: NonNegativeFloat
+    decay: Literal["constant", "linear", "cosine"]
+    l2: NonNegativeFloat
+    batch_size: PositiveInt | None
+    centre: bool
+    start: Literal["matched", "built", "zero"]
+    noise: tuple[Probability, Probability]
+    tolerance: NonNegativeFloat | None
+
+
+class Tracking(Section):
+    mode: Literal["auto", "offline", "disabled"]
+    project: str
+    entity: str | None
+    every: PositiveInt | None
+    figures: bool
+
+
+class Config(Section):
+    seed: Annotated[NonNegativeInt, Field(lt=2**32)]
+    replicas: PositiveInt
+    checkpoint_seconds: PositiveFloat
+    architecture: Component
+    dataset: Component
+    schedule: Component
+    learning: Learning
+    tracking: Tracking
+    measures: dict[str, Component]
+    study: Component | None
+
+
+def validated(values: dict[str, Any]) -> Config:
+    with _explained():
+        return Config.model_validate(values)
+
+
+def build(path: str, component: Component, *arguments: object) -> Any:
+    """Call the component at the config key `path` with `arguments`, and then its own keys."""
+    options = dict(component)
+    if "_target_" not in options:
+        raise ValueError(f"config key '{path}._target_' is missing")
+    function = imported(f"{path}._target_", options.pop("_target_"))
+    checked = validate_call(
+        function, config=ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
+    )
+    with _explained(path, list(inspect.signature(function).parameters)[len(arguments) :]):
+        return checked(*arguments, **options)
+
+
+def imported(path: str, name: str) -> Callable[..., Any]:
+    try:
+        function: Callable[..., Any] = resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(f"config key '{path}': cannot import {name}: {error}") from error
+    return function
+
+
+@contextmanager
+def _explained(path: str = "", known: Iterable[str] = ()) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(filter(None, [path, *map(str, fault["loc"])]))
+        if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+            near = difflib.get_close_matches(str(fault["loc"][-1]), list(known), n=1)
+            hint = f"; did you mean '{near[0]}'?" if near else ""
+            raise ValueError(f"unknown config key '{key}'{hint}") from error
+        if fault["type"].startswith("missing"):
+            raise ValueError(f"config key '{key}' is missing") from error
+        raise ValueError(f"config key '{key}' is {fault['input']!r}: {fault['msg']}") from error

@@ -1,0 +1,38 @@
+"""Rows with a part erased, beside what the machine made of them."""
+
+from pathlib import Path
+
+import matplotlib as mpl
+import numpy as np
+
+from bmjax.clamping import FREE
+from bmjax.experiments.figures.style import COLOURS, figure
+
+STAGES = {"given": "Given", "answer": "Annealed", "probabilities": "P(on)", "truth": "Original"}
+PICTURES, ROWS = 10, 24
+SHADES = mpl.colormaps["gray_r"].with_extremes(bad=COLOURS[5])
+
+
+def draw(folder: Path, arrays: dict[str, np.ndarray], image: list[int] | None) -> None:
+    count = len(arrays["truth"])
+    chosen = np.unique(np.linspace(0, count - 1, PICTURES if image else ROWS).astype(int))
+    stages = {s: np.where(arrays[s] == FREE, np.nan, arrays[s])[chosen] for s in STAGES}
+    with figure(folder, "completions", 1.45 if image else 2.2) as (drawing, numbers):
+        if image:
+            drawing.set_layout_engine("constrained", w_pad=0.01, h_pad=0.01)
+            panels = drawing.subplots(len(stages), len(chosen), squeeze=False)
+            for line, (stage, rows) in zip(panels, stages.items(), strict=True):
+                for axes, row in zip(line, rows, strict=True):
+                    axes.imshow(row.reshape(image), cmap=SHADES, vmin=0, vmax=1)
+                line[0].set_ylabel(STAGES[stage], rotation=0, ha="right", va="center", size=7)
+        else:
+            panels = drawing.subplots(1, len(stages), squeeze=False)
+            for axes, (stage, rows) in zip(panels[0], stages.items(), strict=True):
+                axes.imshow(rows, cmap=SHADES, vmin=0, vmax=1, aspect="auto")
+                axes.set(title=STAGES[stage], xlabel="Columns")
+            panels[0, 0].set_ylabel("Rows")
+        for axes in panels.flat:
+            axes.set(xticks=[], yticks=[])
+            axes.spines[:].set(visible=True, color="0.7", linewidth=0.4)
+        cells = np.arange(arrays["truth"].shape[1])
+        numbers.add({"row": chosen[:, None], "column": cells} | stages)

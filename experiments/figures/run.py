@@ -1,0 +1,55 @@
+"""The figures of one run."""
+
+from pathlib import Path
+
+import numpy as np
+
+from bmjax import archives, storage
+from bmjax.experiments.figures import completions, weights
+from bmjax.experiments.figures.curves import draw_learning
+from bmjax.experiments.figures.style import COLOURS, band, figure
+from bmjax.experiments.run_folder import FORMAT_VERSION, RunFolder
+
+MOST_POINTS = 5000
+
+
+def draw_run(folder: RunFolder) -> None:
+    """Draw what the folder has the numbers for. All but the curves show the first replica."""
+    replicas = folder.replicas(folder.config()["replicas"])
+    draw_learning(folder.path, replicas)
+    if not folder.measurements_file.exists():
+        return
+    with archives.reading(folder.measurements_file, "run", FORMAT_VERSION) as (header, arrays):
+        image = header["image"]
+    machine = storage.load(replicas[0] / "model.npz")
+    _cooccurrences(folder.path, arrays["clamped"], arrays["free"], arrays["is_bias"])
+    _energy(folder.path, arrays["temperatures"], arrays["energies"])
+    weights.draw_matrix(folder.path, machine)
+    weights.draw_hinton(folder.path, machine)
+    completions.draw(folder.path, arrays, image)
+
+
+def _cooccurrences(folder: Path, clamped: np.ndarray, free: np.ndarray, bias: np.ndarray) -> None:
+    with figure(folder, "cooccurrences", 3.2) as (drawing, numbers):
+        axes = drawing.subplots()
+        axes.axline((0, 0), slope=1, color="0.6", linewidth=0.6, zorder=0)
+        kinds = ("pairs", "Pairs, $p_{ij}$", ~bias, "o"), ("units", "Units, $p_i$", bias, "^")
+        for (kind, name, chosen, marker), colour in zip(kinds, COLOURS, strict=False):
+            shown = np.flatnonzero(chosen)[:: 1 + chosen.sum() // MOST_POINTS]
+            x, y = clamped[shown], free[shown]
+            axes.scatter(x, y, 9, colour, marker=marker, alpha=0.7, linewidths=0, label=name)
+            numbers.add({"kind": kind, "clamped": x, "free": y})
+        top = 1.05 * max(clamped.max(), free.max(), 0.01)
+        axes.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top), aspect="equal")
+        axes.set(xlabel="Clamped, $p^+$ (probability)", ylabel="Free, $p^-$ (probability)")
+        axes.legend(loc="upper left")
+
+
+def _energy(folder: Path, temperatures: np.ndarray, energies: np.ndarray) -> None:
+    with figure(folder, "energy", 2.3) as (drawing, numbers):
+        axes = drawing.subplots()
+        name = f"Median and quartiles\nof {len(energies)} annealed chains"
+        numbers.add({"temperature": temperatures} | band(axes, temperatures, energies, label=name))
+        axes.axvline(1, color="0.6", linewidth=0.6, linestyle="--")
+        axes.set(xscale="log", xlabel="Temperature (learned at 1)", ylabel="Energy (nats at $T = 1$)")
+        axes.legend(loc="upper left")

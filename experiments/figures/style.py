@@ -1,0 +1,103 @@
+"""One look for every figure, and saving it as PDF, PNG and CSV."""
+
+import csv
+import io
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bmjax import atomic
+
+COLUMN_INCHES = 3.4
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+LABELS = {
+    "step": "Weight changes",
+    "kl": "KL divergence (nats)",
+    "cooccurrence_gap": "RMS of $p^+ - p^-$\n(probability)",
+    "cooccurrence_gap_max": "Largest $|p^+ - p^-|$\n(probability)",
+    "valid_log_likelihood": "Validation log-likelihood\n(nats per row)",
+    "test_log_likelihood": "Test log-likelihood (nats per row)",
+}
+STYLE: dict[Any, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "legend.fontsize": 7,
+    "legend.title_fontsize": 7,
+    "legend.frameon": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3,
+    "image.interpolation": "none",
+    "pdf.fonttype": 42,  # embedded TrueType
+    "savefig.dpi": 300,
+}
+
+
+class Numbers:
+    """The plotted numbers, as the rows of a tidy table."""
+
+    def __init__(self) -> None:
+        self.rows: list[tuple] = []
+
+    def add(self, columns: Mapping[str, Any]) -> None:
+        """Add rows from columns that broadcast together. The first call names the columns."""
+        if not self.rows:
+            self.rows.append(tuple(columns))
+        arrays = np.broadcast_arrays(*map(np.atleast_1d, columns.values()))
+        self.rows += zip(*(array.ravel().astype(str).tolist() for array in arrays), strict=True)
+
+
+@contextmanager
+def figure(folder: Path, name: str, height: float) -> Iterator[tuple[Figure, Numbers]]:
+    """A figure one column wide and `height` inches high, saved under `folder`/figures."""
+    with mpl.rc_context(STYLE):
+        drawing, numbers = Figure((COLUMN_INCHES, height), layout="constrained"), Numbers()
+        yield drawing, numbers
+        (folder / "figures").mkdir(exist_ok=True)
+        for kind, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
+            with atomic.replacing(folder / "figures" / f"{name}.{kind}") as file:
+                drawing.savefig(file, format=kind, metadata=metadata)
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(numbers.rows)
+    atomic.write_text(folder / "figures" / f"{name}.csv", text.getvalue())
+
+
+def label(name: str) -> str:
+    return LABELS.get(name, verbatim(name.replace("_", " ").capitalize()))
+
+
+def verbatim(text: str) -> str:
+    """A user's text, kept from being read as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def band(axes: Axes, x: Any, samples: np.ndarray, **line: Any) -> dict[str, np.ndarray]:
+    """Draw the median of `samples` (samples, points) with its quartiles, and give all three."""
+    low, middle, high = np.quantile(samples, [0.25, 0.5, 0.75], axis=0)
+    (drawn,) = axes.plot(x, middle, **line)
+    if len(samples) > 1:
+        axes.fill_between(x, low, high, color=drawn.get_color(), alpha=0.2, linewidth=0)
+    return {"median": middle, "q25": low, "q75": high}
+
+
+def log_scale_if_wide(axes: Axes) -> None:
+    """Use a logarithmic y axis where the values are positive and span a factor of 20."""
+    low, high = axes.dataLim.intervaly
+    if 0 < 20 * low < high:
+        axes.set_yscale("log")

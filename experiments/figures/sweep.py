@@ -1,0 +1,109 @@
+"""Comparisons along the swept keys. Seeds and replicas are pooled into bands."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bmjax.experiments.figures.curves import aligned
+from bmjax.experiments.figures.style import (
+    MARKERS,
+    band,
+    figure,
+    label,
+    log_scale_if_wide,
+    verbatim,
+)
+from bmjax.experiments.run_folder import RunFolder, read_metrics
+from bmjax.experiments.sweeps import Row
+
+PREFERRED = ("test_log_likelihood", "kl", "cooccurrence_gap")
+
+
+def draw_sweep(
+    sweep: Path, rows: list[Row], keys: list[str], key: str | None = None, metric: str | None = None
+) -> None:
+    numeric = [name for row in rows for name, value in row.items() if isinstance(value, float)]
+    if metric is not None and metric not in numeric:
+        raise ValueError(f"no metric {metric}; there are: {', '.join(dict.fromkeys(numeric))}")
+    metric = metric or next((name for name in PREFERRED if name in numeric), None)
+    if metric is None:
+        return
+    rows = [row for row in rows if row.get(metric) is not None]
+    for along in [key] if key else keys:
+        others = [name for name in keys if name not in (along, "seed")]
+        _final_values(sweep, rows, along, others, metric)
+    if settings := [name for name in keys if name != "seed"] or keys:
+        _curves(sweep, rows, settings, metric)
+
+
+def _grouped(rows: list[Row], keys: list[str]) -> dict[str, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[", ".join(str(row[key]) for key in keys)].append(row)
+    return groups
+
+
+def _final_values(sweep: Path, rows: list[Row], key: str, others: list[str], metric: str) -> None:
+    groups = _grouped(rows, others)
+    with figure(sweep, f"{metric}_by_{key.replace('/', '.')}", 2.5) as (drawing, numbers):
+        axes = drawing.subplots()
+        places, ordered = _axis(axes, list(_grouped(rows, [key])))
+        for number, (name, members) in enumerate(groups.items()):
+            cells = dict(sorted(_grouped(members, [key]).items(), key=lambda x: places[x[0]]))
+            samples = [[row[metric] for row in cell] for cell in cells.values()]
+            low, middle, high = np.transpose([np.quantile(s, [0.25, 0.5, 0.75]) for s in samples])
+            if metric == "success":
+                low = middle = high = np.array([np.mean(s) for s in samples])
+            dodge = 0 if ordered else 0.3 * (number - (len(groups) - 1) / 2) / len(groups)
+            axes.errorbar(
+                [places[value] + dodge for value in cells],
+                middle,
+                [middle - low, high - middle],
+                fmt=MARKERS[number % len(MARKERS)] + ("-" if ordered else ""),
+                capsize=2,
+                label=verbatim(name),
+            )
+            quantiles = {"median": middle, "q25": low, "q75": high}
+            numbers.add({"series": name, key: list(cells), "runs": [*map(len, samples)]} | quantiles)
+        axes.set(xlabel=verbatim(key), ylabel=label(metric))
+        log_scale_if_wide(axes)
+        if others:
+            axes.legend(title=verbatim(", ".join(others)))
+
+
+def _axis(axes: Axes, values: list[str]) -> tuple[dict[str, float], bool]:
+    """Set the x axis. Gives each value's place on it, and whether the values are numbers."""
+    try:
+        places, ordered = {value: float(value) for value in values}, True
+    except ValueError:
+        places, ordered = {value: place for place, value in enumerate(values)}, False
+        axes.set_xlim(-0.5, len(values) - 0.5)
+    if ordered and 0 < 8 * min(places.values()) <= max(places.values()):
+        axes.set_xscale("log")
+        axes.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
+    if len(values) <= 10 or not ordered:
+        axes.set_xticks(list(places.values()), [verbatim(Path(value).name) for value in values])
+    return places, ordered
+
+
+def _curves(sweep: Path, rows: list[Row], keys: list[str], metric: str) -> None:
+    def metrics(row: Row) -> list:
+        count = sum(other["job"] == row["job"] for other in rows)
+        return read_metrics(RunFolder(sweep / row["job"]).replicas(count)[row["replica"]])
+
+    runs = {name: list(map(metrics, members)) for name, members in _grouped(rows, keys).items()}
+    logged = {name for each in runs.values() for run in each for line in run for name in line}
+    metric = next(name for name in (metric, *PREFERRED) if name in logged)
+    with figure(sweep, "learning", 2.5) as (drawing, numbers):
+        axes = drawing.subplots()
+        for number, (name, each) in enumerate(runs.items()):
+            steps, values = aligned(each, metric)
+            if steps.size:
+                dashes = ("-", "--", "-.", ":")[number % 4]
+                drawn = band(axes, steps, values, label=verbatim(name), linestyle=dashes)
+                numbers.add({"series": name, "metric": metric, "step": steps} | drawn)
+        axes.set(xlabel=label("step"), ylabel=label(metric))
+        log_scale_if_wide(axes)
+        axes.legend(title=verbatim(", ".join(keys)))

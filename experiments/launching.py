@@ -1,0 +1,105 @@
+"""`bmjax train`: from Hydra's command line to a run, or to the jobs of a sweep."""
+
+import os
+import re
+import sys
+import traceback
+from pathlib import Path
+from typing import Any, ClassVar, cast
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, OverrideParseException
+from hydra.experimental.callback import Callback
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from bmjax.experiments import messages, running, sweeps
+
+DATA_KEYS = ("dataset.train", "dataset.valid", "dataset.test")
+FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
+
+
+class SweepFolder(Callback):
+    """Learns from Hydra where a sweep goes, before anything is written there."""
+
+    started: ClassVar[list[Path]] = []
+
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        folder = Path(config.hydra.sweep.dir).absolute()
+        if sweeps.job_folders(folder) or (folder / "config.yaml").exists():
+            # Hydra turns a callback's other exceptions into warnings.
+            sys.exit(f"bmjax: error: {folder} already holds results: choose another folder")
+        self.started.append(folder)
+
+
+def train(arguments: list[str]) -> None:
+    sweeping = bool({"-m", "--multirun"} & set(arguments))
+    flags = ["--multirun"] if sweeping else []  # Hydra wants it before the overrides
+    overrides = [_literal(a, sweeping) for a in arguments if a not in ("-m", "--multirun")]
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, rather than print several lines
+    saved, sys.argv = sys.argv, ["bmjax train", *flags, *overrides]
+    SweepFolder.started.clear()
+    try:
+        hydra.main("pkg://bmjax.conf", "train", version_base="1.3")(_job)()
+    except (HydraException, OmegaConfBaseException) as error:
+        raise ValueError(_hydra_cause(error)) from error
+    finally:
+        sys.argv = saved
+    for folder in SweepFolder.started:
+        sweeps.finish(folder)
+
+
+def _job(config: DictConfig) -> None:
+    launch = HydraConfig.get()
+    folder = Path(launch.runtime.output_dir)
+    if launch.mode != RunMode.MULTIRUN:
+        running.start(folder, _resolved(config), list(launch.overrides.task), None)
+        return
+    try:
+        sweeps.record_job(folder, launch.overrides.task)
+        group = Path(launch.sweep.dir).name
+        running.start(folder, _resolved(config), list(launch.overrides.task), group)
+    except Exception as error:  # one failing job must not end the others
+        if not messages.is_mistake(error):
+            traceback.print_exc()
+        sweeps.record_failure(folder, messages.cause(error))
+
+
+def _resolved(config: DictConfig) -> dict[str, Any]:
+    """Plain values, with data paths that hold from any working directory."""
+    try:
+        values = cast(dict, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+    except MissingMandatoryValue as error:
+        raise ValueError(f"config key '{error.full_key}' needs a value") from error
+    dataset = values.get("dataset") or {}
+    if dataset.get("_target_") == "bmjax.experiments.components.datasets.file":
+        for split in ("train", "valid", "test"):
+            if dataset.get(split) is not None:
+                dataset[split] = str(Path(str(dataset[split])).expanduser().absolute())
+    return values
+
+
+def _literal(argument: str, sweeping: bool) -> str:
+    """Quote a path, which Hydra's grammar would take apart, and read a W&B agent's `None`."""
+    key, _, value = argument.partition("=")
+    if value in ("None", "null"):
+        return f"{key}=null"
+    if key not in DATA_KEYS + FOLDER_KEYS or not value or value[0] in "'\"":
+        return argument
+    several = sweeping and key in DATA_KEYS and not Path(value).expanduser().exists()
+    paths = map(os.path.expanduser, value.split(",") if several else [value])
+    return f"{key}=" + ",".join(QuotedString(path, Quote.single).with_quotes() for path in paths)
+
+
+def _hydra_cause(error: Exception) -> str:
+    text = str(error) or str(error.__cause__)
+    if unknown := re.match(r"Could not override '([^']*)'", text):
+        return f"unknown config key '{unknown[1]}'"
+    if isinstance(error, OverrideParseException):
+        return f"cannot read {error.override!r}: write KEY=VALUE, with unusual values in quotes"
+    if text.startswith("Ambiguous value"):
+        return f"{text.splitlines()[0]}: add -m to sweep, or write a list in [brackets]"
+    return text.partition("Config search path")[0]

@@ -1,0 +1,41 @@
+"""What a run was made with."""
+
+import platform
+import secrets
+import shutil
+import subprocess
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import bmjax
+
+PACKAGES = ("bmjax", "jax", "jaxlib", "optax", "numpy", "hydra-core", "wandb", "scikit-learn")
+
+
+def at_launch(overrides: list[str], sweep: str | None) -> dict[str, Any]:
+    source = Path(bmjax.__file__).parents[1]
+    return {
+        "id": secrets.token_hex(6),
+        "started": datetime.now(UTC).isoformat(timespec="seconds"),
+        "overrides": overrides,
+        "sweep": sweep,
+        "working_directory": str(Path.cwd()),
+        "platform": platform.platform(),
+        "versions": {"python": platform.python_version()} | versions(),
+        "git_commit": _commit(Path.cwd()),
+        "bmjax_git_commit": _commit(source) if (source / ".git").exists() else None,
+    }
+
+
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in PACKAGES}
+
+
+def _commit(folder: Path) -> str | None:
+    """The commit checked out at `folder`, with "-dirty" if tracked files differ from it."""
+    if not shutil.which("git"):
+        return None
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout.strip() or None

@@ -1,0 +1,95 @@
+"""The end of a run: models, measurements, figures and the summary."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from bmjax import storage
+from bmjax.experiments import figures, measurements
+from bmjax.experiments.assembly import Assembly, replica
+from bmjax.experiments.run_folder import Metrics, RunFolder, write_json
+from bmjax.experiments.scoring import Scorer, column, likelihood_report
+from bmjax.fitting import outcome
+from bmjax.learning import State
+from bmjax.machine import Machine
+
+
+def write(
+    folder: RunFolder,
+    assembly: Assembly,
+    scorer: Scorer,
+    states: State,
+    lines: list[Metrics],
+    seconds: float,
+) -> None:
+    config = assembly.config
+    on_host = jax.device_get(states._replace(key=states.step, estimator=None, optimizer=None))
+    finals = []
+    for number, path in enumerate(folder.replicas(config.replicas)):
+        state = replica(on_host, number)
+        storage.save(path / "model.npz", state.learned, columns=assembly.dataset.columns)
+        finals.append({"status": outcome(state)} | lines[number] | _tested(scorer, state.learned))
+    summary = finals[0] if len(finals) == 1 else _pooled(finals)
+    summary |= {"kl_method": scorer.kl_method, "learning_seconds": round(seconds, 3)}
+    if "test" in assembly.cells:
+        method = "exact" if "test" in scorer.likelihoods else "not computed: too large to enumerate"
+        summary["test_log_likelihood_method"] = method
+    if finals[0]["status"] != "diverged":
+        summary |= measurements.take(folder, assembly, replica(on_host, 0))
+    if config.tracking.figures:
+        figures.draw_run(folder)
+    write_json(folder.summary_file, summary | {"provenance": folder.provenance()})
+    print(*_report(summary), f"run folder: {folder.path}", sep="\n")
+    if (picture := folder.path / "figures" / "completions.png").exists():
+        print(f"completions: {picture}")
+
+
+def _tested(scorer: Scorer, machine: Machine) -> dict[str, Any]:
+    if "test" not in scorer.likelihoods:
+        return {}
+    report = likelihood_report(scorer.likelihoods["test"].of_rows(machine))
+    return {
+        "test_log_likelihood": report["log_likelihood"],
+        "test_log_likelihood_standard_error": report["standard_error"],
+    }
+
+
+def _pooled(finals: list[dict[str, Any]]) -> dict[str, Any]:
+    """Medians under the usual names, then the spread, then every replica's own figures."""
+    names = [name for name in finals[0] if name != "status"]
+    levels = {"min": 0, "q25": 0.25, "q75": 0.75, "max": 1}
+    statuses = [final["status"] for final in finals]
+    successes = np.array(statuses) != "diverged"
+    if "success" in names:
+        successes &= column(finals, "success") == 1
+    return {
+        "status": "diverged" if "diverged" in statuses else max(statuses),
+        **{name: float(np.median(column(finals, name))) for name in names if name != "success"},
+        "replicas": len(finals),
+        "success_count": int(successes.sum()),
+        "spread": {
+            name: {k: float(np.quantile(column(finals, name), q)) for k, q in levels.items()}
+            for name in names
+        },
+        "by_replica": finals,
+    }
+
+
+def _report(summary: dict[str, Any]) -> list[str]:
+    lines = [f"{summary['status']} after {summary['step']:.0f} steps"]
+    if "replicas" in summary:
+        lines.append(f"{summary['success_count']} of {summary['replicas']} replicas succeeded")
+    prefix = "median " if "replicas" in summary else ""
+    if summary.get("kl") is not None:
+        lines.append(f"{prefix}KL divergence: {summary['kl']:.4f} nats (exact)")
+    if "test_log_likelihood" in summary:
+        value, method = summary["test_log_likelihood"], summary["test_log_likelihood_method"]
+        lines.append(f"{prefix}test log-likelihood: {value:.4f} nats per row ({method})")
+    if "completion_accuracy" in summary:
+        lines.append(
+            f"completion of {summary['completion_rows']} {summary['completion_split']} rows by"
+            f" annealing: {summary['completion_accuracy']:.1%} of erased cells right, against"
+            f" {summary['completion_baseline']:.1%} for each cell's most common value"
+        )
+    return lines

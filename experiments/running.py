@@ -1,0 +1,46 @@
+"""Starting and resuming a run. JAX is imported late: a run is resumable from its first second."""
+
+import os
+import sys
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+from bmjax.experiments import provenance
+from bmjax.experiments.config import Config, validated
+from bmjax.experiments.messages import note
+from bmjax.experiments.run_folder import RunFolder
+
+
+def start(path: Path, values: dict[str, Any], overrides: list[str], sweep: str | None) -> None:
+    config, folder = validated(values), RunFolder(path)
+    with folder.locked():
+        folder.claim(values, provenance.at_launch(overrides, sweep))
+        try:
+            _run(folder, config)
+        except Exception:
+            if not any(folder.path.glob("**/metrics.jsonl")) and not folder.summary_file.exists():
+                folder.release()  # so that the corrected command may use the folder
+            raise
+
+
+def resume(folder: str) -> None:
+    run = RunFolder(Path(folder).absolute())
+    values = run.config()
+    if run.summary_file.exists():
+        print(f"{run.path} is finished; nothing to do")
+        return
+    recorded = run.provenance()
+    if changed := [n for n, v in provenance.versions().items() if recorded["versions"].get(n) != v]:
+        note(f"warning: the run began with other versions of {', '.join(changed)}; bits may differ")
+    home = Path(recorded["working_directory"])
+    with run.locked(), chdir(home if home.is_dir() else Path.cwd()):
+        _run(run, validated(values))
+
+
+def _run(folder: RunFolder, config: Config) -> None:
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # for the user's own components
+    from bmjax.experiments import training
+
+    training.run(folder, config)

@@ -1,0 +1,74 @@
+"""A sweep's folder: what became of each job, and the one table of results."""
+
+import csv
+import io
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from bmjax import atomic
+from bmjax.experiments.messages import note
+from bmjax.experiments.run_folder import RunFolder, read_json, write_json
+
+JOB_FILE = "job.json"
+Row = dict[str, Any]
+
+
+def record_job(folder: Path, overrides: Iterable[str]) -> None:
+    pairs = (override.partition("=") for override in overrides)
+    values = {key.lstrip("+"): value.strip("'") for key, _, value in pairs}
+    write_json(folder / JOB_FILE, {"overrides": values})
+
+
+def record_failure(folder: Path, cause: str) -> None:
+    note(f"error: job {folder.name}: {cause}")
+    write_json(folder / JOB_FILE, read_json(folder / JOB_FILE) | {"error": cause})
+
+
+def job_folders(sweep: Path) -> list[Path]:
+    if not (sweep / "multirun.yaml").exists():
+        return []
+    folders = (path.parent for path in sweep.glob(f"**/{JOB_FILE}"))
+    return sorted(folders, key=lambda folder: (len(str(folder)), folder))
+
+
+def collect(sweep: Path) -> tuple[list[Row], list[str]]:
+    """Write `results.csv`. Gives its rows, one for each job and replica, and the swept keys."""
+    jobs = {folder: read_json(folder / JOB_FILE) for folder in job_folders(sweep)}
+    overrides = [job["overrides"] for job in jobs.values()]
+    given = dict.fromkeys(key for each in overrides for key in each)
+    keys = [key for key in given if len({each.get(key) for each in overrides}) > 1]
+    rows = []
+    for folder, job in jobs.items():
+        swept = {key: job["overrides"].get(key) for key in keys}
+        for number, final in enumerate(_finals(folder, job)):
+            place = {"job": folder.relative_to(sweep).as_posix(), "replica": number}
+            rows.append(place | swept | final)
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)))
+    writer.writeheader()
+    writer.writerows(rows)
+    atomic.write_text(sweep / "results.csv", text.getvalue())
+    return rows, keys
+
+
+def finish(sweep: Path) -> None:
+    """Write the table and the figures, and fail if any job did."""
+    from bmjax.experiments import figures  # matplotlib
+
+    rows, keys = collect(sweep)
+    figures.draw_sweep(sweep, rows, keys)
+    print(f"results: {sweep / 'results.csv'}")
+    bad = dict.fromkeys(r["job"] for r in rows if r["status"] not in ("finished", "converged"))
+    if bad:
+        jobs = len({row["job"] for row in rows})
+        raise ValueError(f"{len(bad)} of {jobs} jobs failed: {', '.join(bad)}")
+
+
+def _finals(folder: Path, job: dict[str, Any]) -> list[Row]:
+    summary_file = RunFolder(folder).summary_file
+    if not summary_file.exists():
+        return [{"status": "failed" if "error" in job else "unfinished", "error": job.get("error")}]
+    summary = read_json(summary_file)
+    own = {name: value for name, value in summary.items() if not isinstance(value, dict | list)}
+    return summary.get("by_replica", [own])

@@ -1,0 +1,139 @@
+"""The loop of a run: advance, log, checkpoint, and stop cleanly on a signal."""
+
+import shlex
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from bmjax.experiments import checkpoints, results, tracking
+from bmjax.experiments.assembly import Assembly, assemble
+from bmjax.experiments.config import Config
+from bmjax.experiments.messages import Interrupted, note
+from bmjax.experiments.run_folder import Metrics, MetricsLog, RunFolder, write_json
+from bmjax.experiments.scoring import Scorer, medians
+from bmjax.fitting import divergence_message
+from bmjax.learning import State, Status
+
+LOGGED_POINTS = 40
+CHUNK_SECONDS = 0.5  # between looks at the clock and at signals
+
+
+def run(folder: RunFolder, config: Config) -> None:
+    """Take the run in `folder` from its last checkpoint, or from the start, to its end."""
+    assembly = assemble(config)
+    _record_data(folder, assembly.data_hash())
+    scorer, states = Scorer(assembly), assembly.first_state()
+    states, header = checkpoints.restore(folder.path, states) or (states, {})
+    if not header:
+        states = assembly.advance(states, 0)  # the last of the config's mistakes show here
+    loop = _Loop(folder, assembly, scorer, states, **header)
+    if scorer.kl_method != "exact":
+        note(f"KL divergence is {scorer.kl_method}")
+    with tracking.tracked(folder, config) as track:
+        with _caught_signals() as caught:
+            loop.run(track, caught)
+        lines = [log.last for log in loop.logs]
+        results.write(folder, assembly, scorer, loop.states, lines, loop.seconds)
+    diverged = np.flatnonzero(np.asarray(loop.states.status) == Status.DIVERGED)
+    if diverged.size:
+        which = f"replicas {diverged.tolist()}: " if config.replicas > 1 else ""
+        raise ValueError(which + divergence_message(int(loop.states.step[diverged[0]])))
+
+
+def _record_data(folder: RunFolder, data_hash: str) -> None:
+    provenance = folder.provenance()
+    if provenance.get("data_sha256", data_hash) != data_hash:
+        raise ValueError(f"the data has changed since {folder.path} began: restore it to resume")
+    if "data_sha256" not in provenance:
+        device = jax.devices()[0]
+        found = {"device": f"{device.platform}: {device.device_kind}", "data_sha256": data_hash}
+        write_json(folder.provenance_file, provenance | found)
+
+
+class _Loop:
+    """`step` is the clock of all replicas, and -1 until the first line is logged."""
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        assembly: Assembly,
+        scorer: Scorer,
+        states: State,
+        step: int = -1,
+        seconds: float = 0.0,
+    ) -> None:
+        self.folder, self.assembly, self.scorer = folder, assembly, scorer
+        self.states, self.step, self.seconds = states, step, seconds
+        self.config = assembly.config
+        self.logs = [MetricsLog(path, step) for path in folder.replicas(self.config.replicas)]
+        self.overall = MetricsLog(folder.path, step) if len(self.logs) > 1 else None
+
+    @property
+    def over(self) -> bool:
+        stopped = bool(np.all(np.asarray(self.states.status) != Status.RUNNING))
+        return self.step >= 0 and (stopped or self.step >= self.config.learning.steps)
+
+    def run(self, track: Callable[[Metrics], None], caught: list[int]) -> None:
+        steps = self.config.learning.steps
+        every = self.config.tracking.every or max(1, steps // LOGGED_POINTS)
+        chunk, saved = 1, time.monotonic()
+        with tqdm(total=steps, initial=max(self.step, 0), desc="learning", unit="step") as bar:
+            while not self.over and not caught:
+                until = min(steps, self.step + chunk, (self.step // every + 1) * every)
+                chunk = self._advance(until, chunk)
+                bar.update(self.step - bar.n)
+                if self.step % every == 0 or self.over:
+                    line = self._log(track)
+                    shown = {"kl": line.get("kl"), "gap": line["cooccurrence_gap"]}
+                    bar.set_postfix({k: v for k, v in shown.items() if v is not None}, refresh=False)
+                if time.monotonic() - saved >= self.config.checkpoint_seconds:
+                    self._save()
+                    saved = time.monotonic()
+        self._save()
+        if caught:
+            again = f"bmjax resume {shlex.quote(str(self.folder.path))}"
+            raise Interrupted(caught[0], f"saved at step {max(self.step, 0)}; to go on: {again}")
+
+    def _advance(self, until: int, chunk: int) -> int:
+        """Gives the next chunk's length. The results do not depend on where the chunks end."""
+        began = time.monotonic()
+        self.states = jax.block_until_ready(self.assembly.advance(self.states, until))
+        spent, made = time.monotonic() - began, until - self.step
+        self.step, self.seconds = until, self.seconds + spent
+        return max(1, min(8 * chunk, int(made * CHUNK_SECONDS / max(spent, 1e-6))))
+
+    def _log(self, track: Callable[[Metrics], None]) -> Metrics:
+        lines = self.scorer(self.states, end=self.step == 0 or self.over)
+        added = [log.append(line) for log, line in zip(self.logs, lines, strict=True)]
+        line = medians(lines)
+        if self.overall.append(line) if self.overall else added[0]:
+            track(line)
+        return line
+
+    def _save(self) -> None:
+        for log in filter(None, [*self.logs, self.overall]):
+            log.sync()
+        header = {"step": self.step, "seconds": self.seconds}
+        checkpoints.save(self.folder.path, self.states, header)
+
+
+@contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    """Note Ctrl-C and SIGTERM in a list, so that the loop can save before it stops."""
+    caught: list[int] = []
+    main = threading.current_thread() is threading.main_thread()
+    before = {
+        number: signal.signal(number, lambda number, frame: caught.append(number))
+        for number in ((signal.SIGINT, signal.SIGTERM) if main else ())
+    }
+    try:
+        yield caught
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
