@@ -69,7 +69,9 @@ def read(path: PathLike, width: int | None = None, names: Sequence[str] | None =
         return table
     for name in names:
         if found.count(name.casefold()) != 1 or wanted.count(name.casefold()) != 1:
-            raise ValueError(f"{path} must have one column named {name!r}, as the training data had")
+            raise ValueError(
+                f"{path} must have one column named {name!r}, as the training data had"
+            )
     order = [found.index(name) for name in wanted]
     return replace(
         table, cells=table.cells[:, order], names=list(names), columns=table.columns[order]
@@ -88,7 +90,9 @@ def write(path: PathLike, values: np.ndarray, names: Sequence[str] | None = None
     delimited.write(path, Sheet([list(names), *records] if names else records, delimiter))
 
 
-def write_filled(path: PathLike, table: Table, values: np.ndarray, *, probabilities: bool = False) -> None:
+def write_filled(
+    path: PathLike, table: Table, values: np.ndarray, *, probabilities: bool = False
+) -> None:
     """Write `table` with its unknown cells taken from `values`, and all else as it was typed."""
     if table.sheet is None or _is_npy(path):
         write(path, values[:, np.argsort(table.columns)])
@@ -208,7 +212,9 @@ def _header(above: list[list[str]], width: int) -> list[str] | None:
     return names if len(names) == width and not is_title else None
 
 
-def _used_columns(records: list[list[str]], names: list[str] | None, width: int | None) -> np.ndarray:
+def _used_columns(
+    records: list[list[str]], names: list[str] | None, width: int | None
+) -> np.ndarray:
     """All but the blank, unnamed columns at the edges, unless `width` needs those."""
     columns = list(range(len(records[0])))
     for edge in (-1, 0):

@@ -101,7 +101,9 @@ def _complete(
     return jax.tree.map(lambda array: array.reshape(-1, layout.observed)[: len(rows)], done)
 
 
-def _probabilities(key: Array, machine: Machine, cells: Array, settling: Array, order: str) -> Array:
+def _probabilities(
+    key: Array, machine: Machine, cells: Array, settling: Array, order: str
+) -> Array:
     layout, counted = machine.layout, len(settling) // 4
     keys = jax.random.split(key, counted + 1)
 

@@ -65,7 +65,7 @@ def make_plan(layout: Layout, free: dict[str, np.ndarray]) -> Plan:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Sums:
-    """Distinct rows of cells in batches with a plan each, so that one emptier row slows no other."""
+    """Distinct rows of cells, in batches with a plan each: one emptier row slows no other."""
 
     batches: tuple[Array | np.ndarray, ...]
     places: Array | np.ndarray  # of the original rows, in the batches laid end to end

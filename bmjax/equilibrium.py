@@ -134,7 +134,7 @@ def _window(
     half: Array,
     order: str,
 ) -> tuple[Array, Array, Array]:
-    """Run 2 × `half` cycles. Gives the states, and the energies' means and variances (2, chains)."""
+    """Run 2 × `half` cycles. Gives the states, and each half's mean energies and variances."""
 
     def one_cycle(number: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         states, means, squares = carry

@@ -23,12 +23,12 @@ from bmjax.enumeration import (
     Plan,
     TooLargeError,
     free_counts,
-    sums,
     make_plan,
     planned_log_sums,
+    sums,
 )
-from bmjax.information import in_unit
 from bmjax.exact_likelihood import likelihood
+from bmjax.information import in_unit
 from bmjax.machine import Machine, Params, matmul, split
 
 __all__ = [
@@ -137,7 +137,9 @@ def gradient(
 ) -> Params:
     """∂G/∂w_ij = -(p⁺_ij - p⁻_ij) / T and likewise for the biases, shaped like `machine.params`."""
     return jax.grad(
-        lambda params: kl_divergence(machine.with_params(params), rows, temperature, weights=weights)
+        lambda params: kl_divergence(
+            machine.with_params(params), rows, temperature, weights=weights
+        )
     )(machine.params)
 
 

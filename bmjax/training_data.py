@@ -67,7 +67,9 @@ def prepare(
     if (cells[:, layout.count("input") :] == FREE).all():
         raise ValueError("the data has no known cell to learn from")
     # One more row that is half on keeps a constant column's log-odds finite.
-    ones, known = (np.einsum("r,rc->c", len(cells) * shares, a) for a in (cells == 1, cells != FREE))
+    ones, known = (
+        np.einsum("r,rc->c", len(cells) * shares, a) for a in (cells == 1, cells != FREE)
+    )
     means = (ones + 0.5) / (known + 1)
     unique, inverse = distinct(cells)
     if batch_size is None or len(unique) <= checks.count(batch_size, "batch_size"):

@@ -27,7 +27,9 @@ def take(folder: RunFolder, assembly: Assembly, state: State) -> dict[str, Any]:
     energy_key, completion_key = jax.random.split(jax.random.key(assembly.config.seed))
     completions, summary = _completions(completion_key, assembly, machine)
     arrays = _cooccurrences(state) | _energies(energy_key, assembly, machine) | completions
-    archives.write(folder.measurements_file, FORMAT_VERSION, {"image": assembly.dataset.image}, arrays)
+    archives.write(
+        folder.measurements_file, FORMAT_VERSION, {"image": assembly.dataset.image}, arrays
+    )
     return summary
 
 

@@ -38,4 +38,6 @@ def _commit(folder: Path) -> str | None:
     if not shutil.which("git"):
         return None
     command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout.strip() or None
+    return (
+        subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout.strip() or None
+    )

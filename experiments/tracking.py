@@ -21,9 +21,10 @@ def tracked(folder: RunFolder, config: Config) -> Iterator[Callable[[Metrics], N
         yield lambda metrics: None
         return
     run = _open(folder, config)
+    first_unsent = run.step
 
     def log(metrics: Metrics) -> None:
-        if metrics["step"] >= run.starting_step:
+        if metrics["step"] >= first_unsent:
             run.log(metrics, step=metrics["step"], commit=True)
 
     exit_code = 1
@@ -54,7 +55,9 @@ def _open(folder: RunFolder, config: Config) -> Any:
     wandb, provenance, tracking = _wandb(), folder.provenance(), config.tracking
     sweep = provenance["sweep"]
     options = {
-        "id": os.environ.get("WANDB_RUN_ID") if "WANDB_SWEEP_ID" in os.environ else provenance["id"],
+        "id": os.environ.get("WANDB_RUN_ID")
+        if "WANDB_SWEEP_ID" in os.environ
+        else provenance["id"],
         "name": f"{sweep}/{folder.path.name}" if sweep else folder.path.name,
         "group": sweep,
         "project": tracking.project,

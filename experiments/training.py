@@ -91,7 +91,9 @@ class _Loop:
                 if self.step % every == 0 or self.over:
                     line = self._log(track)
                     shown = {"kl": line.get("kl"), "gap": line["cooccurrence_gap"]}
-                    bar.set_postfix({k: v for k, v in shown.items() if v is not None}, refresh=False)
+                    bar.set_postfix(
+                        {k: v for k, v in shown.items() if v is not None}, refresh=False
+                    )
                 if time.monotonic() - saved >= self.config.checkpoint_seconds:
                     self._save()
                     saved = time.monotonic()

@@ -51,5 +51,7 @@ def _energy(folder: Path, temperatures: np.ndarray, energies: np.ndarray) -> Non
         name = f"Median and quartiles\nof {len(energies)} annealed chains"
         numbers.add({"temperature": temperatures} | band(axes, temperatures, energies, label=name))
         axes.axvline(1, color="0.6", linewidth=0.6, linestyle="--")
-        axes.set(xscale="log", xlabel="Temperature (learned at 1)", ylabel="Energy (nats at $T = 1$)")
+        axes.set(
+            xscale="log", xlabel="Temperature (learned at 1)", ylabel="Energy (nats at $T = 1$)"
+        )
         axes.legend(loc="upper left")

@@ -66,7 +66,9 @@ def _final_values(sweep: Path, rows: list[Row], key: str, others: list[str], met
                 label=verbatim(name),
             )
             quantiles = {"median": middle, "q25": low, "q75": high}
-            numbers.add({"series": name, key: list(cells), "runs": [*map(len, samples)]} | quantiles)
+            numbers.add(
+                {"series": name, key: list(cells), "runs": [*map(len, samples)]} | quantiles
+            )
         axes.set(xlabel=verbatim(key), ylabel=label(metric))
         log_scale_if_wide(axes)
         if others:
