@@ -54,12 +54,14 @@ def restricted(key: Array, visible: int, hidden: int, *, scale: float = 0.1) -> 
 
 
 def input_output(
-    key: Array, inputs: int, outputs: int, hidden: int, *, scale: float = 1.0
+    key: Array, inputs: int, outputs: int, hidden: int, *, scale: float = 0.1, spread: float = 4.0
 ) -> Machine:
     """Inputs, always clamped, feed fully linked outputs and hidden units: P(output | input).
 
-    The weights start large. Parity and its like have no correlation between pairs of units, so
-    near zero there is no gradient to follow.
+    The weights from inputs to hidden units start large: over random inputs, a hidden unit's gap
+    has the standard deviation `spread`. Parity and its like have no correlation between pairs of
+    units, so near zero there is no gradient to follow. Large weights among the free units would
+    only freeze the chains.
     """
     groups = (
         Group("input", checks.count(inputs, "inputs"), "input"),
@@ -68,4 +70,10 @@ def input_output(
     )
     fed = ("input", "output"), ("input", "hidden")
     mutual = ("output", "output"), ("output", "hidden"), ("hidden", "hidden")
-    return custom(key, groups, fed + mutual, scale=scale)
+    standard = custom(key, groups, fed + mutual, scale=1.0)
+    scales = {"input:hidden": 2 * checks.finite(spread, "spread") / inputs**0.5}
+    weights = {
+        name: block * scales.get(name, checks.finite(scale, "scale"))
+        for name, block in standard.params.weights.items()
+    }
+    return standard.with_params(standard.params._replace(weights=weights))

@@ -102,7 +102,8 @@ def planned_log_sums(machine: Machine, cells: Array, plan: Plan) -> Array:
     """`Sums.of` for traced cells that keep within `plan`."""
     layout = machine.layout
     summed = np.repeat([g.name in plan.summed for g in layout.groups], list(layout.sizes.values()))
-    one_row = partial(_log_sum, *to_dense(machine), summed, plan.enumerated)
+    weights, biases = to_dense(machine)
+    one_row = partial(_log_sum, weights, biases, summed, plan.enumerated)
     at_once = max(1, CHUNK // (plan.terms(layout) + layout.units))
     if at_once >= len(cells):
         return jax.vmap(one_row)(cells) - machine.offset

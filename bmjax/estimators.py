@@ -116,7 +116,7 @@ class _Chains(NamedTuple):
 
 
 def persistent(
-    chains: int = 256, cycles: int = 2, *, temperature: float = 1.0, order: str = "sequential"
+    chains: int = 256, cycles: int = 5, *, temperature: float = 1.0, order: str = "sequential"
 ) -> Estimator:
     """Chains that carry over from one step to the next, counted by conditional means.
 

@@ -13,9 +13,10 @@ from bmjax.checks import Numbers
 from bmjax.clamping import Known, row_cells
 from bmjax.learning import Learner, State, Status, gap_metrics
 from bmjax.machine import Machine
+from bmjax.penalties import penalised
 from bmjax.randomness import checked_key
 
-RATE = 0.05
+RATE, WEIGHT_DECAY = 0.03, 0.008
 STEPS_BETWEEN_INTERRUPTS = 100
 
 _DEFAULT_ESTIMATOR = estimators.persistent()
@@ -48,7 +49,7 @@ def fit(
     machine: Machine,
     rows: Known,
     *,
-    steps: int = 5000,
+    steps: int = 10_000,
     estimator: estimators.Estimator = _DEFAULT_ESTIMATOR,
     optimizer: optax.GradientTransformation | None = None,
     weights: Numbers | None = None,
@@ -65,7 +66,8 @@ def fit(
         rows: (rows, inputs + visible) zeros and ones. NaN cells stay free in the clamped phase.
         steps: The most weight changes to make.
         estimator: One of `bmjax.estimators`; by default persistent chains.
-        optimizer: Any Optax optimiser; by default Adam, with a rate that falls from 0.05 to 0.
+        optimizer: Any Optax optimiser; by default Adam with a rate that falls from 0.03 to 0,
+            and a slight weight decay that keeps the chains mixing.
         weights: The rows' relative frequencies; by default equal.
         batch_size: The rows for one step, or None for all.
         centre: Whether to learn in centred coordinates.
@@ -92,7 +94,8 @@ def fit(
 @lru_cache(maxsize=16)
 def _default_optimizer(steps: int) -> optax.GradientTransformation:
     """The same object for the same steps, so that a second fit does not compile again."""
-    return optax.adam(optax.linear_schedule(RATE, 0.0, max(steps, 1)))
+    rate = optax.linear_schedule(RATE, 0.0, max(steps, 1))
+    return penalised(optax.adam(rate), rate, weight_decay=WEIGHT_DECAY)
 
 
 def outcome(state: State) -> str:

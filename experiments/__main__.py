@@ -2,7 +2,7 @@
 
 import sys
 
-from bmjax.experiments.cli import main
+from .cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

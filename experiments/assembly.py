@@ -13,13 +13,14 @@ from jax import Array
 
 from bmjax import centring, training_data
 from bmjax.clamping import row_cells
-from bmjax.experiments.components.datasets import Dataset
-from bmjax.experiments.components.schedules import LEARNING_SPAN
-from bmjax.experiments.config import Config, Learning, build, imported
 from bmjax.learning import Learner, State
 from bmjax.machine import Layout, Machine
 from bmjax.penalties import penalised
 from bmjax.training_data import Data
+
+from .components.datasets import Dataset
+from .components.schedules import LEARNING_SPAN
+from .config import Config, Learning, build, imported
 
 MOST_WEIGHTS = 2**28
 Tree = TypeVar("Tree")
@@ -88,7 +89,7 @@ def _machine(config: Config, dataset: Dataset, key: Array) -> Machine:
 def _optimizer(learning: Learning) -> optax.GradientTransformation:
     steps = max(learning.steps, 1)
     rate = {
-        "constant": learning.rate,
+        "constant": optax.constant_schedule(learning.rate),
         "linear": optax.linear_schedule(learning.rate, 0.0, steps),
         "cosine": optax.cosine_decay_schedule(learning.rate, steps),
     }[learning.decay]
@@ -97,7 +98,7 @@ def _optimizer(learning: Learning) -> optax.GradientTransformation:
         optimizer = imported("learning.optimizer", name)(rate, **learning.optimizer_options)
     except TypeError as error:
         raise ValueError(f"config key 'learning.optimizer_options': {error}") from error
-    return penalised(optimizer, l2=learning.l2)
+    return penalised(optimizer, rate, l2=learning.l2, weight_decay=learning.weight_decay)
 
 
 @partial(jax.jit, static_argnames="learner")

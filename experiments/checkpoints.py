@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 
 from bmjax import archives
-from bmjax.experiments.messages import note
 from bmjax.learning import State
+
+from .messages import note
 
 FORMAT_VERSION = 1
 LATEST, PREVIOUS, NEXT = "checkpoint.npz", "checkpoint.previous.npz", "checkpoint.next.npz"

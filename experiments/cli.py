@@ -82,10 +82,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     else:
         options = vars(parser().parse_args(arguments))
 
-    from bmjax.experiments import messages
+    from . import messages
 
     try:
-        resolve_name(options.pop("function"))(**options)
+        resolve_name(str(options.pop("function")))(**options)
     except KeyboardInterrupt as stop:
         messages.note(getattr(stop, "message", "interrupted"))
         return getattr(stop, "status", 130)

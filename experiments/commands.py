@@ -11,10 +11,11 @@ import bmjax
 from bmjax import binary_tables, schedules
 from bmjax.clamping import FREE, Clamp
 from bmjax.exact_likelihood import likelihood
-from bmjax.experiments.messages import note
-from bmjax.experiments.scoring import likelihood_report
 from bmjax.machine import Machine
 from bmjax.storage import load_with_columns
+
+from .messages import note
+from .scoring import likelihood_report
 
 ROWS_AT_ONCE = 1024
 MOST_CELLS = 10**8

@@ -37,6 +37,7 @@ class Learning(Section):
     optimizer_options: dict[str, Any]
     rate: NonNegativeFloat
     decay: Literal["constant", "linear", "cosine"]
+    weight_decay: NonNegativeFloat
     l2: NonNegativeFloat
     batch_size: PositiveInt | None
     centre: bool
@@ -77,9 +78,8 @@ def build(path: str, component: Component, *arguments: object) -> Any:
     if "_target_" not in options:
         raise ValueError(f"config key '{path}._target_' is missing")
     function = imported(f"{path}._target_", options.pop("_target_"))
-    checked = validate_call(
-        function, config=ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
-    )
+    rules = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
+    checked = validate_call(config=rules)(function)
     with _explained(path, list(inspect.signature(function).parameters)[len(arguments) :]):
         return checked(*arguments, **options)
 

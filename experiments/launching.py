@@ -16,7 +16,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from bmjax.experiments import messages, running, sweeps
+from . import messages, running, sweeps
 
 DATA_KEYS = ("dataset.train", "dataset.valid", "dataset.test")
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")

@@ -9,12 +9,13 @@ from jax import Array
 import bmjax
 from bmjax import archives, schedules
 from bmjax.clamping import FREE, Clamp, free_phase
-from bmjax.experiments.assembly import Assembly
-from bmjax.experiments.components.schedules import Span
-from bmjax.experiments.config import build
-from bmjax.experiments.run_folder import FORMAT_VERSION, RunFolder
 from bmjax.learning import State
 from bmjax.machine import Machine, restrict
+
+from .assembly import Assembly
+from .components.schedules import Span
+from .config import build
+from .run_folder import FORMAT_VERSION, RunFolder
 
 CYCLES = 200
 MOST_UNITS_COMPLETED = 2**15  # rows × units

@@ -6,13 +6,14 @@ import jax
 import numpy as np
 
 from bmjax import storage
-from bmjax.experiments import figures, measurements
-from bmjax.experiments.assembly import Assembly, replica
-from bmjax.experiments.run_folder import Metrics, RunFolder, write_json
-from bmjax.experiments.scoring import Scorer, column, likelihood_report
 from bmjax.fitting import outcome
 from bmjax.learning import State
 from bmjax.machine import Machine
+
+from . import figures, measurements
+from .assembly import Assembly, replica
+from .run_folder import Metrics, RunFolder, write_json
+from .scoring import Scorer, column, likelihood_report
 
 
 def write(

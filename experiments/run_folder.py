@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import filelock
 from omegaconf import OmegaConf
@@ -77,10 +77,10 @@ class RunFolder:
         if not self.config_file.is_file():
             raise ValueError(f"{self.path} is not a run folder: it has no config.yaml")
         try:
-            values = OmegaConf.to_container(OmegaConf.load(self.config_file))
+            values = dict(cast(dict, OmegaConf.to_container(OmegaConf.load(self.config_file))))
         except Exception as error:  # PyYAML's and OmegaConf's own kinds
             raise ValueError(f"{self.config_file} is damaged: {error}") from error
-        return {str(key): value for key, value in dict(values or {}).items() if key != "defaults"}
+        return {key: value for key, value in values.items() if key != "defaults"}
 
     def provenance(self) -> dict[str, Any]:
         provenance = read_json(self.provenance_file)

@@ -6,10 +6,10 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
-from bmjax.experiments import provenance
-from bmjax.experiments.config import Config, validated
-from bmjax.experiments.messages import note
-from bmjax.experiments.run_folder import RunFolder
+from . import provenance
+from .config import Config, validated
+from .messages import note
+from .run_folder import RunFolder
 
 
 def start(path: Path, values: dict[str, Any], overrides: list[str], sweep: str | None) -> None:
@@ -41,6 +41,6 @@ def resume(folder: str) -> None:
 def _run(folder: RunFolder, config: Config) -> None:
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # for the user's own components
-    from bmjax.experiments import training
+    from . import training
 
     training.run(folder, config)

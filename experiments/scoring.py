@@ -9,11 +9,12 @@ from jax import Array, lax
 
 from bmjax.enumeration import TooLargeError
 from bmjax.exact_likelihood import Likelihood, likelihood
-from bmjax.experiments.assembly import Assembly
-from bmjax.experiments.config import build
-from bmjax.experiments.run_folder import Metrics
 from bmjax.learning import State, gap_metrics
 from bmjax.machine import Machine
+
+from .assembly import Assembly
+from .config import build
+from .run_folder import Metrics
 
 Measure = Callable[[Array, Machine], dict[str, Array]]
 

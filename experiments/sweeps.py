@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from bmjax import atomic
-from bmjax.experiments.messages import note
-from bmjax.experiments.run_folder import RunFolder, read_json, write_json
+
+from .messages import note
+from .run_folder import RunFolder, read_json, write_json
 
 JOB_FILE = "job.json"
 Row = dict[str, Any]
@@ -54,7 +55,7 @@ def collect(sweep: Path) -> tuple[list[Row], list[str]]:
 
 def finish(sweep: Path) -> None:
     """Write the table and the figures, and fail if any job did."""
-    from bmjax.experiments import figures  # matplotlib
+    from . import figures  # matplotlib
 
     rows, keys = collect(sweep)
     figures.draw_sweep(sweep, rows, keys)

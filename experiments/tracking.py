@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from bmjax.experiments.config import Config
-from bmjax.experiments.messages import note
-from bmjax.experiments.run_folder import Metrics, RunFolder, read_json, read_metrics
+from .config import Config
+from .messages import note
+from .run_folder import Metrics, RunFolder, read_json, read_metrics
 
 CONNECT_SECONDS = 20
 

@@ -11,14 +11,15 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from bmjax.experiments import checkpoints, results, tracking
-from bmjax.experiments.assembly import Assembly, assemble
-from bmjax.experiments.config import Config
-from bmjax.experiments.messages import Interrupted, note
-from bmjax.experiments.run_folder import Metrics, MetricsLog, RunFolder, write_json
-from bmjax.experiments.scoring import Scorer, medians
 from bmjax.fitting import divergence_message
 from bmjax.learning import State, Status
+
+from . import checkpoints, results, tracking
+from .assembly import Assembly, assemble
+from .config import Config
+from .messages import Interrupted, note
+from .run_folder import Metrics, MetricsLog, RunFolder, write_json
+from .scoring import Scorer, medians
 
 LOGGED_POINTS = 40
 CHUNK_SECONDS = 0.5  # between looks at the clock and at signals

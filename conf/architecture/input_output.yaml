@@ -1,3 +1,4 @@
 _target_: bmjax.experiments.components.architectures.input_output
 hidden: 8
-scale: 1.0
+scale: 0.1
+spread: 4.0

@@ -9,6 +9,7 @@ estimator:
   until_equilibrium: false
 optimizer: sgd
 optimizer_options: {}
+weight_decay: 0.0
 rate: 0.5
 decay: constant
 l2: 0.0

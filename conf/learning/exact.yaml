@@ -4,6 +4,7 @@ estimator:
   temperature: 1.0
 optimizer: adam
 optimizer_options: {}
+weight_decay: 0.0
 rate: 0.2
 decay: linear
 l2: 0.0

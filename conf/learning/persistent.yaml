@@ -7,7 +7,8 @@ estimator:
   order: sequential
 optimizer: adam
 optimizer_options: {}
-rate: 0.01
+weight_decay: 0.008
+rate: 0.03
 decay: linear
 l2: 0.0
 batch_size: 256

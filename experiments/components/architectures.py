@@ -4,8 +4,9 @@ from jax import Array
 from pydantic import NonNegativeFloat, NonNegativeInt
 
 from bmjax import architectures
-from bmjax.experiments.components.datasets import Dataset
 from bmjax.machine import Machine
+
+from .datasets import Dataset
 
 
 def completion(
@@ -21,7 +22,7 @@ def restricted(
 
 
 def input_output(
-    key: Array, dataset: Dataset, hidden: NonNegativeInt, scale: NonNegativeFloat
+    key: Array, dataset: Dataset, hidden: NonNegativeInt, scale: NonNegativeFloat, spread: NonNegativeFloat
 ) -> Machine:
     if dataset.inputs is None or dataset.inputs >= dataset.width:
         raise ValueError(
@@ -29,4 +30,4 @@ def input_output(
             " K columns are the inputs"
         )
     outputs = dataset.width - dataset.inputs
-    return architectures.input_output(key, dataset.inputs, outputs, hidden, scale=scale)
+    return architectures.input_output(key, dataset.inputs, outputs, hidden, scale=scale, spread=spread)

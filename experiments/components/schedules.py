@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from bmjax import estimators, schedules
-from bmjax.experiments.config import build
+
+from ..config import build
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from bmjax.experiments import sweeps
-from bmjax.experiments.figures.run import draw_run
-from bmjax.experiments.figures.sweep import draw_sweep
-from bmjax.experiments.run_folder import RunFolder
+from .. import sweeps
+from ..run_folder import RunFolder
+from .run import draw_run
+from .sweep import draw_sweep
 
 __all__ = ["draw_run", "draw_sweep", "figures"]
 

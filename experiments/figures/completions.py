@@ -6,7 +6,8 @@ import matplotlib as mpl
 import numpy as np
 
 from bmjax.clamping import FREE
-from bmjax.experiments.figures.style import COLOURS, figure
+
+from .style import COLOURS, figure
 
 STAGES = {"given": "Given", "answer": "Annealed", "probabilities": "P(on)", "truth": "Original"}
 PICTURES, ROWS = 10, 24

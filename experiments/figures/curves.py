@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from bmjax.experiments.figures.style import band, figure, label, log_scale_if_wide
-from bmjax.experiments.run_folder import Metrics, read_metrics
+from ..run_folder import Metrics, read_metrics
+from .style import band, figure, label, log_scale_if_wide
 
 
 def aligned(runs: list[list[Metrics]], name: str) -> tuple[np.ndarray, np.ndarray]:
     """The logged steps, and each run's values at them. A run that stopped keeps its last."""
     series = [[(x["step"], x[name]) for x in run if x.get(name) is not None] for run in runs]
-    pairs = [np.array(each).T for each in series if each]
+    pairs: list[np.ndarray] = [np.array(each).T for each in series if each]
     steps = np.unique([step for each in series for step, _ in each])
     return steps, np.array([np.interp(steps, *pair) for pair in pairs])
 

@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from bmjax import archives, storage
-from bmjax.experiments.figures import completions, weights
-from bmjax.experiments.figures.curves import draw_learning
-from bmjax.experiments.figures.style import COLOURS, band, figure
-from bmjax.experiments.run_folder import FORMAT_VERSION, RunFolder
+
+from ..run_folder import FORMAT_VERSION, RunFolder
+from . import completions, weights
+from .curves import draw_learning
+from .style import COLOURS, band, figure
 
 MOST_POINTS = 5000
 

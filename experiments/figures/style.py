@@ -12,6 +12,7 @@ import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from bmjax import atomic
 
@@ -100,4 +101,15 @@ def log_scale_if_wide(axes: Axes) -> None:
     """Use a logarithmic y axis where the values are positive and span a factor of 20."""
     low, high = axes.dataLim.intervaly
     if 0 < 20 * low < high:
-        axes.set_yscale("log")
+        logarithmic(axes, "y")
+
+
+def logarithmic(axes: Axes, which: str) -> None:
+    """Make the "x" or "y" axis logarithmic, labelled with plain numbers."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    low, high = axis.get_view_interval()
+    if high < 200 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 30 * low else (1, 3)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())

@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 
-from bmjax.experiments.figures.curves import aligned
-from bmjax.experiments.figures.style import (
+from ..run_folder import RunFolder, read_metrics
+from ..sweeps import Row
+from .curves import aligned
+from .style import (
     MARKERS,
     band,
     figure,
@@ -15,8 +17,6 @@ from bmjax.experiments.figures.style import (
     log_scale_if_wide,
     verbatim,
 )
-from bmjax.experiments.run_folder import RunFolder, read_metrics
-from bmjax.experiments.sweeps import Row
 
 PREFERRED = ("test_log_likelihood", "kl", "cooccurrence_gap")
 

@@ -8,8 +8,9 @@ from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 
 from bmjax.conversions import to_dense
-from bmjax.experiments.figures.style import COLOURS, Numbers, figure
 from bmjax.machine import Layout, Machine
+
+from .style import COLOURS, Numbers, figure
 
 MOST_HINTON_UNITS = 100  # beyond it, the squares are too small to print
 

@@ -1,0 +1,56 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+# Several workers, and the commands that they start, share a GPU.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_compilation_cache(tmp_path_factory, worker_id):
+    """Compiling is most of the suite's time, so workers and subprocesses share what is compiled."""
+    import jax
+
+    base = tmp_path_factory.getbasetemp()
+    cache = str((base if worker_id == "master" else base.parent) / "compiled")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = cache
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    jax.config.update("jax_compilation_cache_dir", cache)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows whenever JAX lowers a program for compiling."""
+    import jax
+
+    seen = []
+
+    def listen(event, seconds, **details):
+        if event.endswith("jaxpr_to_mlir_module_duration"):
+            seen.append(details.get("fun_name"))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture
+def public_data():
+    folder = Path(os.environ.get("BMJAX_DATA", ""))
+    if not (folder / "density").is_dir():
+        pytest.skip("BMJAX_DATA does not name a folder with the public datasets")
+    return folder.absolute()

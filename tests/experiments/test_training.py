@@ -1,0 +1,117 @@
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bmjax
+
+import oracle
+import runs
+from runs import QUIET, SMALL
+
+RUN = Path("run")
+
+
+def test_a_run_writes_its_folder_and_logs_to_wandb_offline(command, monkeypatch, tmp_path):
+    for name in ("WANDB_MODE", "WANDB_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("NETRC", str(tmp_path / "no credentials"))
+    done = command("train", *SMALL, "hydra.run.dir=run")
+    assert done.status == 0
+    assert "wandb sync" in done.err
+    lines, rows = runs.metrics(RUN), bmjax.datasets.bars_and_stripes(2)
+    assert [line["step"] for line in lines] == list(range(0, 81, 2))
+    likelihood = oracle.log_likelihoods(bmjax.load(RUN / "model.npz"), rows).mean()
+    assert lines[-1]["kl"] == pytest.approx(-np.log(len(rows)) - likelihood, abs=1e-4)
+    assert lines[-1]["kl"] < lines[0]["kl"] / 2
+    (log,) = RUN.glob("wandb/offline-*/*.wandb")
+    for name in ("kl", "cooccurrence_gap"):
+        assert [row[name] for row in runs.wandb_history(log)] == [line[name] for line in lines]
+    provenance = runs.summary(RUN)["provenance"]
+    assert {"versions", "git_commit", "device", "data_sha256"} <= set(provenance)
+
+    drawn = {path.name: path.read_bytes() for path in RUN.glob("figures/*")}
+    names = "learning cooccurrences weights hinton energy completions"
+    assert set(drawn) == {f"{n}.{kind}" for n in names.split() for kind in ("pdf", "png", "csv")}
+    assert b"/FontFile2" in drawn["learning.pdf"]
+    for name in drawn:
+        (RUN / "figures" / name).unlink()
+    assert command("figures", RUN.rename("moved")).status == 0
+    assert {path.name: path.read_bytes() for path in Path("moved").glob("figures/*")} == drawn
+
+
+def test_own_files_with_odd_names_and_holes_give_an_exact_test_likelihood(command):
+    rows, name = bmjax.datasets.bars_and_stripes(2), "données, v=2 (~a).csv.gz"
+    Path(name).write_bytes(gzip.compress(b"a;b;c;d\n0;0;1;1\n0;1;?;1\n1;1;1;1\n"))
+    np.save("test.npy", rows)
+    files = (
+        "dataset=file",
+        f"dataset.train={name}",
+        "dataset.valid=test.npy",
+        "dataset.test=test.npy",
+    )
+    assert command("train", *files, *SMALL[1:], *QUIET, "hydra.run.dir=run").status == 0
+    summary, machine = runs.summary(RUN), bmjax.load(RUN / "model.npz")
+    assert summary["test_log_likelihood_method"] == "exact"
+    expected = oracle.log_likelihoods(machine, rows).mean()
+    assert summary["test_log_likelihood"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_classic_procedure_lowers_the_divergence(command):
+    classic = "learning=classic", "schedule=table", "learning.steps=200"
+    assert command("train", *SMALL[:2], *classic, *QUIET, "hydra.run.dir=run").status == 0
+    lines = runs.metrics(RUN)
+    assert lines[-1]["kl"] < 0.8 * lines[0]["kl"]
+
+
+def test_parity_is_learned(command):
+    parity = "dataset=parity", "architecture=input_output"
+    assert command("train", *parity, *QUIET, "hydra.run.dir=run").status == 0
+    likelihoods = oracle.log_likelihoods(bmjax.load(RUN / "model.npz"), bmjax.datasets.parity())
+    assert np.exp(likelihoods).min() > 0.5
+
+
+def test_unseen_digits_are_completed_better_than_by_the_most_common_values(command):
+    done = command("train", "experiment=digits", "learning.steps=1000", *QUIET, "hydra.run.dir=run")
+    summary = runs.summary(RUN)
+    assert summary["completion_split"] == "test"
+    assert summary["completion_accuracy"] > summary["completion_baseline"] + 0.02
+    assert "too large to enumerate" in done.err
+
+
+def test_a_diverging_run_says_so_and_keeps_the_last_good_machine(command):
+    done = command("train", *SMALL, "learning.rate=1e38", *QUIET, "hydra.run.dir=run")
+    assert done.status == 1
+    assert "learning diverged" in done.err
+    assert runs.summary(RUN)["status"] == "diverged"
+    assert np.isfinite(oracle.dense(bmjax.load(RUN / "model.npz"))[0]).all()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        ("learning.stepz=5", "unknown config key 'learning.stepz'"),
+        ("+typo=1", "unknown config key 'typo'"),
+        ("+architecture.hiden=1", "did you mean 'hidden'"),
+        ("architecture=wide", "architecture/wide"),
+        ("architecture.hidden=-1", "architecture.hidden"),
+        ("architecture.hidden=1000000", "the limit is"),
+        ("architecture=input_output", "dataset.inputs"),
+        ("learning.optimizer=adom", "learning.optimizer"),
+        ("learning.estimator.temperature=-1", "cannot be negative"),
+        ("learning.estimator.order=up", "order must be"),
+        ("schedule.stop=-1", "schedule.stop"),
+        ("seed=1,2", "add -m"),
+        ("seed", "KEY=VALUE"),
+        ("dataset=file", "'dataset.train' needs a value"),
+        ("dataset=file dataset.train=absent.csv", "absent.csv: No such file"),
+        ("dataset=file dataset.train=bad.csv", "row 2, column 1"),
+        ("dataset=file dataset.train=good.csv dataset.test=wide.csv", "3 columns"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_leaves_the_folder_free(command, overrides, cause):
+    for name, text in {"bad": "0,1\n7,1\n", "good": "0,1\n", "wide": "0,1,1\n"}.items():
+        Path(f"{name}.csv").write_text(text)
+    command("train", *overrides.split(), "hydra.run.dir=run").assert_refused(cause)
+    assert not (RUN / "config.yaml").exists()

@@ -1,0 +1,149 @@
+"""Brute force in NumPy and float64, which shares no arithmetic with the library."""
+
+from itertools import product
+
+import jax
+import numpy as np
+from scipy import special, stats
+
+import bmjax
+from bmjax import architectures
+from bmjax.architectures import Group
+from bmjax.machine import restrict
+
+KEY = jax.random.key(0)
+# A correct sampler fails one of a thousand such tests about once in a thousand seeds.
+P_VALUE = 1e-6
+SIGMAS = 5
+
+# Six units each, so that many tests share what is compiled.
+ARCHITECTURES = {
+    "completion": lambda: architectures.completion(KEY, 4, 2),
+    "restricted": lambda: architectures.restricted(KEY, 4, 2),
+    "input_output": lambda: architectures.input_output(KEY, 2, 2, 2),
+    "no_hidden": lambda: architectures.completion(KEY, 6, 0),
+    "encoder": lambda: architectures.custom(
+        KEY,
+        [Group("a", 2), Group("b", 2), Group("code", 2, "hidden")],
+        [("a", "a"), ("b", "b"), ("a", "code"), ("code", "b")],
+    ),
+}
+
+
+def randomised(machine, seed=0, scale=1.0):
+    random = np.random.default_rng(seed)
+    params = jax.tree.map(
+        lambda leaf: (scale * random.normal(size=leaf.shape)).astype(np.float32), machine.params
+    )
+    return machine.with_params(restrict(machine, params))
+
+
+def example(name, seed=0, scale=1.0):
+    return randomised(ARCHITECTURES[name](), seed, scale)
+
+
+def spin_glass(units, seed=0):
+    upper = np.triu(np.random.default_rng(seed).normal(size=(units, units)), 1) / np.sqrt(units)
+    return bmjax.from_ising(upper + upper.T, np.zeros(units))
+
+
+def some_rows(machine, count=5, seed=0, missing=0.0):
+    random, layout = np.random.default_rng(seed), machine.layout
+    rows = random.integers(0, 2, (count, layout.observed)).astype(float)
+    erased = random.random(rows.shape) < missing
+    erased[:, : layout.count("input")] = False
+    return np.where(erased, np.nan, rows)
+
+
+def clamps(machine, clamped=False):
+    """The inputs, and if `clamped` one visible and the last unit too."""
+    layout, known = machine.layout, np.full(machine.layout.units, np.nan)
+    known[: layout.count("input")] = (1 + np.arange(layout.count("input"))) % 2
+    if clamped:
+        known[layout.count("input")], known[-1] = 1, 0
+    return known
+
+
+def padded(machine, row):
+    return np.pad(
+        np.asarray(row, float), (0, machine.layout.units - len(row)), constant_values=np.nan
+    )
+
+
+def dense(machine):
+    return [np.asarray(array, np.float64) for array in bmjax.to_dense(machine)]
+
+
+def energies(machine, states):
+    weights, biases = dense(machine)
+    states = np.asarray(states, np.float64)
+    return float(machine.offset) - ((states @ weights) * states).sum(-1) / 2 - states @ biases
+
+
+def states(machine, known=None):
+    known = np.full(machine.layout.units, np.nan) if known is None else known
+    return np.array(list(product(*[(0, 1) if np.isnan(x) else (x,) for x in known])), float)
+
+
+def log_partition(machine, temperature=1.0, known=None):
+    return special.logsumexp(-energies(machine, states(machine, known)) / temperature)
+
+
+def distribution(machine, temperature=1.0, known=None):
+    every = states(machine, known)
+    return every, special.softmax(-energies(machine, every) / temperature)
+
+
+def cooccurrences(machine, temperature=1.0, known=None):
+    every, chances = distribution(machine, temperature, known)
+    return every.T @ (every * chances[:, None])
+
+
+def log_likelihoods(machine, rows, temperature=1.0):
+    inputs = machine.layout.count("input")
+    return np.array(
+        [
+            log_partition(machine, temperature, padded(machine, row))
+            - log_partition(machine, temperature, padded(machine, row[:inputs]))
+            for row in rows
+        ]
+    )
+
+
+def gap(machine, rows, temperature=1.0, weights=None):
+    """p⁺ - p⁻ as a matrix: links off the diagonal, biases on it, and 0 where there is neither."""
+    inputs = machine.layout.count("input")
+    gaps = [
+        cooccurrences(machine, temperature, padded(machine, row))
+        - cooccurrences(machine, temperature, padded(machine, row[:inputs]))
+        for row in rows
+    ]
+    exists = as_matrix(machine, jax.tree.map(np.ones_like, machine.params)) != 0
+    return np.average(gaps, axis=0, weights=weights) * exists
+
+
+def as_matrix(machine, params):
+    weights, biases = dense(machine.with_params(params))
+    return weights + np.diag(biases)
+
+
+def p_value(samples, machine, temperature=1.0, known=None):
+    """Pearson's test of independent `samples` against the exact distribution."""
+    every, chances = distribution(machine, temperature, known)
+    digits = 2.0 ** np.arange(every.shape[1])
+    counts = (np.asarray(samples) @ digits == (every @ digits)[:, None]).sum(axis=1)
+    if counts.sum() != len(samples):
+        return 0.0  # a state that breaks the clamps
+    order = np.argsort(chances)
+    expected, counts = chances[order] * len(samples), counts[order]
+    rare = max(np.sum(expected < 10), np.searchsorted(np.cumsum(expected), 10) + 1)
+    pooled = [np.append(each[rare:], each[:rare].sum()) for each in (counts, expected)]
+    assert len(pooled[0]) > 1, "one state has all the probability, so the test could not fail"
+    return stats.chisquare(*pooled).pvalue
+
+
+def assert_mean(samples, expected):
+    """The mean of independent `samples` is within `SIGMAS` standard errors of `expected`."""
+    samples = np.asarray(samples, np.float64)
+    error = samples.std(axis=0, ddof=1) / np.sqrt(len(samples))
+    np.testing.assert_array_less(np.abs(samples.mean(axis=0) - expected), SIGMAS * error + 1e-5)

@@ -1,0 +1,86 @@
+import gzip
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from bmjax import binary_tables
+
+CELLS = [[0, 1, 1], [1, -1, 0], [0, 0, 1]]
+CLEAN = "0,1,1\n1,?,0\n0,0,1\n"
+FORMS = {
+    "clean": CLEAN,
+    "blank": CLEAN.replace("?", ""),
+    "na": CLEAN.replace("?", "NA"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": " " + CLEAN.replace(",", "  "),
+    "padded": CLEAN.replace(",", " , "),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "header": "a,b,c\n" + CLEAN,
+    "numbered": "0,1,2\n" + CLEAN,
+    "title": "Résultats 2026\n\na,b,c\n" + CLEAN,
+    "padded title": "Survey,,\n,,\na,b,c\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n\n,,\n"),
+    "trailing": CLEAN.replace("\n", ",\n"),
+    "floats": "0.0,1.0,1.0\n1.0,nan,0.0\n0.0,0.0,1.0",
+    "decimal commas": "0,0;1,0;1,0\n1,0;;0,0\n0,0;0,0;1,0",
+    "words": "FALSE,True,true\nTRUE,,False\nfalse,false,TRUE",
+    "quoted": '"0","1","1"\n"1","","0"\n"0","0","1"',
+}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, form, encoding):
+    (tmp_path / "t.csv").write_bytes(FORMS[form].encode(encoding))
+    assert binary_tables.read(tmp_path / "t.csv").cells.tolist() == CELLS
+
+
+def test_gzip_and_npy(tmp_path):
+    (tmp_path / "t.data.gz").write_bytes(gzip.compress(CLEAN.encode()))
+    np.save(tmp_path / "t.npy", np.where(np.array(CELLS) < 0, np.nan, CELLS))
+    for name in ("t.data.gz", "t.npy"):
+        assert binary_tables.read(tmp_path / name).cells.tolist() == CELLS
+
+
+def test_columns_are_matched_by_name(tmp_path):
+    (tmp_path / "t.csv").write_text("C,A,B\n1,0,?\n")
+    assert binary_tables.read(tmp_path / "t.csv", 3, "abc").cells.tolist() == [[0, -1, 1]]
+    with pytest.raises(ValueError, match="one column named 'd'"):
+        binary_tables.read(tmp_path / "t.csv", 3, "abd")
+
+
+@given(
+    arrays(np.int8, st.tuples(st.integers(1, 6), st.integers(1, 5)), elements=st.integers(-1, 1)),
+    st.sampled_from(",;\t "),
+)
+def test_filling_changes_nothing_but_the_unknown_cells(tmp_path, cells, separator):
+    text = "".join(separator.join("01?"[cell] for cell in row) + "\r\n" for row in cells)
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    table = binary_tables.read(tmp_path / "t.csv")
+    binary_tables.write_filled(tmp_path / "out.csv", table, np.ones(cells.shape))
+    assert (tmp_path / "out.csv").read_bytes().decode() == text.replace("?", "1")
+
+
+@pytest.mark.parametrize(
+    ("name", "raw", "cause"),
+    [
+        ("t.csv", b"a,b\n0,1\n1,2\n", r"row 3, column 2 \('b'\) is '2'"),
+        ("t.csv", b"0,1\n1,yes\n", "row 2, column 2 is 'yes'"),
+        ("t.csv", b"1,-1\n", "±1 spins"),
+        ("t.csv", b"0,1,1\n1,0\n0,0,1\n", "ragged: row 2 has 2 cells"),
+        ("t.csv", b"", "empty"),
+        ("t.csv", b"a,b\n", "empty"),
+        ("t.csv", b"PK\x03\x04\0\0\0\xff", "not text"),
+        ("t.csv.gz", b"0,1\n", "not gzip"),
+        ("t.npy", b"0,1\n", "damaged"),
+    ],
+)
+def test_bad_tables_are_refused_with_the_cause(tmp_path, name, raw, cause):
+    (tmp_path / name).write_bytes(raw)
+    with pytest.raises(ValueError, match=cause):
+        binary_tables.read(tmp_path / name)
