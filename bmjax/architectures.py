@@ -13,7 +13,7 @@ from bmjax import checks
 from bmjax.machine import Group, Layout, Link, Machine, Params, blank, restrict
 from bmjax.randomness import checked_key
 
-__all__ = ["Group", "completion", "custom", "input_output", "restricted"]
+__all__ = ["Group", "completion", "custom", "encoder", "input_output", "restricted"]
 
 
 def custom(
@@ -51,6 +51,13 @@ def restricted(key: Array, visible: int, hidden: int, *, scale: float = 0.1) -> 
     """Links between a visible and a hidden unit only."""
     groups = Group("visible", visible), Group("hidden", hidden, "hidden")
     return custom(key, groups, [("visible", "hidden")], scale=scale)
+
+
+def encoder(key: Array, size: int, hidden: int, *, scale: float = 0.1) -> Machine:
+    """Two visible groups, each linked within itself, that meet only through the hidden units."""
+    groups = Group("first", size), Group("second", size), Group("hidden", hidden, "hidden")
+    links = [(name, other) for name in ("first", "second") for other in (name, "hidden")]
+    return custom(key, groups, links, scale=scale)
 
 
 def input_output(

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 PathLike = str | os.PathLike[str]
+DRAFT = ".{}.part"
 
 
 @contextmanager
@@ -17,7 +18,7 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise ValueError(f"cannot write {path}: it exists and is not an ordinary file")
-    draft = target.with_name(f".{secrets.token_hex(6)}.part")
+    draft = target.with_name(DRAFT.format(secrets.token_hex(6)))
     try:
         with open(draft, "xb") as file:
             yield file

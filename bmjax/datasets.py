@@ -6,7 +6,7 @@ import numpy as np
 
 from bmjax import checks
 
-__all__ = ["bars_and_stripes", "digits", "parity"]
+__all__ = ["bars_and_stripes", "digits", "encoder", "parity", "shifter"]
 
 MOST_BITS = 20
 
@@ -22,6 +22,19 @@ def parity(bits: int = 4) -> np.ndarray:
     """Every input of `bits` bits, and a last column that is 1 when an odd number are on."""
     inputs = _bit_patterns(bits, "bits")
     return np.column_stack([inputs, inputs.sum(axis=1) % 2]).astype(np.int8)
+
+
+def encoder(size: int = 4) -> np.ndarray:
+    """`size` patterns over two groups of `size` units, each with the same one unit on in both."""
+    return np.tile(np.eye(checks.count(size, "size", least=2), dtype=np.int8), 2)
+
+
+def shifter(bits: int = 8) -> np.ndarray:
+    """Every string of `bits` bits, its rotation, and three units: left, not at all, or right."""
+    strings = _bit_patterns(bits, "bits")
+    names = np.broadcast_to(np.eye(3, dtype=np.int8)[:, None], (3, len(strings), 3))
+    rows = [np.hstack([strings, np.roll(strings, k - 1, axis=1), names[k]]) for k in range(3)]
+    return np.stack(rows, axis=1).reshape(-1, 2 * bits + 3)
 
 
 def digits() -> np.ndarray:

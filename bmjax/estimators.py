@@ -90,11 +90,12 @@ def annealed(
 
         def count(carry: tuple[Array, Params], key: Array) -> tuple[tuple[Array, Params], None]:
             states = run_chains(key, machine, carry[0], cells, schedule[-1:], order=order)
-            seen = counted(machine, states, shares / count_cycles)
+            seen = counted(machine, states, shares)
             return (states, jax.tree.map(jnp.add, carry[1], seen)), None
 
         nothing = jax.tree.map(jnp.zeros_like, machine.params)
-        return lax.scan(count, (states, nothing), keys[2:])[0][1]
+        (_, total), _ = lax.scan(count, (states, nothing), keys[2:])
+        return jax.tree.map(lambda leaf: leaf / count_cycles, total)
 
     def step(
         key: Array, schedule: Array, machine: Machine, data: Data, rows: Array

@@ -1,5 +1,6 @@
-"""Penalties on the weights. The biases go free, so that the units' means are still matched."""
+"""Penalties on the weights. The visible biases go free, so that their means are still matched."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -15,12 +16,14 @@ def penalised(
     *,
     l2: float = 0.0,
     weight_decay: float = 0.0,
+    bias_decay: Mapping[str, float] | None = None,
 ) -> optax.GradientTransformation:
     """`optimizer`, minimising G + l2 Σ w² / 2.
 
     Each step also shrinks the weights by `rate` × `weight_decay`, as AdamW does. Under Adam that
     is a penalty in proportion to the gradient's noise, which holds back weights that the chains
-    can no longer measure.
+    can no longer measure. `bias_decay` does the same to the biases of the groups that it names.
+    In centred coordinates that keeps their units on about half the time.
     """
 
     def init(params: Params) -> Any:
@@ -29,7 +32,12 @@ def penalised(
     def update(gradient: Params, state: Any, params: Params) -> tuple[Params, Any]:
         step, inner = state
         change, inner = optimizer.update(_plus(gradient, l2, params), inner, params)
-        return _plus(change, -rate(step) * weight_decay, params), (step + 1, inner)
+        biases = change.biases | {
+            name: change.biases[name] - rate(step) * decay * params.biases[name]
+            for name, decay in (bias_decay or {}).items()
+        }
+        change = _plus(change._replace(biases=biases), -rate(step) * weight_decay, params)
+        return change, (step + 1, inner)
 
     return optax.GradientTransformation(init, update)
 

@@ -8,12 +8,9 @@ hydra:
     name: bmjax
     chdir: false
   job_logging:
-    handlers:
-      file:
-        delay: true
-    root:
-      handlers: [console]
-      level: WARNING
+    root: null
+  hydra_logging:
+    root: null
   run:
     dir: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
   sweep:

@@ -74,7 +74,7 @@ def assemble(config: Config) -> Assembly:
         layout, cells["train"], batch_size=learning.batch_size, noise=learning.noise
     )
     estimator = build("learning.estimator", learning.estimator)
-    learner = Learner(estimator, _optimizer(learning), learning.centre, learning.tolerance)
+    learner = Learner(estimator, _optimizer(learning, layout), learning.centre, learning.tolerance)
     return Assembly(config, dataset, layout, cells, data, learner)
 
 
@@ -86,7 +86,7 @@ def _machine(config: Config, dataset: Dataset, key: Array) -> Machine:
     return build("architecture", config.architecture, key, dataset)
 
 
-def _optimizer(learning: Learning) -> optax.GradientTransformation:
+def _optimizer(learning: Learning, layout: Layout) -> optax.GradientTransformation:
     steps = max(learning.steps, 1)
     rate = {
         "constant": optax.constant_schedule(learning.rate),
@@ -98,7 +98,13 @@ def _optimizer(learning: Learning) -> optax.GradientTransformation:
         optimizer = imported("learning.optimizer", name)(rate, **learning.optimizer_options)
     except TypeError as error:
         raise ValueError(f"config key 'learning.optimizer_options': {error}") from error
-    return penalised(optimizer, rate, l2=learning.l2, weight_decay=learning.weight_decay)
+    return penalised(
+        optimizer,
+        rate,
+        l2=learning.l2,
+        weight_decay=learning.weight_decay,
+        bias_decay=dict.fromkeys(layout.names("hidden"), learning.hidden_bias_decay),
+    )
 
 
 @partial(jax.jit, static_argnames="learner")

@@ -38,6 +38,7 @@ class Learning(Section):
     rate: NonNegativeFloat
     decay: Literal["constant", "linear", "cosine"]
     weight_decay: NonNegativeFloat
+    hidden_bias_decay: NonNegativeFloat
     l2: NonNegativeFloat
     batch_size: PositiveInt | None
     centre: bool

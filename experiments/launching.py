@@ -30,8 +30,8 @@ class SweepFolder(Callback):
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         folder = Path(config.hydra.sweep.dir).absolute()
         if sweeps.job_folders(folder) or (folder / "config.yaml").exists():
-            # Hydra turns a callback's other exceptions into warnings.
-            sys.exit(f"bmjax: error: {folder} already holds results: choose another folder")
+            messages.note(f"error: {folder} already holds results: choose another folder")
+            sys.exit(1)  # Hydra turns a callback's other exceptions into warnings
         self.started.append(folder)
 
 

@@ -33,6 +33,12 @@ def versions() -> dict[str, str]:
     return {name: version(name) for name in PACKAGES}
 
 
+def device() -> str:
+    import jax  # not before the run folder is claimed
+
+    return f"{jax.default_backend()}: {jax.devices()[0].device_kind}"
+
+
 def _commit(folder: Path) -> str | None:
     """The commit checked out at `folder`, with "-dirty" if tracked files differ from it."""
     if not shutil.which("git"):

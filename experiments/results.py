@@ -1,5 +1,6 @@
 """The end of a run: models, measurements, figures and the summary."""
 
+import math
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ from bmjax.machine import Machine
 
 from . import figures, measurements
 from .assembly import Assembly, replica
-from .run_folder import Metrics, RunFolder, write_json
+from .run_folder import Metrics, RunFolder, read_metrics, write_json
 from .scoring import Scorer, column, likelihood_report
 
 
@@ -30,7 +31,11 @@ def write(
     for number, path in enumerate(folder.replicas(config.replicas)):
         state = replica(on_host, number)
         storage.save(path / "model.npz", state.learned, columns=assembly.dataset.columns)
-        finals.append({"status": outcome(state)} | lines[number] | _tested(scorer, state.learned))
+        final = {"status": outcome(state)} | lines[number] | _tested(scorer, state.learned)
+        if "success" in final:
+            steps = (line["step"] for line in read_metrics(path) if line["success"])
+            final["first_success_step"] = next(steps, math.inf)
+        finals.append(final)
     summary = finals[0] if len(finals) == 1 else _pooled(finals)
     summary |= {"kl_method": scorer.kl_method, "learning_seconds": round(seconds, 3)}
     if "test" in assembly.cells:
@@ -70,7 +75,10 @@ def _pooled(finals: list[dict[str, Any]]) -> dict[str, Any]:
         "replicas": len(finals),
         "success_count": int(successes.sum()),
         "spread": {
-            name: {k: float(np.quantile(column(finals, name), q)) for k, q in levels.items()}
+            name: {
+                k: float(np.quantile(column(finals, name), q, method="nearest"))
+                for k, q in levels.items()
+            }
             for name in names
         },
         "by_replica": finals,
@@ -87,6 +95,10 @@ def _report(summary: dict[str, Any]) -> list[str]:
     if "test_log_likelihood" in summary:
         value, method = summary["test_log_likelihood"], summary["test_log_likelihood_method"]
         lines.append(f"{prefix}test log-likelihood: {value:.4f} nats per row ({method})")
+    if math.isfinite(summary.get("first_success_step", math.inf)):
+        lines.append(f"{prefix}first success: step {summary['first_success_step']:g}")
+    for name in (name for name in summary if name.endswith("_recall")):
+        lines.append(f"{prefix}{name.replace('_', ' ')}: {summary[name]:.2%}")
     if "completion_accuracy" in summary:
         lines.append(
             f"completion of {summary['completion_rows']} {summary['completion_split']} rows by"

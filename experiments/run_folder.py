@@ -39,6 +39,10 @@ class RunFolder:
     def measurements_file(self) -> Path:
         return self.path / "measurements.npz"
 
+    @property
+    def study_file(self) -> Path:
+        return self.path / "study.json"
+
     def replicas(self, count: int) -> list[Path]:
         """Where each replica's model and metrics go."""
         if count == 1:
@@ -53,6 +57,11 @@ class RunFolder:
             raise ValueError(f"{self.path} is in use by a run that is still going") from None
         with lock:
             yield
+
+    def tidy(self) -> None:
+        """Remove the drafts of files that a killed run was writing."""
+        for draft in self.path.rglob(atomic.DRAFT.format("?" * 12)):
+            draft.unlink()
 
     def claim(self, config: dict[str, Any], provenance: dict[str, Any]) -> None:
         """Make this the folder of a new run, if it holds nothing that the run would replace."""
@@ -143,4 +152,6 @@ def _strict(value: Any) -> Any:
     """JSON has no NaN or infinity: those become null."""
     if isinstance(value, dict):
         return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_strict, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value

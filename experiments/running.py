@@ -35,12 +35,13 @@ def resume(folder: str) -> None:
         note(f"warning: the run began with other versions of {', '.join(changed)}; bits may differ")
     home = Path(recorded["working_directory"])
     with run.locked(), chdir(home if home.is_dir() else Path.cwd()):
+        run.tidy()
         _run(run, validated(values))
 
 
 def _run(folder: RunFolder, config: Config) -> None:
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # for the user's own components
-    from . import training
+    from . import studies, training
 
-    training.run(folder, config)
+    (training if config.study is None else studies).run(folder, config)

@@ -10,13 +10,11 @@ from jax import Array, lax
 from bmjax.enumeration import TooLargeError
 from bmjax.exact_likelihood import Likelihood, likelihood
 from bmjax.learning import State, gap_metrics
-from bmjax.machine import Machine
 
 from .assembly import Assembly
+from .components.measures import Measure
 from .config import build
 from .run_folder import Metrics
-
-Measure = Callable[[Array, Machine], dict[str, Array]]
 
 # Terms of an enumeration. Two cores add up some 2²⁷ a second.
 ALWAYS_WORK, MOST_WORK = 2**27, 2**34

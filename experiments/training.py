@@ -18,6 +18,7 @@ from . import checkpoints, results, tracking
 from .assembly import Assembly, assemble
 from .config import Config
 from .messages import Interrupted, note
+from .provenance import device
 from .run_folder import Metrics, MetricsLog, RunFolder, write_json
 from .scoring import Scorer, medians
 
@@ -52,8 +53,7 @@ def _record_data(folder: RunFolder, data_hash: str) -> None:
     if provenance.get("data_sha256", data_hash) != data_hash:
         raise ValueError(f"the data has changed since {folder.path} began: restore it to resume")
     if "data_sha256" not in provenance:
-        device = jax.devices()[0]
-        found = {"device": f"{device.platform}: {device.device_kind}", "data_sha256": data_hash}
+        found = {"device": device(), "data_sha256": data_hash}
         write_json(folder.provenance_file, provenance | found)
 
 

@@ -10,6 +10,7 @@ estimator:
 optimizer: sgd
 optimizer_options: {}
 weight_decay: 0.0
+hidden_bias_decay: 0.0
 rate: 0.5
 decay: constant
 l2: 0.0

@@ -5,6 +5,7 @@ estimator:
 optimizer: adam
 optimizer_options: {}
 weight_decay: 0.0
+hidden_bias_decay: 0.0
 rate: 0.2
 decay: linear
 l2: 0.0

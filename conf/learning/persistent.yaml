@@ -8,6 +8,7 @@ estimator:
 optimizer: adam
 optimizer_options: {}
 weight_decay: 0.008
+hidden_bias_decay: 0.0
 rate: 0.03
 decay: linear
 l2: 0.0

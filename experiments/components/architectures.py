@@ -21,8 +21,20 @@ def restricted(
     return architectures.restricted(key, dataset.width, hidden, scale=scale)
 
 
+def encoder(
+    key: Array, dataset: Dataset, hidden: NonNegativeInt, scale: NonNegativeFloat
+) -> Machine:
+    if dataset.width % 2:
+        raise ValueError(f"an encoder needs an even number of columns, got {dataset.width}")
+    return architectures.encoder(key, dataset.width // 2, hidden, scale=scale)
+
+
 def input_output(
-    key: Array, dataset: Dataset, hidden: NonNegativeInt, scale: NonNegativeFloat, spread: NonNegativeFloat
+    key: Array,
+    dataset: Dataset,
+    hidden: NonNegativeInt,
+    scale: NonNegativeFloat,
+    spread: NonNegativeFloat,
 ) -> Machine:
     if dataset.inputs is None or dataset.inputs >= dataset.width:
         raise ValueError(
@@ -30,4 +42,6 @@ def input_output(
             " K columns are the inputs"
         )
     outputs = dataset.width - dataset.inputs
-    return architectures.input_output(key, dataset.inputs, outputs, hidden, scale=scale, spread=spread)
+    return architectures.input_output(
+        key, dataset.inputs, outputs, hidden, scale=scale, spread=spread
+    )

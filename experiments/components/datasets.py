@@ -44,6 +44,23 @@ def parity(bits: int, inputs: PositiveInt | None) -> Dataset:
     return Dataset(datasets.parity(bits), inputs=inputs)
 
 
+def encoder(size: int) -> Dataset:
+    return Dataset(datasets.encoder(size), image=(2, size))
+
+
+def shifter(bits: int, inputs: PositiveInt | None) -> Dataset:
+    """A fifth of the strings, with their shifts, are for testing and a tenth for validation.
+
+    Those two splits leave out the strings that look the same under two of the shifts.
+    """
+    rows = datasets.shifter(bits).reshape(-1, 3, 2 * bits + 3)
+    turn = np.random.default_rng(0).permutation(len(rows)) % 10
+    clear = np.array([len(np.unique(three[:, :-3], axis=0)) == 3 for three in rows])
+    chosen = turn > 2, (turn == 2) & clear, (turn < 2) & clear
+    train, valid, test = (rows[each].reshape(-1, 2 * bits + 3) for each in chosen)
+    return Dataset(train, valid, test, inputs)
+
+
 def digits(inputs: PositiveInt | None) -> Dataset:
     """Of every six digits, the first is for testing and the second for validation."""
     rows = datasets.digits()

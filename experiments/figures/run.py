@@ -6,10 +6,10 @@ import numpy as np
 
 from bmjax import archives, storage
 
-from ..run_folder import FORMAT_VERSION, RunFolder
-from . import completions, weights
+from ..run_folder import FORMAT_VERSION, RunFolder, read_json
+from . import completions, studies, weights
 from .curves import draw_learning
-from .style import COLOURS, band, figure
+from .style import COLOURS, band, figure, logarithmic
 
 MOST_POINTS = 5000
 
@@ -17,6 +17,8 @@ MOST_POINTS = 5000
 def draw_run(folder: RunFolder) -> None:
     """Draw what the folder has the numbers for. All but the curves show the first replica."""
     replicas = folder.replicas(folder.config()["replicas"])
+    if folder.study_file.exists():
+        studies.draw(folder.path, **read_json(folder.study_file))
     draw_learning(folder.path, replicas)
     if not folder.measurements_file.exists():
         return
@@ -49,10 +51,8 @@ def _cooccurrences(folder: Path, clamped: np.ndarray, free: np.ndarray, bias: np
 def _energy(folder: Path, temperatures: np.ndarray, energies: np.ndarray) -> None:
     with figure(folder, "energy", 2.3) as (drawing, numbers):
         axes = drawing.subplots()
-        name = f"Median and quartiles\nof {len(energies)} annealed chains"
-        numbers.add({"temperature": temperatures} | band(axes, temperatures, energies, label=name))
+        axes.set_title(f"Median and quartiles of {len(energies)} annealed chains", loc="right")
+        numbers.add({"temperature": temperatures} | band(axes, temperatures, energies))
         axes.axvline(1, color="0.6", linewidth=0.6, linestyle="--")
-        axes.set(
-            xscale="log", xlabel="Temperature (learned at 1)", ylabel="Energy (nats at $T = 1$)"
-        )
-        axes.legend(loc="upper left")
+        axes.set(xlabel="Temperature (learned at 1)", ylabel="Energy (nats at $T = 1$)")
+        logarithmic(axes, "x")

@@ -20,7 +20,11 @@ COLUMN_INCHES = 3.4
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+DASHES = ("-", "--", "-.", ":")
 LABELS = {
+    "train_recall": "Completed correctly\n(share of anneals)",
+    "valid_recall": "Validation rows right\n(share of anneals)",
+    "test_recall": "Test rows right\n(share of anneals)",
     "step": "Weight changes",
     "kl": "KL divergence (nats)",
     "cooccurrence_gap": "RMS of $p^+ - p^-$\n(probability)",

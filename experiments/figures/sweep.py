@@ -10,6 +10,7 @@ from ..run_folder import RunFolder, read_metrics
 from ..sweeps import Row
 from .curves import aligned
 from .style import (
+    DASHES,
     MARKERS,
     band,
     figure,
@@ -103,7 +104,7 @@ def _curves(sweep: Path, rows: list[Row], keys: list[str], metric: str) -> None:
         for number, (name, each) in enumerate(runs.items()):
             steps, values = aligned(each, metric)
             if steps.size:
-                dashes = ("-", "--", "-.", ":")[number % 4]
+                dashes = DASHES[number % 4]
                 drawn = band(axes, steps, values, label=verbatim(name), linestyle=dashes)
                 numbers.add({"series": name, "metric": metric, "step": steps} | drawn)
         axes.set(xlabel=label("step"), ylabel=label(metric))

@@ -1,9 +1,16 @@
 import contextlib
+import sys
 from dataclasses import dataclass
 
 import pytest
+from absl.logging import get_absl_handler
 
 from bmjax.experiments.cli import main
+
+
+# Optax loads absl, whose handler closes its stream when a launcher configures logging. Under pytest
+# that stream would be the one that captures the tests' output.
+get_absl_handler().python_handler.stream = sys.__stderr__
 
 
 @dataclass

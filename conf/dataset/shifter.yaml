@@ -1,0 +1,3 @@
+_target_: bmjax.experiments.components.datasets.shifter
+bits: 8
+inputs: 16

@@ -1,0 +1,22 @@
+# @package _global_
+defaults:
+  - encoder_424
+
+dataset:
+  size: 40
+architecture:
+  hidden: 10
+learning:
+  steps: 6000
+  noise: [0.15, 0.004] # as many stray bits in a pattern as in the small encoders
+tracking:
+  every: 200
+measures:
+  recall:
+    _target_: bmjax.experiments.components.measures.recall
+    split: train
+    given: [[0, 40], [40, 80]]
+    repeats: 10
+    start: 2.0
+    stop: 0.25
+    cycles: 200

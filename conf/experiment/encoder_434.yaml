@@ -1,0 +1,9 @@
+# @package _global_
+defaults:
+  - encoder_424
+
+architecture:
+  hidden: 3
+measures:
+  codes:
+    apart: 2 # well spaced

@@ -1,0 +1,9 @@
+# bmjax train -m hydra/launcher=slurm hydra.launcher.partition=NAME seed=0,1,2
+defaults:
+  - submitit_slurm
+
+timeout_min: 120
+cpus_per_task: 4
+mem_gb: 16
+gpus_per_node: 1
+array_parallelism: 32

@@ -1,0 +1,25 @@
+"""Experiments that are not one training run. The `study` key names one.
+
+A study takes the whole `Config` and its own keys, and returns the rows of a table.
+"""
+
+import time
+
+from .. import figures, tracking
+from ..config import Config, build
+from ..provenance import device
+from ..run_folder import RunFolder, write_json
+
+
+def run(folder: RunFolder, config: Config) -> None:
+    assert config.study is not None
+    write_json(folder.provenance_file, folder.provenance() | {"device": device()})
+    began = time.monotonic()
+    rows = build("study", config.study, config)
+    summary = {"status": "finished", "seconds": round(time.monotonic() - began, 1)}
+    write_json(folder.study_file, {"study": config.study["_target_"], "rows": rows})
+    with tracking.tracked(folder, config):
+        if config.tracking.figures:
+            figures.draw_run(folder)
+        write_json(folder.summary_file, summary | {"provenance": folder.provenance()})
+    print(f"run folder: {folder.path}")

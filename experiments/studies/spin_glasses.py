@@ -1,0 +1,84 @@
+"""Annealing small Sherrington-Kirkpatrick spin glasses, whose exact answers are known."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from pydantic import PositiveFloat, PositiveInt
+from tqdm import tqdm
+
+import bmjax
+from bmjax import exact
+from bmjax.machine import Machine
+
+from ..components.schedules import Span
+from ..config import Component, Config, build
+
+
+def spin_glass(key: Array, units: int) -> Machine:
+    upper = np.triu(jax.random.normal(key, (units, units)), 1) / np.sqrt(units)
+    return bmjax.from_ising(upper + upper.T, np.zeros(units))
+
+
+def schedules(
+    config: Config,
+    units: PositiveInt,
+    glasses: PositiveInt,
+    chains: PositiveInt,
+    cycles: list[PositiveInt],
+    compared: dict[str, Component],
+) -> list[dict[str, Any]]:
+    """The share of chains that end in the ground state, for each glass, schedule and length."""
+    rows = []
+    for glass in tqdm(range(glasses), desc="annealing", unit="glass"):
+        glass_key, key = jax.random.split(jax.random.fold_in(jax.random.key(config.seed), glass))
+        machine = spin_glass(glass_key, units)
+        number = int(exact.distribution(machine, 0.01).argmax())
+        ground = bmjax.energy(machine, (number >> np.arange(units)[::-1]) & 1)
+        for name, component in compared.items():
+            for length in cycles:
+                span = Span(*bmjax.schedules.temperature_range(machine), length)
+                temperatures = build(f"study.compared.{name}", component, span)
+                key, own_key = jax.random.split(key)
+                energies = bmjax.anneal(own_key, machine, temperatures, chains=chains).energies
+                share = float(np.mean(energies <= ground + 1e-4))
+                rows.append({"schedule": name, "cycles": length, "glass": glass, "share": share})
+    return rows
+
+
+def equilibrium(
+    config: Config, units: PositiveInt, chains: PositiveInt, temperatures: list[PositiveFloat]
+) -> list[dict[str, Any]]:
+    """Cool through `temperatures`, and at each set the chains' final states beside enumeration."""
+    glass_key, key = jax.random.split(jax.random.key(config.seed))
+    machine, states, rows = spin_glass(glass_key, units), None, []
+    for temperature in tqdm(sorted(temperatures, reverse=True), desc="cooling", unit="stage"):
+        key, own_key = jax.random.split(key)
+        chances = np.asarray(exact.distribution(machine, temperature))
+        stage = bmjax.equilibrate(
+            own_key, machine, [temperature], chains=chains, initial=states, rhat=1.02
+        )
+        states = np.asarray(stage.states)
+        numbers = states.astype(int) @ 2 ** np.arange(units)[::-1]
+        shares = np.bincount(numbers, minlength=2**units) / chains
+        information = -np.log(shares[numbers])
+        # Miller and Madow's term removes the first-order bias of an entropy from counts.
+        bias = (np.count_nonzero(shares) - 1) / (2 * chains)
+        rows.append(
+            {
+                "temperature": temperature,
+                "chains": chains,
+                "cycles": int(stage.cycles[0]),
+                "capped": bool(stage.capped[0]),
+                "exact_energy": float(exact.mean_energy(machine, temperature)),
+                "energy": float(np.mean(stage.energies)),
+                "energy_error": float(np.std(stage.energies) / np.sqrt(chains)),
+                "exact_entropy": float(exact.entropy(machine, temperature)),
+                "entropy": float(information.mean() + bias),
+                "entropy_error": float(information.std() / np.sqrt(chains)),
+                "exact_probabilities": chances.tolist(),
+                "probabilities": shares.tolist(),
+            }
+        )
+    return rows

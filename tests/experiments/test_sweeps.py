@@ -1,0 +1,78 @@
+import csv
+import subprocess
+from pathlib import Path
+
+import pytest
+from omegaconf import OmegaConf
+
+import bmjax.conf
+
+import runs
+from runs import BMJAX, QUIET, SMALL
+
+SWEEP = Path("sweep")
+
+
+def table():
+    with open(SWEEP / "results.csv") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_joblib_sweep_gives_four_wandb_runs_a_table_and_a_comparison(command):
+    launcher = "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "hydra.sweep.dir=sweep"
+    swept = "seed=0,1", "tracking.every=10,20", "tracking.figures=false"
+    subprocess.run([*BMJAX, "train", *SMALL, *swept, *launcher, "-m"], check=True)
+    found = [runs.wandb_run(log) for log in SWEEP.glob("*/wandb/offline-*/*.wandb")]
+    assert len({run.run_id for run in found}) == 4
+    assert {run.run_group for run in found} == {"sweep"}
+    pairs = [(row["seed"], row["tracking.every"]) for row in table()]
+    assert sorted(pairs) == [("0", "10"), ("0", "20"), ("1", "10"), ("1", "20")]
+    for row in table():
+        assert float(row["kl"]) == runs.summary(SWEEP / row["job"])["kl"]
+    assert (SWEEP / "figures" / "kl_by_seed.pdf").exists()
+    assert command("figures", SWEEP, "--key", "seed", "--metric", "cooccurrence_gap").status == 0
+    assert (SWEEP / "figures" / "cooccurrence_gap_by_seed.csv").exists()
+    command("train", "-m", "seed=0", "hydra.sweep.dir=sweep").assert_refused("already holds")
+
+
+@pytest.mark.parametrize("launcher", ["basic", "submitit_local"])
+def test_a_failing_job_spares_the_others_and_sets_the_exit_status(command, launcher):
+    swept = "replicas=0,2", f"hydra/launcher={launcher}", "hydra.sweep.dir=sweep"
+    done = command("train", "-m", *SMALL, *QUIET, *swept)
+    assert (done.status, "1 of 2 jobs failed" in done.err) == (1, True)
+    found = [(row["job"], row["replica"], row["status"]) for row in table()]
+    assert found == [("0", "0", "failed"), ("1", "0", "finished"), ("1", "1", "finished")]
+
+
+def test_the_slurm_config_composes(command):
+    done = command("train", "hydra/launcher=slurm", "--cfg", "hydra", "-p", "hydra.launcher")
+    assert "SlurmLauncher" in done.out
+    assert "gpus_per_node: 1" in done.out
+
+
+def test_the_wandb_sweep_file_s_command_line_runs(command):
+    sweep = OmegaConf.to_container(
+        OmegaConf.load(Path(bmjax.conf.__file__).with_name("wandb_sweep.yaml"))
+    )
+    chosen = {
+        key: each["values"][0] if "values" in each else each["min"]
+        for key, each in sweep["parameters"].items()
+    }
+    assert None in chosen.values()  # which an agent writes as Python's None
+    assert sweep["command"] == ["${env}", "bmjax", "train", "${args_no_hyphens}"]
+    arguments = [f"{key}={value}" for key, value in chosen.items()]
+    assert command("train", *arguments, *SMALL[:3], *QUIET, "hydra.run.dir=run").status == 0
+    assert sweep["metric"]["name"] in runs.metrics(Path("run"))[-1]
+
+
+def test_a_replica_is_the_same_whatever_their_number(command):
+    for count in (2, 3):
+        job = f"replicas={count}", f"hydra.run.dir={count}"
+        assert command("train", *SMALL, *QUIET, *job).status == 0
+    curves = {n: [runs.metrics(path) for path in sorted(Path(n).glob("replicas/*"))] for n in "23"}
+    kls = {n: [curve[1]["kl"] for curve in each] for n, each in curves.items()}
+    assert kls["2"] == pytest.approx(kls["3"][:2], rel=1e-5)
+    finals, summary = sorted(curve[-1]["kl"] for curve in curves["3"]), runs.summary(Path("3"))
+    assert len(set(finals)) == summary["success_count"] == 3
+    assert [summary["spread"]["kl"]["min"], summary["kl"], summary["spread"]["kl"]["max"]] == finals
+    assert len({runs.model_bytes(p)["biases/hidden"] for p in Path("3").glob("replicas/*")}) == 3

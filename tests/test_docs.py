@@ -1,0 +1,52 @@
+"""A page's blocks run in order: Python in one namespace, and `console` lines as commands.
+
+A block with a title is a file, which is written. `sh` blocks are too long to run here.
+"""
+
+import re
+import shlex
+import subprocess
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+import bmjax
+from bmjax.experiments.cli import main
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r'^```(python|console|yaml)(?: title="(.*?)")?\n(.*?)^```', re.M | re.S)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
+)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, title, text in BLOCK.findall(page.read_text()):
+        if title:
+            Path(title).parent.mkdir(parents=True, exist_ok=True)
+            Path(title).write_text(text)
+        elif language == "python":
+            exec(compile(text, page.name, "exec"), names)
+        for line in re.findall(r"^\$ (.*)", text, re.M):
+            if line.startswith("bmjax "):
+                assert main(shlex.split(line)[1:]) == 0, line
+            else:
+                subprocess.run(line, shell=True, check=True)
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r'(?:\]\(|src=")(?!http)([^)#"]+)', page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_every_public_name_is_on_the_api_page():
+    page = (ROOT / "docs" / "api.md").read_text()
+    for name in bmjax.__all__:
+        inner = getattr(getattr(bmjax, name), "__all__", [])
+        assert all(hasattr(import_module(f"bmjax.{name}"), each) for each in inner)
+        assert [each for each in (name, *inner) if f"`{each}`" not in page] == []
