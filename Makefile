@@ -4,13 +4,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench paper
 
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check "uv>=0.5"
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt -e '.[dev,bench,sweeps]'
 	touch $@
 
@@ -28,3 +28,21 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.dense
+
+# Each experiment gets a folder under $(PAPER). An interrupted one is resumed, a finished one kept.
+PAPER ?= outputs/paper
+RUNS := encoder_424 encoder_434 encoder_838 encoder_401040
+RUNS := $(RUNS) $(RUNS:%=%-1985) shifter schedules estimators equilibrium
+REPLICAS_encoder_424 := 250
+REPLICAS_encoder_434 := 100
+REPLICAS_encoder_838 := 20
+REPLICAS_encoder_401040 := 3
+REPLICAS_shifter := 3
+experiment = $(*:%-1985=%)
+
+paper: $(RUNS:%=$(PAPER)/%/summary.json)
+
+$(PAPER)/%/summary.json: | $(INSTALLED)
+	if [ -e $(@D)/config.yaml ]; then $(BIN)/bmjax resume $(@D); else \
+	$(BIN)/bmjax train experiment=$(experiment) hydra.run.dir=$(@D) \
+	$(if $(filter %-1985,$*),learning=ackley1985) $(REPLICAS_$(experiment):%=replicas=%); fi

@@ -70,17 +70,19 @@ def smoothed(
     s = split(layout, states)
     m = conditional_means(machine, s, split(layout, cells), held)
     fixed = (*held, *layout.names("input"))
+    unlinked = [name for name in layout.names("hidden") if layout.independent((name,))]
     weights = {}
     for link in layout.links:
         first, second = link
-        pairs = _together(s[first], m[second], shares)
+        one, other = _together(s[first], m[second], shares), _together(m[first], s[second], shares)
         if link.internal:
-            pairs = (pairs + pairs.T) / 2
-        elif first not in fixed and not (
-            second in layout.names("hidden") and layout.independent((second,))
-        ):
-            pairs = (pairs + _together(m[first], s[second], shares)) / 2
-        weights[link.name] = pairs
+            weights[link.name] = (one + one.T) / 2
+        elif first in fixed or second in unlinked:
+            weights[link.name] = one
+        else:
+            weights[link.name] = (
+                other if second in fixed or first in unlinked else (one + other) / 2
+            )
     biases = {name: matmul(shares, m[name]) for name in machine.params.biases}
     return restrict(machine, Params(weights, biases))
 

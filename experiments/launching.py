@@ -4,6 +4,8 @@ import os
 import re
 import sys
 import traceback
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, cast
 
@@ -42,8 +44,20 @@ def train(arguments: list[str]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, rather than print several lines
     saved, sys.argv = sys.argv, ["bmjax train", *flags, *overrides]
     SweepFolder.started.clear()
+    single: list[Callable[[], None]] = []
+
+    def task(config: DictConfig) -> None:
+        launch = HydraConfig.get()
+        folder, given = Path(launch.runtime.output_dir), list(launch.overrides.task)
+        if launch.mode == RunMode.MULTIRUN:
+            _sweep_job(folder, config, given, Path(launch.sweep.dir).name)
+        else:  # it runs once Hydra has returned, which would add lines of its own to an error
+            single.append(partial(_start, folder, config, given, None))
+
     try:
-        hydra.main("pkg://bmjax.conf", "train", version_base="1.3")(_job)()
+        hydra.main("pkg://bmjax.conf", "train", version_base="1.3")(task)()
+        for start in single:
+            start()
     except (HydraException, OmegaConfBaseException) as error:
         raise ValueError(_hydra_cause(error)) from error
     finally:
@@ -52,16 +66,14 @@ def train(arguments: list[str]) -> None:
         sweeps.finish(folder)
 
 
-def _job(config: DictConfig) -> None:
-    launch = HydraConfig.get()
-    folder = Path(launch.runtime.output_dir)
-    if launch.mode != RunMode.MULTIRUN:
-        running.start(folder, _resolved(config), list(launch.overrides.task), None)
-        return
+def _start(folder: Path, config: DictConfig, overrides: list[str], sweep: str | None) -> None:
+    running.start(folder, _resolved(config), overrides, sweep)
+
+
+def _sweep_job(folder: Path, config: DictConfig, overrides: list[str], sweep: str) -> None:
     try:
-        sweeps.record_job(folder, launch.overrides.task)
-        group = Path(launch.sweep.dir).name
-        running.start(folder, _resolved(config), list(launch.overrides.task), group)
+        sweeps.record_job(folder, overrides)
+        _start(folder, config, overrides, sweep)
     except Exception as error:  # one failing job must not end the others
         if not messages.is_mistake(error):
             traceback.print_exc()

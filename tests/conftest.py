@@ -1,4 +1,5 @@
 import os
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -15,13 +16,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+# Compiling is most of the suite's time, and this halves it. Later versions lack the flag.
+if version("jaxlib").startswith("0.10."):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 # Several workers, and the commands that they start, share a GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _shared_compilation_cache(tmp_path_factory, worker_id):
-    """Compiling is most of the suite's time, so workers and subprocesses share what is compiled."""
+    """Workers and subprocesses share what is compiled."""
     import jax
 
     base = tmp_path_factory.getbasetemp()

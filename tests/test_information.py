@@ -19,7 +19,7 @@ def test_known_values_in_bits_and_nats():
 @given(st.integers(0, 2**32 - 1))
 def test_divergence_is_cross_entropy_less_entropy(seed):
     p, q = np.random.default_rng(seed).dirichlet(np.ones(5), 2)
-    assert kl_divergence(p, q) == pytest.approx(-p @ np.log(q) - entropy(p), abs=1e-5)
+    assert float(kl_divergence(p, q)) == pytest.approx(-p @ np.log(q) - float(entropy(p)), abs=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ from absl.logging import get_absl_handler
 
 from bmjax.experiments.cli import main
 
-
 # Optax loads absl, whose handler closes its stream when a launcher configures logging. Under pytest
 # that stream would be the one that captures the tests' output.
 get_absl_handler().python_handler.stream = sys.__stderr__
