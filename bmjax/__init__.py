@@ -7,8 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from bmjax import ais as ais
     from bmjax import architectures as architectures
     from bmjax import datasets as datasets
+    from bmjax import diagnostics as diagnostics
     from bmjax import estimators as estimators
     from bmjax import exact as exact
     from bmjax import information as information
@@ -25,15 +27,26 @@ if TYPE_CHECKING:
     from bmjax.energies import energy as energy
     from bmjax.energies import energy_gaps as energy_gaps
     from bmjax.equilibrium import equilibrate as equilibrate
+    from bmjax.evaluation import evaluate as evaluate
     from bmjax.fitting import fit as fit
     from bmjax.gibbs import cycle as cycle
     from bmjax.machine import Machine as Machine
     from bmjax.storage import load as load
     from bmjax.storage import save as save
+    from bmjax.tempering import temper as temper
 
 __version__ = "0.1.0"
 
-_MODULES = ("architectures", "datasets", "estimators", "exact", "information", "schedules")
+_MODULES = (
+    "ais",
+    "architectures",
+    "datasets",
+    "diagnostics",
+    "estimators",
+    "exact",
+    "information",
+    "schedules",
+)
 _HOMES = {
     "Clamp": "clamping",
     "Machine": "machine",
@@ -43,12 +56,14 @@ _HOMES = {
     "energy": "energies",
     "energy_gaps": "energies",
     "equilibrate": "equilibrium",
+    "evaluate": "evaluation",
     "fit": "fitting",
     "from_dense": "conversions",
     "from_ising": "conversions",
     "from_spins": "conversions",
     "load": "storage",
     "save": "storage",
+    "temper": "tempering",
     "to_dense": "conversions",
     "to_ising": "conversions",
     "to_spins": "conversions",

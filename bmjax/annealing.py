@@ -82,12 +82,14 @@ def checked_start(
     return chains, cells, states
 
 
-def started(key: Array, chains: int, cells: Array, states: Array | None) -> tuple[Array, Array]:
+def started(
+    key: Array, layout: Layout, chains: int, cells: Array, states: Array | None
+) -> tuple[Array, Array]:
     """Cells and first states with one row for each chain."""
     shape = (chains, cells.shape[-1])
     cells = jnp.broadcast_to(cells, shape)
     if states is None:
-        return cells, random_states(key, cells)
+        return cells, random_states(key, layout, cells)
     return cells, jnp.broadcast_to(states, shape)
 
 
@@ -103,7 +105,7 @@ def _anneal(
     history: bool,
 ) -> Annealed:
     start_key, key = jax.random.split(fast_key(key))
-    cells, states = started(start_key, chains, cells, states)
+    cells, states = started(start_key, machine.layout, chains, cells, states)
     if not history:
         states = run_chains(key, machine, states, cells, temperatures, order=order)
         return Annealed(states, energy(machine, states), None)

@@ -1,19 +1,35 @@
 """Constructors for untrained machines.
 
 Weights are drawn from a normal distribution with standard deviation `scale`. Biases are zero.
+In place of a number of visible units, a `Group` may be given, such as one of categorical units.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
+from itertools import pairwise
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from bmjax import checks
+from bmjax.checks import Numbers
 from bmjax.machine import Group, Layout, Link, Machine, Params, blank, restrict
 from bmjax.randomness import checked_key
 
-__all__ = ["Group", "completion", "custom", "encoder", "input_output", "restricted"]
+__all__ = [
+    "Group",
+    "completion",
+    "custom",
+    "deep",
+    "encoder",
+    "input_output",
+    "masked",
+    "restricted",
+    "semi_restricted",
+]
 
 
 def custom(
@@ -40,17 +56,67 @@ def _randomised(key: Array, machine: Machine, scale: Array) -> Machine:
     return machine.with_params(restrict(machine, Params(weights, machine.params.biases)))
 
 
-def completion(key: Array, visible: int, hidden: int, *, scale: float = 0.1) -> Machine:
+def completion(key: Array, visible: int | Group, hidden: int, *, scale: float = 0.1) -> Machine:
     """Every unit linked with every other. It models P(visible)."""
-    groups = Group("visible", visible), Group("hidden", hidden, "hidden")
+    seen = _group("visible", visible)
     links = ("visible", "visible"), ("visible", "hidden"), ("hidden", "hidden")
-    return custom(key, groups, links, scale=scale)
+    return custom(key, (seen, Group("hidden", hidden, "hidden")), links, scale=scale)
 
 
-def restricted(key: Array, visible: int, hidden: int, *, scale: float = 0.1) -> Machine:
+def semi_restricted(
+    key: Array, visible: int | Group, hidden: int, *, scale: float = 0.1
+) -> Machine:
+    """Every link but those between two hidden units, which therefore sum out."""
+    seen = _group("visible", visible)
+    links = ("visible", "visible"), ("visible", "hidden")
+    return custom(key, (seen, Group("hidden", hidden, "hidden")), links, scale=scale)
+
+
+def restricted(key: Array, visible: int | Group, hidden: int, *, scale: float = 0.1) -> Machine:
     """Links between a visible and a hidden unit only."""
-    groups = Group("visible", visible), Group("hidden", hidden, "hidden")
+    seen = _group("visible", visible)
+    groups = seen, Group("hidden", hidden, "hidden")
     return custom(key, groups, [("visible", "hidden")], scale=scale)
+
+
+def deep(key: Array, visible: int | Group, hidden: Iterable[int], *, scale: float = 0.1) -> Machine:
+    """Layers of the sizes in `hidden`, each linked only to its neighbours."""
+    groups = [_group("visible", visible)]
+    for number, size in enumerate(hidden, 1):
+        groups.append(Group(f"hidden{number}", checks.count(size, "a layer's size"), "hidden"))
+    return custom(key, groups, pairwise(group.name for group in groups), scale=scale)
+
+
+def masked(key: Array, mask: Numbers, hidden: int = 0, *, scale: float = 0.1) -> Machine:
+    """The links where the symmetric `mask` (units, units) is 1. The last `hidden` units are hidden.
+
+    The diagonal is ignored. Hidden units with no link among them sum out, as in any machine.
+    """
+    links = np.asarray(checks.finite(mask, "mask"))
+    if links.ndim != 2 or not np.array_equal(links, links.T) or not np.isin(links, (0, 1)).all():
+        raise ValueError("mask must be a symmetric square matrix of zeros and ones")
+    if checks.count(hidden, "hidden", least=0) >= len(links):
+        raise ValueError(f"a mask of {len(links)} units leaves none visible beside {hidden} hidden")
+    layout = completion(key, len(links) - hidden, hidden).layout
+    links = np.triu(links == 1, 1)
+    blocks = {
+        link: links[layout.places[link.first], layout.places[link.second]] for link in layout.links
+    }
+    machine = custom(
+        key, layout.groups, [link for link in blocks if blocks[link].any()], scale=scale
+    )
+    machine = replace(
+        machine, masks={link.name: jnp.asarray(blocks[link]) for link in machine.layout.links}
+    )
+    return machine.with_params(restrict(machine, machine.params))
+
+
+def _group(name: str, units: int | Group, role: str = "visible") -> Group:
+    return (
+        replace(units, name=name, role=role)
+        if isinstance(units, Group)
+        else Group(name, units, role)
+    )
 
 
 def encoder(key: Array, size: int, hidden: int, *, scale: float = 0.1) -> Machine:
@@ -61,7 +127,13 @@ def encoder(key: Array, size: int, hidden: int, *, scale: float = 0.1) -> Machin
 
 
 def input_output(
-    key: Array, inputs: int, outputs: int, hidden: int, *, scale: float = 0.1, spread: float = 4.0
+    key: Array,
+    inputs: int | Group,
+    outputs: int | Group,
+    hidden: int,
+    *,
+    scale: float = 0.1,
+    spread: float = 4.0,
 ) -> Machine:
     """Inputs, always clamped, feed fully linked outputs and hidden units: P(output | input).
 
@@ -71,14 +143,18 @@ def input_output(
     only freeze the chains.
     """
     groups = (
-        Group("input", checks.count(inputs, "inputs"), "input"),
-        Group("output", outputs),
+        _group("input", inputs, "input"),
+        _group("output", outputs),
         Group("hidden", hidden, "hidden"),
     )
     fed = ("input", "output"), ("input", "hidden")
     mutual = ("output", "output"), ("output", "hidden"), ("hidden", "hidden")
     standard = custom(key, groups, fed + mutual, scale=1.0)
-    scales = {"input:hidden": 2 * checks.finite(spread, "spread") / inputs**0.5}
+    scales = {
+        "input:hidden": 2
+        * checks.finite(spread, "spread")
+        / checks.count(len(groups[0].widths), "inputs") ** 0.5
+    }
     weights = {
         name: block * scales.get(name, checks.finite(scale, "scale"))
         for name, block in standard.params.weights.items()

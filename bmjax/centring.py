@@ -7,7 +7,9 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from bmjax import categories
 from bmjax.machine import Machine, Params, couplings, matmul, restrict, split
+from bmjax.training_data import with_hidden
 
 DRIFT = 0.05  # how far the centres move toward the latest means in one step
 
@@ -60,7 +62,7 @@ def shifted(machine: Machine, params: Params, centres: dict[str, Array]) -> Para
 def matched(machine: Machine, means: Array) -> Machine:
     """Set the biases so that, to first order, the observed units have `means` and hidden ones ½."""
     layout = machine.layout
-    centres = split(layout, jnp.pad(means, (0, layout.count("hidden")), constant_values=0.5))
-    log_odds = {name: jax.scipy.special.logit(centres[name]) for name in machine.params.biases}
-    params = Params(machine.params.weights, log_odds)
+    means = with_hidden(layout, means)
+    centres, gaps = split(layout, means), split(layout, categories.log_odds(layout.widths, means))
+    params = Params(machine.params.weights, {name: gaps[name] for name in machine.params.biases})
     return machine.with_params(shifted(machine, params, jax.tree.map(jnp.negative, centres)))

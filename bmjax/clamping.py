@@ -11,10 +11,10 @@ import numpy as np
 from jax import Array
 
 from bmjax import checks
+from bmjax.categories import FREE as FREE
+from bmjax.categories import slots
 from bmjax.checks import Numbers
 from bmjax.machine import Layout
-
-FREE = -1
 
 
 class Clamp(NamedTuple):
@@ -63,18 +63,15 @@ def unit_cells(layout: Layout, known: Known | None) -> Any:
             f"known must have shape ({layout.units},) or (chains, {layout.units}) for this"
             f" machine, got {cells.shape}"
         )
-    _require_inputs(layout, cells)
-    return cells
+    return _consistent(layout, cells)
 
 
 def row_cells(layout: Layout, rows: Known) -> Any:
     """Cells (rows, observed) from data."""
-    cells = to_cells(rows, "data")
-    check_rows(layout, cells)
-    return cells
+    return checked_rows(layout, to_cells(rows, "data"))
 
 
-def check_rows(layout: Layout, cells: Any) -> None:
+def checked_rows(layout: Layout, cells: Any) -> Any:
     if not cells.size:
         raise ValueError("the data is empty")
     if cells.ndim != 2:
@@ -83,13 +80,35 @@ def check_rows(layout: Layout, cells: Any) -> None:
         raise ValueError(
             f"the data has {cells.shape[1]} columns, but the machine has {layout.observed}"
         )
+    return _consistent(layout, cells)
+
+
+def _consistent(layout: Layout, cells: Any) -> Any:
+    """A categorical unit with a 1 has zeros elsewhere. Zeros alone rule those values out."""
+    if max(layout.widths) > 1:
+        table, width = slots(layout.widths), cells.shape[-1]
+        xp, unit = jnp if checks.traced(cells) else np, table.unit[:width]
+        own = cells[..., table.places[: unit[-1] + 1]]
+        ones, left = (
+            (x & table.real[: unit[-1] + 1]).sum(-1)[..., unit] for x in (own == 1, own != 0)
+        )
+        if xp is np:
+            for place in np.argwhere((ones > 1) | ((left == 0) & ~table.binary[unit]))[:1]:
+                raise ValueError(
+                    f"the categorical unit at entry {place.tolist()} must have exactly one 1, or"
+                    " else an unknown place"
+                )
+        cells = xp.where(ones > 0, (cells == 1).astype(np.int8), cells)
     _require_inputs(layout, cells)
+    return cells
 
 
 def _require_inputs(layout: Layout, cells: Any) -> None:
     if checks.traced(cells):
         return
-    for row, unit in np.argwhere(np.atleast_2d(cells)[:, : layout.count("input")] == FREE)[:1]:
+    for row, unit in np.argwhere(
+        cells.reshape(-1, cells.shape[-1])[:, : layout.count("input")] == FREE
+    )[:1]:
         where = f" in row {row}" if cells.ndim == 2 else ""
         raise ValueError(
             f"input {unit} is unknown{where} (counting from 0): an input-output machine needs"
@@ -104,6 +123,7 @@ def checked_states(layout: Layout, states: Numbers) -> Array:
         raise ValueError(f"states must have shape (..., {layout.units}), got {array.shape}")
     if not checks.traced(array):
         _check_binary(array, np.ones(array.shape, bool), "states")
+        _consistent(layout, array)
     return jnp.asarray(array, jnp.float32)
 
 

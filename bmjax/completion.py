@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from bmjax import checks, schedules
 from bmjax.checks import Numbers
-from bmjax.clamping import FREE, Known, check_rows, clamped_phase, to_cells
+from bmjax.clamping import FREE, Known, checked_rows, clamped_phase, to_cells
 from bmjax.energies import energy
 from bmjax.gibbs import run_chains
 from bmjax.machine import Machine, join, split
@@ -56,8 +56,7 @@ def complete(
         order: "sequential" or "random".
     """
     cells = to_cells(patterns, "patterns")
-    rows = cells[None] if cells.ndim == 1 else cells
-    check_rows(machine.layout, rows)
+    rows = checked_rows(machine.layout, cells[None] if cells.ndim == 1 else cells)
     if temperatures is None:
         temperatures = schedules.default(machine, cycles)
     completion = _complete(

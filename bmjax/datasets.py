@@ -1,12 +1,13 @@
-"""Small tasks that need no download. Each is an int8 array of zeros and ones, a row an example."""
+"""Small tasks and public datasets. Each is an int8 array of zeros and ones, a row an example."""
 
 from itertools import product
 
 import numpy as np
 
 from bmjax import checks
+from bmjax.public_data import density, mnist
 
-__all__ = ["bars_and_stripes", "digits", "encoder", "parity", "shifter"]
+__all__ = ["bars_and_stripes", "density", "digits", "encoder", "mnist", "parity", "shifter"]
 
 MOST_BITS = 20
 

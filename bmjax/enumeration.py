@@ -5,7 +5,8 @@ low and a high half, so that the energies of all their states are one matrix pro
 exact moment is a derivative of this sum.
 """
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import combinations
 
@@ -13,15 +14,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.nn import logsumexp, softplus
+from jax.nn import logsumexp
 
+from bmjax import categories
+from bmjax.categories import IMPOSSIBLE, slots
 from bmjax.clamping import FREE, distinct
 from bmjax.conversions import to_dense
 from bmjax.machine import Layout, Machine, matmul
 
 LIMIT = 24
 CHUNK = 2**21  # numbers held at once
-IMPOSSIBLE = -1e30  # a log weight; -inf would make derivatives NaN
 
 
 class TooLargeError(ValueError):
@@ -30,36 +32,69 @@ class TooLargeError(ValueError):
 
 @dataclass(frozen=True)
 class Plan:
-    """Which groups are summed in closed form, and how many other units a row may leave free."""
+    """How to sum.
+
+    Attributes:
+        summed: The groups that are summed in closed form.
+        binary: How many other binary units a row may leave free.
+        categorical: The numbers of the other categorical units that some row leaves free.
+    """
 
     summed: tuple[str, ...]
-    enumerated: int
+    binary: int
+    categorical: tuple[int, ...]
+
+    def states(self, layout: Layout) -> int:
+        widths = layout.widths
+        return 2**self.binary * math.prod(widths[unit] for unit in self.categorical)
 
     def terms(self, layout: Layout) -> int:
         """The work for one row."""
-        return 2**self.enumerated * (1 + sum(layout.sizes[name] for name in self.summed))
+        return self.states(layout) * (1 + sum(layout.sizes[name] for name in self.summed))
 
 
-def free_counts(layout: Layout, cells: np.ndarray) -> dict[str, np.ndarray]:
-    return {name: (cells[:, place] == FREE).sum(axis=1) for name, place in layout.places.items()}
+def independent_sets(layout: Layout, names: list[str]) -> list[tuple[str, ...]]:
+    """Every choice among `names` with no link inside it, the empty one first."""
+    names = [name for name in names if layout.independent((name,))]
+    choices = (chosen for size in range(len(names) + 1) for chosen in combinations(names, size))
+    return [chosen for chosen in choices if layout.independent(chosen)]
 
 
-def make_plan(layout: Layout, free: dict[str, np.ndarray]) -> Plan:
-    """The plan that enumerates least, given each group's number of free units in each row."""
-    candidates = [name for name in free if free[name].any() and layout.independent((name,))]
-    plans = [
-        Plan(summed, int(np.max(sum(free[name] for name in free if name not in summed))))
-        for size in range(len(candidates) + 1)
-        for summed in combinations(candidates, size)
-        if layout.independent(summed)
-    ]
-    best = min(plans, key=lambda plan: plan.enumerated)
-    if best.enumerated > LIMIT:
+def make_plan(layout: Layout, cells: np.ndarray) -> Plan:
+    """The plan that enumerates least for `cells` (rows, units)."""
+    table, loose = slots(layout.widths), (cells == FREE).any(axis=0)
+
+    def plan(summed: tuple[str, ...]) -> Plan:
+        others = loose & ~_within(layout, summed) & ~table.binary[table.unit]
+        binary = int(_binary_counts(layout, cells, summed).max())
+        return Plan(summed, binary, tuple(np.unique(table.unit[others]).tolist()))
+
+    names = [name for name, place in layout.places.items() if loose[place].any()]
+    best = min(map(plan, independent_sets(layout, names)), key=lambda plan: plan.states(layout))
+    if best.states(layout) > 2**LIMIT:
         raise TooLargeError(
-            f"the machine is too large to enumerate: {best.enumerated} free units cannot be"
-            f" summed out, and the limit is {LIMIT}"
+            f"the machine is too large to enumerate: {best.binary + len(best.categorical)} free"
+            f" units cannot be summed out, and the limit is {LIMIT} binary ones"
         )
     return best
+
+
+def plan_for_counts(layout: Layout, most_free: dict[str, int]) -> Plan:
+    """A plan for any rows that leave at most this many places free in each group."""
+    counts = [
+        g.size if g.categories and most_free[g.name] else most_free[g.name] for g in layout.groups
+    ]
+    free = [np.arange(g.size) < count for g, count in zip(layout.groups, counts, strict=True)]
+    return make_plan(layout, np.where(np.concatenate(free), FREE, 0)[None])
+
+
+def _within(layout: Layout, names: tuple[str, ...]) -> np.ndarray:
+    return np.repeat([g.name in names for g in layout.groups], list(layout.sizes.values()))
+
+
+def _binary_counts(layout: Layout, cells: np.ndarray, summed: tuple[str, ...]) -> np.ndarray:
+    table = slots(layout.widths)
+    return np.sum((cells == FREE) & (table.binary[table.unit] & ~_within(layout, summed)), axis=1)
 
 
 @jax.tree_util.register_dataclass
@@ -72,8 +107,11 @@ class Sums:
     plans: tuple[Plan, ...] = field(metadata={"static": True})
 
     def work(self, layout: Layout) -> int:
-        """About how many terms `of` adds up."""
-        return sum(p.terms(layout) * len(b) for p, b in zip(self.plans, self.batches, strict=True))
+        """About how many terms `of` adds up, with 100 multiplications for a row's fields as one."""
+        pairs = zip(self.plans, self.batches, strict=True)
+        return sum(
+            (plan.terms(layout) + layout.units**2 // 100) * len(rows) for plan, rows in pairs
+        )
 
     @jax.jit
     def of(self, machine: Machine) -> Array:
@@ -85,15 +123,14 @@ class Sums:
 def sums(layout: Layout, cells: np.ndarray) -> Sums:
     """Plan the sums for `cells` (rows, units)."""
     unique, inverse = distinct(cells)
-    free = free_counts(layout, unique)
-    summed = make_plan(layout, free).summed
-    counts = np.zeros(len(unique), int) + sum(free[name] for name in free if name not in summed)
+    plan = make_plan(layout, unique)
+    counts = _binary_counts(layout, unique, plan.summed)
     bands = (counts.max() - counts) // 3
     members = [np.flatnonzero(bands == band) for band in np.unique(bands)]
     return Sums(
         tuple(unique[rows] for rows in members),
         np.argsort(np.concatenate(members))[inverse],
-        tuple(Plan(summed, int(counts[rows].max())) for rows in members),
+        tuple(replace(plan, binary=int(counts[rows].max())) for rows in members),
     )
 
 
@@ -101,9 +138,8 @@ def sums(layout: Layout, cells: np.ndarray) -> Sums:
 def planned_log_sums(machine: Machine, cells: Array, plan: Plan) -> Array:
     """`Sums.of` for traced cells that keep within `plan`."""
     layout = machine.layout
-    summed = np.repeat([g.name in plan.summed for g in layout.groups], list(layout.sizes.values()))
     weights, biases = to_dense(machine)
-    one_row = partial(_log_sum, weights, biases, summed, plan.enumerated)
+    one_row = partial(_log_sum, layout, plan, weights, biases)
     at_once = max(1, CHUNK // (plan.terms(layout) + layout.units))
     if at_once >= len(cells):
         return jax.vmap(one_row)(cells) - machine.offset
@@ -113,47 +149,57 @@ def planned_log_sums(machine: Machine, cells: Array, plan: Plan) -> Array:
     return sums.ravel()[: len(cells)] - machine.offset
 
 
-def all_states(units: int) -> Array:
-    """(2^units, units): row k is the binary digits of k, the first unit the most significant."""
-    return ((jnp.arange(2**units)[:, None] >> jnp.arange(units)[::-1]) & 1).astype(jnp.float32)
+def _all_states(widths: list[int]) -> np.ndarray:
+    """Every state of units with these widths, one in a row."""
+    states = np.zeros((1, 0), np.float32)
+    for width in widths:
+        own = np.eye(max(width, 2), width, dtype=np.float32)
+        states = np.hstack([np.repeat(states, len(own), axis=0), np.tile(own, (len(states), 1))])
+    return states
 
 
-def _log_sum(weights: Array, biases: Array, summed: np.ndarray, count: int, cells: Array) -> Array:
-    on = (cells == 1).astype(jnp.float32)
+def _log_sum(layout: Layout, plan: Plan, weights: Array, biases: Array, cells: Array) -> Array:
+    table, summed = slots(layout.widths), _within(layout, plan.summed)
+    listed, closed = np.isin(table.unit, plan.categorical), np.flatnonzero(summed)
+    on = ((cells == 1) & ~listed & ~summed).astype(jnp.float32)
     pull = matmul(weights, on)
     fields, constant = biases + pull, matmul(on, biases + pull / 2)
-    closed = np.flatnonzero(summed)
+    closed_widths = sum((g.widths for g in layout.groups if g.name in plan.summed), ())
 
-    def closed_form(gaps: Array) -> Array:
-        return jnp.sum(jnp.where(cells[closed] == FREE, softplus(gaps), 0), axis=-1)
+    def closed_form(gaps: Array) -> Array | float:
+        return (
+            categories.log_sums(closed_widths, gaps, cells[closed]).sum(-1) if closed.size else 0.0
+        )
 
-    if not count:
+    if plan.states(layout) == 1:
         return constant + closed_form(fields[closed])
 
-    # The first `count` places hold the row's free units. Any that are left over stay off.
-    free = (cells == FREE) & ~summed
-    units = jnp.argsort(~free)[:count]
-    rows = weights[units]
-    inner, outer, spare = rows[:, units], rows[:, closed], ~free[units]
+    # The first columns hold the row's free binary units. Any that are left over stay off.
+    free = (cells == FREE) & table.binary[table.unit] & ~summed
+    places = jnp.concatenate([jnp.argsort(~free)[: plan.binary], np.flatnonzero(listed)])
+    spare = jnp.concatenate([~free[places[: plan.binary]], cells[listed] == 0])
+    inner, outer = weights[places][:, places], weights[places][:, closed]
 
     def log_weights(states: Array, part: slice) -> Array:
-        gaps = fields[units[part]] + matmul(states, inner[part, part]) / 2
+        gaps = fields[places[part]] + matmul(states, inner[part, part]) / 2
         possible = ~jnp.any((states == 1) & spare[part], axis=1)
         return jnp.where(possible, jnp.sum(states * gaps, axis=1), IMPOSSIBLE)
 
-    low, high = slice(0, (count + 1) // 2), slice((count + 1) // 2, count)
-    lows, highs = all_states((count + 1) // 2), all_states(count // 2)
+    widths = [1] * plan.binary + [layout.widths[unit] for unit in plan.categorical]
+    bits = np.cumsum(np.log2(np.maximum(widths, 2)))
+    middle = int(np.searchsorted(bits, bits[-1] / 2)) + 1
+    lows, highs = (jnp.asarray(_all_states(half)) for half in (widths[:middle], widths[middle:]))
+    low, high = slice(0, lows.shape[1]), slice(lows.shape[1], None)
     low_weights, low_gaps = log_weights(lows, low), fields[closed] + matmul(lows, outer[low])
 
     def chunk(highs: Array) -> Array:
         terms = log_weights(highs, high)[:, None] + low_weights
         terms += matmul(matmul(highs, inner[high, low]), lows.T)
-        if closed.size:
-            terms += closed_form(matmul(highs, outer[high])[:, None] + low_gaps)
-        return logsumexp(terms)
+        return logsumexp(terms + closed_form(matmul(highs, outer[high])[:, None] + low_gaps))
 
-    at_once = 1 << max(1, CHUNK // (len(lows) * (1 + closed.size))).bit_length() - 1
-    if at_once >= len(highs):
+    room = max(1, CHUNK // (len(lows) * (1 + closed.size)))
+    if room >= len(highs):
         return constant + chunk(highs)
-    chunks = highs.reshape(-1, at_once, count // 2)
+    at_once = next(size for size in range(room, 0, -1) if len(highs) % size == 0)
+    chunks = highs.reshape(-1, at_once, highs.shape[1])
     return constant + logsumexp(lax.map(jax.checkpoint(chunk), chunks))

@@ -67,7 +67,7 @@ def equilibrate(
         raise ValueError(f"rhat must be above 1, got {rhat}")
     chains, cells, states = checked_start(machine.layout, chains, known, initial)
     start_key, key = jax.random.split(fast_key(checked_key(key)))
-    cells, states = started(start_key, chains, cells, states)
+    cells, states = started(start_key, machine.layout, chains, cells, states)
     return settle(key, machine, states, cells, schedule, rhat, max_cycles, order=order)
 
 

@@ -5,29 +5,42 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from bmjax import checks, schedules
+from bmjax import categories, checks, phases, schedules, tempering
 from bmjax.checks import Numbers
-from bmjax.clamping import FREE, free_phase, imposed
-from bmjax.enumeration import make_plan, planned_log_sums
+from bmjax.clamping import free_phase
+from bmjax.energies import energy_gaps
+from bmjax.enumeration import plan_for_counts, planned_log_sums
 from bmjax.equilibrium import settle
 from bmjax.gibbs import random_states, run_chains
-from bmjax.machine import Machine, Params
-from bmjax.statistics import Phases, counted, smoothed
+from bmjax.machine import Machine, Params, matmul
+from bmjax.phases import Batch, Phase
+from bmjax.statistics import Phases, counted
 from bmjax.training_data import Data
 
-__all__ = ["Estimator", "Phases", "annealed", "exact", "persistent"]
+__all__ = [
+    "Estimator",
+    "Phases",
+    "annealed",
+    "contrastive",
+    "exact",
+    "mean_field",
+    "persistent",
+    "pseudolikelihood",
+    "tempered",
+]
 
 
 class Estimator(NamedTuple):
     """`init(key, machine, data) -> state`; `step(key, state, machine, data, rows)` gives the new
     state and the `Phases` for the batch of row numbers `rows`. Both are pure, and are compiled.
+    `report(state)` may give further metrics by name.
     """
 
     init: Callable[[Array, Machine, Data], Any]
     step: Callable[[Array, Any, Machine, Data, Array], tuple[Any, Phases]]
+    report: Callable[[Any], dict[str, Array]] = lambda state: {}
 
 
 def exact(temperature: float = 1.0) -> Estimator:
@@ -51,7 +64,7 @@ def exact(temperature: float = 1.0) -> Estimator:
 
 def _enumerated(machine: Machine, cells: Array, shares: Array, free: dict[str, int]) -> Params:
     """The co-occurrences are the derivatives of log Z with respect to the weights."""
-    plan = make_plan(machine.layout, {name: np.array([count]) for name, count in free.items()})
+    plan = plan_for_counts(machine.layout, free)
     return jax.grad(
         lambda params: jnp.sum(shares * planned_log_sums(machine.with_params(params), cells, plan))
     )(machine.params)
@@ -82,7 +95,7 @@ def annealed(
 
     def phase(key: Array, schedule: Array, machine: Machine, cells: Array, shares: Array) -> Params:
         keys = jax.random.split(key, 2 + count_cycles)
-        states = random_states(keys[0], cells)
+        states = random_states(keys[0], machine.layout, cells)
         if until_equilibrium:
             states = settle(keys[1], machine, states, cells, schedule, order=order).states
         else:
@@ -110,12 +123,6 @@ def annealed(
     return Estimator(lambda key, machine, data: jnp.asarray(start), step)
 
 
-class _Chains(NamedTuple):
-    clamped: Array  # (copies × rows, units that some row leaves free), int8
-    free: Array  # (chains, units), or with inputs (copies × rows, units), int8
-    temperature: Array
-
-
 def persistent(
     chains: int = 256, cycles: int = 5, *, temperature: float = 1.0, order: str = "sequential"
 ) -> Estimator:
@@ -123,67 +130,106 @@ def persistent(
 
     Every step runs `cycles` cycles of each phase. Each training row keeps a clamped chain of its
     own, or several if a batch has fewer rows than `chains`. In an input-output machine it keeps
-    its free chains as well: a chain that met a new input at every step would never settle.
+    its free chains as well.
     """
-    start = checks.temperature(temperature)
-    checks.count(chains, "chains")
-    checks.count(cycles, "cycles")
+    free = phases.carried(chains, cycles, order)
+    return _combined(phases.sampled(cycles, order), free, chains, temperature)
 
-    def copies(data: Data) -> int:
-        return max(1, chains // data.batch_size)
 
-    def init(key: Array, machine: Machine, data: Data) -> _Chains:
-        layout, kept = machine.layout, copies(data) * len(data.cells)
-        means = jnp.pad(data.means, (0, layout.count("hidden")), constant_values=0.5)
-        clamped_key, free_key = jax.random.split(key)
-        first = _first_kept(machine, data)
-        clamped = jax.random.bits(clamped_key, (kept, layout.units - first), jnp.uint8) & 1
-        shape = (kept if layout.count("input") else chains, layout.units)
-        free = jax.random.bernoulli(free_key, means, shape)
-        return _Chains(clamped.astype(jnp.int8), free.astype(jnp.int8), jnp.asarray(start))
+def tempered(
+    chains: int = 64,
+    cycles: int = 1,
+    *,
+    rungs: int = 8,
+    hottest: float = 4.0,
+    temperature: float = 1.0,
+    order: str = "sequential",
+) -> Estimator:
+    """Like `persistent`, with parallel tempering in the free phase, for chains that stick.
 
-    def step(
-        key: Array, state: _Chains, machine: Machine, data: Data, rows: Array
-    ) -> tuple[_Chains, Phases]:
-        layout, machine = machine.layout, machine.rescaled(state.temperature)
-        noise_key, clamped_key, free_key = jax.random.split(key, 3)
-        unit_temperature = jnp.ones(cycles, jnp.float32)
-        own = (rows + len(data.cells) * jnp.arange(copies(data))[:, None]).ravel()
-        cells, shares = data.batch(noise_key, layout, own % len(data.cells))
+    The ladder runs from `hottest` times `temperature` down to it, and adapts to its swap rates.
+    The lowest of those is reported as `swap_rate`.
+    """
+    ladder = tempering.ladder(schedules.geometric(hottest, 1, checks.count(rungs, "rungs", 2)))
+    free = phases.tempered(chains, cycles, ladder, order)
+    estimator = _combined(phases.sampled(cycles, order), free, chains, temperature)
+    return estimator._replace(report=lambda state: {"swap_rate": state.free[1].rates.min()})
 
-        first = _first_kept(machine, data)
-        states = imposed(cells, jnp.pad(state.clamped[own], ((0, 0), (first, 0))))
-        if first < layout.units:
-            states = run_chains(
-                clamped_key, machine, states, cells, unit_temperature, order=order, held=data.held
-            )
-        clamped = smoothed(machine, states, cells, shares, data.held)
-        kept = state.clamped.at[own].set(states[:, first:].astype(jnp.int8), unique_indices=True)
 
-        free_rows: Array | slice = own
-        if layout.count("input"):
-            cells = free_phase(layout, cells)
-        else:
-            free_rows, cells = slice(None), jnp.full(state.free.shape, FREE, jnp.int8)
-            shares = jnp.full(chains, shares.sum() / chains)
-        states = run_chains(
-            free_key, machine, state.free[free_rows], cells, unit_temperature, order=order
-        )
-        free = state.free.at[free_rows].set(states.astype(jnp.int8))
-        phases = Phases(clamped, smoothed(machine, states, cells, shares), state.temperature)
-        return _Chains(kept, free, state.temperature), phases
+def contrastive(cycles: int = 1, *, temperature: float = 1.0) -> Estimator:
+    """CD-k: the free chains start at the batch's rows and run k = `cycles` cycles. Biased."""
+    return _combined(phases.sampled(cycles, "sequential"), phases.restarted(cycles), 1, temperature)
+
+
+def mean_field(
+    chains: int = 256, cycles: int = 5, *, iterations: int = 10, temperature: float = 1.0
+) -> Estimator:
+    """Persistent free chains and a deterministic clamped phase, for deep machines.
+
+    It is biased wherever the units that a row leaves free are linked to each other.
+    """
+    free = phases.carried(checks.count(chains, "chains"), cycles, "sequential")
+    return _combined(phases.averaged(iterations), free, 1, temperature)
+
+
+def pseudolikelihood() -> Estimator:
+    """Raise Σ_i log P(s_i | the rest) in place of the likelihood, with no sampling at all.
+
+    It is for whole rows and no hidden units. The gap that it reports is its own gradient.
+    """
+
+    def init(key: Array, machine: Machine, data: Data) -> None:
+        if machine.layout.count("hidden"):
+            raise ValueError("pseudolikelihood needs a machine with no hidden units")
+        if len(data.held) < len(machine.layout.groups):
+            raise ValueError("pseudolikelihood needs rows with no missing cells")
+
+    def step(key: Array, _: None, machine: Machine, data: Data, rows: Array) -> tuple[None, Phases]:
+        layout = machine.layout
+        cells, shares = data.batch(key, layout, rows)
+        states = cells.astype(jnp.float32)
+
+        def objective(params: Params) -> Array:
+            gaps = energy_gaps(machine.with_params(params), states)
+            sums = categories.log_sums(layout.widths, gaps, free_phase(layout, cells))
+            return matmul(shares, jnp.sum(gaps * states, axis=1) - sums.sum(axis=1))
+
+        clamped = counted(machine, states, shares)
+        free = jax.tree.map(jnp.subtract, clamped, jax.grad(objective)(machine.params))
+        return None, Phases(clamped, free, jnp.float32(1))
 
     return Estimator(init, step)
 
 
-def _first_kept(machine: Machine, data: Data) -> int:
-    """The first unit that a clamped chain must remember.
+class _Both(NamedTuple):
+    clamped: Any
+    free: Any
+    temperature: Array
 
-    That is none where the rows leave only unlinked hidden units free: conditional means then
-    give the clamped phase exactly.
-    """
-    layout = machine.layout
-    loose = tuple(name for name in layout.places if name not in data.held)
-    if set(loose) <= set(layout.names("hidden")) and layout.independent(loose):
-        return layout.units
-    return layout.places[loose[0]].start
+
+def _combined(clamped: Phase, free: Phase, chains: int, temperature: float) -> Estimator:
+    """A batch of fewer rows than `chains` takes each of them several times."""
+    start = checks.temperature(temperature)
+    checks.count(chains, "chains")
+
+    def copies(data: Data) -> int:
+        return max(1, chains // data.batch_size)
+
+    def init(key: Array, machine: Machine, data: Data) -> _Both:
+        keys, shared = jax.random.split(key), (machine, data, copies(data) * len(data.cells))
+        return _Both(
+            clamped.init(keys[0], *shared), free.init(keys[1], *shared), jnp.asarray(start)
+        )
+
+    def step(
+        key: Array, state: _Both, machine: Machine, data: Data, rows: Array
+    ) -> tuple[_Both, Phases]:
+        keys, machine = jax.random.split(key, 3), machine.rescaled(state.temperature)
+        numbers = (rows + len(data.cells) * jnp.arange(copies(data))[:, None]).ravel()
+        cells, shares = data.batch(keys[0], machine.layout, numbers % len(data.cells))
+        batch = Batch(numbers, cells, shares, data.held, (cells == 1).astype(jnp.float32))
+        kept, states, positive = clamped.step(keys[1], state.clamped, machine, batch)
+        own, _, negative = free.step(keys[2], state.free, machine, batch._replace(states=states))
+        return _Both(kept, own, state.temperature), Phases(positive, negative, state.temperature)
+
+    return Estimator(init, step)

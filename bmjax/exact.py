@@ -6,6 +6,7 @@ for each. Machines and temperatures may be traced. `known` and data rows may not
 decide what is enumerated.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -15,6 +16,7 @@ import numpy as np
 from jax import Array, lax
 
 from bmjax import checks
+from bmjax.categories import slots
 from bmjax.checks import Numbers
 from bmjax.clamping import FREE, Known, clamped_phase, row_cells, unit_cells
 from bmjax.energies import energy
@@ -22,7 +24,6 @@ from bmjax.enumeration import (
     LIMIT,
     Plan,
     TooLargeError,
-    free_counts,
     make_plan,
     planned_log_sums,
     sums,
@@ -89,17 +90,22 @@ def distribution(
     """P(s) for every state of the free units, hidden ones included: (2^free,).
 
     Entry k is the state whose free units spell k in binary, the first the most significant.
+    A categorical unit is one digit, which counts through the values that `known` leaves it.
     """
     cells = _concrete(unit_cells(machine.layout, known))
     if cells.ndim != 1:
         raise ValueError("distribution takes one row of known values")
-    free = cells == FREE
-    if free.sum() > LIMIT:
+    table, free = slots(machine.layout.widths), cells == FREE
+    options = free[table.places] & table.real
+    bases = np.maximum(options.sum(axis=1) + table.binary, 1)
+    if (count := math.prod(bases.tolist())) > 2**LIMIT:
         raise TooLargeError(
-            f"the machine is too large to enumerate: {free.sum()} free units, and the limit is"
-            f" {LIMIT}"
+            f"the machine is too large to enumerate: {np.sum(bases > 1)} free units, and the limit"
+            f" is {LIMIT} binary ones"
         )
-    return _distribution(_at(machine, temperature), cells, int(free.sum()))
+    digits = (options.cumsum(axis=1) - ~table.binary[:, None])[table.unit, table.value]
+    spelling = (count // bases.cumprod())[table.unit], bases[table.unit], digits
+    return _distribution(_at(machine, temperature), cells, spelling, count)
 
 
 def free_energy(machine: Machine, rows: Known, temperature: Numbers = 1.0) -> Array:
@@ -156,7 +162,7 @@ def _concrete(cells: np.ndarray) -> np.ndarray:
 def _for_each_clamp(answer: Callable[..., Array], machine: Machine, known: Known | None) -> Array:
     cells = _concrete(unit_cells(machine.layout, known))
     rows = np.atleast_2d(cells)
-    plan = make_plan(machine.layout, free_counts(machine.layout, rows))
+    plan = make_plan(machine.layout, rows)
     answers = _mapped(answer, machine, rows, plan)
     return answers if cells.ndim == 2 else answers[0]
 
@@ -193,10 +199,10 @@ def _mean_energy(machine: Machine, cells: Array, plan: Plan) -> Array:
 
 
 @partial(jax.jit, static_argnames="count")
-def _distribution(machine: Machine, cells: Array, count: int) -> Array:
-    digit = jnp.maximum(count - jnp.cumsum(cells == FREE), 0)
+def _distribution(machine: Machine, cells: Array, spelling: tuple, count: int) -> Array:
+    worth, base, digit = spelling  # of each place
 
     def log_weight(number: Array) -> Array:
-        return -energy(machine, jnp.where(cells == FREE, (number >> digit) & 1, cells))
+        return -energy(machine, jnp.where(cells == FREE, number // worth % base == digit, cells))
 
-    return jax.nn.softmax(lax.map(log_weight, jnp.arange(2**count), batch_size=2 ** min(count, 14)))
+    return jax.nn.softmax(lax.map(log_weight, jnp.arange(count), batch_size=min(count, 2**14)))

@@ -18,7 +18,7 @@ class Likelihood(NamedTuple):
     clamped: Sums
     free: Sums
     shares: np.ndarray
-    entropy: float  # of the rows, given their inputs and which of their cells are missing
+    entropy: float
 
     def work(self, layout: Layout) -> int:
         return self.clamped.work(layout) + self.free.work(layout)
@@ -38,10 +38,15 @@ def likelihood(layout: Layout, cells: np.ndarray, weights: Numbers | None = None
     """Raises `TooLargeError` if either phase cannot be enumerated."""
     free = sums(layout, free_phase(layout, cells))
     clamped = sums(layout, clamped_phase(layout, cells))
+    shares = checks.row_weights(weights, len(cells)).astype(np.float32)
+    return Likelihood(clamped, free, shares, data_entropy(layout, cells, weights))
+
+
+def data_entropy(layout: Layout, cells: np.ndarray, weights: Numbers | None = None) -> float:
+    """The entropy of the rows, given their inputs and which of their cells are missing."""
     shares, inputs = checks.row_weights(weights, len(cells)), layout.count("input")
     given = np.hstack([cells[:, :inputs], cells[:, inputs:] == FREE], dtype=np.int8)
-    entropy = _entropy(cells, shares) - _entropy(given, shares)
-    return Likelihood(clamped, free, shares.astype(np.float32), entropy)
+    return _entropy(cells, shares) - _entropy(given, shares)
 
 
 def _entropy(rows: np.ndarray, shares: np.ndarray) -> float:

@@ -8,9 +8,10 @@ import jax
 import optax
 from jax import Array
 
-from bmjax import centring, checks, estimators, training_data
+from bmjax import ais, centring, checks, estimators, training_data
 from bmjax.checks import Numbers
 from bmjax.clamping import Known, row_cells
+from bmjax.evaluation import Evaluator
 from bmjax.learning import Learner, State, Status, gap_metrics
 from bmjax.machine import Machine
 from bmjax.penalties import penalised
@@ -18,9 +19,11 @@ from bmjax.randomness import checked_key
 
 RATE, WEIGHT_DECAY = 0.03, 0.008
 STEPS_BETWEEN_INTERRUPTS = 100
+VALIDATIONS = 20
 
 _DEFAULT_ESTIMATOR = estimators.persistent()
 _init = jax.jit(Learner.init, static_argnums=0)
+_judged = jax.jit(Learner.judged, static_argnums=0)
 _advance = jax.jit(Learner.advance, static_argnums=0)
 
 
@@ -31,8 +34,9 @@ class Fit:
     Attributes:
         machine: What was learned, rescaled to T = 1.
         steps: How many weight changes were made.
-        status: "finished" if all were, "converged" if the stopping rule ended learning, or
-            "diverged" if a change was not finite. `machine` is then the last good one.
+        status: "finished" if all were, "converged" if the stopping rule ended learning,
+            "stopped_early" if validation did, or "diverged" if a change was not finite.
+            `machine` is then the last good one.
         cooccurrence_gap: The root mean square of p⁺ - p⁻ over links and biases, as last estimated.
         cooccurrence_gap_max: Its largest magnitude.
     """
@@ -57,6 +61,11 @@ def fit(
     centre: bool = True,
     match_biases: bool = False,
     tolerance: float | None = None,
+    l1: float = 0.0,
+    l2: float = 0.0,
+    averaging: float = 0.0,
+    valid: Known | None = None,
+    patience: int = 4,
 ) -> Fit:
     """Learn the distribution of `rows` by lowering G(P⁺, P⁻), starting from `machine`.
 
@@ -73,18 +82,37 @@ def fit(
         centre: Whether to learn in centred coordinates.
         match_biases: Whether to start by setting the biases from the columns' means.
         tolerance: Stop when the gap, beyond its sampling noise, is smaller than this.
+        l1: Adds l1 Σ |w| to G. `l2` adds l2 Σ w² / 2.
+        averaging: Return a running average of the parameters, which keeps this much in a step.
+        valid: Rows to check 20 times on the way. The machine that does best on them is returned.
+        patience: Stop after this many checks in a row with no gain.
     """
     steps = checks.count(steps, "steps", least=0)
     cells = row_cells(machine.layout, rows)
     data = training_data.prepare(machine.layout, cells, weights=weights, batch_size=batch_size)
     if match_biases:
         machine = centring.matched(machine, data.means)
-    learner = Learner(estimator, optimizer or _default_optimizer(steps), centre, tolerance)
+    if not 0 <= averaging < 1 or not min(l1, l2) >= 0:
+        raise ValueError("averaging must be from 0 to below 1, and penalties cannot be negative")
+    checked = None if valid is None else Evaluator(machine.layout, row_cells(machine.layout, valid))
+    learner = Learner(
+        estimator,
+        _optimizer(optimizer, steps, l1, l2),
+        centre,
+        tolerance,
+        averaging,
+        None if valid is None else checks.count(patience, "patience"),
+    )
     state = _init(learner, checked_key(key), machine, data)
-    while state.step < steps and state.status == Status.RUNNING:
-        state = _advance(
-            learner, state, data, min(steps, int(state.step) + STEPS_BETWEEN_INTERRUPTS)
-        )
+    for mark in validation_steps(steps):
+        while state.step < mark and state.status == Status.RUNNING:
+            until = min(mark, int(state.step) + STEPS_BETWEEN_INTERRUPTS)
+            state = _advance(learner, state, data, until)
+        if checked:
+            score = checked(state.key, state.learned, ais.Settings(effort=0.05)).log_likelihood
+            state = _judged(learner, state, score, mark == steps)
+        if state.status != Status.RUNNING:
+            break
     if state.status == Status.DIVERGED:
         warnings.warn(divergence_message(int(state.step)), RuntimeWarning, stacklevel=2)
     gaps = {name: float(value) for name, value in gap_metrics(state).items()}
@@ -92,10 +120,17 @@ def fit(
 
 
 @lru_cache(maxsize=16)
-def _default_optimizer(steps: int) -> optax.GradientTransformation:
-    """The same object for the same steps, so that a second fit does not compile again."""
-    rate = optax.linear_schedule(RATE, 0.0, max(steps, 1))
-    return penalised(optax.adam(rate), rate, weight_decay=WEIGHT_DECAY)
+def _optimizer(
+    given: optax.GradientTransformation | None, steps: int, l1: float, l2: float
+) -> optax.GradientTransformation:
+    """The same object for the same arguments, so that a second fit does not compile again."""
+    rate, decay = optax.linear_schedule(RATE, 0.0, max(steps, 1)), 0.0 if given else WEIGHT_DECAY
+    return penalised(given or optax.adam(rate), rate, l1=l1, l2=l2, weight_decay=decay)
+
+
+def validation_steps(steps: int) -> list[int]:
+    """When early stopping looks at the validation data."""
+    return sorted({-(-steps * k // VALIDATIONS) for k in range(1, VALIDATIONS + 1)})
 
 
 def outcome(state: State) -> str:

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from bmjax import checks, dense_sweep
+from bmjax import categorical_sweep, categories, checks, dense_sweep, random_order
 from bmjax.checks import Numbers
 from bmjax.clamping import FREE, Known, checked_states, imposed, unit_cells
-from bmjax.conversions import to_dense
-from bmjax.machine import Machine, couplings, matmul
+from bmjax.machine import Layout, Machine, couplings, matmul
 from bmjax.randomness import checked_key, fast_key, thresholds
 
 ORDERS = ("sequential", "random")
@@ -39,7 +39,7 @@ def cycle(
     return run(checked_key(key), machine, start, cells, temperatures, order=order)
 
 
-@partial(jax.jit, static_argnames=("order", "held"))
+@partial(jax.jit, static_argnames=("order", "held", "first"))
 def run(
     key: Array,
     machine: Machine,
@@ -49,10 +49,12 @@ def run(
     *,
     order: str = "sequential",
     held: tuple[str, ...] = (),
+    first: tuple[str, ...] = (),
 ) -> Array:
     """One chain through one cycle for each temperature.
 
     `held` names groups that the caller knows to be wholly clamped, so that they cost nothing.
+    A sequential cycle updates the groups in `first` before the others.
     """
     if order not in ORDERS:
         raise ValueError(f"order must be one of {ORDERS}, got {order!r}")
@@ -60,8 +62,9 @@ def run(
     machine, temperatures = lax.stop_gradient((machine, temperatures))
     state = lax.stop_gradient(imposed(cells, state))
     if order == "random":
-        return _in_random_order(key, machine, state, cells, temperatures)
-    moving = tuple(n for n in machine.layout.names("visible", "hidden") if n not in held)
+        return random_order.run(key, machine, state, cells, temperatures)
+    names = dict.fromkeys((*first, *machine.layout.names("visible", "hidden")))
+    moving = tuple(name for name in names if name not in held)
     return _in_sequence(moving)(machine, key, state, cells, temperatures) if moving else state
 
 
@@ -74,40 +77,24 @@ def run_chains(
     *,
     order: str = "sequential",
     held: tuple[str, ...] = (),
+    first: tuple[str, ...] = (),
 ) -> Array:
-    """`run` for each row of `cells` with its own key, from `states` or from random states."""
+    """`run` for each row of `cells` with its own key, from `states` or from random states.
+
+    `temperatures` is (cycles,), or (chains, cycles).
+    """
     if states is None:
         key, start_key = jax.random.split(key)
-        states = random_states(start_key, cells)
-    one_chain = partial(run, order=order, held=held)
-    return jax.vmap(one_chain, in_axes=(0, None, 0, 0, None))(
+        states = random_states(start_key, machine.layout, cells)
+    one_chain = partial(run, order=order, held=held, first=first)
+    return jax.vmap(one_chain, in_axes=(0, None, 0, 0, 0 if temperatures.ndim == 2 else None))(
         jax.random.split(key, len(cells)), machine, states, cells, temperatures
     )
 
 
-def random_states(key: Array, cells: Array) -> Array:
-    """Fair coins for the free units of `cells`."""
-    return imposed(cells, jax.random.bits(key, cells.shape, jnp.uint32) & 1)
-
-
-def _in_random_order(
-    key: Array, machine: Machine, state: Array, cells: Array, temperatures: Array
-) -> Array:
-    weights, biases = to_dense(machine)
-    units = jnp.arange(len(state))
-
-    def update(state: Array, pick: tuple[Array, Array]) -> tuple[Array, None]:
-        unit, threshold = pick
-        on = jnp.sum(weights[unit] * state) + biases[unit] > threshold
-        return jnp.where((units == unit) & (cells == FREE), on, state), None
-
-    def one_cycle(number: Array, state: Array) -> Array:
-        picks, bits = jax.random.bits(jax.random.fold_in(key, number), (2, len(state)), jnp.uint32)
-        # An uneven chance of being picked (by units / 2³² at most) leaves the equilibrium as it is.
-        picks = (picks % len(state)).astype(jnp.int32)
-        return lax.scan(update, state, (picks, thresholds(bits, temperatures[number])))[0]
-
-    return lax.fori_loop(0, len(temperatures), one_cycle, state)
+def random_states(key: Array, layout: Layout, cells: Array) -> Array:
+    """Every free unit of `cells` at random."""
+    return categories.drawn(key, layout.widths, jnp.float32(0), cells)
 
 
 def _in_sequence(moving: tuple[str, ...]) -> Callable[..., Array]:
@@ -142,40 +129,48 @@ def _sweeps(
     cells: Array,  # (units, chains or 1)
     temperatures: Array,  # (cycles, chains or 1)
 ) -> Array:
-    places = machine.layout.places
-    start = {name: states[place] for name, place in places.items()}
-    updates = {name: _group_update(machine, name, moving, start) for name in moving}
-    first = places[moving[0]].start
-    cells = cells[first : places[moving[-1]].stop]
+    layout = machine.layout
+    start = {name: states[place] for name, place in layout.places.items()}
+    updates = [_group_update(machine, n, moving, start, cells[layout.places[n]]) for n in moving]
+    draws = [group.size * (2 if group.codes else 1) for group in map(layout.group, moving)]
 
     def one_cycle(number: Array, parts: dict[str, Array]) -> dict[str, Array]:
         def draw(key: Array) -> Array:
-            return jax.random.bits(jax.random.fold_in(key, number), (len(cells),), jnp.uint32)
+            return jax.random.bits(jax.random.fold_in(key, number), (sum(draws),), jnp.uint32)
 
-        noise = thresholds(jax.vmap(draw, out_axes=1)(keys), temperatures[number])
-        noise = jnp.where(cells == FREE, noise, jnp.where(cells == 1, -jnp.inf, jnp.inf))
-        for name, update in updates.items():
-            own = noise[places[name].start - first : places[name].stop - first]
-            parts = parts | {name: update(parts, own)}
+        bits = jnp.split(jax.vmap(draw, out_axes=1)(keys), list(accumulate(draws))[:-1])
+        for name, update, own in zip(moving, updates, bits, strict=True):
+            parts = parts | {name: update(parts, own, temperatures[number])}
         return parts
 
     end = start | lax.fori_loop(0, len(temperatures), one_cycle, {n: start[n] for n in moving})
-    return jnp.concatenate([end[name] for name in places])
+    return jnp.concatenate([end[name] for name in layout.places])
 
 
 def _group_update(
-    machine: Machine, name: str, moving: tuple[str, ...], start: dict[str, Array]
-) -> Callable[[dict[str, Array], Array], Array]:
+    machine: Machine, name: str, moving: tuple[str, ...], start: dict[str, Array], cells: Array
+) -> Callable[[dict[str, Array], Array, Array], Array]:
     """Do what is the same in every cycle, and return the function that updates the group."""
-    links = dict(couplings(machine, name))
-    blocks = dense_sweep.cut(links.pop(name)) if name in links else None
+    group, links, free = machine.layout.group(name), dict(couplings(machine, name)), cells == FREE
+    inner = links.pop(name, None)
+    blocks = None if inner is None else dense_sweep.cut(inner)
     steady = machine.params.biases[name][:, None]
     steady += sum(matmul(links[n], start[n]) for n in links if n not in moving)
 
-    def update(parts: dict[str, Array], noise: Array) -> Array:
+    def update(parts: dict[str, Array], bits: Array, temperature: Array) -> Array:
         fields = steady + sum(matmul(links[n], parts[n]) for n in links if n in moving)
+        choose, states = categorical_sweep.sweep, parts[name]
+        if group.categories:
+            return choose(group.categories, inner, states, fields, free, bits, temperature)
+        noise = thresholds(bits[: group.size], temperature)
+        noise = jnp.where(free, noise, jnp.where(cells == 1, -jnp.inf, jnp.inf))
         if blocks is None:
-            return (fields > noise).astype(jnp.float32)
-        return dense_sweep.sweep(blocks, parts[name], fields, noise)
+            states = (fields > noise).astype(jnp.float32)
+        else:
+            states = dense_sweep.sweep(blocks, states, fields, noise)
+        if not group.codes:
+            return states
+        bits = bits[group.size :]
+        return choose(group.codes, inner, states, fields, free, bits, temperature, codes=True)
 
     return update

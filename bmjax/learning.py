@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from bmjax import centring, stopping
 from bmjax.estimators import Estimator
-from bmjax.machine import Machine, restrict, split
+from bmjax.machine import Machine, Params, restrict, split
 from bmjax.randomness import fast_key
 from bmjax.statistics import Phases, largest, mean_square
 from bmjax.training_data import Data
@@ -21,6 +21,15 @@ class Status(IntEnum):
     RUNNING = 0
     CONVERGED = 1
     DIVERGED = 2
+    STOPPED_EARLY = 3
+
+
+class Best(NamedTuple):
+    """The parameters with the highest validation score, and how many checks ago that was."""
+
+    params: Params
+    score: Array
+    age: Array
 
 
 class State(NamedTuple):
@@ -34,13 +43,19 @@ class State(NamedTuple):
     optimizer: Any
     estimator: Any
     window: stopping.Window | None
+    average: Params | None
+    best: Best | None
     order: Array  # the rows, shuffled
     position: Array  # where in `order` the next batch starts
 
     @property
     def learned(self) -> Machine:
-        """The machine rescaled to T = 1."""
-        return self.machine.rescaled(self.phases.temperature)
+        """The machine, with its averaged parameters if there are any, rescaled to T = 1."""
+        return self.machine.with_params(self.result).rescaled(self.phases.temperature)
+
+    @property
+    def result(self) -> Params:
+        return self.machine.params if self.average is None else self.average
 
 
 @dataclass(frozen=True)
@@ -51,6 +66,8 @@ class Learner:
     optimizer: optax.GradientTransformation
     centre: bool = True
     tolerance: float | None = None
+    averaging: float = 0.0
+    patience: int | None = None
 
     @property
     def _optimizer(self) -> optax.GradientTransformationExtraArgs:
@@ -72,6 +89,10 @@ class Learner:
             optimizer=self._optimizer.init(machine.params),
             estimator=self.estimator.init(estimator_key, machine, data),
             window=None if self.tolerance is None else stopping.empty_window(machine),
+            average=machine.params if self.averaging else None,
+            best=Best(machine.params, jnp.float32(-jnp.inf), jnp.int32(0))
+            if self.patience
+            else None,
             order=order,
             position=jnp.int32(0),
         )
@@ -97,7 +118,12 @@ class Learner:
             last_gap = optax.tree.where(started, state.phases.gap, phases.gap)
             window, done = stopping.observe(machine, window, phases.gap, last_gap, self.tolerance)
             status = jnp.where(done, jnp.int32(Status.CONVERGED), status)
+        average = state.average
+        if average is not None:
+            share = jnp.maximum(1 - self.averaging, 9 / (state.step + 10))  # short memory at first
+            average = jax.tree.map(lambda a, new: a + share * (new - a), average, machine.params)
         return state._replace(
+            average=average,
             step=state.step + good,
             status=jnp.where(good, status, jnp.int32(Status.DIVERGED)),
             machine=machine,
@@ -115,6 +141,24 @@ class Learner:
             lambda state: self.step(state, data),
             state,
         )
+
+    def judged(self, state: State, score: Array, last: Array) -> State:
+        """Note a validation score. Stop if `patience` checks in a row brought no better one.
+
+        A run that ends here, or whose `last` step this is, goes back to its best parameters.
+        """
+        assert state.best is not None
+        assert self.patience is not None
+        old = state.best._replace(age=state.best.age + 1)
+        best = optax.tree.where(score > old.score, Best(state.result, score, jnp.int32(0)), old)
+        running = state.status == Status.RUNNING
+        spent = running & (best.age >= self.patience) & ~last
+        ended = state._replace(
+            status=jnp.where(spent, jnp.int32(Status.STOPPED_EARLY), state.status),
+            machine=state.machine.with_params(best.params),
+            average=None if state.average is None else best.params,
+        )
+        return optax.tree.where(spent | last | ~running, ended, state)._replace(best=best)
 
     def _changed(self, state: State, data: Data) -> tuple[Machine, Any]:
         machine, phases = state.machine, state.phases

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from bmjax import checks
+from bmjax.categories import Widths, slots
 
 ROLES = ("input", "visible", "hidden")
 
@@ -21,11 +22,20 @@ def matmul(left: Array, right: Array) -> Array:
 
 @dataclass(frozen=True)
 class Group:
-    """`size` units with one role: "input", "visible" (outputs too) or "hidden"."""
+    """`size` places with one role: "input", "visible" (outputs too) or "hidden".
+
+    Attributes:
+        categories: Splits the places into units. K places are a categorical unit with K values,
+            one-hot, and 1 place is a binary unit. By default all are binary.
+        codes: Splits binary units likewise, into runs that are usually one-hot. That changes no
+            probability: sequential cycles add a move of the active unit within each run.
+    """
 
     name: str
     size: int
     role: str = "visible"
+    categories: Widths = ()
+    codes: Widths = ()
 
     def __post_init__(self) -> None:
         if not self.name.isidentifier():
@@ -33,6 +43,19 @@ class Group:
         if self.role not in ROLES:
             raise ValueError(f"a group's role must be one of {ROLES}, got {self.role!r}")
         object.__setattr__(self, "size", checks.count(self.size, f"the size of {self.name!r}", 0))
+        for kind in ("categories", "codes"):
+            widths = tuple(checks.count(width, kind) for width in getattr(self, kind))
+            if widths and sum(widths) != self.size:
+                raise ValueError(
+                    f"the {kind} of {self.name!r} must add up to its size, {self.size}"
+                )
+            object.__setattr__(self, kind, widths if max(widths, default=1) > 1 else ())
+        if self.categories and self.codes:
+            raise ValueError(f"{self.name!r} cannot have both categories and codes")
+
+    @property
+    def widths(self) -> Widths:
+        return self.categories or (1,) * self.size
 
 
 class Link(NamedTuple):
@@ -89,6 +112,14 @@ class Layout:
         return self.count("input", "visible")
 
     @property
+    def widths(self) -> Widths:
+        """How many places each unit takes in a flat state."""
+        return sum((group.widths for group in self.groups), ())
+
+    def group(self, name: str) -> Group:
+        return next(group for group in self.groups if group.name == name)
+
+    @property
     def sizes(self) -> dict[str, int]:
         return {group.name: group.size for group in self.groups}
 
@@ -126,18 +157,21 @@ class Machine:
         layout: The groups and links.
         params: The weights and biases: all that `jax.grad` and Optax need to see.
         offset: A constant added to every energy, which keeps an Ising model's own zero.
+        masks: For a block of weights that is not full, which of its links exist.
     """
 
     layout: Layout = field(metadata={"static": True})
     params: Params
     offset: Array
+    masks: dict[str, Array] = field(default_factory=dict)
 
     def with_params(self, params: Params) -> "Machine":
         return replace(self, params=params)
 
     def rescaled(self, temperature: Array | float) -> "Machine":
         """The machine that behaves at T = 1 as this one does at `temperature`."""
-        return jax.tree.map(lambda leaf: leaf / temperature, self)
+        params, offset = jax.tree.map(lambda leaf: leaf / temperature, (self.params, self.offset))
+        return replace(self, params=params, offset=offset)
 
 
 def blank(layout: Layout) -> Machine:
@@ -153,12 +187,15 @@ def blank(layout: Layout) -> Machine:
 
 def restrict(machine: Machine, params: Params) -> Params:
     """`params` with zeros in the entries that are no link of `machine`."""
-    weights = {
-        link.name: jnp.triu(params.weights[link.name], 1)
-        if link.internal
-        else params.weights[link.name]
-        for link in machine.layout.links
-    }
+    weights = {}
+    for link in machine.layout.links:
+        block = params.weights[link.name]
+        if link.internal:
+            unit = slots(machine.layout.group(link.first).widths).unit
+            block = jnp.where(jnp.asarray(unit)[:, None] < unit, block, 0)
+        if link.name in machine.masks:
+            block = jnp.where(machine.masks[link.name], block, 0)
+        weights[link.name] = block
     return Params(weights, params.biases)
 
 

@@ -14,11 +14,12 @@ def penalised(
     optimizer: optax.GradientTransformation,
     rate: optax.Schedule,
     *,
+    l1: float = 0.0,
     l2: float = 0.0,
     weight_decay: float = 0.0,
     bias_decay: Mapping[str, float] | None = None,
 ) -> optax.GradientTransformation:
-    """`optimizer`, minimising G + l2 Σ w² / 2.
+    """`optimizer`, minimising G + l1 Σ |w| + l2 Σ w² / 2.
 
     Each step also shrinks the weights by `rate` × `weight_decay`, as AdamW does. Under Adam that
     is a penalty in proportion to the gradient's noise, which holds back weights that the chains
@@ -31,7 +32,8 @@ def penalised(
 
     def update(gradient: Params, state: Any, params: Params) -> tuple[Params, Any]:
         step, inner = state
-        change, inner = optimizer.update(_plus(gradient, l2, params), inner, params)
+        gradient = _plus(_plus(gradient, l2, params), l1, jax.tree.map(jnp.sign, params))
+        change, inner = optimizer.update(gradient, inner, params)
         biases = change.biases | {
             name: change.biases[name] - rate(step) * decay * params.biases[name]
             for name, decay in (bias_decay or {}).items()

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bmjax.clamping import FREE
+from bmjax import categories
 from bmjax.energies import group_gaps
 from bmjax.machine import Machine, Params, matmul, parameter_count, restrict, split
 
@@ -38,8 +38,8 @@ def conditional_means(
 ) -> dict[str, Array]:
     """m_i = P(s_i = 1 | the rest) at T = 1 for a free unit, and s_i for a clamped one."""
     return states | {
-        name: jnp.where(
-            cells[name] == FREE, jax.nn.sigmoid(group_gaps(machine, name, states)), states[name]
+        name: categories.means(
+            machine.layout.group(name).widths, group_gaps(machine, name, states), cells[name]
         )
         for name in machine.layout.names("visible", "hidden")
         if name not in held
@@ -83,7 +83,13 @@ def smoothed(
             weights[link.name] = (
                 other if second in fixed or first in unlinked else (one + other) / 2
             )
-    biases = {name: matmul(shares, m[name]) for name in machine.params.biases}
+    # A group that meets only unlinked hidden ones needs no means, which saves their product.
+    plain = [
+        name
+        for name in layout.names("visible")
+        if unlinked and not any(layout.linked(name, n) for n in layout.places if n not in unlinked)
+    ]
+    biases = {n: matmul(shares, (s if n in plain else m)[n]) for n in machine.params.biases}
     return restrict(machine, Params(weights, biases))
 
 

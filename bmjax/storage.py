@@ -20,7 +20,7 @@ def save(path: PathLike, machine: Machine, *, columns: Sequence[str] | None = No
     """
     layout = machine.layout
     arrays = {"offset": machine.offset}
-    for kind, leaves in machine.params._asdict().items():
+    for kind, leaves in (machine.params._asdict() | {"masks": machine.masks}).items():
         arrays |= {f"{kind}/{name}": leaf for name, leaf in leaves.items()}
     names = None if columns is None else [str(name) for name in columns]
     _assembled(layout, arrays, names)
@@ -56,4 +56,6 @@ def _assembled(layout: Layout, arrays: dict, columns: list[str] | None) -> Machi
 
     weights = {link.name: leaf(f"weights/{link.name}", *link) for link in layout.links}
     biases = {name: leaf(f"biases/{name}", name) for name in layout.names("visible", "hidden")}
-    return Machine(layout, Params(weights, biases), leaf("offset"))
+    masked = (link for link in layout.links if f"masks/{link.name}" in arrays)
+    masks = {link.name: leaf(f"masks/{link.name}", *link) != 0 for link in masked}
+    return Machine(layout, Params(weights, biases), leaf("offset"), masks)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bmjax import checks
+from bmjax import categories, checks
 from bmjax.checks import Numbers
 from bmjax.clamping import FREE, clamped_phase, distinct
 from bmjax.machine import Layout
@@ -52,6 +52,19 @@ class Data:
         return clamped_phase(layout, cells), self.shares[rows] * (len(self.cells) / len(rows))
 
 
+def column_means(layout: Layout, cells: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The means of the known cells. One more row, on the fence, keeps the log-odds finite."""
+    ones, known = (
+        np.einsum("r,rc->c", len(cells) * shares, a) for a in (cells == 1, cells != FREE)
+    )
+    return (ones + categories.even(layout.widths)[: layout.observed]) / (known + 1)
+
+
+def with_hidden(layout: Layout, means: Array) -> Array:
+    """The columns' `means`, followed by even ones for the hidden units."""
+    return jnp.concatenate([means, categories.even(layout.widths)[layout.observed :]])
+
+
 def prepare(
     layout: Layout,
     cells: np.ndarray,
@@ -64,13 +77,11 @@ def prepare(
     shares = checks.row_weights(weights, len(cells))
     if not all(0 <= chance <= 1 for chance in noise):
         raise ValueError(f"noise must be two probabilities, got {noise}")
+    if any(noise) and max(layout.widths) > 1:
+        raise ValueError("noise is for binary units, and this machine has categorical ones")
     if (cells[:, layout.count("input") :] == FREE).all():
         raise ValueError("the data has no known cell to learn from")
-    # One more row that is half on keeps a constant column's log-odds finite.
-    ones, known = (
-        np.einsum("r,rc->c", len(cells) * shares, a) for a in (cells == 1, cells != FREE)
-    )
-    means = (ones + 0.5) / (known + 1)
+    means = column_means(layout, cells, shares)
     unique, inverse = distinct(cells)
     if batch_size is None or len(unique) <= checks.count(batch_size, "batch_size"):
         cells, shares, batch_size = unique, np.bincount(inverse, shares), len(unique)

@@ -53,7 +53,7 @@ def compilations():
 
 
 @pytest.fixture
-def public_data():
+def public_files():
     folder = Path(os.environ.get("BMJAX_DATA", ""))
     if not (folder / "density").is_dir():
         pytest.skip("BMJAX_DATA does not name a folder with the public datasets")

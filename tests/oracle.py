@@ -1,6 +1,6 @@
 """Brute force in NumPy and float64, which shares no arithmetic with the library."""
 
-from itertools import product
+from itertools import chain, product
 
 import jax
 import numpy as np
@@ -16,12 +16,23 @@ KEY = jax.random.key(0)
 P_VALUE = 1e-6
 SIGMAS = 5
 
-# Six units each, so that many tests share what is compiled.
 ARCHITECTURES = {
     "completion": lambda: architectures.completion(KEY, 4, 2),
     "restricted": lambda: architectures.restricted(KEY, 4, 2),
     "input_output": lambda: architectures.input_output(KEY, 2, 2, 2),
     "no_hidden": lambda: architectures.completion(KEY, 6, 0),
+    "semi_restricted": lambda: architectures.semi_restricted(KEY, 4, 2),
+    "deep": lambda: architectures.deep(KEY, 2, [2, 2]),
+    "masked": lambda: architectures.masked(
+        KEY, np.add.outer(np.arange(6), np.arange(6)) % 3 > 0, 2
+    ),
+    "categorical": lambda: architectures.completion(KEY, Group("v", 6, categories=(3, 1, 2)), 1),
+    "softmax": lambda: architectures.custom(
+        KEY,
+        [Group("v", 4, categories=(1, 3)), Group("h", 3, "hidden", categories=(3,))],
+        [("v", "h")],
+    ),
+    "codes": lambda: architectures.semi_restricted(KEY, Group("v", 6, codes=(3, 1, 2)), 1),
     "encoder": lambda: architectures.custom(
         KEY,
         [Group("a", 2), Group("b", 2), Group("code", 2, "hidden")],
@@ -49,14 +60,15 @@ def spin_glass(units, seed=0):
 
 def some_rows(machine, count=5, seed=0, missing=0.0):
     random, layout = np.random.default_rng(seed), machine.layout
-    rows = random.integers(0, 2, (count, layout.observed)).astype(float)
-    erased = random.random(rows.shape) < missing
+    rows = random.choice(states(machine), count)[:, : layout.observed]
+    erased = np.repeat(random.random((count, len(layout.widths))) < missing, layout.widths, axis=1)
+    erased = erased[:, : layout.observed]
     erased[:, : layout.count("input")] = False
     return np.where(erased, np.nan, rows)
 
 
 def clamps(machine, clamped=False):
-    """The inputs, and if `clamped` one visible and the last unit too."""
+    """The inputs, and if `clamped` a visible unit and the last place too."""
     layout, known = machine.layout, np.full(machine.layout.units, np.nan)
     known[: layout.count("input")] = (1 + np.arange(layout.count("input"))) % 2
     if clamped:
@@ -82,7 +94,15 @@ def energies(machine, states):
 
 def states(machine, known=None):
     known = np.full(machine.layout.units, np.nan) if known is None else known
-    return np.array(list(product(*[(0, 1) if np.isnan(x) else (x,) for x in known])), float)
+    units = [
+        [[0], [1]] if width == 1 else np.eye(width).tolist() for width in machine.layout.widths
+    ]
+    parts = np.split(known, np.cumsum(machine.layout.widths)[:-1])
+    allowed = [
+        [x for x in unit if not (abs(part - x) > 0).any()]
+        for unit, part in zip(units, parts, strict=True)
+    ]
+    return np.array([list(chain(*each)) for each in product(*allowed)], float)
 
 
 def log_partition(machine, temperature=1.0, known=None):

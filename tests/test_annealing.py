@@ -35,6 +35,33 @@ def test_the_distribution_is_the_exact_one(name, order):
             assert oracle.p_value(states, machine, temperature, known) > P_VALUE
 
 
+@pytest.mark.parametrize("order", ORDERS)
+def test_a_zero_rules_a_category_out_and_ties_among_the_rest_are_fair(order):
+    machine, known = oracle.example("categorical"), np.array([0] + [np.nan] * 6)
+    assert oracle.p_value(settled(machine, 1, known, order=order), machine, 1, known) > P_VALUE
+    level = jax.tree.map(np.zeros_like, machine.params)
+    level.biases["visible"][:3] = 5
+    machine = machine.with_params(level)
+    assert oracle.p_value(settled(machine, 1e-35, known, order=order), machine, 1, known) > P_VALUE
+
+
+def test_codes_move_where_single_flips_cannot():
+    one_hot, biases = (
+        -60 * np.triu(np.ones((6, 6), np.float32), 1),
+        30 + np.arange(6, dtype=np.float32) / 4,
+    )
+
+    def p_value(codes):
+        machine = architectures.completion(KEY, architectures.Group("v", 6, codes=codes), 0)
+        machine = machine.with_params(
+            type(machine.params)({"visible:visible": one_hot}, {"visible": biases})
+        )
+        result = bmjax.anneal(KEY, machine, np.ones(5), chains=CHAINS, initial=np.eye(6)[0])
+        return oracle.p_value(result.states, machine)
+
+    assert p_value(()) < P_VALUE < p_value((6,))
+
+
 def test_the_distribution_test_catches_broken_samplers():
     machine, random = oracle.example("no_hidden"), np.random.default_rng(0)
     assert oracle.p_value(settled(machine, 1.2), machine, 1) < P_VALUE

@@ -2,8 +2,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import special
 
-from bmjax import estimators, schedules, training_data
+from bmjax import architectures, estimators, mean_field, schedules, training_data
+from bmjax.architectures import Group
 from bmjax.clamping import row_cells
 from bmjax.randomness import fast_key
 
@@ -18,6 +20,10 @@ UNBIASED = {
     "exact": (estimators.exact(TEMPERATURE), 1),
     "annealed": (estimators.annealed(COOLING, repeats=4), 1),
     "persistent": (estimators.persistent(20, 2, temperature=TEMPERATURE), 20),
+    "tempered": (estimators.tempered(10, 2, rungs=3, temperature=TEMPERATURE), 20),
+    # Unbiased in the limit of many cycles; and exact where a row leaves only unlinked units free.
+    "contrastive": (estimators.contrastive(30, temperature=TEMPERATURE), 1),
+    "mean_field": (estimators.mean_field(20, 2, temperature=TEMPERATURE), 20),
 }
 VARIANTS = {
     "random": (estimators.annealed(COOLING, repeats=4, order="random"), 1),
@@ -45,8 +51,18 @@ def gaps(estimator, steps, machine, rows):
 
 @pytest.mark.parametrize(
     ("kind", "name", "missing"),
-    [(kind, name, 0.25) for kind in UNBIASED for name in oracle.ARCHITECTURES]
-    + [("persistent", name, 0) for name in oracle.ARCHITECTURES]
+    [("persistent", name, 0.25) for name in oracle.ARCHITECTURES]
+    + [("persistent", name, 0) for name in ("restricted", "encoder", "softmax")]
+    + [
+        (k, name, 0.25)
+        for k in ("exact", "annealed", "tempered")
+        for name in ("input_output", "categorical")
+    ]
+    + [
+        ("contrastive", "restricted", 0),
+        ("contrastive", "deep", 0.25),
+        ("mean_field", "softmax", 0),
+    ]
     + [(kind, "completion", 0.25) for kind in VARIANTS],
 )
 def test_the_estimate_agrees_with_the_exact_gradient(kind, name, missing):
@@ -62,6 +78,42 @@ def test_the_gradient_test_catches_missing_cells_read_as_zeros():
     found = gaps(*UNBIASED["persistent"], machine, np.nan_to_num(rows))
     with pytest.raises(AssertionError):
         oracle.assert_mean(found, oracle.gap(machine, rows, TEMPERATURE, WEIGHTS))
+
+
+@pytest.mark.parametrize("categories", [(), (3, 1, 2)])
+def test_pseudolikelihood_s_gap_is_the_slope_of_the_exact_conditionals(categories):
+    machine = oracle.randomised(
+        architectures.completion(KEY, Group("v", 6, categories=categories), 0)
+    )
+    rows, direction = oracle.some_rows(machine), oracle.randomised(machine, seed=1).params
+    unit = np.repeat(np.arange(len(machine.layout.widths)), machine.layout.widths)
+
+    def objective(step):
+        moved = machine.with_params(
+            jax.tree.map(lambda w, d: w + step * d, machine.params, direction)
+        )
+        sums = [
+            [oracle.log_partition(moved, 1, np.where(unit == u, np.nan, row)) for u in set(unit)]
+            for row in rows
+        ]
+        return np.average(
+            np.sum(-oracle.energies(moved, rows)[:, None] - sums, axis=1), weights=WEIGHTS
+        )
+
+    gap = gaps(estimators.pseudolikelihood(), 1, machine, rows)[0]
+    slope = np.triu(gap * oracle.as_matrix(machine, direction)).sum()
+    assert slope == pytest.approx((objective(0.01) - objective(-0.01)) / 0.02, rel=1e-3)
+    with pytest.raises(ValueError, match="no missing cells"):
+        gaps(estimators.pseudolikelihood(), 1, machine, oracle.some_rows(machine, missing=0.5))
+
+
+def test_mean_field_means_solve_their_equations():
+    machine = oracle.example("completion")
+    means = np.asarray(mean_field.means(machine, np.int8([[1, 0, -1, -1, -1, -1]]), 100))[0]
+    weights, biases = oracle.dense(machine)
+    np.testing.assert_allclose(
+        means, [1, 0, *special.expit(weights @ means + biases)[2:]], atol=1e-5
+    )
 
 
 def test_learning_at_zero_temperature_is_refused():

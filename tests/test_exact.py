@@ -17,9 +17,11 @@ def close(found, expected):
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=2e-5)
 
 
-@pytest.mark.parametrize(
-    ("name", "clamped"), [(name, False) for name in oracle.ARCHITECTURES] + [("completion", True)]
-)
+# One for each way of summing.
+SUMMED = ["completion", "input_output", "deep", "masked", "categorical", "softmax"]
+
+
+@pytest.mark.parametrize(("name", "clamped"), [(name, k % 2) for k, name in enumerate(SUMMED)])
 def test_every_quantity_agrees_with_brute_force(name, clamped):
     machine, temperature = oracle.example(name), 0.7
     known = oracle.clamps(machine, clamped)
@@ -35,7 +37,7 @@ def test_every_quantity_agrees_with_brute_force(name, clamped):
         close(answer(machine, temperature, known=known), expected)
 
 
-@pytest.mark.parametrize("name", oracle.ARCHITECTURES)
+@pytest.mark.parametrize("name", SUMMED)
 def test_likelihood_and_gradient_leave_missing_cells_free(name):
     machine, temperature = oracle.example(name), 1.7
     rows, weights = oracle.some_rows(machine, missing=0.25), [1, 2, 3, 4, 5]

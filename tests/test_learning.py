@@ -11,7 +11,7 @@ from bmjax import architectures, datasets, estimators, exact
 import oracle
 from oracle import KEY
 
-EXACT = estimators.exact()
+EXACT, DESCENT = estimators.exact(), optax.sgd(1)
 
 
 def test_plain_descent_is_the_classic_rule_and_the_result_means_unit_temperature():
@@ -97,6 +97,52 @@ def test_learning_stops_at_the_first_change_that_is_not_finite():
     assert (fit.status, fit.steps) == ("diverged", 7)
     good = bmjax.fit(KEY, machine, rows, steps=7, **options)
     jax.tree.map(np.testing.assert_array_equal, fit.machine, good.machine)
+
+
+def test_penalties_and_averaging_follow_their_formulas():
+    machine = oracle.example("completion")
+    rows, start = oracle.some_rows(machine), oracle.as_matrix(machine, machine.params)
+
+    def learned(steps, **options):
+        fit = bmjax.fit(
+            KEY,
+            machine,
+            rows,
+            steps=steps,
+            estimator=EXACT,
+            optimizer=DESCENT,
+            centre=False,
+            **options,
+        )
+        return oracle.as_matrix(machine, fit.machine.params)
+
+    pull = (0.1 * np.sign(start) + 0.2 * start) * (1 - np.eye(6))
+    np.testing.assert_allclose(learned(1, l1=0.1, l2=0.2), learned(1) - pull, atol=1e-5)
+    average = start
+    for step in (1, 2):
+        average = average + 9 / (9 + step) * (learned(step) - average)
+    np.testing.assert_allclose(learned(2, averaging=0.99), average, atol=1e-5)
+
+
+def test_early_stopping_returns_the_best_machine():
+    machine, options = (
+        oracle.example("completion", scale=0.1),
+        {"estimator": EXACT, "optimizer": DESCENT},
+    )
+    rows = oracle.some_rows(machine)
+    fit = bmjax.fit(KEY, machine, rows, steps=100, valid=1 - rows, patience=2, **options)
+    assert (fit.status, fit.steps) == ("stopped_early", 15)
+    first_check = bmjax.fit(KEY, machine, rows, steps=5, **options)
+    np.testing.assert_allclose(
+        oracle.dense(fit.machine)[0], oracle.dense(first_check.machine)[0], atol=1e-5
+    )
+
+
+def test_a_mask_s_missing_links_stay_missing():
+    machine = oracle.example("masked")
+    learned = bmjax.fit(KEY, machine, oracle.some_rows(machine), steps=20, estimator=EXACT).machine
+    for name, block in learned.params.weights.items():
+        np.testing.assert_array_equal(block != 0, machine.masks[name])
 
 
 def test_each_step_has_its_own_noise():

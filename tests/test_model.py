@@ -31,11 +31,11 @@ def test_the_energy_of_a_machine_worked_by_hand():
     assert bmjax.energy_gaps(machine, [1, 0, 1]).tolist() == [-0.5, 5, -5]
 
 
-@pytest.mark.parametrize("name", oracle.ARCHITECTURES)
+@pytest.mark.parametrize("name", ["completion", "input_output", "masked", "categorical"])
 def test_a_gap_is_the_energy_off_less_the_energy_on(name):
     machine = oracle.example(name)
     states = oracle.states(machine)
-    flips = np.eye(6, dtype=bool)
+    flips = np.eye(machine.layout.units, dtype=bool)
     off, on = (oracle.energies(machine, np.where(flips, x, states[:, None])) for x in (0, 1))
     np.testing.assert_allclose(bmjax.energy_gaps(machine, states), off - on, atol=1e-5)
     np.testing.assert_allclose(
@@ -75,6 +75,10 @@ def test_any_numeric_type_is_taken(kind):
     [
         ("completion", "011111 101111 110111 111011 111101 111110", "111111"),
         ("restricted", "000011 000011 000011 000011 111100 111100", "111111"),
+        ("semi_restricted", "011111 101111 110111 111011 111100 111100", "111111"),
+        ("deep", "001100 001100 110011 110011 001100 001100", "111111"),
+        ("masked", "011011 100110 100101 011011 110100 101100", "111111"),
+        ("categorical", "0001111 0001111 0001111 1110111 1111001 1111001 1111110", "1111111"),
         ("input_output", "001111 001111 110111 111011 111101 111110", "001111"),
     ],
 )
@@ -100,6 +104,9 @@ def test_an_architecture_has_its_links_and_no_others(name, links, biased):
         (lambda: bmjax.energy(oracle.example("completion"), -np.ones(6)), "from_spins"),
         (lambda: architectures.completion(KEY, 0, 2), "at least one visible"),
         (lambda: architectures.completion(KEY, 2, -1), "whole number"),
+        (lambda: Group("a", 4, categories=(3, 2)), "add up to its size"),
+        (lambda: bmjax.energy(oracle.example("softmax"), np.ones(7)), "exactly one 1"),
+        (lambda: architectures.masked(KEY, [[0, 1], [0, 0]]), "symmetric"),
         (lambda: architectures.completion(7, 2, 1), "random key"),
         (lambda: architectures.custom(KEY, [Group("a", 1)], [("a", "b")]), "does not exist"),
     ],

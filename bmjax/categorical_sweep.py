@@ -1,0 +1,73 @@
+"""Gibbs updates that choose one place of a unit, by softmax. Arrays are (places, chains).
+
+The same update moves the one active unit of a one-hot code of binary units. Single flips would
+have to pass through a state that the data never shows. Where a code has no unit on, or several,
+it is left alone, so the move is Gibbs sampling within a set of states and keeps the equilibrium.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from bmjax.categories import Widths, slots
+from bmjax.machine import matmul
+from bmjax.randomness import thresholds, uniform
+
+
+def sweep(
+    widths: Widths,
+    weights: Array | None,
+    states: Array,
+    fields: Array,
+    free: Array,
+    bits: Array,
+    temperature: Array,
+    *,
+    codes: bool = False,
+) -> Array:
+    """Update each unit in turn, or all at once if there are no `weights` among them."""
+    table = slots(widths)
+    fields, free = (jnp.broadcast_to(array, states.shape) for array in (fields, free))
+    noises = noise(bits, temperature, table.binary[table.unit, None])
+    by_unit = fields[table.places], free[table.places] & table.real[..., None], noises[table.places]
+
+    def updated(own: Array, gaps: Array, free: Array, noise: Array, binary: Array) -> Array:
+        if codes:
+            free &= jnp.sum(own * free, axis=0) == 1
+        return jnp.where(free, chosen(gaps, free, noise, binary & (not codes)), own)
+
+    if weights is None:
+        own = jax.vmap(updated)(states[table.places], *by_unit, table.binary)
+        return own[table.unit, table.value]
+
+    widest = table.places.shape[1]
+    padded = jnp.pad(weights, (0, widest))
+
+    def turn(states: Array, inputs: tuple[Array, ...]) -> tuple[Array, None]:
+        start, binary, fields, free, noise = inputs
+        rows, own = (lax.dynamic_slice_in_dim(array, start, widest) for array in (padded, states))
+        gaps = fields + matmul(rows, states)
+        if codes:  # the active unit's pull on its rivals ends when it gives way
+            gaps -= matmul(lax.dynamic_slice_in_dim(rows, start, widest, axis=1), own * free)
+        new = updated(own, gaps, free, noise, binary)
+        return lax.dynamic_update_slice_in_dim(states, new, start, 0), None
+
+    visited = np.flatnonzero(~(table.binary & codes))
+    inputs = tuple(array[visited] for array in (table.places[:, 0], table.binary, *by_unit))
+    return lax.scan(turn, jnp.pad(states, ((0, widest), (0, 0))), inputs)[0][: len(states)]
+
+
+def noise(bits: Array, temperature: Array, binary: Array | np.ndarray) -> Array:
+    """What is added to the gaps: T × Gumbel noise, or logistic noise for a binary unit."""
+    gumbel = -jnp.maximum(temperature, 1e-30) * jnp.log(-jnp.log(uniform(bits)))
+    return jnp.where(binary, thresholds(bits, temperature), gumbel)
+
+
+def chosen(gaps: Array, free: Array, noise: Array, binary: Array) -> Array:
+    """One unit's new places, along the first axis. A `binary` unit may choose none."""
+    # With the best gap at 0, the faint noise of T = 0 still breaks a tie.
+    best = jnp.where(binary, 0, jnp.max(jnp.where(free, gaps, -jnp.inf), axis=0))
+    scores = jnp.where(free, gaps - best + noise, -jnp.inf)
+    winner = lax.broadcasted_iota(jnp.int32, scores.shape, 0) == scores.argmax(axis=0)
+    return jnp.where(binary, scores > 0, winner).astype(jnp.float32)
