@@ -13,3 +13,8 @@ replicas: 1
 checkpoint_seconds: 30
 measures: {}
 study: null
+search: null
+evaluation:
+  chains: 256
+  steps: null
+  effort: 1.0

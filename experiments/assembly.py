@@ -43,7 +43,7 @@ class Assembly:
             machine_key, key = jax.random.split(root)
             machine = _machine(self.config, self.dataset, machine_key)
             if self.config.learning.start == "zero":
-                machine = jax.tree.map(jnp.zeros_like, machine)
+                machine = machine.with_params(jax.tree.map(jnp.zeros_like, machine.params))
             if self.config.learning.start == "matched":
                 machine = centring.matched(machine, data.means)
             return self.learner.init(key, machine, data)
@@ -52,6 +52,9 @@ class Assembly:
 
     def advance(self, states: State, until: int) -> State:
         return _advance(self.learner, states, self.data, until)
+
+    def judged(self, states: State, scores: list[float], last: bool) -> State:
+        return _judged(self.learner, states, jnp.array(scores, jnp.float32), last)
 
     def data_hash(self) -> str:
         digest = hashlib.sha256()
@@ -63,6 +66,8 @@ class Assembly:
 
 def assemble(config: Config) -> Assembly:
     dataset, learning = build("dataset", config.dataset), config.learning
+    if dataset.valid is None and (config.search or learning.patience):
+        dataset = dataset.with_validation()
     build("schedule", config.schedule, LEARNING_SPAN)  # a mistake in it should not wait for the end
     shapes = jax.eval_shape(partial(_machine, config, dataset), jax.random.key(0))
     weights = config.replicas * sum(leaf.size for leaf in jax.tree.leaves(shapes))
@@ -74,7 +79,14 @@ def assemble(config: Config) -> Assembly:
         layout, cells["train"], batch_size=learning.batch_size, noise=learning.noise
     )
     estimator = build("learning.estimator", learning.estimator)
-    learner = Learner(estimator, _optimizer(learning, layout), learning.centre, learning.tolerance)
+    learner = Learner(
+        estimator,
+        _optimizer(learning, layout),
+        learning.centre,
+        learning.tolerance,
+        learning.averaging,
+        learning.patience,
+    )
     return Assembly(config, dataset, layout, cells, data, learner)
 
 
@@ -101,10 +113,16 @@ def _optimizer(learning: Learning, layout: Layout) -> optax.GradientTransformati
     return penalised(
         optimizer,
         rate,
+        l1=learning.l1,
         l2=learning.l2,
         weight_decay=learning.weight_decay,
         bias_decay=dict.fromkeys(layout.names("hidden"), learning.hidden_bias_decay),
     )
+
+
+@partial(jax.jit, static_argnames="learner")
+def _judged(learner: Learner, states: State, scores: Array, last: bool) -> State:
+    return jax.vmap(learner.judged, (0, 0, None))(states, scores, last)
 
 
 @partial(jax.jit, static_argnames="learner")

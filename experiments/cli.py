@@ -48,6 +48,15 @@ def parser() -> Parser:
     evaluate.add_argument("model", metavar="MODEL")
     evaluate.add_argument("data", metavar="DATA")
     evaluate.add_argument("--json", dest="as_json", action="store_true", help="print one object")
+    evaluate.add_argument("--method", choices=("auto", "exact", "estimate"), default="auto")
+    evaluate.add_argument("--chains", type=whole_number(8), default=256, metavar="N", help="of AIS")
+    evaluate.add_argument(
+        "--steps", type=whole_number(1), metavar="N", help="of AIS; by default as its weights need"
+    )
+    evaluate.add_argument(
+        "--effort", type=float, default=1.0, help="scales the most work that AIS may take"
+    )
+    evaluate.add_argument("--seed", type=whole_number(0), default=0, metavar="N")
 
     sample = command("sample", "commands", "draw rows from a model")
     sample.add_argument("model", metavar="MODEL")

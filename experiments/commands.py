@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,29 +11,28 @@ from tqdm import tqdm
 import bmjax
 from bmjax import binary_tables, schedules
 from bmjax.clamping import FREE, Clamp
-from bmjax.exact_likelihood import likelihood
 from bmjax.machine import Machine
 from bmjax.storage import load_with_columns
 
+from . import reports
 from .messages import note
-from .scoring import likelihood_report
 
 ROWS_AT_ONCE = 1024
 MOST_CELLS = 10**8
 
 
-def evaluate(model: str, data: str, as_json: bool) -> None:
+def evaluate(model: str, data: str, as_json: bool, seed: int, **options: Any) -> None:
     machine, table = _model_and_table(model, data)
-    report = likelihood_report(likelihood(machine.layout, table.cells).of_rows(machine))
+    rows = Clamp(table.cells, table.cells != FREE)
+    found = bmjax.evaluate(jax.random.key(seed), machine, rows, **options)
+    fields = reports.fields(found)
+    for warning in found.warnings:
+        note(f"warning: {warning}")
+    value, count = found.log_likelihood, len(table.cells)
     if as_json:
-        print(json.dumps(report))
-        return
-    error = report["standard_error"]
-    spread = "" if error is None else f" ± {error:.4f} (standard error over rows)"
-    print(
-        f"log-likelihood {report['log_likelihood']:.4f} nats per row{spread},"
-        f" {report['rows']} rows, method: {report['method']}"
-    )
+        print(json.dumps({"log_likelihood": value, "rows": count} | fields))
+    else:
+        print(f"log-likelihood of {count} rows: {reports.sentence(value, fields)}")
 
 
 def sample(model: str, count: int, inputs: str | None, output: str, seed: int, cycles: int) -> None:

@@ -39,12 +39,34 @@ class Learning(Section):
     decay: Literal["constant", "linear", "cosine"]
     weight_decay: NonNegativeFloat
     hidden_bias_decay: NonNegativeFloat
+    averaging: Annotated[float, Field(ge=0, lt=1)]
+    l1: NonNegativeFloat
     l2: NonNegativeFloat
     batch_size: PositiveInt | None
     centre: bool
     start: Literal["matched", "built", "zero"]
     noise: tuple[Probability, Probability]
     tolerance: NonNegativeFloat | None
+    patience: PositiveInt | None
+    watch_mixing: bool
+
+
+class Evaluation(Section):
+    chains: Annotated[int, Field(ge=8)]
+    steps: PositiveInt | None
+    effort: PositiveFloat
+
+
+class Axis(Section):
+    key: str
+    values: Annotated[list[Any], Field(min_length=1)]
+
+
+class Search(Section):
+    axes: dict[str, Axis]
+    trials: PositiveInt
+    share: Probability
+    work: PositiveFloat
 
 
 class Tracking(Section):
@@ -66,9 +88,11 @@ class Config(Section):
     tracking: Tracking
     measures: dict[str, Component]
     study: Component | None
+    search: Search | None
+    evaluation: Evaluation
 
 
-def validated(values: dict[str, Any]) -> Config:
+def validated(values: Any) -> Config:
     with _explained():
         return Config.model_validate(values)
 

@@ -20,7 +20,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from . import messages, running, sweeps
 
-DATA_KEYS = ("dataset.train", "dataset.valid", "dataset.test")
+DATA_KEYS = ("dataset.train", "dataset.valid", "dataset.test", "architecture.mask")
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 
 
@@ -67,7 +67,7 @@ def train(arguments: list[str]) -> None:
 
 
 def _start(folder: Path, config: DictConfig, overrides: list[str], sweep: str | None) -> None:
-    running.start(folder, _resolved(config), overrides, sweep)
+    running.start(folder, _resolved(config, overrides), overrides, sweep)
 
 
 def _sweep_job(folder: Path, config: DictConfig, overrides: list[str], sweep: str) -> None:
@@ -80,17 +80,21 @@ def _sweep_job(folder: Path, config: DictConfig, overrides: list[str], sweep: st
         sweeps.record_failure(folder, messages.cause(error))
 
 
-def _resolved(config: DictConfig) -> dict[str, Any]:
-    """Plain values, with data paths that hold from any working directory."""
+def _resolved(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
+    """Plain values, with paths that hold from any directory. What the user set is not searched."""
     try:
         values = cast(dict, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
     except MissingMandatoryValue as error:
         raise ValueError(f"config key '{error.full_key}' needs a value") from error
-    dataset = values.get("dataset") or {}
-    if dataset.get("_target_") == "bmjax.experiments.components.datasets.file":
-        for split in ("train", "valid", "test"):
-            if dataset.get(split) is not None:
-                dataset[split] = str(Path(str(dataset[split])).expanduser().absolute())
+    for group, name in (key.split(".") for key in DATA_KEYS):
+        section = values.get(group) or {}
+        if section.get("_target_", "").startswith("bmjax.") and section.get(name) is not None:
+            section[name] = str(Path(str(section[name])).expanduser().absolute())
+    given = {override.partition("=")[0].lstrip("+") for override in overrides}
+    if search := values.get("search"):
+        search["axes"] = {
+            n: a for n, a in search.get("axes", {}).items() if a.get("key") not in given
+        }
     return values
 
 

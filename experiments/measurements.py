@@ -3,11 +3,13 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 import bmjax
-from bmjax import archives, schedules
+from bmjax import archives, categories, schedules
+from bmjax.categories import slots
 from bmjax.clamping import FREE, Clamp, free_phase
 from bmjax.learning import State
 from bmjax.machine import Machine, restrict
@@ -20,14 +22,21 @@ from .run_folder import FORMAT_VERSION, RunFolder
 CYCLES = 200
 MOST_UNITS_COMPLETED = 2**15  # rows × units
 ENERGY_CHAINS = 128
+SAMPLES, SAMPLE_CYCLES = 48, 3000
 
 
 def take(folder: RunFolder, assembly: Assembly, state: State) -> dict[str, Any]:
     """Write the measurements of the first replica, and give those that belong in the summary."""
     machine = state.learned
-    energy_key, completion_key = jax.random.split(jax.random.key(assembly.config.seed))
+    energy_key, completion_key, sample_key = jax.random.split(
+        jax.random.key(assembly.config.seed), 3
+    )
     completions, summary = _completions(completion_key, assembly, machine)
     arrays = _cooccurrences(state) | _energies(energy_key, assembly, machine) | completions
+    if assembly.dataset.image and not machine.layout.count("input"):
+        settling = schedules.settling(machine, SAMPLE_CYCLES)
+        states = bmjax.anneal(sample_key, machine, settling, chains=SAMPLES).states
+        arrays["samples"] = np.asarray(states[:, : machine.layout.observed], np.int8)
     archives.write(
         folder.measurements_file, FORMAT_VERSION, {"image": assembly.dataset.image}, arrays
     )
@@ -64,7 +73,8 @@ def _completions(
     truth = assembly.cells[split]
     most = max(16, MOST_UNITS_COMPLETED // layout.units)
     truth = truth[np.sort(np.random.default_rng(0).permutation(len(truth))[:most])]
-    erased = np.arange(layout.observed) >= (layout.count("input") or layout.observed // 2)
+    unit = slots(layout.widths).unit[: layout.observed]
+    erased = unit >= unit[layout.count("input") or layout.observed // 2]
     given = np.where(erased, np.int8(FREE), truth)
     span = Span(*schedules.temperature_range(machine), CYCLES)
     temperatures = build("schedule", assembly.config.schedule, span)
@@ -74,7 +84,11 @@ def _completions(
     arrays["probabilities"] = np.asarray(done.probabilities)
     if not scored.any():
         return arrays, {}
-    most_common = np.asarray(assembly.data.means) > 0.5
+    gaps = categories.log_odds(layout.widths[: unit[-1] + 1], assembly.data.means)
+    most_common = (
+        np.asarray(categories.means(layout.widths[: unit[-1] + 1], 1e6 * gaps, jnp.int8(FREE)))
+        > 0.5
+    )
     return arrays, {
         "completion_accuracy": float(np.mean((answer == truth)[scored])),
         "completion_baseline": float(np.mean((most_common == truth)[scored])),

@@ -7,14 +7,17 @@ import jax
 import numpy as np
 
 from bmjax import storage
+from bmjax.evaluation import Evaluator
 from bmjax.fitting import outcome
 from bmjax.learning import State
-from bmjax.machine import Machine
 
-from . import figures, measurements
+from . import figures, measurements, reports
 from .assembly import Assembly, replica
-from .run_folder import Metrics, RunFolder, read_metrics, write_json
-from .scoring import Scorer, column, likelihood_report
+from .messages import note
+from .run_folder import Metrics, RunFolder, read_json, read_metrics, write_json
+from .scoring import Scorer, column, numeric
+
+TEST = "test_log_likelihood"
 
 
 def write(
@@ -27,20 +30,30 @@ def write(
 ) -> None:
     config = assembly.config
     on_host = jax.device_get(states._replace(key=states.step, estimator=None, optimizer=None))
-    finals = []
+    test = assembly.cells.get("test")
+    tester, finals = None if test is None else Evaluator(assembly.layout, test), []
     for number, path in enumerate(folder.replicas(config.replicas)):
         state = replica(on_host, number)
         storage.save(path / "model.npz", state.learned, columns=assembly.dataset.columns)
-        final = {"status": outcome(state)} | lines[number] | _tested(scorer, state.learned)
+        final = {"status": outcome(state)} | lines[number]
+        if tester and final["status"] != "diverged":
+            found = tester(
+                jax.random.fold_in(jax.random.key(config.seed), number),
+                state.learned,
+                scorer.settings,
+            )
+            final[TEST] = found.log_likelihood
+            final |= {f"{TEST}_{name}": value for name, value in reports.fields(found).items()}
+            for warning in found.warnings:
+                note(f"warning: {warning}")
         if "success" in final:
             steps = (line["step"] for line in read_metrics(path) if line["success"])
             final["first_success_step"] = next(steps, math.inf)
         finals.append(final)
     summary = finals[0] if len(finals) == 1 else _pooled(finals)
-    summary |= {"kl_method": scorer.kl_method, "learning_seconds": round(seconds, 3)}
-    if "test" in assembly.cells:
-        method = "exact" if "test" in scorer.likelihoods else "not computed: too large to enumerate"
-        summary["test_log_likelihood_method"] = method
+    summary["learning_seconds"] = round(seconds, 3)
+    if folder.search_file.exists():
+        summary["chosen"] = read_json(folder.search_file)["chosen"]
     if finals[0]["status"] != "diverged":
         summary |= measurements.take(folder, assembly, replica(on_host, 0))
     if config.tracking.figures:
@@ -51,25 +64,16 @@ def write(
         print(f"completions: {picture}")
 
 
-def _tested(scorer: Scorer, machine: Machine) -> dict[str, Any]:
-    if "test" not in scorer.likelihoods:
-        return {}
-    report = likelihood_report(scorer.likelihoods["test"].of_rows(machine))
-    return {
-        "test_log_likelihood": report["log_likelihood"],
-        "test_log_likelihood_standard_error": report["standard_error"],
-    }
-
-
 def _pooled(finals: list[dict[str, Any]]) -> dict[str, Any]:
     """Medians under the usual names, then the spread, then every replica's own figures."""
-    names = [name for name in finals[0] if name != "status"]
+    names = numeric(finals[0])
     levels = {"min": 0, "q25": 0.25, "q75": 0.75, "max": 1}
     statuses = [final["status"] for final in finals]
     successes = np.array(statuses) != "diverged"
     if "success" in names:
         successes &= column(finals, "success") == 1
     return {
+        **{name: value for name, value in finals[0].items() if isinstance(value, str)},
         "status": "diverged" if "diverged" in statuses else max(statuses),
         **{name: float(np.median(column(finals, name))) for name in names if name != "success"},
         "replicas": len(finals),
@@ -86,15 +90,15 @@ def _pooled(finals: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _report(summary: dict[str, Any]) -> list[str]:
-    lines = [f"{summary['status']} after {summary['step']:.0f} steps"]
+    lines = [f"{summary['status'].replace('_', ' ')} after {summary['step']:.0f} steps"]
     if "replicas" in summary:
         lines.append(f"{summary['success_count']} of {summary['replicas']} replicas succeeded")
     prefix = "median " if "replicas" in summary else ""
     if summary.get("kl") is not None:
-        lines.append(f"{prefix}KL divergence: {summary['kl']:.4f} nats (exact)")
-    if "test_log_likelihood" in summary:
-        value, method = summary["test_log_likelihood"], summary["test_log_likelihood_method"]
-        lines.append(f"{prefix}test log-likelihood: {value:.4f} nats per row ({method})")
+        lines.append(f"{prefix}KL divergence: {summary['kl']:.4f} nats ({summary['kl_method']})")
+    if TEST in summary:
+        own = {n.removeprefix(f"{TEST}_"): x for n, x in summary.items() if n.startswith(TEST)}
+        lines.append(f"{prefix}test log-likelihood: {reports.sentence(summary[TEST], own)}")
     if math.isfinite(summary.get("first_success_step", math.inf)):
         lines.append(f"{prefix}first success: step {summary['first_success_step']:g}")
     for name in (name for name in summary if name.endswith("_recall")):

@@ -43,6 +43,10 @@ class RunFolder:
     def study_file(self) -> Path:
         return self.path / "study.json"
 
+    @property
+    def search_file(self) -> Path:
+        return self.path / "search.json"
+
     def replicas(self, count: int) -> list[Path]:
         """Where each replica's model and metrics go."""
         if count == 1:
@@ -81,6 +85,7 @@ class RunFolder:
         """Undo `claim`, for a run that could not start."""
         self.config_file.unlink()
         self.provenance_file.unlink()
+        self.search_file.unlink(missing_ok=True)
 
     def config(self) -> dict[str, Any]:
         if not self.config_file.is_file():

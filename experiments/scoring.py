@@ -1,94 +1,123 @@
 """The metrics of a run's machines. Scoring never touches the state that learns."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array, lax
 
+from bmjax import ais
 from bmjax.enumeration import TooLargeError
-from bmjax.exact_likelihood import Likelihood, likelihood
+from bmjax.evaluation import MOST_TERMS, Evaluation, Evaluator
+from bmjax.exact_likelihood import Likelihood, data_entropy, likelihood
 from bmjax.learning import State, gap_metrics
 
-from .assembly import Assembly
+from .assembly import Assembly, replica
 from .components.measures import Measure
 from .config import build
 from .run_folder import Metrics
 
-# Terms of an enumeration. Two cores add up some 2²⁷ a second.
-ALWAYS_WORK, MOST_WORK = 2**27, 2**34
+CHEAP_TERMS = 2**27  # enumerated for every logged line
+ESTIMATED_ROWS = 2000  # of each split
 SCORING_STREAM = 2**32 - 1  # no step folds this number into a run's key
 
 
 class Scorer:
     def __init__(self, assembly: Assembly) -> None:
-        self.likelihoods: dict[str, Likelihood] = {}
-        self.kl_method = "exact"
-        for split, cells in assembly.cells.items():
-            try:
-                planned = likelihood(assembly.layout, cells)
-                if planned.work(assembly.layout) > MOST_WORK:
-                    raise TooLargeError("enumerating this machine would take too long")
-                self.likelihoods[split] = planned
-            except TooLargeError as error:
-                if split == "train":
-                    self.kl_method = f"not computed: {error}"
-        self._watched = {s: each for s, each in self.likelihoods.items() if s != "test"}
-        work = sum(each.work(assembly.layout) for each in self._watched.values())
-        self._cheap = work <= ALWAYS_WORK
-        if self.kl_method == "exact" and not self._cheap:
-            self.kl_method = "exact, at the first and the last step only"
+        self._assembly, layout = assembly, assembly.layout
+        self._watched = {s: cells for s, cells in assembly.cells.items() if s != "test"}
+        self.settings = ais.Settings(**assembly.config.evaluation.model_dump())
+        try:
+            exact = {split: likelihood(layout, cells) for split, cells in self._watched.items()}
+        except TooLargeError:
+            exact = {}
+        work = sum(each.work(layout) for each in exact.values())
+        self._exact = exact if work <= MOST_TERMS else {}
+        self.always_exact = bool(exact) and work <= CHEAP_TERMS
         self._measures: list[Measure] = [
             build(f"measures.{name}", component, assembly.dataset)
             for name, component in assembly.config.measures.items()
         ]
-        self._scores = jax.jit(lambda states, watched: lax.map(self._of(watched), states))
+        self._scores = jax.jit(lambda states, exact: lax.map(self._of(exact), states))
 
-    def __call__(self, states: State, *, end: bool) -> list[Metrics]:
-        """A line for each replica. Costly figures are left out, but for either `end` of a run."""
-        watched = self._watched if end or self._cheap else {}
-        light = states._replace(estimator=None, optimizer=None, order=states.step)
-        columns = jax.device_get(self._scores(light, watched))
-        return [
-            {"step": int(step)} | {name: _short(values[k]) for name, values in columns.items()}
-            for k, step in enumerate(np.asarray(states.step))
-        ]
+    def __call__(self, states: State, *, end: bool, estimate: bool) -> list[Metrics]:
+        """A line for each replica.
 
-    def _of(self, watched: dict[str, Likelihood]) -> Callable[[State], dict[str, Array]]:
+        Slow enumeration waits for either `end` of a run. Without it there are likelihoods only if
+        an `estimate` is asked for.
+        """
+        exact = self._exact if end or self.always_exact else {}
+        reports = jax.vmap(self._assembly.learner.estimator.report)(states.estimator)
+        light = states._replace(estimator=None, optimizer=None, best=None, order=states.step)
+        columns = jax.device_get(self._scores(light, exact) | reports)
+        lines = []
+        for k, step in enumerate(np.asarray(states.step)):
+            line = {"step": int(step)} | {name: _short(each[k]) for name, each in columns.items()}
+            if exact:
+                line["kl_method"] = "exact"
+            elif estimate:
+                line |= self._estimated(replica(light, k))
+            lines.append(line)
+        return lines
+
+    def validated(self, state: State) -> Evaluation:
+        """Of one replica, to choose by. Forward AIS alone would favour machines that do not mix."""
+        settings = replace(self.settings, effort=self.settings.effort / 8)
+        return self._validator(scoring_key(state), state.learned, settings)
+
+    @cached_property
+    def _validator(self) -> Evaluator:
+        return Evaluator(self._assembly.layout, self._watched["valid"], most_terms=4 * CHEAP_TERMS)
+
+    @cached_property
+    def _estimator(self) -> tuple[Evaluator, int, float]:
+        """Of some rows of each split; the number of its training rows; the data's entropy."""
+        random, layout = np.random.default_rng(0), self._assembly.layout
+        some = [c[random.permutation(len(c))[:ESTIMATED_ROWS]] for c in self._watched.values()]
+        evaluator = Evaluator(layout, np.vstack(some), most_terms=CHEAP_TERMS)
+        return evaluator, len(some[0]), data_entropy(layout, self._watched["train"])
+
+    def _estimated(self, state: State) -> Metrics:
+        evaluator, count, entropy = self._estimator
+        settings = ais.Settings(chains=64, effort=self.settings.effort / 50)
+        of_rows = evaluator(scoring_key(state), state.learned, settings, reverse=False).of_rows
+        line = {"kl": _short(-entropy - of_rows[:count].mean()), "kl_method": "estimate"}
+        if count < len(of_rows):
+            line["valid_log_likelihood"] = _short(of_rows[count:].mean())
+        return line
+
+    def _of(self, exact: dict[str, Likelihood]) -> Callable[[State], dict[str, Array]]:
         def scores(state: State) -> dict[str, Array]:
             found, machine = gap_metrics(state), state.learned
-            if "train" in watched:
-                found["kl"] = watched["train"].kl(machine)
-            if "valid" in watched:
-                found["valid_log_likelihood"] = watched["valid"].mean(machine)
-            key = jax.random.fold_in(jax.random.fold_in(state.key, SCORING_STREAM), state.step)
+            if "train" in exact:
+                found["kl"] = exact["train"].kl(machine)
+            if "valid" in exact:
+                found["valid_log_likelihood"] = exact["valid"].mean(machine)
             for measure in self._measures:
-                found |= measure(key, machine)
+                found |= measure(scoring_key(state), machine)
             return found
 
         return scores
 
 
-def likelihood_report(row_values: Array) -> dict[str, Any]:
-    """The mean of exact log-likelihoods, and how much it depends on the choice of rows."""
-    values = np.asarray(row_values, np.float64)
-    error = float(values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else None
-    return {
-        "log_likelihood": float(values.mean()),
-        "method": "exact",
-        "standard_error": error,
-        "rows": len(values),
-    }
+def scoring_key(state: State) -> Array:
+    return jax.random.fold_in(jax.random.fold_in(state.key, SCORING_STREAM), state.step)
 
 
 def medians(lines: list[Metrics]) -> Metrics:
     """One line for all replicas. Of `success`, it has the share that succeed."""
     middle = {
         name: _short((np.mean if name == "success" else np.median)(column(lines, name)))
-        for name in lines[0]
+        for name in numeric(lines[0])
     }
-    return middle | {"step": max(line["step"] for line in lines)}
+    return lines[0] | middle | {"step": max(line["step"] for line in lines)}
+
+
+def numeric(line: Metrics) -> list[str]:
+    return [name for name, value in line.items() if not isinstance(value, str | list)]
 
 
 def column(lines: list[Metrics], name: str) -> np.ndarray:

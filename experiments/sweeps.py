@@ -60,7 +60,9 @@ def finish(sweep: Path) -> None:
     rows, keys = collect(sweep)
     figures.draw_sweep(sweep, rows, keys)
     print(f"results: {sweep / 'results.csv'}")
-    bad = dict.fromkeys(r["job"] for r in rows if r["status"] not in ("finished", "converged"))
+    bad = dict.fromkeys(
+        r["job"] for r in rows if r["status"] not in ("finished", "converged", "stopped_early")
+    )
     if bad:
         jobs = len({row["job"] for row in rows})
         raise ValueError(f"{len(bad)} of {jobs} jobs failed: {', '.join(bad)}")
@@ -71,5 +73,7 @@ def _finals(folder: Path, job: dict[str, Any]) -> list[Row]:
     if not summary_file.exists():
         return [{"status": "failed" if "error" in job else "unfinished", "error": job.get("error")}]
     summary = read_json(summary_file)
-    own = {name: value for name, value in summary.items() if not isinstance(value, dict | list)}
-    return summary.get("by_replica", [own])
+    return [
+        {name: value for name, value in final.items() if not isinstance(value, dict | list)}
+        for final in summary.get("by_replica", [summary])
+    ]

@@ -11,18 +11,20 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from bmjax.fitting import divergence_message
+from bmjax import mixing
+from bmjax.fitting import divergence_message, validation_steps
 from bmjax.learning import State, Status
 
-from . import checkpoints, results, tracking
-from .assembly import Assembly, assemble
+from . import checkpoints, results, searching, tracking
+from .assembly import Assembly, assemble, replica
 from .config import Config
 from .messages import Interrupted, note
 from .provenance import device
 from .run_folder import Metrics, MetricsLog, RunFolder, write_json
-from .scoring import Scorer, medians
+from .scoring import Scorer, medians, scoring_key
 
-LOGGED_POINTS = 40
+LOGGED_POINTS, ESTIMATED_POINTS, MIXING_PROBES = 40, 10, 3
+FEW_SWAPS = 0.02
 CHUNK_SECONDS = 0.5  # between looks at the clock and at signals
 
 
@@ -30,13 +32,15 @@ def run(folder: RunFolder, config: Config) -> None:
     """Take the run in `folder` from its last checkpoint, or from the start, to its end."""
     assembly = assemble(config)
     _record_data(folder, assembly.data_hash())
+    if config.search:
+        assembly = assemble(config := searching.chosen(folder, config))
     scorer, states = Scorer(assembly), assembly.first_state()
     states, header = checkpoints.restore(folder.path, states) or (states, {})
     if not header:
         states = assembly.advance(states, 0)  # the last of the config's mistakes show here
     loop = _Loop(folder, assembly, scorer, states, **header)
-    if scorer.kl_method != "exact":
-        note(f"KL divergence is {scorer.kl_method}")
+    if not scorer.always_exact:
+        note("the machine is too large to enumerate as it learns, so the logged kl is an estimate")
     with tracking.tracked(folder, config) as track:
         with _caught_signals() as caught:
             loop.run(track, caught)
@@ -71,7 +75,7 @@ class _Loop:
     ) -> None:
         self.folder, self.assembly, self.scorer = folder, assembly, scorer
         self.states, self.step, self.seconds = states, step, seconds
-        self.config = assembly.config
+        self.config, self.warned = assembly.config, False
         self.logs = [MetricsLog(path, step) for path in folder.replicas(self.config.replicas)]
         self.overall = MetricsLog(folder.path, step) if len(self.logs) > 1 else None
 
@@ -83,14 +87,17 @@ class _Loop:
     def run(self, track: Callable[[Metrics], None], caught: list[int]) -> None:
         steps = self.config.learning.steps
         every = self.config.tracking.every or max(1, steps // LOGGED_POINTS)
+        checks = validation_steps(steps) if self.config.learning.patience else []
         chunk, saved = 1, time.monotonic()
         with tqdm(total=steps, initial=max(self.step, 0), desc="learning", unit="step") as bar:
             while not self.over and not caught:
                 until = min(steps, self.step + chunk, (self.step // every + 1) * every)
-                chunk = self._advance(until, chunk)
+                chunk = self._advance(min([until, *(s for s in checks if s > self.step)]), chunk)
+                if checks and (self.step in checks or self.over):
+                    self._validate()
                 bar.update(self.step - bar.n)
                 if self.step % every == 0 or self.over:
-                    line = self._log(track)
+                    line = self._log(track, every)
                     shown = {"kl": line.get("kl"), "gap": line["cooccurrence_gap"]}
                     bar.set_postfix(
                         {k: v for k, v in shown.items() if v is not None}, refresh=False
@@ -111,13 +118,45 @@ class _Loop:
         self.step, self.seconds = until, self.seconds + spent
         return max(1, min(8 * chunk, int(made * CHUNK_SECONDS / max(spent, 1e-6))))
 
-    def _log(self, track: Callable[[Metrics], None]) -> Metrics:
-        lines = self.scorer(self.states, end=self.step == 0 or self.over)
+    def _validate(self) -> None:
+        each = (replica(self.states, k) for k in range(self.config.replicas))
+        scores = [self.scorer.validated(state).log_likelihood for state in each]
+        self.states = self.assembly.judged(self.states, scores, self.over)
+
+    def _passed(self, parts: int, every: int) -> bool:
+        """Whether one of so many equal parts of the run ended since the last logged line."""
+        steps = max(1, self.config.learning.steps)
+        return self.over or self.step * parts // steps > (self.step - every) * parts // steps
+
+    def _log(self, track: Callable[[Metrics], None], every: int) -> Metrics:
+        end, estimate = self.step == 0 or self.over, self._passed(ESTIMATED_POINTS, every)
+        lines = self.scorer(self.states, end=end, estimate=estimate)
+        if self.step > 0 and self._passed(MIXING_PROBES, every) and not self.warned:
+            self._watch_mixing(lines[0])
         added = [log.append(line) for log, line in zip(self.logs, lines, strict=True)]
         line = medians(lines)
         if self.overall.append(line) if self.overall else added[0]:
             track(line)
         return line
+
+    def _watch_mixing(self, line: Metrics) -> None:
+        """Warn, once, if the first replica's chains have stopped mixing."""
+        sign = None
+        if line.get("swap_rate", 1) < FEW_SWAPS:
+            sign = f"swap rate {line['swap_rate']:.3f}); try more learning.estimator.rungs"
+        if self.config.learning.watch_mixing:
+            state = replica(self.states, 0)
+            finite = state.status != Status.DIVERGED
+            rows = self.assembly.cells["train"]
+            rhat = mixing.probe(scoring_key(state), state.learned, rows) if finite else 1
+            if rhat > mixing.STUCK_RHAT:
+                sign = f"split R-hat {rhat:.1f}); try learning=tempered, more cycles"
+        if sign:
+            note(
+                f"warning: the chains have stopped mixing by step {self.step} ({sign}, or a penalty"
+                " such as learning.l2"
+            )
+            self.warned = True
 
     def _save(self) -> None:
         for log in filter(None, [*self.logs, self.overall]):

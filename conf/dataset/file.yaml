@@ -3,3 +3,4 @@ train: ???
 valid: null
 test: null
 inputs: null
+categories: null

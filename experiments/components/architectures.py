@@ -1,10 +1,15 @@
 """The `architecture` group. A component takes a key and the `Dataset`, and returns a machine."""
 
-from jax import Array
-from pydantic import NonNegativeFloat, NonNegativeInt
+from dataclasses import replace
+from itertools import accumulate
 
-from bmjax import architectures
-from bmjax.machine import Machine
+from jax import Array
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from bmjax import architectures, binary_tables
+from bmjax.categories import find_codes
+from bmjax.clamping import to_cells
+from bmjax.machine import Group, Machine
 
 from .datasets import Dataset
 
@@ -12,18 +17,43 @@ from .datasets import Dataset
 def completion(
     key: Array, dataset: Dataset, hidden: NonNegativeInt, scale: NonNegativeFloat
 ) -> Machine:
-    return architectures.completion(key, dataset.width, hidden, scale=scale)
+    return architectures.completion(key, _units(dataset), hidden, scale=scale)
 
 
 def restricted(
     key: Array, dataset: Dataset, hidden: NonNegativeInt, scale: NonNegativeFloat
 ) -> Machine:
-    return architectures.restricted(key, dataset.width, hidden, scale=scale)
+    return architectures.restricted(key, _units(dataset), hidden, scale=scale)
+
+
+def semi_restricted(
+    key: Array, dataset: Dataset, hidden: NonNegativeInt, scale: NonNegativeFloat, codes: bool
+) -> Machine:
+    units = _units(dataset)
+    if codes and not units.categories:
+        units = replace(units, codes=find_codes(to_cells(dataset.train, "data")))
+    return architectures.semi_restricted(key, units, hidden, scale=scale)
+
+
+def deep(
+    key: Array, dataset: Dataset, hidden: list[PositiveInt], scale: NonNegativeFloat
+) -> Machine:
+    return architectures.deep(key, _units(dataset), hidden, scale=scale)
+
+
+def masked(key: Array, dataset: Dataset, mask: str, scale: NonNegativeFloat) -> Machine:
+    """The units of the table `mask` beyond the data's columns are hidden."""
+    _require_binary(dataset)
+    links = binary_tables.read(mask).cells
+    if len(links) < dataset.width:
+        raise ValueError(f"{mask} has {len(links)} units, but the data has {dataset.width} columns")
+    return architectures.masked(key, links, len(links) - dataset.width, scale=scale)
 
 
 def encoder(
     key: Array, dataset: Dataset, hidden: NonNegativeInt, scale: NonNegativeFloat
 ) -> Machine:
+    _require_binary(dataset)
     if dataset.width % 2:
         raise ValueError(f"an encoder needs an even number of columns, got {dataset.width}")
     return architectures.encoder(key, dataset.width // 2, hidden, scale=scale)
@@ -41,7 +71,21 @@ def input_output(
             f"input_output needs dataset.inputs=K, with K from 1 to {dataset.width - 1}: the first"
             " K columns are the inputs"
         )
-    outputs = dataset.width - dataset.inputs
-    return architectures.input_output(
-        key, dataset.inputs, outputs, hidden, scale=scale, spread=spread
-    )
+    inputs, outputs = _units(dataset, 0, dataset.inputs), _units(dataset, dataset.inputs)
+    return architectures.input_output(key, inputs, outputs, hidden, scale=scale, spread=spread)
+
+
+def _units(dataset: Dataset, start: int = 0, stop: int | None = None) -> Group:
+    """The units of these columns."""
+    widths, stop = dataset.categories or (1,) * dataset.width, stop or dataset.width
+    edges = [0, *accumulate(widths)]
+    if edges[-1] != dataset.width:
+        raise ValueError(f"dataset.categories must add up to the {dataset.width} columns")
+    if start not in edges or stop not in edges:
+        raise ValueError("dataset.inputs must not divide a categorical unit")
+    return Group("units", stop - start, categories=widths[edges.index(start) : edges.index(stop)])
+
+
+def _require_binary(dataset: Dataset) -> None:
+    if _units(dataset).categories:
+        raise ValueError("this architecture takes binary units only: leave dataset.categories null")

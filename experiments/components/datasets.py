@@ -1,12 +1,13 @@
 """The `dataset` group. A component takes its keys and returns a `Dataset`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import PositiveInt
 
 from bmjax import binary_tables, datasets
 from bmjax.clamping import FREE
+from bmjax.public_data import SPLITS
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Dataset:
         inputs: For an input-output machine, how many of the first columns are its inputs.
         image: The (height, width) of a row, if it is a picture.
         columns: The columns' names, which are saved with the model.
+        categories: How many adjacent one-hot columns each unit takes; 1 for a binary one.
     """
 
     train: np.ndarray
@@ -25,6 +27,7 @@ class Dataset:
     inputs: int | None = None
     image: tuple[int, int] | None = None
     columns: list[str] | None = None
+    categories: tuple[int, ...] = ()
 
     @property
     def width(self) -> int:
@@ -34,6 +37,15 @@ class Dataset:
     def splits(self) -> dict[str, np.ndarray]:
         named = {"train": self.train, "valid": self.valid, "test": self.test}
         return {name: rows for name, rows in named.items() if rows is not None}
+
+    def with_validation(self) -> "Dataset":
+        """A tenth of the training rows, picked at random, become the validation split."""
+        if len(self.train) < 10:
+            raise ValueError(
+                "with under 10 training rows, give dataset.valid to choose settings on"
+            )
+        held = np.random.default_rng(0).permutation(len(self.train)) % 10 == 0
+        return replace(self, train=self.train[~held], valid=self.train[held])
 
 
 def bars_and_stripes(side: int, inputs: PositiveInt | None) -> Dataset:
@@ -68,7 +80,23 @@ def digits(inputs: PositiveInt | None) -> Dataset:
     return Dataset(rows[turn > 1], rows[turn == 1], rows[turn == 0], inputs, (8, 8))
 
 
-def file(train: str, valid: str | None, test: str | None, inputs: PositiveInt | None) -> Dataset:
+def density(name: str, inputs: PositiveInt | None) -> Dataset:
+    train, valid, test = (datasets.density(name, split) for split in SPLITS)
+    return Dataset(train, valid, test, inputs)
+
+
+def mnist(pixels: str) -> Dataset:
+    train, valid, test = (datasets.mnist(split, pixels) for split in SPLITS)
+    return Dataset(train, valid, test, image=(28, 28))
+
+
+def file(
+    train: str,
+    valid: str | None,
+    test: str | None,
+    inputs: PositiveInt | None,
+    categories: tuple[PositiveInt, ...] | None,
+) -> Dataset:
     first = binary_tables.read(train)
     width = first.cells.shape[1]
 
@@ -81,4 +109,4 @@ def file(train: str, valid: str | None, test: str | None, inputs: PositiveInt | 
         None if path is None else rows(binary_tables.read(path, width, first.names))
         for path in (valid, test)
     )
-    return Dataset(rows(first), valid_rows, test_rows, inputs, columns=first.names)
+    return Dataset(rows(first), valid_rows, test_rows, inputs, None, first.names, categories or ())

@@ -19,7 +19,7 @@ def aligned(runs: list[list[Metrics]], name: str) -> tuple[np.ndarray, np.ndarra
 def draw_learning(folder: Path, replicas: list[Path]) -> None:
     runs = [read_metrics(path) for path in replicas]
     logged = dict.fromkeys(name for run in runs for x in run for name in x if x[name] is not None)
-    names = [name for name in logged if name not in ("step", "cooccurrence_gap_max")]
+    names = [name for name in logged if name not in ("step", "kl_method", "cooccurrence_gap_max")]
     names.sort(key=lambda name: name != "kl")
     if not names:
         return
@@ -32,6 +32,8 @@ def draw_learning(folder: Path, replicas: list[Path]) -> None:
             drawn = band(axes, steps, values, marker="o" if len(steps) < 10 else None)
             numbers.add({"metric": name, "step": steps} | drawn)
             axes.set_ylabel("Successful\n(share of replicas)" if is_share else label(name))
+            if name == "kl" and any(line.get("kl_method") == "estimate" for line in runs[0]):
+                axes.set_ylabel("KL divergence\n(nats, estimated)")
             if is_share:
                 axes.set_ylim(-0.03, 1.03)
             elif name in ("kl", "cooccurrence_gap"):

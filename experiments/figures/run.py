@@ -7,7 +7,7 @@ import numpy as np
 from bmjax import archives, storage
 
 from ..run_folder import FORMAT_VERSION, RunFolder, read_json
-from . import completions, studies, weights
+from . import completions, pictures, studies, weights
 from .curves import draw_learning
 from .style import COLOURS, band, figure, logarithmic
 
@@ -30,6 +30,9 @@ def draw_run(folder: RunFolder) -> None:
     weights.draw_matrix(folder.path, machine)
     weights.draw_hinton(folder.path, machine)
     completions.draw(folder.path, arrays, image)
+    if "samples" in arrays:
+        pictures.draw_samples(folder.path, arrays["samples"], image)
+        pictures.draw_filters(folder.path, machine, image)
 
 
 def _cooccurrences(folder: Path, clamped: np.ndarray, free: np.ndarray, bias: np.ndarray) -> None:

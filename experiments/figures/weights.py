@@ -13,9 +13,12 @@ from bmjax.machine import Layout, Machine
 from .style import COLOURS, Numbers, figure
 
 MOST_HINTON_UNITS = 100  # beyond it, the squares are too small to print
+MOST_MATRIX_UNITS = 1024  # and the cells smaller than a dot
 
 
 def draw_matrix(folder: Path, machine: Machine) -> None:
+    if machine.layout.units > MOST_MATRIX_UNITS:
+        return
     weights = np.asarray(to_dense(machine)[0])
     limit = np.abs(weights).max() or 1
     with figure(folder, "weights", 2.8) as (drawing, numbers):

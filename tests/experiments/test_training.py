@@ -73,11 +73,22 @@ def test_parity_is_learned(command):
 
 
 def test_unseen_digits_are_completed_better_than_by_the_most_common_values(command):
-    done = command("train", "experiment=digits", "learning.steps=1000", *QUIET, "hydra.run.dir=run")
+    done = command(
+        "train",
+        "experiment=digits",
+        "learning.steps=600",
+        "evaluation.effort=0.05",
+        *QUIET,
+        "hydra.run.dir=run",
+    )
     summary = runs.summary(RUN)
     assert summary["completion_split"] == "test"
     assert summary["completion_accuracy"] > summary["completion_baseline"] + 0.02
     assert "too large to enumerate" in done.err
+    assert summary["test_log_likelihood_method"] == summary["kl_method"] == "estimate"
+    estimated = [line["kl"] for line in runs.metrics(RUN) if "kl" in line]
+    assert len(estimated) == 11
+    assert estimated[-1] < estimated[0] - 3
 
 
 def test_a_diverging_run_says_so_and_keeps_the_last_good_machine(command):

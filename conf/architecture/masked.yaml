@@ -1,0 +1,3 @@
+_target_: bmjax.experiments.components.architectures.masked
+mask: ???
+scale: 0.1

@@ -1,0 +1,4 @@
+_target_: bmjax.experiments.components.architectures.semi_restricted
+hidden: 16
+scale: 0.1
+codes: false

@@ -1,0 +1,3 @@
+_target_: bmjax.experiments.components.datasets.density
+name: dna
+inputs: null

@@ -1,0 +1,2 @@
+_target_: bmjax.experiments.components.datasets.mnist
+pixels: thresholded

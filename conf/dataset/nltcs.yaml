@@ -1,0 +1,3 @@
+_target_: bmjax.experiments.components.datasets.density
+name: nltcs
+inputs: null

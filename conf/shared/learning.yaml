@@ -1,0 +1,18 @@
+# What the options of the learning group start from.
+steps: 10000
+optimizer: adam
+optimizer_options: {}
+rate: 0.03
+decay: linear
+l1: 0.0
+l2: 0.0
+weight_decay: 0.0
+hidden_bias_decay: 0.0
+averaging: 0.0
+batch_size: 256
+centre: true
+start: matched
+noise: [0.0, 0.0]
+tolerance: null
+patience: null
+watch_mixing: false

@@ -1,0 +1,55 @@
+"""For rows that are images: what the hidden units respond to, and what the machine draws."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bmjax.machine import Machine, couplings
+
+from .style import Numbers, figure
+
+COLUMNS, MOST = 8, 48
+
+
+def draw_filters(folder: Path, machine: Machine, image: list[int]) -> None:
+    """The weights from the pixels to hidden units, chosen evenly by the size of their weights."""
+    layout = machine.layout
+    blocks = dict(couplings(machine, layout.groups[0].name))
+    hidden = [name for name in layout.names("hidden") if name in blocks]
+    if not hidden or layout.groups[0].size != layout.observed:
+        return
+    filters = np.asarray(blocks[hidden[0]]).T
+    order = np.argsort(-np.linalg.norm(filters, axis=1))
+    units = order[np.unique(np.linspace(0, len(order) - 1, MOST).astype(int))]
+    limit = np.quantile(np.abs(filters[units]), 0.997) or 1
+    with figure(folder, "filters", 0.55 + 0.42 * -(-len(units) // COLUMNS)) as (drawing, numbers):
+        look = {"cmap": "RdBu", "vmin": -limit, "vmax": limit}
+        picture = _tiled(drawing, numbers, filters[units], units, image, look)
+        options = {"location": "bottom", "aspect": 40, "shrink": 0.7, "extend": "both"}
+        drawing.colorbar(picture, ax=drawing.axes, label="Weight (nats)", **options)
+
+
+def draw_samples(folder: Path, samples: np.ndarray, image: list[int]) -> None:
+    samples = samples[:MOST]
+    with figure(folder, "samples", 0.42 * -(-len(samples) // COLUMNS)) as (drawing, numbers):
+        look = {"cmap": "gray_r", "vmin": 0, "vmax": 1}
+        _tiled(drawing, numbers, samples, np.arange(len(samples)), image, look)
+
+
+def _tiled(
+    drawing: Any,
+    numbers: Numbers,
+    rows: np.ndarray,
+    names: np.ndarray,
+    image: list[int],
+    look: dict,
+) -> Any:
+    drawing.set_layout_engine("constrained", w_pad=0.01, h_pad=0.01)
+    for k, row in enumerate(rows):
+        axes = drawing.add_subplot(-(-len(rows) // COLUMNS), min(COLUMNS, len(rows)), k + 1)
+        picture = axes.imshow(row.reshape(image), **look)
+        axes.set(xticks=[], yticks=[])
+        axes.spines[:].set(visible=True, color="0.7", linewidth=0.4)
+    numbers.add({"number": names[:, None], "pixel": np.arange(rows.shape[1]), "value": rows})
+    return picture

@@ -1,0 +1,83 @@
+"""Choosing settings on the validation split, by short trials before the run itself."""
+
+import math
+from typing import Any
+
+from omegaconf import OmegaConf
+from tqdm import tqdm
+
+from .assembly import assemble, replica
+from .config import Config, Search, validated
+from .messages import note
+from .run_folder import RunFolder, read_json, write_json
+from .scoring import Scorer
+
+STEPS_BETWEEN_INTERRUPTS = 100
+Choice = dict[str, Any]
+
+
+def chosen(folder: RunFolder, config: Config) -> Config:
+    """Start from the middle of every axis, and move along each in turn while the score rises.
+
+    Trials are recorded as they end, so that a resumed run does not repeat them.
+    """
+    search = config.search
+    assert search is not None
+    trials = read_json(folder.search_file)["trials"] if folder.search_file.exists() else []
+    axes = {axis.key: axis.values for axis in search.axes.values()}
+    visited: list[Choice] = []
+
+    def score(choice: Choice) -> float:
+        if choice not in visited and len(visited) >= search.trials:
+            return -math.inf
+        if choice not in visited:
+            visited.append(choice)
+        if not any(trial["choice"] == choice for trial in trials):
+            trials.append({"choice": choice} | _trial(config, search, choice))
+            write_json(folder.search_file, {"trials": trials})
+        value = next(t["valid_log_likelihood"] for t in trials if t["choice"] == choice)
+        return -math.inf if value is None or math.isnan(value) else value
+
+    best, before = {key: values[len(values) // 2] for key, values in axes.items()}, None
+    while best != before:
+        before = best
+        for key, values in axes.items():
+            for direction in (1, -1):
+                while 0 <= (place := values.index(best[key]) + direction) < len(values):
+                    if score(best) >= score(best | {key: values[place]}):
+                        break
+                    best = best | {key: values[place]}
+    final = _applied(config, search, best, 1.0)
+    best = best | {"learning.steps": final.learning.steps}
+    write_json(folder.search_file, {"trials": trials, "chosen": best})
+    note(f"chosen on validation data: {_spelled(best)}")
+    return final
+
+
+def _trial(config: Config, search: Search, choice: Choice) -> dict[str, Any]:
+    assembly = assemble(_applied(config, search, choice | {"replicas": 1}, search.share))
+    steps, states = assembly.config.learning.steps, assembly.first_state()
+    with tqdm(total=steps, desc=_spelled(choice), unit="step") as bar:
+        for start in range(0, steps + 1, STEPS_BETWEEN_INTERRUPTS):
+            states = assembly.advance(states, min(steps, start + STEPS_BETWEEN_INTERRUPTS))
+            bar.update(int(states.step[0]) - bar.n)
+        found = Scorer(assembly).validated(replica(states, 0))
+        bar.set_postfix(valid=f"{found.log_likelihood:.3f}")
+    return {"steps": steps, "valid_log_likelihood": found.log_likelihood, "method": found.method}
+
+
+def _applied(config: Config, search: Search, choice: Choice, share: float) -> Config:
+    """The configuration with `choice` made, and `share` of the steps that the work allows."""
+    values = OmegaConf.create(config.model_dump(mode="json"))
+    for key, value in choice.items():
+        OmegaConf.update(values, key, value, merge=False)
+    changed = validated(OmegaConf.to_container(values))
+    layout = assemble(changed).layout
+    weights = sum(layout.sizes[first] * layout.sizes[second] for first, second in layout.links)
+    steps = min(changed.learning.steps, search.work / (weights + 300 * layout.units))
+    learning = changed.learning.model_copy(update={"steps": math.ceil(share * steps)})
+    return changed.model_copy(update={"learning": learning})
+
+
+def _spelled(choice: Choice) -> str:
+    return " ".join(f"{key}={value}" for key, value in choice.items())
