@@ -3,10 +3,14 @@
 The units are taken in blocks. One matrix product gives a block's energy gaps from everything
 but its own earlier units. Those then decide one by one, each adding its weight to the later
 ones' gaps. Arrays are (units, chains), so every step is a vector operation along the chains.
+
+A product with so few rows runs at half speed. A large group is therefore first cut into panels,
+each with one wide product for the units outside it, and then swept as a small group.
 """
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -14,6 +18,7 @@ from bmjax.machine import matmul
 
 # The decisions of a block are unrolled, so their cost and compile time grow with its square.
 BLOCK = 16
+PANEL, FEWEST_PANELS = 128, 3
 
 
 class Blocks(NamedTuple):
@@ -23,8 +28,27 @@ class Blocks(NamedTuple):
     others: Array  # (blocks, block, padded size): all the rest
 
 
-def cut(weights: Array) -> Blocks:
+class Panels(NamedTuple):
+    inside: Blocks  # with a leading axis of panels
+    outside: Array  # (panels, panel, padded size)
+
+
+def cut(weights: Array) -> Blocks | Panels:
     """Prepare symmetric `weights` (size, size)."""
+    count = round(len(weights) / PANEL)
+    if count < FEWEST_PANELS:
+        return _blocks(weights)
+    panel = -(-len(weights) // (count * BLOCK)) * BLOCK
+    count = -(-len(weights) // panel)
+    weights = jnp.pad(weights, (0, count * panel - len(weights))).reshape(
+        count, panel, count, panel
+    )
+    number = jnp.arange(count)
+    outside = jnp.where((number[:, None] == number)[:, None, :, None], 0, weights)
+    return Panels(jax.vmap(_blocks)(weights[number, :, number]), outside.reshape(count, panel, -1))
+
+
+def _blocks(weights: Array) -> Blocks:
     size = len(weights)
     # Two blocks at least: XLA dissolves a loop of one turn, and with it the saving in `sweep`.
     count = max(2, -(-size // BLOCK))
@@ -38,17 +62,34 @@ def cut(weights: Array) -> Blocks:
     )
 
 
-def sweep(blocks: Blocks, states: Array, fields: Array, thresholds: Array) -> Array:
+def sweep(weights: Blocks | Panels, states: Array, fields: Array, thresholds: Array) -> Array:
     """Set each unit in turn to whether its gap exceeds its threshold.
 
     `fields` is the part of the gaps that comes from biases and other groups. It may be
     (size, 1); the other arrays are (size, chains).
     """
-    count, block, padded = blocks.others.shape
+    count, block, padded = weights[1].shape
     size = len(states)
     states, fields, thresholds = (
         jnp.pad(array, ((0, padded - size), (0, 0))) for array in (states, fields, thresholds)
     )
+    by_block = (array.reshape(count, block, -1) for array in (fields, thresholds))
+    turns = jnp.arange(count), weights, *by_block
+    return (_by_panels if isinstance(weights, Panels) else _by_blocks)(states, turns)[:size]
+
+
+def _by_panels(states: Array, turns: tuple) -> Array:
+    def turn(states: Array, inputs: tuple) -> tuple[Array, None]:
+        number, (inside, outside), field, threshold = inputs
+        own = lax.dynamic_slice_in_dim(states, number * len(outside), len(outside))
+        own = sweep(inside, own, matmul(outside, states) + field, threshold)
+        return lax.dynamic_update_slice_in_dim(states, own, number * len(outside), 0), None
+
+    return lax.scan(turn, states, turns)[0]
+
+
+def _by_blocks(states: Array, turns: tuple) -> Array:
+    count, block, _ = turns[1].others.shape
     shifts = jnp.arange(block, dtype=jnp.int32)[:, None]
 
     def written(states: Array, decided: Array, number: Array | int) -> Array:
@@ -63,9 +104,8 @@ def sweep(blocks: Blocks, states: Array, fields: Array, thresholds: Array) -> Ar
         return (states, _decide(matmul(others, states) + field, earlier, threshold)), None
 
     last = jnp.sum(states[-block:].astype(jnp.int32) << shifts, axis=0, dtype=jnp.int32)
-    by_block = (array.reshape(count, block, -1) for array in (fields, thresholds))
-    carry, _ = lax.scan(turn, (states, last), (jnp.arange(count), blocks, *by_block))
-    return written(*carry, count - 1)[:size]
+    carry, _ = lax.scan(turn, (states, last), turns)
+    return written(*carry, count - 1)
 
 
 def _decide(gaps: Array, earlier: Array, thresholds: Array) -> Array:

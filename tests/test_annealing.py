@@ -72,7 +72,7 @@ def test_the_distribution_test_catches_broken_samplers():
     assert oracle.p_value(states, machine) < P_VALUE
 
 
-@pytest.mark.parametrize("units", [1, 17, 40])
+@pytest.mark.parametrize("units", [1, 17, 40, 401])
 def test_a_cold_cycle_is_the_textbook_loop_across_blocks(units):
     machine = oracle.randomised(architectures.completion(KEY, units, 0))
     weights, biases = oracle.dense(machine)
