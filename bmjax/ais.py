@@ -22,6 +22,7 @@ WORK = 5e11  # multiplications for one estimate at effort 1
 CHAINS_AT_ONCE = 1024
 CHAINS_FOR_A_ROW = 4
 BASE_ROWS = 1000
+SOFTENING = 0.01  # how far a row's own base moves toward even means
 GOOD_VARIANCE = 0.05  # of the log weights: more steps are not worth their time
 
 
@@ -96,6 +97,13 @@ def _base(machine: Machine, cells: Array, rows: int) -> Array:
     return categories.log_odds(widths, means + (categories.even(widths) - means) * 2 / (rows + 2))
 
 
+@jax.jit
+def _own_bases(machine: Machine, cells: Array) -> Array:
+    """For each row of cells, its mean-field approximation, softened."""
+    widths, means = machine.layout.widths, mean_field.means(machine, cells, 10)
+    return categories.log_odds(widths, means + SOFTENING * (categories.even(widths) - means))
+
+
 def forward(
     key: Array, machine: Machine, base: Array, cells: np.ndarray, settings: Settings
 ) -> Estimate:
@@ -103,9 +111,12 @@ def forward(
 
 
 def log_sums(
-    key: Array, machine: Machine, base: Array, cells: np.ndarray, settings: Settings
+    key: Array, machine: Machine, base: Array | None, cells: np.ndarray, settings: Settings
 ) -> Estimate:
-    """log Σ exp(-E) over the free units of each row of `cells` (rows, units), by forward AIS."""
+    """log Σ exp(-E) over the free units of each row of `cells` (rows, units), by forward AIS.
+
+    With no `base`, each row has its own.
+    """
     unique, inverse = distinct(cells)
     chains = max(CHAINS_FOR_A_ROW, settings.chains // len(unique))
     weights, steps = _weights(key, machine, base, unique, None, chains, settings)
@@ -145,7 +156,7 @@ def backward(
 def _weights(
     key: Array,
     machine: Machine,
-    base: Array,
+    base: Array | None,
     cells: np.ndarray,
     data: np.ndarray | None,
     chains: int,
@@ -158,10 +169,13 @@ def _weights(
     def run(number: int, steps: int) -> np.ndarray:
         rows = np.repeat(batches[number], chains)
         own_key = jax.random.fold_in(jax.random.fold_in(key, number), steps)
+        own_base = base
+        if own_base is None:
+            own_base = _own_bases(machine, cells[batches[number]]).repeat(chains, axis=0)
         starts = None if data is None else data[rows]
-        return importance.log_weights(own_key, machine, base, cells[rows], steps, starts).reshape(
-            -1, chains
-        )
+        return importance.log_weights(
+            own_key, machine, own_base, cells[rows], steps, starts
+        ).reshape(-1, chains)
 
     work = importance.step_work(machine) * batches.size * chains
     most = int(np.clip(settings.effort * WORK / work, 10, 10**6))

@@ -147,13 +147,19 @@ def tempered(
 ) -> Estimator:
     """Like `persistent`, with parallel tempering in the free phase, for chains that stick.
 
-    The ladder runs from `hottest` times `temperature` down to it, and adapts to its swap rates.
-    The lowest of those is reported as `swap_rate`.
+    The ladder starts at `hottest` times `temperature`. Its rungs move toward equal swap rates, and
+    draw together where those are under 0.2. It reports `swap_rate`, the lowest, and `hottest`.
     """
+    if not hottest > 1:
+        raise ValueError(f"hottest must be above 1, got {hottest}")
     ladder = tempering.ladder(schedules.geometric(hottest, 1, checks.count(rungs, "rungs", 2)))
     free = phases.tempered(chains, cycles, ladder, order)
     estimator = _combined(phases.sampled(cycles, order), free, chains, temperature)
-    return estimator._replace(report=lambda state: {"swap_rate": state.free[1].rates.min()})
+
+    def report(state: _Both) -> dict[str, Array]:
+        return {"swap_rate": state.free[1].rates.min(), "hottest": 1 / state.free[1].betas[0]}
+
+    return estimator._replace(report=report)
 
 
 def contrastive(cycles: int = 1, *, temperature: float = 1.0) -> Estimator:

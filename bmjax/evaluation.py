@@ -98,13 +98,14 @@ class Evaluator:
         self, key: Array, machine: Machine, settings: ais.Settings, *, reverse: bool = True
     ) -> Evaluation:
         keys, cells = jax.random.split(fast_key(key), 3), self.cells
-        if self.method == "estimate":
-            shared = machine, ais.fitted_base(machine, cells)
         if self.clamped is None:
-            clamped = ais.log_sums(keys[0], *shared, clamped_phase(machine.layout, cells), settings)
+            clamped = ais.log_sums(
+                keys[0], machine, None, clamped_phase(machine.layout, cells), settings
+            )
         else:
             clamped = _known(self.clamped.of(machine))
         if self.free is None:
+            shared = machine, ais.fitted_base(machine, cells)
             frees = {"forward": ais.forward(keys[1], *shared, cells, settings)}
             if reverse:
                 frees["reverse"] = ais.backward(keys[2], *shared, cells, settings)

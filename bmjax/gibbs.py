@@ -81,13 +81,16 @@ def run_chains(
 ) -> Array:
     """`run` for each row of `cells` with its own key, from `states` or from random states.
 
-    `temperatures` is (cycles,), or (chains, cycles).
+    `temperatures` and the machine's biases may have a leading axis of chains.
     """
     if states is None:
         key, start_key = jax.random.split(key)
         states = random_states(start_key, machine.layout, cells)
     one_chain = partial(run, order=order, held=held, first=first)
-    return jax.vmap(one_chain, in_axes=(0, None, 0, 0, 0 if temperatures.ndim == 2 else None))(
+    biases = {name: 0 if bias.ndim == 2 else None for name, bias in machine.params.biases.items()}
+    shared = jax.tree.map(lambda leaf: None, machine)
+    axes = shared.with_params(shared.params._replace(biases=biases))
+    return jax.vmap(one_chain, in_axes=(0, axes, 0, 0, 0 if temperatures.ndim == 2 else None))(
         jax.random.split(key, len(cells)), machine, states, cells, temperatures
     )
 
@@ -107,7 +110,7 @@ def _in_sequence(moving: tuple[str, ...]) -> Callable[..., Array]:
 
     @one_chain.def_vmap
     def many_chains(chains: int, batched: list, machine: Machine, *arrays: Array) -> tuple:
-        if any(jax.tree.leaves(batched[0])):
+        if any(jax.tree.leaves(batched[0].with_params(batched[0].params.weights))):  # not biases
             axes = jax.tree.map(lambda has_axis: 0 if has_axis else None, tuple(batched))
             return jax.vmap(plain, in_axes=axes)(machine, *arrays), True
         keys, states, cells, temperatures = (
@@ -154,7 +157,7 @@ def _group_update(
     group, links, free = machine.layout.group(name), dict(couplings(machine, name)), cells == FREE
     inner = links.pop(name, None)
     blocks = None if inner is None else dense_sweep.cut(inner)
-    steady = machine.params.biases[name][:, None]
+    steady = machine.params.biases[name].reshape(-1, group.size).T
     steady += sum(matmul(links[n], start[n]) for n in links if n not in moving)
 
     def update(parts: dict[str, Array], bits: Array, temperature: Array) -> Array:

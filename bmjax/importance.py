@@ -1,6 +1,7 @@
 """The chains of annealed importance sampling, from independent units to a machine or back.
 
 The path is E_β = β E - (1 - β) base · s. Unlinked groups are summed out of the weights.
+The base is (units,), or has a row for each chain.
 """
 
 from functools import partial
@@ -119,7 +120,7 @@ def _exponents(
     gaps, linear = {name: biases[name] for name in summed}, -machine.offset
     for name in parts:
         if name not in summed:
-            linear += matmul(parts[name], biases.get(name, 0.0) - bases[name])
+            linear += jnp.sum(parts[name] * (biases.get(name, 0.0) - bases[name]), axis=-1)
     for link in machine.layout.links:
         block, (first, second) = weights[link.name], link
         if first in summed:

@@ -15,11 +15,15 @@ def penalised(
     rate: optax.Schedule,
     *,
     l1: float = 0.0,
+    l1_reach: float | None = None,
     l2: float = 0.0,
     weight_decay: float = 0.0,
     bias_decay: Mapping[str, float] | None = None,
 ) -> optax.GradientTransformation:
     """`optimizer`, minimising G + l1 Σ |w| + l2 Σ w² / 2.
+
+    With `l1_reach` r, |w| becomes r log(1 + |w| / r). That still clears small weights, but spares
+    large ones, such as those between columns that are never on together.
 
     Each step also shrinks the weights by `rate` × `weight_decay`, as AdamW does. Under Adam that
     is a penalty in proportion to the gradient's noise, which holds back weights that the chains
@@ -32,7 +36,10 @@ def penalised(
 
     def update(gradient: Params, state: Any, params: Params) -> tuple[Params, Any]:
         step, inner = state
-        gradient = _plus(_plus(gradient, l2, params), l1, jax.tree.map(jnp.sign, params))
+        pulls = jax.tree.map(
+            lambda w: jnp.sign(w) / (1 + jnp.abs(w) / (l1_reach or jnp.inf)), params
+        )
+        gradient = _plus(_plus(gradient, l2, params), l1, pulls)
         change, inner = optimizer.update(gradient, inner, params)
         biases = change.biases | {
             name: change.biases[name] - rate(step) * decay * params.biases[name]
@@ -45,5 +52,7 @@ def penalised(
 
 
 def _plus(values: Params, factor: Any, params: Params) -> Params:
+    if isinstance(factor, float) and not factor:
+        return values
     weights = jax.tree.map(lambda value, w: value + factor * w, values.weights, params.weights)
     return values._replace(weights=weights)

@@ -139,7 +139,10 @@ def tempered(chains: int, cycles: int, first: tempering.Ladder, order: str) -> P
     ) -> tuple[tuple, Array, Params]:
         (kept, ladder), (own, cells, shares) = state, _free_chains(machine, batch, chains)
         states, rates = tempering.exchange(key, machine, kept[own], cells, ladder, cycles, order)
-        state = kept.at[own].set(states.astype(jnp.int8)), ladder.adapted(rates)
+        state = (
+            kept.at[own].set(states.astype(jnp.int8)),
+            ladder.adapted(rates).stretched(first.betas[0]),
+        )
         return state, states[:, -1], smoothed(machine, states[:, -1], cells, shares)
 
     return Phase(init, step)

@@ -19,6 +19,7 @@ from bmjax.machine import Machine
 from bmjax.randomness import checked_key, fast_key
 
 DEFAULT_RUNGS = 12
+USEFUL_RATE = 0.2
 MEMORY = 0.9  # of the swap rates that a ladder adapts to
 ADAPTATION = 0.02  # how far the rungs move in a round toward equal rates
 
@@ -37,6 +38,13 @@ class Ladder(NamedTuple):
         equal = jnp.interp(jnp.linspace(0, barrier[-1], len(barrier)), barrier, self.betas)
         betas = self.betas.at[1:-1].add(strength * (equal - self.betas)[1:-1])
         return Ladder(betas, rates, self.rounds + 1)
+
+    def stretched(self, lowest_beta: Array) -> "Ladder":
+        """Move the hot end, no further than `lowest_beta`, to where swaps keep a useful rate."""
+        span = self.betas[-1] - self.betas
+        wanted = jnp.exp(ADAPTATION * (self.rates.mean() - USEFUL_RATE))
+        factor = jnp.minimum(wanted, (self.betas[-1] - lowest_beta) / span[0])
+        return self._replace(betas=self.betas[-1] - factor * span)
 
 
 def ladder(temperatures: Numbers) -> Ladder:

@@ -114,6 +114,7 @@ def _optimizer(learning: Learning, layout: Layout) -> optax.GradientTransformati
         optimizer,
         rate,
         l1=learning.l1,
+        l1_reach=learning.l1_reach,
         l2=learning.l2,
         weight_decay=learning.weight_decay,
         bias_decay=dict.fromkeys(layout.names("hidden"), learning.hidden_bias_decay),

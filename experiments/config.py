@@ -41,6 +41,7 @@ class Learning(Section):
     hidden_bias_decay: NonNegativeFloat
     averaging: Annotated[float, Field(ge=0, lt=1)]
     l1: NonNegativeFloat
+    l1_reach: PositiveFloat | None
     l2: NonNegativeFloat
     batch_size: PositiveInt | None
     centre: bool

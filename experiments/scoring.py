@@ -50,7 +50,9 @@ class Scorer:
         an `estimate` is asked for.
         """
         exact = self._exact if end or self.always_exact else {}
-        reports = jax.vmap(self._assembly.learner.estimator.report)(states.estimator)
+        reports = jax.vmap(self._assembly.learner.estimator.report, axis_size=len(states.step))(
+            states.estimator
+        )
         light = states._replace(estimator=None, optimizer=None, best=None, order=states.step)
         columns = jax.device_get(self._scores(light, exact) | reports)
         lines = []

@@ -24,7 +24,6 @@ from .run_folder import Metrics, MetricsLog, RunFolder, write_json
 from .scoring import Scorer, medians, scoring_key
 
 LOGGED_POINTS, ESTIMATED_POINTS, MIXING_PROBES = 40, 10, 3
-FEW_SWAPS = 0.02
 CHUNK_SECONDS = 0.5  # between looks at the clock and at signals
 
 
@@ -140,21 +139,17 @@ class _Loop:
         return line
 
     def _watch_mixing(self, line: Metrics) -> None:
-        """Warn, once, if the first replica's chains have stopped mixing."""
-        sign = None
-        if line.get("swap_rate", 1) < FEW_SWAPS:
-            sign = f"swap rate {line['swap_rate']:.3f}); try more learning.estimator.rungs"
-        if self.config.learning.watch_mixing:
-            state = replica(self.states, 0)
-            finite = state.status != Status.DIVERGED
-            rows = self.assembly.cells["train"]
-            rhat = mixing.probe(scoring_key(state), state.learned, rows) if finite else 1
-            if rhat > mixing.STUCK_RHAT:
-                sign = f"split R-hat {rhat:.1f}); try learning=tempered, more cycles"
-        if sign:
+        """Warn, once, if the first replica's chains stick; with tempering, on the hottest rung."""
+        state = replica(self.states, 0)
+        if not self.config.learning.watch_mixing or state.status == Status.DIVERGED:
+            return
+        machine = state.learned.rescaled(line.get("hottest", 1))
+        rhat = mixing.probe(scoring_key(state), machine, self.assembly.cells["train"])
+        if rhat > mixing.STUCK_RHAT:
+            cure = "more learning.estimator.rungs" if "hottest" in line else "learning=tempered"
             note(
-                f"warning: the chains have stopped mixing by step {self.step} ({sign}, or a penalty"
-                " such as learning.l2"
+                f"warning: the chains have stopped mixing by step {self.step} (split R-hat"
+                f" {rhat:.1f}); try {cure}, more cycles, or a penalty such as learning.l2"
             )
             self.warned = True
 

@@ -8,7 +8,8 @@ estimator:
   chains: 16
   cycles: 6
 optimizer_options: { b1: 0.5 }
-rate: 0.3
-weight_decay: 0.08
-hidden_bias_decay: 0.5
+rate: 0.5
+weight_decay: 0.05
+hidden_bias_decay: 1.0
 noise: [0.15, 0.02]
+watch_mixing: false

@@ -11,3 +11,4 @@ estimator:
   temperature: 1.0
   order: sequential
 weight_decay: 0.002
+watch_mixing: true

@@ -5,6 +5,7 @@ optimizer_options: {}
 rate: 0.03
 decay: linear
 l1: 0.0
+l1_reach: null
 l2: 0.0
 weight_decay: 0.0
 hidden_bias_decay: 0.0

@@ -22,6 +22,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 DASHES = ("-", "--", "-.", ":")
 LABELS = {
+    "hottest": "Hottest rung\n(temperature)",
     "swap_rate": "Lowest swap rate\n(probability)",
     "train_recall": "Completed correctly\n(share of anneals)",
     "valid_recall": "Validation rows right\n(share of anneals)",

@@ -32,7 +32,7 @@ def test_a_run_writes_its_folder_and_logs_to_wandb_offline(command, monkeypatch,
     assert {"versions", "git_commit", "device", "data_sha256"} <= set(provenance)
 
     drawn = {path.name: path.read_bytes() for path in RUN.glob("figures/*")}
-    names = "learning cooccurrences weights hinton energy completions"
+    names = "learning cooccurrences weights hinton energy completions samples filters"
     assert set(drawn) == {f"{n}.{kind}" for n in names.split() for kind in ("pdf", "png", "csv")}
     assert b"/FontFile2" in drawn["learning.pdf"]
     for name in drawn:

@@ -1,0 +1,19 @@
+# @package _global_
+defaults:
+  - override /architecture: deep
+  - override /dataset: mnist
+  - override /learning: mean_field
+
+architecture:
+  hidden: [500, 1000]
+  scale: 0.01
+learning:
+  steps: 15000
+  estimator: { chains: 96, cycles: 3, iterations: 5 }
+  batch_size: 96
+  rate: 0.004
+  weight_decay: 0.0
+  l2: 0.0001
+evaluation:
+  chains: 128
+  effort: 6.0
