@@ -52,7 +52,8 @@ def _blocks(weights: Array) -> Blocks:
     size = len(weights)
     # Two blocks at least: XLA dissolves a loop of one turn, and with it the saving in `sweep`.
     count = max(2, -(-size // BLOCK))
-    block = -(-size // count)
+    # A power of two: with other sizes, XLA may fail to vectorise the decisions.
+    block = min(BLOCK, 1 << (-(-size // 2) - 1).bit_length())
     weights = jnp.pad(weights, (0, count * block - size))
     unit, number = jnp.arange(count * block), jnp.arange(count)
     earlier = (unit[:, None] // block == unit // block) & (unit[:, None] > unit)

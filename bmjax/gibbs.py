@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import accumulate
 
 import jax
 import jax.numpy as jnp
@@ -138,16 +137,22 @@ def _sweeps(
     draws = [group.size * (2 if group.codes else 1) for group in map(layout.group, moving)]
 
     def one_cycle(number: Array, parts: dict[str, Array]) -> dict[str, Array]:
-        def draw(key: Array) -> Array:
-            return jax.random.bits(jax.random.fold_in(key, number), (sum(draws),), jnp.uint32)
-
-        bits = jnp.split(jax.vmap(draw, out_axes=1)(keys), list(accumulate(draws))[:-1])
-        for name, update, own in zip(moving, updates, bits, strict=True):
-            parts = parts | {name: update(parts, own, temperatures[number])}
+        for k, (name, update, count) in enumerate(zip(moving, updates, draws, strict=True)):
+            bits = _bits(keys, number * len(moving) + k, count)
+            parts = parts | {name: update(parts, bits, temperatures[number])}
         return parts
 
     end = start | lax.fori_loop(0, len(temperatures), one_cycle, {n: start[n] for n in moving})
     return jnp.concatenate([end[name] for name in layout.places])
+
+
+def _bits(keys: Array, number: Array, count: int) -> Array:
+    """(count, chains). Each group draws its own: a slice of a shared draw is not vectorised."""
+
+    def draw(key: Array) -> Array:
+        return jax.random.bits(jax.random.fold_in(key, number), (count,), jnp.uint32)
+
+    return jax.vmap(draw, out_axes=1)(keys)
 
 
 def _group_update(

@@ -58,13 +58,8 @@ class Evaluation(Section):
     effort: PositiveFloat
 
 
-class Axis(Section):
-    key: str
-    values: Annotated[list[Any], Field(min_length=1)]
-
-
 class Search(Section):
-    axes: dict[str, Axis]
+    axes: dict[str, Annotated[list[dict[str, Any]], Field(min_length=1)]]
     trials: PositiveInt
     share: Probability
     work: PositiveFloat

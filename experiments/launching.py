@@ -92,9 +92,8 @@ def _resolved(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
             section[name] = str(Path(str(section[name])).expanduser().absolute())
     given = {override.partition("=")[0].lstrip("+") for override in overrides}
     if search := values.get("search"):
-        search["axes"] = {
-            n: a for n, a in search.get("axes", {}).items() if a.get("key") not in given
-        }
+        axes = search.get("axes", {}).items()
+        search["axes"] = {name: axis for name, axis in axes if not given & set().union(*axis)}
     return values
 
 

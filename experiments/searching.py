@@ -1,6 +1,7 @@
 """Choosing settings on the validation split, by short trials before the run itself."""
 
 import math
+from itertools import product
 from typing import Any
 
 from omegaconf import OmegaConf
@@ -24,7 +25,6 @@ def chosen(folder: RunFolder, config: Config) -> Config:
     search = config.search
     assert search is not None
     trials = read_json(folder.search_file)["trials"] if folder.search_file.exists() else []
-    axes = {axis.key: axis.values for axis in search.axes.values()}
     visited: list[Choice] = []
 
     def score(choice: Choice) -> float:
@@ -38,15 +38,23 @@ def chosen(folder: RunFolder, config: Config) -> Config:
         value = next(t["valid_log_likelihood"] for t in trials if t["choice"] == choice)
         return -math.inf if value is None or math.isnan(value) else value
 
-    best, before = {key: values[len(values) // 2] for key, values in axes.items()}, None
-    while best != before:
-        before = best
-        for key, values in axes.items():
-            for direction in (1, -1):
-                while 0 <= (place := values.index(best[key]) + direction) < len(values):
-                    if score(best) >= score(best | {key: values[place]}):
-                        break
-                    best = best | {key: values[place]}
+    axes = list(search.axes.values())
+    places, before = [len(axis) // 2 for axis in axes], None
+
+    def choice_at(places: list[int]) -> Choice:
+        return {
+            k: v for axis, place in zip(axes, places, strict=True) for k, v in axis[place].items()
+        }
+
+    while places != before:
+        before = places
+        for number, direction in product(range(len(axes)), (1, -1)):
+            while 0 <= (place := places[number] + direction) < len(axes[number]):
+                moved = [*places[:number], place, *places[number + 1 :]]
+                if score(choice_at(places)) >= score(choice_at(moved)):
+                    break
+                places = moved
+    best = choice_at(places)
     final = _applied(config, search, best, 1.0)
     best = best | {"learning.steps": final.learning.steps}
     write_json(folder.search_file, {"trials": trials, "chosen": best})

@@ -6,18 +6,29 @@ defaults:
 
 architecture:
   codes: true
-  scale: 0.3 # smaller weights are cleared by the penalty before they find a use
+  scale: 0.1
 learning:
-  steps: 25000
+  steps: 16000
   estimator: { chains: 128, rungs: 4, hottest: 2.0 }
   rate: 0.02
   weight_decay: 0.0
   l1_reach: 1.0
 search:
   trials: 8
-  share: 0.15
-  work: 1.6e+9
+  share: 0.2
+  work: 1.1e+9
   axes:
-    penalty: { key: learning.l1, values: [0.00003, 0.0001, 0.0003, 0.001, 0.004, 0.012] }
-    size: { key: architecture.hidden, values: [8, 32, 128] }
-    smoothness: { key: learning.l2, values: [0.00001, 0.0001] }
+    penalty:
+      - learning.l1: 0.00003
+      - learning.l1: 0.0001
+      - learning.l1: 0.0003
+      - learning.l1: 0.001
+      - learning.l1: 0.004
+      - learning.l1: 0.012
+    size: # few units start large, or the penalty clears their weights before they find a use
+      - { architecture.hidden: 8, architecture.scale: 0.3 }
+      - { architecture.hidden: 32, architecture.scale: 0.3 }
+      - { architecture.hidden: 128, architecture.scale: 0.05 }
+    smoothness:
+      - learning.l2: 0.00001
+      - learning.l2: 0.0001

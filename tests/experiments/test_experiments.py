@@ -131,7 +131,6 @@ def test_the_density_recipe_chooses_on_held_out_rows_and_keeps_what_the_user_set
         "architecture.hidden=1",
         "learning.steps=400",
         "search.trials=2",
-        "search.axes.penalty.values=[0.5,0.001]",
     )
     assert command("train", *job, *small, *QUIET, "hydra.run.dir=run").status == 0
     trials = json.loads((RUN / "search.json").read_text())["trials"]
