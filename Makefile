@@ -28,6 +28,7 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.dense
+	$(BIN)/python -m benchmarks.restricted
 
 # Each experiment gets a folder under $(PAPER). An interrupted one is resumed, a finished one kept.
 PAPER ?= outputs/paper

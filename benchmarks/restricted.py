@@ -2,7 +2,8 @@
 
 "Plain" is the peer's own algorithm: persistent chains with one cycle, as many as the batch has
 rows, and gradient descent. "Centred Adam" is the same with bmjax's default optimiser. The rows are
-random, at the density of MNIST. The peer is given float32, its faster type.
+random, at the density of MNIST. The peer is timed on the same integer rows, which it learns in
+float64, and on a float32 copy.
 """
 
 import argparse
@@ -26,8 +27,8 @@ def seconds(run: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-def ours(rows: np.ndarray, batch: int, plain: bool) -> tuple[float, float]:
-    """The seconds of a whole warm call of `fit` for one epoch, and those spent compiling."""
+def ours(rows: np.ndarray, batch: int, plain: bool) -> float:
+    """The seconds of a whole warm call of `fit` for one epoch."""
     key = jax.random.key(0)
     epoch = partial(
         bmjax.fit,
@@ -40,8 +41,7 @@ def ours(rows: np.ndarray, batch: int, plain: bool) -> tuple[float, float]:
         optimizer=optax.sgd(0.1) if plain else None,
         centre=not plain,
     )
-    first, *warm = (seconds(epoch) for _ in range(3))
-    return min(warm), first - min(warm)
+    return min(seconds(epoch) for _ in range(2))  # the first call compiles
 
 
 def main() -> None:
@@ -50,19 +50,16 @@ def main() -> None:
     parser.add_argument("--batches", type=int, nargs="+", default=[20, 100])
     options = parser.parse_args()
     print(f"{jax.devices()[0].device_kind}, JAX {jax.__version__}\n")
-    print("| Rows | Batch | Peer, s | Plain, s | Ratio | Centred Adam, s | Ratio | Compiling, s |")
+    print("| Rows | Batch | Plain, s | Centred Adam, s | Peer, s | Ratio | In float32, s | Ratio |")
     print("|---" * 8 + "|")
     for count in options.rows:
         rows = (np.random.default_rng(0).random((count, VISIBLE)) < 0.13).astype(np.int8)
         for batch in options.batches:
+            plain, adam = ours(rows, batch, True), ours(rows, batch, False)
             fit = BernoulliRBM(HIDDEN, batch_size=batch, n_iter=1, random_state=0).fit
-            peer = min(seconds(partial(fit, rows.astype(np.float32))) for _ in range(2))
-            (plain, compiling), (adam, _) = ours(rows, batch, True), ours(rows, batch, False)
-            print(
-                f"| {count} | {batch} | {peer:.2f} | {plain:.2f} | {peer / plain:.1f}"
-                f" | {adam:.2f} | {peer / adam:.1f} | {compiling:.1f} |",
-                flush=True,
-            )
+            peers = (seconds(partial(fit, given)) for given in (rows, rows.astype(np.float32)))
+            ratios = " | ".join(f"{peer:.2f} | {peer / plain:.1f}" for peer in peers)
+            print(f"| {count} | {batch} | {plain:.2f} | {adam:.2f} | {ratios} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ __all__ = [
     "geometric",
     "linear",
     "logarithmic",
+    "settling",
     "table",
     "temperature_range",
 ]
