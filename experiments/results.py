@@ -47,14 +47,17 @@ def write(
             for warning in found.warnings:
                 note(f"warning: {warning}")
         if "success" in final:
-            steps = (line["step"] for line in read_metrics(path) if line["success"])
+            # The random first weights may succeed by luck, so step 0 does not count.
+            steps = (
+                line["step"] for line in read_metrics(path) if line["success"] and line["step"]
+            )
             final["first_success_step"] = next(steps, math.inf)
         finals.append(final)
     summary = finals[0] if len(finals) == 1 else _pooled(finals)
     summary["learning_seconds"] = round(seconds, 3)
     if folder.search_file.exists():
         summary["chosen"] = read_json(folder.search_file)["chosen"]
-    if finals[0]["status"] != "diverged":
+    if config.tracking.figures and finals[0]["status"] != "diverged":
         summary |= measurements.take(folder, assembly, replica(on_host, 0))
     if config.tracking.figures:
         figures.draw_run(folder)

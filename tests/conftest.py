@@ -16,9 +16,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
-# Compiling is most of the suite's time, and this halves it. Later versions lack the flag.
+# Compiling is most of the suite's time, and this halves it. Later versions may lack the flags.
 if version("jaxlib").startswith("0.10."):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+    FLAGS = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    os.environ.setdefault("XLA_FLAGS", FLAGS)
 # Several workers, and the commands that they start, share a GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 BMJAX = [sys.executable, "-m", "bmjax.experiments"]
 SMALL = ["dataset.side=2", "architecture.hidden=2", "learning.steps=80", "learning.rate=0.1"]
-QUIET = ["tracking=none", "tracking.figures=false"]
+QUIET = ["tracking=none", "tracking.figures=false", "learning.watch_mixing=false"]
 
 
 def metrics(folder):

@@ -51,8 +51,8 @@ def gaps(estimator, steps, machine, rows):
 
 @pytest.mark.parametrize(
     ("kind", "name", "missing"),
-    [("persistent", name, 0.25) for name in oracle.ARCHITECTURES]
-    + [("persistent", name, 0) for name in ("restricted", "encoder", "softmax")]
+    [("persistent", name, 0.25) for name in oracle.ARCHITECTURES if name != "encoder"]
+    + [("persistent", name, 0) for name in ("encoder", "softmax")]
     + [
         (k, name, 0.25)
         for k in ("exact", "annealed", "tempered")

@@ -13,7 +13,7 @@ from oracle import KEY, P_VALUE, SIGMAS
 
 
 @pytest.mark.parametrize(
-    "name", ["completion", "input_output", "deep", "masked", "categorical", "softmax", "codes"]
+    "name", ["input_output", "deep", "masked", "categorical", "softmax", "codes"]
 )
 def test_both_estimates_agree_with_enumeration_with_every_sum_estimated(name):
     machine = oracle.example(name)

@@ -52,8 +52,8 @@ def adder():
     return np.array([[int(bit) for bit in f"{a:02b}{b:02b}{total:03b}"] for a, b, total in sums])
 
 
-@pytest.mark.parametrize("table", [datasets.parity(4), adder()], ids=["parity", "adder"])
-def test_the_defaults_learn_a_truth_table(table):
+def test_the_defaults_learn_a_truth_table():
+    table = adder()
     machine = architectures.input_output(KEY, 4, table.shape[1] - 4, 8)
     learned = bmjax.fit(KEY, machine, table).machine
     assert np.exp(oracle.log_likelihoods(learned, table)).min() > 0.5

@@ -5,6 +5,8 @@ defaults:
 
 architecture:
   hidden: 24
+learning:
+  steps: 4000
 measures:
   valid: &recall
     _target_: bmjax.experiments.components.measures.recall

@@ -20,15 +20,17 @@ def draw_run(folder: RunFolder) -> None:
     if folder.study_file.exists():
         studies.draw(folder.path, **read_json(folder.study_file))
     draw_learning(folder.path, replicas)
+    if not (replicas[0] / "model.npz").exists():
+        return
+    machine = storage.load(replicas[0] / "model.npz")
+    weights.draw_matrix(folder.path, machine)
+    weights.draw_hinton(folder.path, machine)
     if not folder.measurements_file.exists():
         return
     with archives.reading(folder.measurements_file, "run", FORMAT_VERSION) as (header, arrays):
         image = header["image"]
-    machine = storage.load(replicas[0] / "model.npz")
     _cooccurrences(folder.path, arrays["clamped"], arrays["free"], arrays["is_bias"])
     _energy(folder.path, arrays["temperatures"], arrays["energies"])
-    weights.draw_matrix(folder.path, machine)
-    weights.draw_hinton(folder.path, machine)
     completions.draw(folder.path, arrays, image)
     if "samples" in arrays:
         pictures.draw_samples(folder.path, arrays["samples"], image)

@@ -167,6 +167,6 @@ def test_a_run_with_categories_stops_early_at_its_best_machine(command):
 def test_training_warns_when_its_chains_stick(command):
     np.save("rows.npy", np.repeat([[0] * 12, [1] * 12], 2, axis=0))
     job = "dataset=file", "dataset.train=rows.npy", "architecture.hidden=0", "learning.steps=300"
-    done = command("train", *job, *QUIET, "hydra.run.dir=run")
+    done = command("train", *job, *QUIET[:2], "hydra.run.dir=run")
     assert done.err.count("stopped mixing") == 1
     assert "try learning=tempered" in done.err

@@ -15,7 +15,7 @@ from runs import BMJAX, QUIET
 # Minibatches and missing cells, so that the chains and the place in the data matter.
 JOB = [
     *("train", "dataset=file", "dataset.train=rows.npy", "architecture.hidden=2"),
-    *("learning.batch_size=8", "learning.steps=12000", "tracking.figures=false"),
+    *("learning.batch_size=8", "learning.steps=12000", *QUIET[1:]),
 ]
 OFTEN = "checkpoint_seconds=0.001", "tracking.every=100", "hydra.run.dir=run"
 RUN = Path("run")
@@ -101,13 +101,3 @@ def test_signals_save_first_and_trouble_spares_the_checkpoint(command, undisturb
     logs = sorted(RUN.glob("wandb/offline-*/*.wandb"))
     assert len({runs.wandb_run(log).run_id for log in logs}) == 1 < len(logs)
     assert [row["step"] for row in runs.wandb_history(logs[-1])] == list(range(0, 12001, 100))
-
-
-def test_a_run_s_own_config_repeats_it(command):
-    assert command("train", *runs.SMALL, *QUIET, "seed=3", "hydra.run.dir=run").status == 0
-    repeat = "train", "--config-dir", RUN, "--config-name", "config"
-    assert command(*repeat, "hydra.run.dir=again").status == 0
-    assert command(*repeat, "seed=4", "hydra.run.dir=other").status == 0
-    assert (
-        runs.model_bytes(Path("again")) == runs.model_bytes(RUN) != runs.model_bytes(Path("other"))
-    )

@@ -20,7 +20,7 @@ def table():
 
 def test_a_joblib_sweep_gives_four_wandb_runs_a_table_and_a_comparison(command):
     launcher = "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "hydra.sweep.dir=sweep"
-    swept = "seed=0,1", "tracking.every=10,20", "tracking.figures=false"
+    swept = "seed=0,1", "tracking.every=10,20", *QUIET[1:]
     subprocess.run([*BMJAX, "train", *SMALL, *swept, *launcher, "-m"], check=True)
     found = [runs.wandb_run(log) for log in SWEEP.glob("*/wandb/offline-*/*.wandb")]
     assert len({run.run_id for run in found}) == 4

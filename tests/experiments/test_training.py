@@ -66,21 +66,16 @@ def test_the_classic_procedure_lowers_the_divergence(command):
 
 
 def test_parity_is_learned(command):
-    parity = "dataset=parity", "architecture=input_output"
+    parity = "dataset=parity", "architecture=input_output", "learning.steps=4000"
     assert command("train", *parity, *QUIET, "hydra.run.dir=run").status == 0
     likelihoods = oracle.log_likelihoods(bmjax.load(RUN / "model.npz"), bmjax.datasets.parity())
     assert np.exp(likelihoods).min() > 0.5
 
 
 def test_unseen_digits_are_completed_better_than_by_the_most_common_values(command):
-    done = command(
-        "train",
-        "experiment=digits",
-        "learning.steps=600",
-        "evaluation.effort=0.05",
-        *QUIET,
-        "hydra.run.dir=run",
-    )
+    short = "learning.steps=500", "architecture.hidden=8", "evaluation.effort=0.05"
+    quiet = "tracking=none", "learning.watch_mixing=false"
+    done = command("train", "experiment=digits", *short, *quiet, "hydra.run.dir=run")
     summary = runs.summary(RUN)
     assert summary["completion_split"] == "test"
     assert summary["completion_accuracy"] > summary["completion_baseline"] + 0.02
