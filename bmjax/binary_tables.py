@@ -1,6 +1,7 @@
 """The user's own tables of zeros and ones: delimited text or `.npy`, either of them gzipped."""
 
 import io
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -13,7 +14,8 @@ from bmjax.atomic import PathLike
 from bmjax.clamping import FREE
 from bmjax.delimited import Sheet
 
-UNKNOWN_MARKS = frozenset({"", "?", "na", "n/a", "nan", "null"})
+UNKNOWN_MARKS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
+SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 _OTHER_NUMBER, _TEXT = 2, 3
 
 
@@ -193,7 +195,8 @@ def _first_data_row(records: list[list[str]]) -> int:
         numbered = len(words) > 2 and any(
             words == [str(first + i) for i in range(len(words))] for first in (0, 1)
         )
-        comment = words[0].startswith("#") or words[0].casefold() == "sep="
+        remark = words[0].startswith("#") and not SPREADSHEET_ERROR.fullmatch(words[0])
+        comment = remark or words[0].casefold() == "sep="
         narrow = meanings[0] == _TEXT and len(record) != len(records[-1])
         if not (numbered or comment or narrow or (_TEXT in meanings and not {0, 1} & {*meanings})):
             return number

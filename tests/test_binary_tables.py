@@ -71,6 +71,7 @@ def test_filling_changes_nothing_but_the_unknown_cells(tmp_path, cells, separato
     [
         ("t.csv", b"a,b\n0,1\n1,2\n", r"row 3, column 2 \('b'\) is '2'"),
         ("t.csv", b"0,1\n1,yes\n", "row 2, column 2 is 'yes'"),
+        ("t.csv", b"a,b\n#DIV/0!,1\n0,1\n", "row 2, column 1"),
         ("t.csv", b"1,-1\n", "±1 spins"),
         ("t.csv", b"0,1,1\n1,0\n0,0,1\n", "ragged: row 2 has 2 cells"),
         ("t.csv", b"", "empty"),
