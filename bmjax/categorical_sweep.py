@@ -5,6 +5,9 @@ have to pass through a state that the data never shows. Where a code has no unit
 it is left alone, so the move is Gibbs sampling within a set of states and keeps the equilibrium.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -21,41 +24,57 @@ def sweep(
     states: Array,
     fields: Array,
     free: Array,
-    bits: Array,
+    draw: Callable[[int, int], Array],
     temperature: Array,
     *,
     codes: bool = False,
 ) -> Array:
-    """Update each unit in turn, or all at once if there are no `weights` among them."""
-    table = slots(widths)
-    fields, free = (jnp.broadcast_to(array, states.shape) for array in (fields, free))
-    noises = noise(bits, temperature, table.binary[table.unit, None])
-    by_unit = fields[table.places], free[table.places] & table.real[..., None], noises[table.places]
+    """Update each unit in turn, or all at once if there are no `weights` among them.
 
-    def updated(own: Array, gaps: Array, free: Array, noise: Array, binary: Array) -> Array:
-        if codes:
-            free &= jnp.sum(own * free, axis=0) == 1
-        return jnp.where(free, chosen(gaps, free, noise, binary & (not codes)), own)
+    `draw(stream, count)` gives random bits (count, chains). Units are padded to one width, so they
+    are taken in batches of similar ones: a single wide unit would slow all the others.
+    """
+    table, sizes = slots(widths), np.array(widths)
+    classes = np.where(table.binary & codes, 0, np.maximum(1, np.ceil(np.log2(sizes) / 2)))
+    for stream, kind in enumerate(np.unique(classes[classes > 0]), 1):
+        units = np.flatnonzero(classes == kind)
+        places, real = (array[units, : sizes[units].max()] for array in (table.places, table.real))
+        bits = draw(stream, places.size).reshape(*places.shape, -1)
+        noises = noise(bits, temperature, table.binary[units, None, None])
+        inputs = fields[places], free[places] & real[..., None], noises, table.binary[units]
+        if weights is None:
+            own = jax.vmap(partial(_updated, codes))(states[places], *inputs)
+            states = states.at[places[real]].set(own[real], unique_indices=True)
+        else:
+            states = _in_turn(codes, weights, states, places, inputs)
+    return states
 
-    if weights is None:
-        own = jax.vmap(updated)(states[table.places], *by_unit, table.binary)
-        return own[table.unit, table.value]
 
-    widest = table.places.shape[1]
+def _in_turn(
+    codes: bool, weights: Array, states: Array, places: np.ndarray, inputs: tuple
+) -> Array:
+    widest = places.shape[1]
     padded = jnp.pad(weights, (0, widest))
 
     def turn(states: Array, inputs: tuple[Array, ...]) -> tuple[Array, None]:
-        start, binary, fields, free, noise = inputs
+        start, fields, free, noise, binary = inputs
         rows, own = (lax.dynamic_slice_in_dim(array, start, widest) for array in (padded, states))
         gaps = fields + matmul(rows, states)
         if codes:  # the active unit's pull on its rivals ends when it gives way
             gaps -= matmul(lax.dynamic_slice_in_dim(rows, start, widest, axis=1), own * free)
-        new = updated(own, gaps, free, noise, binary)
+        new = _updated(codes, own, gaps, free, noise, binary)
         return lax.dynamic_update_slice_in_dim(states, new, start, 0), None
 
-    visited = np.flatnonzero(~(table.binary & codes))
-    inputs = tuple(array[visited] for array in (table.places[:, 0], table.binary, *by_unit))
-    return lax.scan(turn, jnp.pad(states, ((0, widest), (0, 0))), inputs)[0][: len(states)]
+    end, _ = lax.scan(turn, jnp.pad(states, ((0, widest), (0, 0))), (places[:, 0], *inputs))
+    return end[: len(states)]
+
+
+def _updated(
+    codes: bool, own: Array, gaps: Array, free: Array, noise: Array, binary: Array
+) -> Array:
+    if codes:
+        free &= jnp.sum(own * free, axis=0) == 1
+    return jnp.where(free, chosen(gaps, free, noise, binary), own)
 
 
 def noise(bits: Array, temperature: Array, binary: Array | np.ndarray) -> Array:

@@ -15,6 +15,7 @@ from bmjax.machine import Layout, Machine, couplings, matmul
 from bmjax.randomness import checked_key, fast_key, thresholds
 
 ORDERS = ("sequential", "random")
+STREAMS = 16  # of random bits for one group in one cycle
 
 
 def cycle(
@@ -134,30 +135,33 @@ def _sweeps(
     layout = machine.layout
     start = {name: states[place] for name, place in layout.places.items()}
     updates = [_group_update(machine, n, moving, start, cells[layout.places[n]]) for n in moving]
-    draws = [group.size * (2 if group.codes else 1) for group in map(layout.group, moving)]
 
     def one_cycle(number: Array, parts: dict[str, Array]) -> dict[str, Array]:
-        for k, (name, update, count) in enumerate(zip(moving, updates, draws, strict=True)):
-            bits = _bits(keys, number * len(moving) + k, count)
-            parts = parts | {name: update(parts, bits, temperatures[number])}
+        for k, (name, update) in enumerate(zip(moving, updates, strict=True)):
+            draw = partial(_bits, keys, number * len(moving) + k)
+            parts = parts | {name: update(parts, draw, temperatures[number])}
         return parts
 
-    end = start | lax.fori_loop(0, len(temperatures), one_cycle, {n: start[n] for n in moving})
+    # XLA dissolves a loop that it knows to have one turn. It then fuses whatever computes the
+    # temperatures into the noise, which is no longer vectorised.
+    cycles = lax.optimization_barrier(len(temperatures))
+    end = start | lax.fori_loop(0, cycles, one_cycle, {n: start[n] for n in moving})
     return jnp.concatenate([end[name] for name in layout.places])
 
 
-def _bits(keys: Array, number: Array, count: int) -> Array:
-    """(count, chains). Each group draws its own: a slice of a shared draw is not vectorised."""
+def _bits(keys: Array, number: Array, stream: int, count: int) -> Array:
+    """(count, chains). Each use draws its own: a slice of a shared draw is not vectorised."""
 
     def draw(key: Array) -> Array:
-        return jax.random.bits(jax.random.fold_in(key, number), (count,), jnp.uint32)
+        key = jax.random.fold_in(key, number * STREAMS + stream)
+        return jax.random.bits(key, (count,), jnp.uint32)
 
     return jax.vmap(draw, out_axes=1)(keys)
 
 
 def _group_update(
     machine: Machine, name: str, moving: tuple[str, ...], start: dict[str, Array], cells: Array
-) -> Callable[[dict[str, Array], Array, Array], Array]:
+) -> Callable[..., Array]:
     """Do what is the same in every cycle, and return the function that updates the group."""
     group, links, free = machine.layout.group(name), dict(couplings(machine, name)), cells == FREE
     inner = links.pop(name, None)
@@ -165,12 +169,14 @@ def _group_update(
     steady = machine.params.biases[name].reshape(-1, group.size).T
     steady += sum(matmul(links[n], start[n]) for n in links if n not in moving)
 
-    def update(parts: dict[str, Array], bits: Array, temperature: Array) -> Array:
+    def update(
+        parts: dict[str, Array], draw: Callable[[int, int], Array], temperature: Array
+    ) -> Array:
         fields = steady + sum(matmul(links[n], parts[n]) for n in links if n in moving)
         choose, states = categorical_sweep.sweep, parts[name]
         if group.categories:
-            return choose(group.categories, inner, states, fields, free, bits, temperature)
-        noise = thresholds(bits[: group.size], temperature)
+            return choose(group.categories, inner, states, fields, free, draw, temperature)
+        noise = thresholds(draw(0, group.size), temperature)
         noise = jnp.where(free, noise, jnp.where(cells == 1, -jnp.inf, jnp.inf))
         if blocks is None:
             states = (fields > noise).astype(jnp.float32)
@@ -178,7 +184,6 @@ def _group_update(
             states = dense_sweep.sweep(blocks, states, fields, noise)
         if not group.codes:
             return states
-        bits = bits[group.size :]
-        return choose(group.codes, inner, states, fields, free, bits, temperature, codes=True)
+        return choose(group.codes, inner, states, fields, free, draw, temperature, codes=True)
 
     return update

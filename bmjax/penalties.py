@@ -1,4 +1,4 @@
-"""Penalties on the weights. The visible biases go free, so that their means are still matched."""
+"""Penalties on the weights. By default the biases go free, so that the means are still matched."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,6 +19,7 @@ def penalised(
     l2: float = 0.0,
     weight_decay: float = 0.0,
     bias_decay: Mapping[str, float] | None = None,
+    bias_prior: Mapping[str, float] | None = None,
 ) -> optax.GradientTransformation:
     """`optimizer`, minimising G + l1 Σ |w| + l2 Σ w² / 2.
 
@@ -29,6 +30,9 @@ def penalised(
     is a penalty in proportion to the gradient's noise, which holds back weights that the chains
     can no longer measure. `bias_decay` does the same to the biases of the groups that it names.
     In centred coordinates that keeps their units on about half the time.
+
+    `bias_prior` adds that share of a row with every unit half on, which keeps the bias of a
+    constant column from growing for as long as learning lasts.
     """
 
     def init(params: Params) -> Any:
@@ -40,6 +44,11 @@ def penalised(
             lambda w: jnp.sign(w) / (1 + jnp.abs(w) / (l1_reach or jnp.inf)), params
         )
         gradient = _plus(_plus(gradient, l2, params), l1, pulls)
+        smoothed = {
+            name: gradient.biases[name] + share * (jax.nn.sigmoid(params.biases[name]) - 0.5)
+            for name, share in (bias_prior or {}).items()
+        }
+        gradient = gradient._replace(biases=gradient.biases | smoothed)
         change, inner = optimizer.update(gradient, inner, params)
         biases = change.biases | {
             name: change.biases[name] - rate(step) * decay * params.biases[name]

@@ -81,7 +81,7 @@ def assemble(config: Config) -> Assembly:
     estimator = build("learning.estimator", learning.estimator)
     learner = Learner(
         estimator,
-        _optimizer(learning, layout),
+        _optimizer(learning, layout, len(cells["train"])),
         learning.centre,
         learning.tolerance,
         learning.averaging,
@@ -98,7 +98,7 @@ def _machine(config: Config, dataset: Dataset, key: Array) -> Machine:
     return build("architecture", config.architecture, key, dataset)
 
 
-def _optimizer(learning: Learning, layout: Layout) -> optax.GradientTransformation:
+def _optimizer(learning: Learning, layout: Layout, rows: int) -> optax.GradientTransformation:
     steps = max(learning.steps, 1)
     rate = {
         "constant": optax.constant_schedule(learning.rate),
@@ -108,8 +108,12 @@ def _optimizer(learning: Learning, layout: Layout) -> optax.GradientTransformati
     name = learning.optimizer if "." in learning.optimizer else f"optax.{learning.optimizer}"
     try:
         optimizer = imported("learning.optimizer", name)(rate, **learning.optimizer_options)
-    except TypeError as error:
-        raise ValueError(f"config key 'learning.optimizer_options': {error}") from error
+        jax.eval_shape(lambda x: optimizer.update(x, optimizer.init(x), x), jnp.zeros((2, 2)))
+    except (TypeError, AttributeError) as error:
+        raise ValueError(
+            f"learning.optimizer {name} does not work with learning.optimizer_options and a"
+            f" gradient alone: {error}"
+        ) from error
     return penalised(
         optimizer,
         rate,
@@ -118,6 +122,7 @@ def _optimizer(learning: Learning, layout: Layout) -> optax.GradientTransformati
         l2=learning.l2,
         weight_decay=learning.weight_decay,
         bias_decay=dict.fromkeys(layout.names("hidden"), learning.hidden_bias_decay),
+        bias_prior=dict.fromkeys(layout.names("visible"), learning.pseudocount / rows),
     )
 
 

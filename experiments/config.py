@@ -42,6 +42,7 @@ class Learning(Section):
     averaging: Annotated[float, Field(ge=0, lt=1)]
     l1: NonNegativeFloat
     l1_reach: PositiveFloat | None
+    pseudocount: NonNegativeFloat
     l2: NonNegativeFloat
     batch_size: PositiveInt | None
     centre: bool

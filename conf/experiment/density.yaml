@@ -12,9 +12,10 @@ learning:
   estimator: { chains: 128, rungs: 4, hottest: 2.0 }
   rate: 0.02
   weight_decay: 0.0
+  pseudocount: 1.0
   l1_reach: 1.0
 search:
-  trials: 8
+  trials: 9
   share: 0.2
   work: 1.1e+9
   axes:
@@ -25,6 +26,10 @@ search:
       - learning.l1: 0.001
       - learning.l1: 0.004
       - learning.l1: 0.012
+      - learning.l1: 0.04
+    chains:
+      - learning.estimator: { _target_: bmjax.estimators.persistent, chains: 256, cycles: 2 }
+      - learning.estimator: ${learning.estimator}
     size: # few units start large, or the penalty clears their weights before they find a use
       - { architecture.hidden: 8, architecture.scale: 0.3 }
       - { architecture.hidden: 32, architecture.scale: 0.3 }

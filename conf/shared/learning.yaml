@@ -9,6 +9,7 @@ l1_reach: null
 l2: 0.0
 weight_decay: 0.0
 hidden_bias_decay: 0.0
+pseudocount: 0.0
 averaging: 0.0
 batch_size: 256
 centre: true
