@@ -163,7 +163,10 @@ def _from_text(path: str, width: int | None) -> Table:
                 f"{path} is ragged: row {number + 1} has {len(record)} cells, but row"
                 f" {rows[0] + 1} has {found}"
             )
-    names = _header([sheet.records[number] for number in filled[:start]], found)
+    above = [sheet.records[number] for number in filled[:start]]
+    names = _header(above, found)
+    if above and not names and sheet.delimiter != " " and (count := _named(above[-1])) > 2:
+        raise ValueError(f"{path} is ragged: its header has {count} names for {found} columns")
     columns = _used_columns(records, names, width)
     cells = np.array([list(map(_meaning, record)) for record in records], np.int8)[:, columns]
     names = [names[column] for column in columns] if names else None
@@ -180,6 +183,8 @@ def _meaning(cell: str) -> int:
         return FREE
     if word in ("false", "true"):
         return int(word == "true")
+    if re.match(r"0\d", word):  # bits with no separator
+        return _OTHER_NUMBER
     try:
         number = float(word.replace(",", "."))
     except ValueError:
@@ -189,6 +194,7 @@ def _meaning(cell: str) -> int:
 
 def _first_data_row(records: list[list[str]]) -> int:
     """How many of these lines are titles, comments or a header."""
+    seen_header: set[str] = set()
     for number, record in enumerate(records):
         meanings = [_meaning(cell) for cell in record if cell.strip()]
         words = [cell.strip() for cell in record]
@@ -197,11 +203,23 @@ def _first_data_row(records: list[list[str]]) -> int:
         )
         remark = words[0].startswith("#") and not SPREADSHEET_ERROR.fullmatch(words[0])
         comment = remark or words[0].casefold() == "sep="
-        narrow = meanings[0] == _TEXT and len(record) != len(records[-1])
-        if not (numbered or comment or narrow or (_TEXT in meanings and not {0, 1} & {*meanings})):
+        wordy = _TEXT in meanings and not {0, 1} & {*meanings}
+        # "Wave 1" is a title, while "O,1" is a mistyped row.
+        title = meanings[0] == _TEXT and len(record) != len(records[-1]) and len(words[0]) > 1
+        holed = any(word and _meaning(word) == FREE for word in words) and meanings.count(_TEXT) < 2
+        if not (numbered or comment or title or (wordy and not holed)):
             return number
+        if wordy and not comment and len(record) == len(records[-1]) and all(words):
+            if seen_header and {*words} & seen_header:
+                return number  # the same words twice are values
+            seen_header = {*words} if len(words) > 1 else set()
     # Nothing but text. Past a header, let the first of it be refused by row and column.
     return min(1, len(records))
+
+
+def _named(line: list[str]) -> int:
+    """How many one-word names a line has, if it has nothing else."""
+    return 0 if any(len(cell.split()) != 1 for cell in line) else len(line)
 
 
 def _header(above: list[list[str]], width: int) -> list[str] | None:

@@ -8,7 +8,7 @@ import jax
 import optax
 from jax import Array
 
-from bmjax import ais, centring, checks, estimators, training_data
+from bmjax import ais, centring, checks, estimators, mixing, training_data
 from bmjax.checks import Numbers
 from bmjax.clamping import Known, row_cells
 from bmjax.evaluation import Evaluator
@@ -19,7 +19,7 @@ from bmjax.randomness import checked_key
 
 RATE, WEIGHT_DECAY = 0.03, 0.008
 STEPS_BETWEEN_INTERRUPTS = 100
-VALIDATIONS = 20
+VALIDATIONS, VALIDATION_TERMS = 20, 2**29
 
 _DEFAULT_ESTIMATOR = estimators.persistent()
 _init = jax.jit(Learner.init, static_argnums=0)
@@ -66,6 +66,7 @@ def fit(
     averaging: float = 0.0,
     valid: Known | None = None,
     patience: int = 4,
+    watch_mixing: bool = False,
 ) -> Fit:
     """Learn the distribution of `rows` by lowering G(P⁺, P⁻), starting from `machine`.
 
@@ -86,6 +87,7 @@ def fit(
         averaging: Return a running average of the parameters, which keeps this much in a step.
         valid: Rows to check 20 times on the way. The machine that does best on them is returned.
         patience: Stop after this many checks in a row with no gain.
+        watch_mixing: Whether to end with a probe of plain chains, and warn if they stick.
     """
     steps = checks.count(steps, "steps", least=0)
     cells = row_cells(machine.layout, rows)
@@ -94,7 +96,13 @@ def fit(
         machine = centring.matched(machine, data.means)
     if not 0 <= averaging < 1 or not min(l1, l2) >= 0:
         raise ValueError("averaging must be from 0 to below 1, and penalties cannot be negative")
-    checked = None if valid is None else Evaluator(machine.layout, row_cells(machine.layout, valid))
+    checked = (
+        None
+        if valid is None
+        else Evaluator(
+            machine.layout, row_cells(machine.layout, valid), most_terms=VALIDATION_TERMS
+        )
+    )
     learner = Learner(
         estimator,
         _optimizer(optimizer, steps, l1, l2),
@@ -115,6 +123,12 @@ def fit(
             break
     if state.status == Status.DIVERGED:
         warnings.warn(divergence_message(int(state.step)), RuntimeWarning, stacklevel=2)
+    elif (
+        watch_mixing and (rhat := mixing.probe(state.key, state.learned, cells)) > mixing.STUCK_RHAT
+    ):
+        advice = "try estimators.tempered, more cycles, or a penalty"
+        message = f"the chains have stopped mixing (split R-hat {rhat:.1f}); {advice}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
     gaps = {name: float(value) for name, value in gap_metrics(state).items()}
     return Fit(state.learned, int(state.step), outcome(state), **gaps)
 

@@ -25,10 +25,11 @@ class Status(IntEnum):
 
 
 class Best(NamedTuple):
-    """The parameters with the highest validation score, and how many checks ago that was."""
+    """The parameters with the highest validation score, their step, and the checks since."""
 
     params: Params
     score: Array
+    step: Array
     age: Array
 
 
@@ -90,7 +91,7 @@ class Learner:
             estimator=self.estimator.init(estimator_key, machine, data),
             window=None if self.tolerance is None else stopping.empty_window(machine),
             average=machine.params if self.averaging else None,
-            best=Best(machine.params, jnp.float32(-jnp.inf), jnp.int32(0))
+            best=Best(machine.params, jnp.float32(-jnp.inf), jnp.int32(0), jnp.int32(0))
             if self.patience
             else None,
             order=order,
@@ -150,7 +151,11 @@ class Learner:
         assert state.best is not None
         assert self.patience is not None
         old = state.best._replace(age=state.best.age + 1)
-        best = optax.tree.where(score > old.score, Best(state.result, score, jnp.int32(0)), old)
+        best = optax.tree.where(
+            (score > old.score) | ~jnp.isfinite(old.score),
+            Best(state.result, score, state.step, jnp.int32(0)),
+            old,
+        )
         running = state.status == Status.RUNNING
         spent = running & (best.age >= self.patience) & ~last
         ended = state._replace(

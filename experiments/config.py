@@ -99,7 +99,7 @@ def build(path: str, component: Component, *arguments: object) -> Any:
     options = dict(component)
     if "_target_" not in options:
         raise ValueError(f"config key '{path}._target_' is missing")
-    function = imported(f"{path}._target_", options.pop("_target_"))
+    function = imported(f"{path}._target_", str(options.pop("_target_")))
     rules = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
     checked = validate_call(config=rules)(function)
     with _explained(path, list(inspect.signature(function).parameters)[len(arguments) :]):
@@ -111,6 +111,8 @@ def imported(path: str, name: str) -> Callable[..., Any]:
         function: Callable[..., Any] = resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise ValueError(f"config key '{path}': cannot import {name}: {error}") from error
+    if not callable(function):
+        raise ValueError(f"config key '{path}': {name} is not a function")
     return function
 
 

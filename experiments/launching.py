@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-import traceback
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -19,6 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from . import messages, running, sweeps
+from .config import validated
 
 DATA_KEYS = ("dataset.train", "dataset.valid", "dataset.test", "architecture.mask")
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
@@ -39,6 +39,8 @@ class SweepFolder(Callback):
 
 def train(arguments: list[str]) -> None:
     sweeping = bool({"-m", "--multirun"} & set(arguments))
+    if sweeping and any(argument.startswith("hydra.run.dir=") for argument in arguments):
+        raise ValueError("a sweep's folder is set by hydra.sweep.dir, not hydra.run.dir")
     flags = ["--multirun"] if sweeping else []  # Hydra wants it before the overrides
     overrides = [_literal(a, sweeping) for a in arguments if a not in ("-m", "--multirun")]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, rather than print several lines
@@ -60,6 +62,14 @@ def train(arguments: list[str]) -> None:
             start()
     except (HydraException, OmegaConfBaseException) as error:
         raise ValueError(_hydra_cause(error)) from error
+    except Exception as error:  # a job's process died, and its launcher gave up
+        for folder in filter(sweeps.job_folders, SweepFolder.started):
+            sweeps.collect(folder)
+            cause = messages.cause(error).partition("\n")[0]
+            raise ValueError(
+                f"the sweep broke off: {cause}; to go on: bmjax resume {folder}"
+            ) from error
+        raise
     finally:
         sys.argv = saved
     for folder in SweepFolder.started:
@@ -71,13 +81,9 @@ def _start(folder: Path, config: DictConfig, overrides: list[str], sweep: str | 
 
 
 def _sweep_job(folder: Path, config: DictConfig, overrides: list[str], sweep: str) -> None:
-    try:
-        sweeps.record_job(folder, overrides)
+    sweeps.record_job(folder, overrides)
+    with sweeps.failure_recorded(folder):
         _start(folder, config, overrides, sweep)
-    except Exception as error:  # one failing job must not end the others
-        if not messages.is_mistake(error):
-            traceback.print_exc()
-        sweeps.record_failure(folder, messages.cause(error))
 
 
 def _resolved(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
@@ -86,14 +92,19 @@ def _resolved(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
         values = cast(dict, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
     except MissingMandatoryValue as error:
         raise ValueError(f"config key '{error.full_key}' needs a value") from error
+    validated(values)
     for group, name in (key.split(".") for key in DATA_KEYS):
         section = values.get(group) or {}
-        if section.get("_target_", "").startswith("bmjax.") and section.get(name) is not None:
+        if str(section.get("_target_")).startswith("bmjax.") and section.get(name) is not None:
             section[name] = str(Path(str(section[name])).expanduser().absolute())
     given = {override.partition("=")[0].lstrip("+") for override in overrides}
-    if search := values.get("search"):
-        axes = search.get("axes", {}).items()
-        search["axes"] = {name: axis for name, axis in axes if not given & set().union(*axis)}
+    for name, axis in list((values["search"] or {"axes": {}})["axes"].items()):
+        keys = set().union(*axis)
+        if any(f"{own}.".startswith(f"{key}.") for own in given for key in keys):
+            del values["search"]["axes"][name]
+            messages.note(
+                f"your settings stand, so there is no search over {', '.join(sorted(keys))}"
+            )
     return values
 
 

@@ -1,5 +1,6 @@
 """What a run was made with."""
 
+import os
 import platform
 import secrets
 import shutil
@@ -15,9 +16,11 @@ PACKAGES = ("bmjax", "jax", "jaxlib", "optax", "numpy", "hydra-core", "wandb", "
 
 
 def at_launch(overrides: list[str], sweep: str | None) -> dict[str, Any]:
+    agent = dict(os.environ) if "WANDB_SWEEP_ID" in os.environ and not sweep else {}
     source = Path(bmjax.__file__).parents[1]
     return {
-        "id": secrets.token_hex(6),
+        "id": agent.get("WANDB_RUN_ID") or secrets.token_hex(6),
+        "wandb_agent": {name: agent.get(f"WANDB_{name.upper()}") for name in ("project", "entity")},
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "overrides": overrides,
         "sweep": sweep,

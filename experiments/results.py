@@ -1,6 +1,7 @@
 """The end of a run: models, measurements, figures and the summary."""
 
 import math
+from itertools import takewhile
 from typing import Any
 
 import jax
@@ -17,8 +18,6 @@ from .messages import note
 from .run_folder import Metrics, RunFolder, read_json, read_metrics, write_json
 from .scoring import Scorer, column, numeric
 
-TEST = "test_log_likelihood"
-
 
 def write(
     folder: RunFolder,
@@ -30,8 +29,10 @@ def write(
 ) -> None:
     config = assembly.config
     on_host = jax.device_get(states._replace(key=states.step, estimator=None, optimizer=None))
-    test = assembly.cells.get("test")
-    tester, finals = None if test is None else Evaluator(assembly.layout, test), []
+    # Without test data, the validation figure is the result, so it gets the full estimate.
+    split = "test" if "test" in assembly.cells else "valid"
+    name, finals = f"{split}_log_likelihood", []
+    tester = Evaluator(assembly.layout, assembly.cells[split]) if split in assembly.cells else None
     for number, path in enumerate(folder.replicas(config.replicas)):
         state = replica(on_host, number)
         storage.save(path / "model.npz", state.learned, columns=assembly.dataset.columns)
@@ -42,16 +43,14 @@ def write(
                 state.learned,
                 scorer.settings,
             )
-            final[TEST] = found.log_likelihood
-            final |= {f"{TEST}_{name}": value for name, value in reports.fields(found).items()}
+            final[name] = found.log_likelihood
+            final |= {f"{name}_{field}": value for field, value in reports.fields(found).items()}
             for warning in found.warnings:
                 note(f"warning: {warning}")
         if "success" in final:
-            # The random first weights may succeed by luck, so step 0 does not count.
-            steps = (
-                line["step"] for line in read_metrics(path) if line["success"] and line["step"]
-            )
-            final["first_success_step"] = next(steps, math.inf)
+            final["solved_step"] = _solved_step(read_metrics(path))
+        if state.best is not None:
+            final["best_step"] = int(state.best.step)
         finals.append(final)
     summary = finals[0] if len(finals) == 1 else _pooled(finals)
     summary["learning_seconds"] = round(seconds, 3)
@@ -65,6 +64,12 @@ def write(
     print(*_report(summary), f"run folder: {folder.path}", sep="\n")
     if (picture := folder.path / "figures" / "completions.png").exists():
         print(f"completions: {picture}")
+
+
+def _solved_step(lines: list[Metrics]) -> float:
+    """The logged step from which success holds to the end. A first one may be luck."""
+    held = list(takewhile(lambda line: line["success"], reversed(lines)))
+    return held[-1]["step"] if held else math.inf
 
 
 def _pooled(finals: list[dict[str, Any]]) -> dict[str, Any]:
@@ -98,12 +103,16 @@ def _report(summary: dict[str, Any]) -> list[str]:
         lines.append(f"{summary['success_count']} of {summary['replicas']} replicas succeeded")
     prefix = "median " if "replicas" in summary else ""
     if summary.get("kl") is not None:
-        lines.append(f"{prefix}KL divergence: {summary['kl']:.4f} nats ({summary['kl_method']})")
-    if TEST in summary:
-        own = {n.removeprefix(f"{TEST}_"): x for n, x in summary.items() if n.startswith(TEST)}
-        lines.append(f"{prefix}test log-likelihood: {reports.sentence(summary[TEST], own)}")
-    if math.isfinite(summary.get("first_success_step", math.inf)):
-        lines.append(f"{prefix}first success: step {summary['first_success_step']:g}")
+        error = summary.get("kl_standard_error")
+        method = "exact" if error is None else f"a quick estimate; standard error {error:.2f}"
+        lines.append(f"{prefix}KL divergence: {summary['kl']:.4g} nats ({method})")
+    for split in ("valid", "test"):
+        name = f"{split}_log_likelihood"
+        if f"{name}_method" in summary:
+            own = {n.removeprefix(f"{name}_"): x for n, x in summary.items() if n.startswith(name)}
+            lines.append(f"{prefix}{split} log-likelihood: {reports.sentence(summary[name], own)}")
+    if math.isfinite(summary.get("solved_step", math.inf)):
+        lines.append(f"{prefix}solved from step {summary['solved_step']:g} on")
     for name in (name for name in summary if name.endswith("_recall")):
         lines.append(f"{prefix}{name.replace('_', ' ')}: {summary[name]:.2%}")
     if "completion_accuracy" in summary:

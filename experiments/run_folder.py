@@ -69,7 +69,10 @@ class RunFolder:
 
     def claim(self, config: dict[str, Any], provenance: dict[str, Any]) -> None:
         """Make this the folder of a new run, if it holds nothing that the run would replace."""
-        taken = "config.yaml summary.json metrics.jsonl model.npz checkpoint.npz multirun.yaml"
+        taken = (
+            "config.yaml provenance.json summary.json metrics.jsonl model.npz checkpoint.npz"
+            " measurements.npz search.json study.json replicas figures multirun.yaml"
+        )
         for name in taken.split():
             if (self.path / name).exists():
                 raise ValueError(
@@ -86,6 +89,7 @@ class RunFolder:
         self.config_file.unlink()
         self.provenance_file.unlink()
         self.search_file.unlink(missing_ok=True)
+        self.study_file.unlink(missing_ok=True)
 
     def config(self) -> dict[str, Any]:
         if not self.config_file.is_file():
@@ -135,12 +139,16 @@ class MetricsLog:
         if self.path.exists():
             atomic.write_text(self.path, "".join(map(_line, kept)))
 
-    def append(self, metrics: Metrics) -> bool:
-        """Add the line, unless its step is logged already."""
-        if metrics["step"] <= self.last["step"]:
+    def append(self, metrics: Metrics, *, final: bool = False) -> bool:
+        """Add the line, unless its step is logged already. A `final` one then replaces that."""
+        if metrics["step"] > self.last["step"]:
+            with self.path.open("a") as file:
+                file.write(_line(metrics))
+        elif final and metrics != self.last:
+            lines = [*read_metrics(self.path.parent)[:-1], metrics]
+            atomic.write_text(self.path, "".join(map(_line, lines)))
+        else:
             return False
-        with self.path.open("a") as file:
-            file.write(_line(metrics))
         self.last = metrics
         return True
 

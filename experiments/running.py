@@ -1,12 +1,13 @@
 """Starting and resuming a run. JAX is imported late: a run is resumable from its first second."""
 
 import os
+import shutil
 import sys
 from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
-from . import provenance
+from . import provenance, sweeps
 from .config import Config, validated
 from .messages import note
 from .run_folder import RunFolder
@@ -14,18 +15,26 @@ from .run_folder import RunFolder
 
 def start(path: Path, values: dict[str, Any], overrides: list[str], sweep: str | None) -> None:
     config, folder = validated(values), RunFolder(path)
-    with folder.locked():
-        folder.claim(values, provenance.at_launch(overrides, sweep))
-        try:
-            _run(folder, config)
-        except Exception:
-            if not any(folder.path.glob("**/metrics.jsonl")) and not folder.summary_file.exists():
-                folder.release()  # so that the corrected command may use the folder
-            raise
+    new = not path.exists()
+    try:
+        with folder.locked():
+            folder.claim(values, provenance.at_launch(overrides, sweep))
+            try:
+                _run(folder, config)
+            except Exception:
+                if not any(path.glob("**/metrics.jsonl")) and not folder.summary_file.exists():
+                    folder.release()  # so that the corrected command may use the folder
+                raise
+    finally:
+        if new and {file.name for file in path.glob("*")} <= {".lock"}:
+            shutil.rmtree(path, ignore_errors=True)
 
 
 def resume(folder: str) -> None:
     run = RunFolder(Path(folder).absolute())
+    if sweeps.job_folders(run.path):
+        _resume_sweep(run.path)
+        return
     values = run.config()
     if run.summary_file.exists():
         print(f"{run.path} is finished; nothing to do")
@@ -37,6 +46,16 @@ def resume(folder: str) -> None:
     with run.locked(), chdir(home if home.is_dir() else Path.cwd()):
         run.tidy()
         _run(run, validated(values))
+
+
+def _resume_sweep(sweep: Path) -> None:
+    """Go on with every job that had started, one after another."""
+    for job in sweeps.job_folders(sweep):
+        if RunFolder(job).config_file.exists():
+            with sweeps.failure_recorded(job):
+                resume(str(job))
+    note("jobs that had not started are not run: launch those as a new sweep")
+    sweeps.finish(sweep)
 
 
 def _run(folder: RunFolder, config: Config) -> None:

@@ -13,6 +13,7 @@ from bmjax import ais
 from bmjax.enumeration import TooLargeError
 from bmjax.evaluation import MOST_TERMS, Evaluation, Evaluator
 from bmjax.exact_likelihood import Likelihood, data_entropy, likelihood
+from bmjax.fitting import VALIDATION_TERMS
 from bmjax.learning import State, gap_metrics
 
 from .assembly import Assembly, replica
@@ -72,7 +73,7 @@ class Scorer:
 
     @cached_property
     def _validator(self) -> Evaluator:
-        return Evaluator(self._assembly.layout, self._watched["valid"], most_terms=4 * CHEAP_TERMS)
+        return Evaluator(self._assembly.layout, self._watched["valid"], most_terms=VALIDATION_TERMS)
 
     @cached_property
     def _estimator(self) -> tuple[Evaluator, int, float]:
@@ -85,8 +86,11 @@ class Scorer:
     def _estimated(self, state: State) -> Metrics:
         evaluator, count, entropy = self._estimator
         settings = ais.Settings(chains=64, effort=self.settings.effort / 50)
-        of_rows = evaluator(scoring_key(state), state.learned, settings, reverse=False).of_rows
+        found = evaluator(scoring_key(state), state.learned, settings, reverse=False)
+        of_rows, unseen = found.of_rows, 1 - count / len(self._watched["train"])
+        error = np.sqrt(found.standard_error**2 + unseen * of_rows[:count].var() / count)
         line = {"kl": _short(-entropy - of_rows[:count].mean()), "kl_method": "estimate"}
+        line["kl_standard_error"] = _short(error)
         if count < len(of_rows):
             line["valid_log_likelihood"] = _short(of_rows[count:].mean())
         return line

@@ -7,6 +7,7 @@ from typing import Any
 from omegaconf import OmegaConf
 from tqdm import tqdm
 
+from . import reports
 from .assembly import assemble, replica
 from .config import Config, Search, validated
 from .messages import note
@@ -71,7 +72,7 @@ def _trial(config: Config, search: Search, choice: Choice) -> dict[str, Any]:
             bar.update(int(states.step[0]) - bar.n)
         found = Scorer(assembly).validated(replica(states, 0))
         bar.set_postfix(valid=f"{found.log_likelihood:.3f}")
-    return {"steps": steps, "valid_log_likelihood": found.log_likelihood, "method": found.method}
+    return {"steps": steps, "valid_log_likelihood": found.log_likelihood} | reports.fields(found)
 
 
 def _applied(config: Config, search: Search, choice: Choice, share: float) -> Config:

@@ -2,13 +2,15 @@
 
 import csv
 import io
-from collections.abc import Iterable
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from bmjax import atomic
 
-from .messages import note
+from .messages import cause, is_mistake, note
 from .run_folder import RunFolder, read_json, write_json
 
 JOB_FILE = "job.json"
@@ -21,9 +23,16 @@ def record_job(folder: Path, overrides: Iterable[str]) -> None:
     write_json(folder / JOB_FILE, {"overrides": values})
 
 
-def record_failure(folder: Path, cause: str) -> None:
-    note(f"error: job {folder.name}: {cause}")
-    write_json(folder / JOB_FILE, read_json(folder / JOB_FILE) | {"error": cause})
+@contextmanager
+def failure_recorded(folder: Path) -> Iterator[None]:
+    """One failing job must not end the others."""
+    try:
+        yield
+    except Exception as error:
+        if not is_mistake(error):
+            traceback.print_exc()
+        note(f"error: job {folder.name}: {cause(error)}")
+        write_json(folder / JOB_FILE, read_json(folder / JOB_FILE) | {"error": cause(error)})
 
 
 def job_folders(sweep: Path) -> list[Path]:

@@ -55,13 +55,11 @@ def _open(folder: RunFolder, config: Config) -> Any:
     wandb, provenance, tracking = _wandb(), folder.provenance(), config.tracking
     sweep = provenance["sweep"]
     options = {
-        "id": os.environ.get("WANDB_RUN_ID")
-        if "WANDB_SWEEP_ID" in os.environ
-        else provenance["id"],
+        "id": provenance["id"],
         "name": f"{sweep}/{folder.path.name}" if sweep else folder.path.name,
         "group": sweep,
-        "project": tracking.project,
-        "entity": tracking.entity,
+        "project": provenance["wandb_agent"]["project"] or tracking.project,
+        "entity": provenance["wandb_agent"]["entity"] or tracking.entity,
         "dir": folder.path,
         "config": config.model_dump(mode="json"),
         "reinit": "create_new",

@@ -20,7 +20,7 @@ from .assembly import Assembly, assemble, replica
 from .config import Config
 from .messages import Interrupted, note
 from .provenance import device
-from .run_folder import Metrics, MetricsLog, RunFolder, write_json
+from .run_folder import Metrics, MetricsLog, RunFolder, read_metrics, write_json
 from .scoring import Scorer, medians, scoring_key
 
 LOGGED_POINTS, ESTIMATED_POINTS, MIXING_PROBES = 40, 10, 3
@@ -31,6 +31,8 @@ def run(folder: RunFolder, config: Config) -> None:
     """Take the run in `folder` from its last checkpoint, or from the start, to its end."""
     assembly = assemble(config)
     _record_data(folder, assembly.data_hash())
+    if assembly.dataset.inputs and not assembly.layout.count("input"):
+        note("warning: dataset.inputs has no effect unless architecture=input_output")
     if config.search:
         assembly = assemble(config := searching.chosen(folder, config))
     scorer, states = Scorer(assembly), assembly.first_state()
@@ -45,6 +47,9 @@ def run(folder: RunFolder, config: Config) -> None:
             loop.run(track, caught)
         lines = [log.last for log in loop.logs]
         results.write(folder, assembly, scorer, loop.states, lines, loop.seconds)
+    first, last = (read_metrics(folder.path)[k].get("kl") for k in (0, -1))
+    if first is not None and last is not None and last > first + 1:
+        note("warning: the KL divergence rose in this run; try a lower learning.rate")
     diverged = np.flatnonzero(np.asarray(loop.states.status) == Status.DIVERGED)
     if diverged.size:
         which = f"replicas {diverged.tolist()}: " if config.replicas > 1 else ""
@@ -132,9 +137,11 @@ class _Loop:
         lines = self.scorer(self.states, end=end, estimate=estimate)
         if self.step > 0 and self._passed(MIXING_PROBES, every) and not self.warned:
             self._watch_mixing(lines[0])
-        added = [log.append(line) for log, line in zip(self.logs, lines, strict=True)]
+        added = [
+            log.append(line, final=self.over) for log, line in zip(self.logs, lines, strict=True)
+        ]
         line = medians(lines)
-        if self.overall.append(line) if self.overall else added[0]:
+        if self.overall.append(line, final=self.over) if self.overall else added[0]:
             track(line)
         return line
 

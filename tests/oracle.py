@@ -29,7 +29,7 @@ ARCHITECTURES = {
     "categorical": lambda: architectures.completion(KEY, Group("v", 6, categories=(3, 1, 2)), 1),
     "softmax": lambda: architectures.custom(
         KEY,
-        [Group("v", 4, categories=(1, 3)), Group("h", 3, "hidden", categories=(3,))],
+        [Group("v", 6, categories=(1, 5)), Group("h", 3, "hidden", categories=(3,))],
         [("v", "h")],
     ),
     "codes": lambda: architectures.semi_restricted(KEY, Group("v", 6, codes=(3, 1, 2)), 1),

@@ -7,6 +7,7 @@ import pytest
 
 import bmjax
 from bmjax import architectures, datasets, estimators, exact
+from bmjax.penalties import penalised
 
 import oracle
 from oracle import KEY
@@ -136,6 +137,13 @@ def test_early_stopping_returns_the_best_machine():
     np.testing.assert_allclose(
         oracle.dense(fit.machine)[0], oracle.dense(first_check.machine)[0], atol=1e-5
     )
+
+
+def test_a_pseudocount_gives_a_constant_column_the_smoothed_odds():
+    optimizer = penalised(optax.sgd(5), optax.constant_schedule(5), bias_prior={"visible": 1 / 20})
+    options = {"steps": 300, "estimator": EXACT, "optimizer": optimizer}
+    learned = bmjax.fit(KEY, architectures.completion(KEY, 1, 0), [[0]], **options).machine
+    assert float(exact.marginals(learned)[0]) == pytest.approx(0.5 / 21, rel=1e-3)
 
 
 def test_a_mask_s_missing_links_stay_missing():

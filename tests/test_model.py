@@ -105,7 +105,7 @@ def test_an_architecture_has_its_links_and_no_others(name, links, biased):
         (lambda: architectures.completion(KEY, 0, 2), "at least one visible"),
         (lambda: architectures.completion(KEY, 2, -1), "whole number"),
         (lambda: Group("a", 4, categories=(3, 2)), "add up to its size"),
-        (lambda: bmjax.energy(oracle.example("softmax"), np.ones(7)), "exactly one 1"),
+        (lambda: bmjax.energy(oracle.example("softmax"), np.ones(9)), "exactly one 1"),
         (lambda: architectures.masked(KEY, [[0, 1], [0, 0]]), "symmetric"),
         (lambda: architectures.completion(7, 2, 1), "random key"),
         (lambda: architectures.custom(KEY, [Group("a", 1)], [("a", "b")]), "does not exist"),

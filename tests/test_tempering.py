@@ -42,6 +42,12 @@ def test_the_coldest_rung_has_the_exact_distribution(name, order):
     assert oracle.p_value(result.states, machine, 0.7, known) > P_VALUE
 
 
+def test_fit_warns_of_stuck_chains_when_asked_to_watch():
+    rows, options = [[0] * 6, [1] * 6], {"estimator": bmjax.estimators.pseudolikelihood()}
+    with pytest.warns(RuntimeWarning, match="stopped mixing"):
+        bmjax.fit(KEY, MAGNET, rows, steps=1, watch_mixing=True, **options)
+
+
 @pytest.mark.parametrize("temperatures", [[1], [1, 2], [1, 0]])
 def test_a_bad_ladder_is_refused(temperatures):
     with pytest.raises(ValueError, match=r"hot to cold|above 0"):

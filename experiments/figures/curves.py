@@ -19,7 +19,11 @@ def aligned(runs: list[list[Metrics]], name: str) -> tuple[np.ndarray, np.ndarra
 def draw_learning(folder: Path, replicas: list[Path]) -> None:
     runs = [read_metrics(path) for path in replicas]
     logged = dict.fromkeys(name for run in runs for x in run for name in x if x[name] is not None)
-    names = [name for name in logged if name not in ("step", "kl_method", "cooccurrence_gap_max")]
+    names = [
+        name
+        for name in logged
+        if name not in ("step", "kl_method", "kl_standard_error", "cooccurrence_gap_max")
+    ]
     names.sort(key=lambda name: name != "kl")
     if not names:
         return

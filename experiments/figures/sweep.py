@@ -1,11 +1,13 @@
 """Comparisons along the swept keys. Seeds and replicas are pooled into bands."""
 
+import os
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from ..messages import note
 from ..run_folder import RunFolder, read_metrics
 from ..sweeps import Row
 from .curves import aligned
@@ -25,18 +27,29 @@ PREFERRED = ("test_log_likelihood", "kl", "cooccurrence_gap")
 def draw_sweep(
     sweep: Path, rows: list[Row], keys: list[str], key: str | None = None, metric: str | None = None
 ) -> None:
-    numeric = [name for row in rows for name, value in row.items() if isinstance(value, float)]
+    numeric = [
+        name for row in rows for name, value in row.items() if isinstance(value, float | int)
+    ]
     if metric is not None and metric not in numeric:
         raise ValueError(f"no metric {metric}; there are: {', '.join(dict.fromkeys(numeric))}")
     metric = metric or next((name for name in PREFERRED if name in numeric), None)
     if metric is None:
         return
+    if missing := sum(row.get(metric) is None for row in rows):
+        note(f"{missing} of {len(rows)} rows have no {metric}, and are left out of the figures")
     rows = [row for row in rows if row.get(metric) is not None]
     for along in [key] if key else keys:
         others = [name for name in keys if name not in (along, "seed")]
         _final_values(sweep, rows, along, others, metric)
     if settings := [name for name in keys if name != "seed"] or keys:
         _curves(sweep, rows, settings, metric)
+
+
+def _marked(metric: str, rows: list[Row]) -> str:
+    """The metric's label, which says so if any of its values is an estimate."""
+    method = "kl_method" if metric == "valid_log_likelihood" else f"{metric}_method"
+    estimated = any(row.get(method) == "estimate" for row in rows)
+    return label(metric) + ("\nwith estimates" if estimated else "")
 
 
 def _grouped(rows: list[Row], keys: list[str]) -> dict[str, list[Row]]:
@@ -70,7 +83,7 @@ def _final_values(sweep: Path, rows: list[Row], key: str, others: list[str], met
             numbers.add(
                 {"series": name, key: list(cells), "runs": [*map(len, samples)]} | quantiles
             )
-        axes.set(xlabel=verbatim(key), ylabel=label(metric))
+        axes.set(xlabel=verbatim(key), ylabel=_marked(metric, rows))
         log_scale_if_wide(axes)
         if others:
             axes.legend(title=verbatim(", ".join(others)))
@@ -87,17 +100,21 @@ def _axis(axes: Axes, values: list[str]) -> tuple[dict[str, float], bool]:
         axes.set_xscale("log")
         axes.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
     if len(values) <= 10 or not ordered:
-        axes.set_xticks(list(places.values()), [verbatim(Path(value).name) for value in values])
+        shared = len(os.path.commonprefix(values).rpartition("/")[0])  # noqa: RUF071
+        axes.set_xticks(
+            list(places.values()), [verbatim(value[shared:].lstrip("/")) for value in values]
+        )
     return places, ordered
 
 
 def _curves(sweep: Path, rows: list[Row], keys: list[str], metric: str) -> None:
     def metrics(row: Row) -> list:
-        count = sum(other["job"] == row["job"] for other in rows)
-        return read_metrics(RunFolder(sweep / row["job"]).replicas(count)[row["replica"]])
+        job = RunFolder(sweep / row["job"])
+        return read_metrics(job.replicas(job.config()["replicas"])[row["replica"]])
 
     runs = {name: list(map(metrics, members)) for name, members in _grouped(rows, keys).items()}
-    logged = {name for each in runs.values() for run in each for line in run for name in line}
+    lines = [line for each in runs.values() for run in each for line in run]
+    logged = {name for line in lines for name in line}
     metric = next(name for name in (metric, *PREFERRED) if name in logged)
     with figure(sweep, "learning", 2.5) as (drawing, numbers):
         axes = drawing.subplots()
@@ -107,6 +124,6 @@ def _curves(sweep: Path, rows: list[Row], keys: list[str], metric: str) -> None:
                 dashes = DASHES[number % 4]
                 drawn = band(axes, steps, values, label=verbatim(name), linestyle=dashes)
                 numbers.add({"series": name, "metric": metric, "step": steps} | drawn)
-        axes.set(xlabel=label("step"), ylabel=label(metric))
+        axes.set(xlabel=label("step"), ylabel=_marked(metric, lines))
         log_scale_if_wide(axes)
         axes.legend(title=verbatim(", ".join(keys)))

@@ -32,6 +32,6 @@ def estimators(config: Config, compared: dict[str, Learning]) -> list[dict[str, 
                 kl = float(train.kl(replica(states, 0).learned))
                 rows.append(
                     {"estimator": name, "replica": number, "step": int(states.step[0])}
-                    | {"seconds": seconds, "kl": kl}
+                    | {"seconds": seconds, "kl": kl, "data_sha256": assembly.data_hash()}
                 )
     return rows

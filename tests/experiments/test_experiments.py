@@ -131,6 +131,7 @@ def test_the_density_recipe_chooses_on_held_out_rows_and_keeps_what_the_user_set
         "architecture.hidden=1",
         "learning.steps=400",
         "search.trials=2",
+        "learning.estimator.chains=32",
     )
     assert command("train", *job, *small, *QUIET, "hydra.run.dir=run").status == 0
     trials = json.loads((RUN / "search.json").read_text())["trials"]
@@ -162,6 +163,7 @@ def test_a_run_with_categories_stops_early_at_its_best_machine(command):
     scores = [line["valid_log_likelihood"] for line in runs.metrics(RUN)[1:]]
     assert (runs.summary(RUN)["status"], len(scores)) == ("stopped_early", 3)
     assert scores[-1] == scores[0] > scores[1]
+    assert runs.summary(RUN)["best_step"] == 100
 
 
 def test_training_warns_when_its_chains_stick(command):

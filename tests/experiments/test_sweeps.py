@@ -42,6 +42,9 @@ def test_a_failing_job_spares_the_others_and_sets_the_exit_status(command, launc
     assert (done.status, "1 of 2 jobs failed" in done.err) == (1, True)
     found = [(row["job"], row["replica"], row["status"]) for row in table()]
     assert found == [("0", "0", "failed"), ("1", "0", "finished"), ("1", "1", "finished")]
+    (SWEEP / "1" / "summary.json").unlink()
+    assert "1 of 2 jobs failed" in command("resume", SWEEP).err
+    assert [(row["job"], row["replica"], row["status"]) for row in table()] == found
 
 
 def test_the_slurm_config_composes(command):

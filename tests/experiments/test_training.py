@@ -108,6 +108,10 @@ def test_a_diverging_run_says_so_and_keeps_the_last_good_machine(command):
         ("learning.estimator.temperature=-1", "cannot be negative"),
         ("learning.estimator.order=up", "order must be"),
         ("schedule.stop=-1", "schedule.stop"),
+        ("learning.optimizer=lbfgs", "a gradient alone"),
+        ("+search=3", "'search'"),
+        ("dataset._target_=3", "dataset._target_"),
+        ("-m", "hydra.sweep.dir"),
         ("seed=1,2", "add -m"),
         ("seed", "KEY=VALUE"),
         ("dataset=file", "'dataset.train' needs a value"),
@@ -120,4 +124,11 @@ def test_a_mistake_gets_one_line_and_leaves_the_folder_free(command, overrides, 
     for name, text in {"bad": "0,1\n7,1\n", "good": "0,1\n", "wide": "0,1,1\n"}.items():
         Path(f"{name}.csv").write_text(text)
     command("train", *overrides.split(), "hydra.run.dir=run").assert_refused(cause)
-    assert not (RUN / "config.yaml").exists()
+    assert not RUN.exists()
+
+
+def test_a_file_of_the_user_s_in_the_run_folder_is_not_replaced(command):
+    RUN.mkdir()
+    (RUN / "provenance.json").write_text("mine")
+    command("train", "hydra.run.dir=run").assert_refused("already holds provenance.json")
+    assert (RUN / "provenance.json").read_text() == "mine"
