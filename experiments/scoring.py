@@ -22,7 +22,7 @@ from .config import build
 from .run_folder import Metrics
 
 CHEAP_TERMS = 2**27  # enumerated for every logged line
-ESTIMATED_ROWS = 2000  # of each split
+ESTIMATED_ROWS = 2000  # of each split; an eighth of that if each needs AIS of its own
 SCORING_STREAM = 2**32 - 1  # no step folds this number into a run's key
 
 
@@ -81,6 +81,9 @@ class Scorer:
         random, layout = np.random.default_rng(0), self._assembly.layout
         some = [c[random.permutation(len(c))[:ESTIMATED_ROWS]] for c in self._watched.values()]
         evaluator = Evaluator(layout, np.vstack(some), most_terms=CHEAP_TERMS)
+        if evaluator.clamped is None:
+            some = [rows[: ESTIMATED_ROWS // 8] for rows in some]
+            evaluator = Evaluator(layout, np.vstack(some), most_terms=CHEAP_TERMS)
         return evaluator, len(some[0]), data_entropy(layout, self._watched["train"])
 
     def _estimated(self, state: State) -> Metrics:

@@ -66,27 +66,31 @@ def chosen(folder: RunFolder, config: Config) -> Config:
 def _trial(config: Config, search: Search, choice: Choice) -> dict[str, Any]:
     assembly = assemble(_applied(config, search, choice | {"replicas": 1}, search.share))
     steps, states = assembly.config.learning.steps, assembly.first_state()
-    with tqdm(total=steps, desc=_spelled(choice), unit="step") as bar:
+    with tqdm(total=steps, desc="trial", unit="step", leave=False) as bar:
         for start in range(0, steps + 1, STEPS_BETWEEN_INTERRUPTS):
             states = assembly.advance(states, min(steps, start + STEPS_BETWEEN_INTERRUPTS))
             bar.update(int(states.step[0]) - bar.n)
         found = Scorer(assembly).validated(replica(states, 0))
-        bar.set_postfix(valid=f"{found.log_likelihood:.3f}")
+    note(f"validation log-likelihood {found.log_likelihood:.3f} with {_spelled(choice)}")
     return {"steps": steps, "valid_log_likelihood": found.log_likelihood} | reports.fields(found)
 
 
 def _applied(config: Config, search: Search, choice: Choice, share: float) -> Config:
-    """The configuration with `choice` made, and `share` of the steps that the work allows."""
+    """The configuration with `choice` made, and no more steps than `share` of the work allows."""
     values = OmegaConf.create(config.model_dump(mode="json"))
     for key, value in choice.items():
         OmegaConf.update(values, key, value, merge=False)
     changed = validated(OmegaConf.to_container(values))
     layout = assemble(changed).layout
     weights = sum(layout.sizes[first] * layout.sizes[second] for first, second in layout.links)
-    steps = min(changed.learning.steps, search.work / (weights + 300 * layout.units))
-    learning = changed.learning.model_copy(update={"steps": math.ceil(share * steps)})
+    steps = min(changed.learning.steps, share * search.work / (weights + 300 * layout.units))
+    learning = changed.learning.model_copy(update={"steps": math.ceil(steps)})
     return changed.model_copy(update={"learning": learning})
 
 
 def _spelled(choice: Choice) -> str:
-    return " ".join(f"{key}={value}" for key, value in choice.items())
+    """As overrides, with a component shortened to its function's name."""
+    return " ".join(
+        f"{key}={value.get('_target_', '').rpartition('.')[2] if isinstance(value, dict) else value}"
+        for key, value in choice.items()
+    )

@@ -16,7 +16,7 @@ learning:
   l1_reach: 1.0
 search:
   trials: 9
-  share: 0.2
+  share: 0.15
   work: 1.1e+9
   axes:
     penalty:
@@ -30,10 +30,10 @@ search:
     chains:
       - learning.estimator: { _target_: bmjax.estimators.persistent, chains: 256, cycles: 2 }
       - learning.estimator: ${learning.estimator}
+    smoothness:
+      - learning.l2: 0.00001
+      - learning.l2: 0.0001
     size: # few units start large, or the penalty clears their weights before they find a use
       - { architecture.hidden: 8, architecture.scale: 0.3 }
       - { architecture.hidden: 32, architecture.scale: 0.3 }
       - { architecture.hidden: 128, architecture.scale: 0.05 }
-    smoothness:
-      - learning.l2: 0.00001
-      - learning.l2: 0.0001
