@@ -90,7 +90,6 @@ def _applied(config: Config, search: Search, choice: Choice, share: float) -> Co
 
 def _spelled(choice: Choice) -> str:
     """As overrides, with a component shortened to its function's name."""
-    return " ".join(
-        f"{key}={value.get('_target_', '').rpartition('.')[2] if isinstance(value, dict) else value}"
-        for key, value in choice.items()
-    )
+    named = {k: v.get("_target_", v) for k, v in choice.items() if isinstance(v, dict)}
+    short = choice | {key: str(name).rpartition(".")[2] for key, name in named.items()}
+    return " ".join(f"{key}={value}" for key, value in short.items())
