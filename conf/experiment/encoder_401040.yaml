@@ -1,13 +1,14 @@
 # @package _global_
 defaults:
   - encoder_424
+  - override /learning: large_encoder
 
 dataset:
   size: 40
 architecture:
   hidden: 10
 learning:
-  steps: 6000
+  steps: 4000
   noise: [0.15, 0.004] # as many stray bits in a pattern as in the small encoders
 tracking:
   every: 200
