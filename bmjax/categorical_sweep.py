@@ -41,7 +41,7 @@ def sweep(
         places, real = (array[units, : sizes[units].max()] for array in (table.places, table.real))
         bits = draw(stream, places.size).reshape(*places.shape, -1)
         noises = noise(bits, temperature, table.binary[units, None, None])
-        inputs = fields[places], free[places] & real[..., None], noises, table.binary[units]
+        inputs: tuple = fields[places], free[places] & real[..., None], noises, table.binary[units]
         if weights is None:
             own = jax.vmap(partial(_updated, codes))(states[places], *inputs)
             states = states.at[places[real]].set(own[real], unique_indices=True)
@@ -56,7 +56,7 @@ def _in_turn(
     widest = places.shape[1]
     padded = jnp.pad(weights, (0, widest))
 
-    def turn(states: Array, inputs: tuple[Array, ...]) -> tuple[Array, None]:
+    def turn(states: Array, inputs: tuple) -> tuple[Array, None]:
         start, fields, free, noise, binary = inputs
         rows, own = (lax.dynamic_slice_in_dim(array, start, widest) for array in (padded, states))
         gaps = fields + matmul(rows, states)

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
@@ -73,11 +75,8 @@ def run_chains(
     machine: Machine,
     states: Array | None,
     cells: Array,
-    temperatures: Array,
-    *,
-    order: str = "sequential",
-    held: tuple[str, ...] = (),
-    first: tuple[str, ...] = (),
+    temperatures: Array | np.ndarray,
+    **options: Any,
 ) -> Array:
     """`run` for each row of `cells` with its own key, from `states` or from random states.
 
@@ -86,7 +85,7 @@ def run_chains(
     if states is None:
         key, start_key = jax.random.split(key)
         states = random_states(start_key, machine.layout, cells)
-    one_chain = partial(run, order=order, held=held, first=first)
+    one_chain = partial(run, **options)
     biases = {name: 0 if bias.ndim == 2 else None for name, bias in machine.params.biases.items()}
     shared = jax.tree.map(lambda leaf: None, machine)
     axes = shared.with_params(shared.params._replace(biases=biases))

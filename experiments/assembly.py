@@ -127,7 +127,7 @@ def _optimizer(learning: Learning, layout: Layout, rows: int) -> optax.GradientT
 
 
 @partial(jax.jit, static_argnames="learner")
-def _judged(learner: Learner, states: State, scores: Array, last: bool) -> State:
+def _judged(learner: Learner, states: State, scores: Array, last: Array) -> State:
     return jax.vmap(learner.judged, (0, 0, None))(states, scores, last)
 
 

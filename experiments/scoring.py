@@ -58,7 +58,9 @@ class Scorer:
         columns = jax.device_get(self._scores(light, exact) | reports)
         lines = []
         for k, step in enumerate(np.asarray(states.step)):
-            line = {"step": int(step)} | {name: _short(each[k]) for name, each in columns.items()}
+            line: Metrics = {"step": int(step)} | {
+                name: _short(each[k]) for name, each in columns.items()
+            }
             if exact:
                 line["kl_method"] = "exact"
             elif estimate:

@@ -26,7 +26,7 @@ def draw_filters(folder: Path, machine: Machine, image: list[int]) -> None:
     with figure(folder, "filters", 0.55 + 0.42 * -(-len(units) // COLUMNS)) as (drawing, numbers):
         look = {"cmap": "RdBu", "vmin": -limit, "vmax": limit}
         picture = _tiled(drawing, numbers, filters[units], units, image, look)
-        options = {"location": "bottom", "aspect": 40, "shrink": 0.7, "extend": "both"}
+        options: dict = {"location": "bottom", "aspect": 40, "shrink": 0.7, "extend": "both"}
         drawing.colorbar(picture, ax=drawing.axes, label="Weight (nats)", **options)
 
 
