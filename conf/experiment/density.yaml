@@ -37,3 +37,6 @@ search:
       - { architecture.hidden: 8, architecture.scale: 0.3 }
       - { architecture.hidden: 32, architecture.scale: 0.3 }
       - { architecture.hidden: 128, architecture.scale: 0.05 }
+    sharpness: # a jump that single moves miss: large weights, and little to hold them back
+      - { architecture.scale: 1.0, learning.l1: 0.0001, learning.l2: 0.0 }
+      - {}
