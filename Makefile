@@ -37,7 +37,6 @@ RUNS := $(RUNS) $(RUNS:%=%-1985) shifter schedules estimators equilibrium
 REPLICAS_encoder_424 := 250
 REPLICAS_encoder_434 := 100
 REPLICAS_encoder_838 := 20
-REPLICAS_encoder_401040 := 3
 REPLICAS_shifter := 3
 experiment = $(*:%-1985=%)
 
