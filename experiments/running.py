@@ -1,7 +1,6 @@
 """Starting and resuming a run. JAX is imported late: a run is resumable from its first second."""
 
 import os
-import shutil
 import sys
 from contextlib import chdir
 from pathlib import Path
@@ -15,19 +14,14 @@ from .run_folder import RunFolder
 
 def start(path: Path, values: dict[str, Any], overrides: list[str], sweep: str | None) -> None:
     config, folder = validated(values), RunFolder(path)
-    new = not path.exists()
-    try:
-        with folder.locked():
-            folder.claim(values, provenance.at_launch(overrides, sweep))
-            try:
-                _run(folder, config)
-            except Exception:
-                if not any(path.glob("**/metrics.jsonl")) and not folder.summary_file.exists():
-                    folder.release()  # so that the corrected command may use the folder
-                raise
-    finally:
-        if new and {file.name for file in path.glob("*")} <= {".lock"}:
-            shutil.rmtree(path, ignore_errors=True)
+    with folder.locked():
+        folder.claim(values, provenance.at_launch(overrides, sweep))
+        try:
+            _run(folder, config)
+        except Exception:
+            if not any(path.glob("**/metrics.jsonl")) and not folder.summary_file.exists():
+                folder.release()  # so that the corrected command may use the folder
+            raise
 
 
 def resume(folder: str) -> None:

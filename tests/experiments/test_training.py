@@ -124,7 +124,7 @@ def test_a_mistake_gets_one_line_and_leaves_the_folder_free(command, overrides, 
     for name, text in {"bad": "0,1\n7,1\n", "good": "0,1\n", "wide": "0,1,1\n"}.items():
         Path(f"{name}.csv").write_text(text)
     command("train", *overrides.split(), "hydra.run.dir=run").assert_refused(cause)
-    assert not RUN.exists()
+    assert {path.name for path in RUN.glob("*")} <= {".lock"}
 
 
 def test_a_file_of_the_user_s_in_the_run_folder_is_not_replaced(command):
