@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from bmjax import estimators as estimators
     from bmjax import exact as exact
     from bmjax import information as information
+    from bmjax import problems as problems
     from bmjax import schedules as schedules
     from bmjax.annealing import anneal as anneal
     from bmjax.clamping import Clamp as Clamp
@@ -30,7 +31,13 @@ if TYPE_CHECKING:
     from bmjax.evaluation import evaluate as evaluate
     from bmjax.fitting import fit as fit
     from bmjax.gibbs import cycle as cycle
+    from bmjax.graphs import from_edges as from_edges
+    from bmjax.graphs import from_networkx as from_networkx
+    from bmjax.graphs import from_scipy as from_scipy
+    from bmjax.graphs import lattice as lattice
+    from bmjax.graphs import to_edges as to_edges
     from bmjax.machine import Machine as Machine
+    from bmjax.solving import solve as solve
     from bmjax.storage import load as load
     from bmjax.storage import save as save
     from bmjax.tempering import temper as temper
@@ -45,6 +52,7 @@ _MODULES = (
     "estimators",
     "exact",
     "information",
+    "problems",
     "schedules",
 )
 _HOMES = {
@@ -59,12 +67,18 @@ _HOMES = {
     "evaluate": "evaluation",
     "fit": "fitting",
     "from_dense": "conversions",
+    "from_edges": "graphs",
     "from_ising": "conversions",
+    "from_networkx": "graphs",
+    "from_scipy": "graphs",
     "from_spins": "conversions",
+    "lattice": "graphs",
     "load": "storage",
     "save": "storage",
+    "solve": "solving",
     "temper": "tempering",
     "to_dense": "conversions",
+    "to_edges": "graphs",
     "to_ising": "conversions",
     "to_spins": "conversions",
 }

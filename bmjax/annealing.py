@@ -1,14 +1,13 @@
 """Simulated annealing for a set number of cycles."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bmjax import checks, schedules
+from bmjax import checks, devices, schedules
 from bmjax.checks import Numbers
 from bmjax.clamping import Known, checked_states, unit_cells
 from bmjax.energies import energy
@@ -28,11 +27,16 @@ class Annealed:
         states: (chains, units), float32 zeros and ones, ordered as in `to_dense`.
         energies: (chains,), the energies of `states`.
         history: (chains, cycles), the energy after every cycle, or None if not asked for.
+        best_states: (chains, units), each chain's lowest state at the end of any cycle, or None if
+            not asked for.
+        best_energies: (chains,), their energies, or None.
     """
 
     states: Array
     energies: Array
     history: Array | None
+    best_states: Array | None = None
+    best_energies: Array | None = None
 
 
 def anneal(
@@ -45,8 +49,10 @@ def anneal(
     order: str = "sequential",
     initial: Numbers | None = None,
     history: bool = False,
+    update: str = "gibbs",
+    keep_best: bool = False,
 ) -> Annealed:
-    """Run independent chains of Gibbs updates through a schedule.
+    """Run independent chains through a schedule, on all the devices that JAX has.
 
     Args:
         key: A JAX random key of any kind.
@@ -57,10 +63,14 @@ def anneal(
         order: "sequential", or "random" for picks with replacement. The equilibrium is the same.
         initial: (units,) or (chains, units): states to start from, in place of random ones.
         history: Whether to keep every cycle's energies.
+        update: "gibbs", or "metropolis", which flips more often. The equilibrium is the same.
+            Categorical units always take Gibbs updates.
+        keep_best: Whether to keep each chain's best state, at the cost of an energy in every cycle.
     """
     schedule = schedules.default(machine) if temperatures is None else checks.schedule(temperatures)
     chains, cells, states = checked_start(machine.layout, chains, known, initial)
-    return _anneal(checked_key(key), machine, schedule, cells, states, chains, order, history)
+    static = {"order": order, "update": update, "history": history, "keep_best": keep_best}
+    return _anneal(checked_key(key), machine, schedule, cells, states, chains=chains, **static)
 
 
 def checked_start(
@@ -93,28 +103,43 @@ def started(
     return cells, jnp.broadcast_to(states, shape)
 
 
-@partial(jax.jit, static_argnames=("chains", "order", "history"))
+@devices.program
 def _anneal(
     key: Array,
     machine: Machine,
     temperatures: Array,
     cells: Array,
     states: Array | None,
+    *,
     chains: int,
     order: str,
+    update: str,
     history: bool,
+    keep_best: bool,
 ) -> Annealed:
     start_key, key = jax.random.split(fast_key(key))
     cells, states = started(start_key, machine.layout, chains, cells, states)
-    if not history:
-        states = run_chains(key, machine, states, cells, temperatures, order=order)
+
+    def run(key: Array, states: Array, temperatures: Array) -> Annealed:
+        states = run_chains(key, machine, states, cells, temperatures, order=order, update=update)
         return Annealed(states, energy(machine, states), None)
 
-    def recorded(states: Array, stage: tuple[Array, Array]) -> tuple[Array, Array]:
-        key, temperature = stage
-        states = run_chains(key, machine, states, cells, temperature, order=order)
-        return states, energy(machine, states)
+    if not history and not keep_best:
+        return run(key, states, temperatures)
 
+    def recorded(old: Annealed, stage: tuple[Array, Array]) -> tuple[Annealed, Array | None]:
+        new = run(stage[0], old.states, stage[1])
+        if old.best_states is not None and old.best_energies is not None:
+            better = new.energies < old.best_energies
+            new = replace(
+                new,
+                best_states=jnp.where(better[:, None], new.states, old.best_states),
+                best_energies=jnp.minimum(new.energies, old.best_energies),
+            )
+        return new, new.energies if history else None
+
+    worst = jnp.full(chains, jnp.inf, jnp.float32)
+    start = Annealed(states, worst, None, *((states, worst) if keep_best else ()))
     stages = jax.random.split(key, len(temperatures)), temperatures[:, None]
-    states, energies = lax.scan(recorded, states, stages)
-    return Annealed(states, energies[-1], energies.T)
+    end, energies = lax.scan(recorded, start, stages)
+    return replace(end, history=None if energies is None else energies.T)

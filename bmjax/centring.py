@@ -8,7 +8,7 @@ import optax
 from jax import Array
 
 from bmjax import categories
-from bmjax.machine import Machine, Params, couplings, matmul, restrict, split
+from bmjax.machine import Machine, Params, couplings, matmul, on_links, restrict, split
 from bmjax.training_data import with_hidden
 
 DRIFT = 0.05  # how far the centres move toward the latest means in one step
@@ -37,8 +37,8 @@ def centred(optimizer: optax.GradientTransformation) -> optax.GradientTransforma
         slopes = jax.tree.map(jnp.zeros_like, centres) | gradient.biases
         weights = {
             link.name: gradient.weights[link.name]
-            - jnp.outer(centres[link.first], slopes[link.second])
-            - jnp.outer(slopes[link.first], centres[link.second])
+            - on_links(machine, link, centres[link.first][None], slopes[link.second][None])
+            - on_links(machine, link, slopes[link.first][None], centres[link.second][None])
             for link in machine.layout.links
         }
         gradient = restrict(machine, Params(weights, gradient.biases))

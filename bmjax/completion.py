@@ -1,13 +1,12 @@
 """Completion of partly known patterns."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bmjax import checks, schedules
+from bmjax import checks, devices, schedules
 from bmjax.checks import Numbers
 from bmjax.clamping import FREE, Known, checked_rows, clamped_phase, to_cells
 from bmjax.energies import energy
@@ -65,19 +64,20 @@ def complete(
         rows,
         checks.schedule(temperatures),
         schedules.settling(machine, checks.count(cycles, "cycles", least=4)),
-        checks.count(chains, "chains"),
-        order,
+        chains=checks.count(chains, "chains"),
+        order=order,
     )
     return jax.tree.map(lambda array: array.reshape(cells.shape), completion)
 
 
-@partial(jax.jit, static_argnames=("chains", "order"))
+@devices.program
 def _complete(
     key: Array,
     machine: Machine,
     rows: Array,
     cooling: Array,
     settling: Array,
+    *,
     chains: int,
     order: str,
 ) -> Completion:

@@ -11,6 +11,9 @@ from jax import Array
 from bmjax import checks
 from bmjax.checks import Numbers
 from bmjax.machine import Group, Layout, Link, Machine, Params, couplings, join
+from bmjax.sparse import Sparse
+
+MOST_DENSE_UNITS = 2**15
 
 
 def from_dense(weights: Numbers, biases: Numbers) -> Machine:
@@ -26,10 +29,16 @@ def from_dense(weights: Numbers, biases: Numbers) -> Machine:
 def to_dense(machine: Machine) -> tuple[Array, Array]:
     """The symmetric weights and the biases. Units are ordered: inputs, visible, hidden."""
     layout = machine.layout
+    if machine.edges and layout.units > MOST_DENSE_UNITS:
+        raise ValueError(
+            f"a sparse machine of {layout.units:,} units is too large for a matrix (the limit is"
+            f" {MOST_DENSE_UNITS:,}): use bmjax.to_edges"
+        )
     weights = jnp.zeros((layout.units, layout.units), jnp.float32)
     for name, place in layout.places.items():
         for other, block in couplings(machine, name):
-            weights = weights.at[place, layout.places[other]].set(block)
+            full = block.dense() if isinstance(block, Sparse) else block
+            weights = weights.at[place, layout.places[other]].set(full)
     return weights, join(layout, machine.params.biases)
 
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import charset_normalizer
-import clevercsv
 
 from bmjax.atomic import PathLike, replacing
 
@@ -46,13 +45,21 @@ def write_bytes(path: PathLike, raw: bytes) -> None:
         file.write(gzip.compress(raw, compresslevel=6, mtime=0) if is_gzip(path) else raw)
 
 
-def read(path: PathLike) -> Sheet:
+def read_text(path: PathLike) -> tuple[str, str]:
+    """A file's text and its encoding."""
     decoded = charset_normalizer.from_bytes(
         read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
     ).best()
     if decoded is None or "\0" in str(decoded):
         raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252: save it as CSV")
-    text = str(decoded)
+    marked = decoded.bom and decoded.encoding == "utf_8"
+    return str(decoded), "utf_8_sig" if marked else decoded.encoding
+
+
+def read(path: PathLike) -> Sheet:
+    text, encoding = read_text(path)
+    import clevercsv  # slow to import
+
     sample = text[:SNIFFED_CHARACTERS] + "".join(text[SNIFFED_CHARACTERS:].partition("\n")[:2])
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(",;\t| ")) if text.strip() else None
     delimiter = (dialect and dialect.delimiter) or ","
@@ -67,7 +74,6 @@ def read(path: PathLike) -> Sheet:
         )
     except csv.Error as error:
         raise ValueError(f"{path} cannot be read as a table: {error}") from error
-    encoding = "utf_8_sig" if decoded.bom and decoded.encoding == "utf_8" else decoded.encoding
     return Sheet(records, delimiter, encoding, "\r\n" if "\r\n" in sample else "\n")
 
 

@@ -10,11 +10,11 @@ each with one wide product for the units outside it, and then swept as a small g
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from bmjax.machine import matmul
+from bmjax.randomness import computed_once
 
 # The decisions of a block are unrolled, so their cost and compile time grow with its square.
 BLOCK = 16
@@ -33,19 +33,24 @@ class Panels(NamedTuple):
     outside: Array  # (panels, panel, padded size)
 
 
-def cut(weights: Array) -> Blocks | Panels:
-    """Prepare symmetric `weights` (size, size)."""
-    count = round(len(weights) / PANEL)
+def cut(upper: Array) -> Blocks | Panels:
+    """Prepare weights (size, size) that are zero but above the diagonal."""
+    count = round(len(upper) / PANEL)
     if count < FEWEST_PANELS:
-        return _blocks(weights)
-    panel = -(-len(weights) // (count * BLOCK)) * BLOCK
-    count = -(-len(weights) // panel)
-    weights = jnp.pad(weights, (0, count * panel - len(weights))).reshape(
-        count, panel, count, panel
-    )
-    number = jnp.arange(count)
-    outside = jnp.where((number[:, None] == number)[:, None, :, None], 0, weights)
-    return Panels(jax.vmap(_blocks)(weights[number, :, number]), outside.reshape(count, panel, -1))
+        return _blocks(upper + upper.T)
+    panel = -(-len(upper) // (count * BLOCK)) * BLOCK
+    count = -(-len(upper) // panel)
+    upper = jnp.pad(upper, (0, count * panel - len(upper)))
+
+    # Turned whole, a large matrix would miss the cache at every entry.
+    def one_panel(start: Array) -> Panels:
+        columns = computed_once(lax.dynamic_slice_in_dim(upper, start, panel, 1))
+        rows = lax.dynamic_slice_in_dim(upper, start, panel) + columns.T
+        own = lax.dynamic_slice_in_dim(rows, start, panel, 1)
+        inside = (jnp.arange(len(upper)) - start) // panel == 0
+        return Panels(_blocks(own), jnp.where(inside, 0, rows))
+
+    return lax.map(one_panel, jnp.arange(count) * panel)
 
 
 def _blocks(weights: Array) -> Blocks:

@@ -5,18 +5,17 @@ from jax import Array
 
 from bmjax.checks import Numbers
 from bmjax.clamping import checked_states
-from bmjax.machine import Machine, couplings, join, matmul, restrict, split
+from bmjax.machine import Machine, blocks, couplings, join, matmul, split
 
 
 def energy(machine: Machine, states: Numbers) -> Array:
     """E(s) = -(Σ_{i<j} w_ij s_i s_j + Σ_i θ_i s_i) for states (..., units)."""
     parts = split(machine.layout, checked_states(machine.layout, states))
-    weights, biases = restrict(machine, machine.params)
     total = machine.offset
-    for name, bias in biases.items():
+    for name, bias in machine.params.biases.items():
         total -= matmul(parts[name], bias)
-    for link in machine.layout.links:
-        total -= jnp.sum(matmul(parts[link.first], weights[link.name]) * parts[link.second], -1)
+    for link, block in blocks(machine):
+        total -= jnp.sum(matmul(parts[link.first], block) * parts[link.second], -1)
     return total
 
 

@@ -1,14 +1,13 @@
 """Annealing that stays at each temperature until the chains' energies pass split R-hat."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bmjax import checks
+from bmjax import checks, devices
 from bmjax.annealing import checked_start, started
 from bmjax.checks import Numbers
 from bmjax.clamping import Known, imposed
@@ -68,7 +67,7 @@ def equilibrate(
     chains, cells, states = checked_start(machine.layout, chains, known, initial)
     start_key, key = jax.random.split(fast_key(checked_key(key)))
     cells, states = started(start_key, machine.layout, chains, cells, states)
-    return settle(key, machine, states, cells, schedule, rhat, max_cycles, order=order)
+    return _settle(key, machine, states, cells, schedule, rhat, max_cycles, order=order)
 
 
 class _Stage(NamedTuple):
@@ -81,7 +80,6 @@ class _Stage(NamedTuple):
     stuck: Array
 
 
-@partial(jax.jit, static_argnames="order")
 def settle(
     key: Array,
     machine: Machine,
@@ -118,6 +116,9 @@ def settle(
     stages = jax.random.split(key, len(temperatures)), temperatures
     states, report = lax.scan(stage, imposed(cells, states), stages)
     return Equilibrated(states, energy(machine, states), *report)
+
+
+_settle = devices.program(settle)
 
 
 def _has_room(at: _Stage, max_cycles: int) -> Array:

@@ -230,7 +230,9 @@ def _combined(clamped: Phase, free: Phase, chains: int, temperature: float) -> E
     def step(
         key: Array, state: _Both, machine: Machine, data: Data, rows: Array
     ) -> tuple[_Both, Phases]:
-        keys, machine = jax.random.split(key, 3), machine.rescaled(state.temperature)
+        keys = jax.random.split(key, 3)
+        if checks.traced(start) or start != 1:
+            machine = machine.rescaled(state.temperature)
         numbers = (rows + len(data.cells) * jnp.arange(copies(data))[:, None]).ravel()
         cells, shares = data.batch(keys[0], machine.layout, numbers % len(data.cells))
         batch = Batch(numbers, cells, shares, data.held, (cells == 1).astype(jnp.float32))

@@ -2,13 +2,13 @@
 
 import warnings
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import jax
 import optax
 from jax import Array
 
-from bmjax import ais, centring, checks, estimators, mixing, training_data
+from bmjax import ais, centring, checks, devices, estimators, mixing, training_data
 from bmjax.checks import Numbers
 from bmjax.clamping import Known, row_cells
 from bmjax.evaluation import Evaluator
@@ -16,6 +16,7 @@ from bmjax.learning import Learner, State, Status, gap_metrics
 from bmjax.machine import Machine
 from bmjax.penalties import penalised
 from bmjax.randomness import checked_key
+from bmjax.training_data import Data
 
 RATE, WEIGHT_DECAY = 0.03, 0.008
 STEPS_BETWEEN_INTERRUPTS = 100
@@ -24,7 +25,11 @@ VALIDATIONS, VALIDATION_TERMS = 20, 2**29
 _DEFAULT_ESTIMATOR = estimators.persistent()
 _init = jax.jit(Learner.init, static_argnums=0)
 _judged = jax.jit(Learner.judged, static_argnums=0)
-_advance = jax.jit(Learner.advance, static_argnums=0)
+
+
+@partial(devices.program, gather=True)
+def _advance(state: State, data: Data, until: int, *, learner: Learner) -> State:
+    return learner.advance(state, data, until)
 
 
 @dataclass(frozen=True)
@@ -115,7 +120,7 @@ def fit(
     for mark in validation_steps(steps):
         while state.step < mark and state.status == Status.RUNNING:
             until = min(mark, int(state.step) + STEPS_BETWEEN_INTERRUPTS)
-            state = _advance(learner, state, data, until)
+            state = _advance(state, data, until, learner=learner)
         if checked:
             score = checked(state.key, state.learned, ais.Settings(effort=0.05)).log_likelihood
             state = _judged(learner, state, score, mark == steps)

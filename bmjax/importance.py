@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bmjax import categories
+from bmjax import categories, devices
 from bmjax.clamping import FREE
 from bmjax.enumeration import independent_sets
 from bmjax.gibbs import run_chains
-from bmjax.machine import Layout, Machine, Params, matmul, restrict, split
+from bmjax.machine import Layout, Machine, Params, blocks, matmul, split
 
 WORK_BETWEEN_INTERRUPTS = 2e10
 
@@ -69,7 +69,7 @@ def _start(key: Array, layout: Layout, base: Array, at: Array, cells: Array) -> 
     return categories.drawn(key, layout.widths, base, at), log_sums
 
 
-@partial(jax.jit, static_argnames=("held", "summed"))
+@devices.program
 def _segment(
     key: Array,
     machine: Machine,
@@ -116,13 +116,12 @@ def _exponents(
     machine: Machine, bases: dict[str, Array], parts: dict[str, Array], summed: tuple[str, ...]
 ) -> tuple[Array, dict[str, Array]]:
     """-E - base · s without the `summed` groups, and those groups' gaps."""
-    weights, biases = restrict(machine, machine.params)
+    biases = machine.params.biases
     gaps, linear = {name: biases[name] for name in summed}, -machine.offset
     for name in parts:
         if name not in summed:
             linear += jnp.sum(parts[name] * (biases.get(name, 0.0) - bases[name]), axis=-1)
-    for link in machine.layout.links:
-        block, (first, second) = weights[link.name], link
+    for (first, second), block in blocks(machine):
         if first in summed:
             gaps[first] += matmul(parts[second], block.T)
         elif second in summed:

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from bmjax import categories, checks, mean_field, schedules, tempering
 from bmjax.clamping import FREE, free_phase
+from bmjax.energies import group_gaps
 from bmjax.gibbs import random_states, run_chains
-from bmjax.machine import Machine, Params
+from bmjax.machine import Machine, Params, join, split
 from bmjax.statistics import counted, smoothed
 from bmjax.training_data import Data, with_hidden
 
@@ -60,7 +62,11 @@ def sampled(cycles: int, order: str) -> Phase:
             kept = kept.at[batch.numbers].set(
                 states[:, first:].astype(jnp.int8), unique_indices=True
             )
-        return kept, states, smoothed(machine, states, batch.cells, batch.shares, batch.held)
+        return (
+            kept,
+            states,
+            smoothed(machine, split(machine.layout, states), batch.cells, batch.shares, batch.held),
+        )
 
     return Phase(init, step)
 
@@ -96,7 +102,7 @@ def restarted(cycles: int) -> Phase:
     def step(key: Array, _: None, machine: Machine, batch: Batch) -> tuple[None, Array, Params]:
         cells, hidden = free_phase(machine.layout, batch.cells), machine.layout.names("hidden")
         states = run_chains(key, machine, batch.states, cells, temperatures, first=hidden)
-        return None, states, smoothed(machine, states, cells, batch.shares)
+        return None, states, smoothed(machine, split(machine.layout, states), cells, batch.shares)
 
     return Phase(_stateless, step)
 
@@ -114,12 +120,20 @@ def carried(chains: int, cycles: int, order: str) -> Phase:
         key: Array, kept: Array, machine: Machine, batch: Batch
     ) -> tuple[Array, Array, Params]:
         own, cells, shares = _free_chains(machine, batch, chains)
-        states = run_chains(key, machine, kept[own], cells, temperatures, order=order)
-        return (
-            kept.at[own].set(states.astype(jnp.int8)),
-            states,
-            smoothed(machine, states, cells, shares),
-        )
+        layout, hidden = machine.layout, machine.layout.names("hidden")
+        # In a single cycle, unlinked hidden units are drawn from the gaps that counting needs too.
+        single = cycles == 1 and order == "sequential"
+        held = hidden if single and layout.independent(hidden) else ()
+        states = run_chains(key, machine, kept[own], cells, temperatures, order=order, held=held)
+        parts, clamps = split(layout, states), split(layout, cells)
+        for number, name in enumerate(held):
+            gaps, widths = group_gaps(machine, name, parts), layout.group(name).widths
+            parts[name] = categories.drawn(
+                jax.random.fold_in(key, number), widths, gaps, clamps[name]
+            )
+        counts = smoothed(machine, parts, cells, shares)
+        states = join(layout, parts)
+        return kept.at[own].set(states.astype(jnp.int8)), states, counts
 
     return Phase(init, step)
 
@@ -143,7 +157,8 @@ def tempered(chains: int, cycles: int, first: tempering.Ladder, order: str) -> P
             kept.at[own].set(states.astype(jnp.int8)),
             ladder.adapted(rates).stretched(first.betas[0]),
         )
-        return state, states[:, -1], smoothed(machine, states[:, -1], cells, shares)
+        cold = states[:, -1]
+        return state, cold, smoothed(machine, split(machine.layout, cold), cells, shares)
 
     return Phase(init, step)
 

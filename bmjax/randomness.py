@@ -1,10 +1,16 @@
 """Keys and noise. A random number costs as much as a unit's update, so the generator matters."""
 
+from functools import cache
+from typing import Any
+
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 PHILOX = "philox4x32"
+# Metropolis skips this share of its proposals. Without that, a hot sweep in a fixed order would
+# flip every unit, and never mix.
+LAZINESS = 1 / 8
 
 
 def checked_key(key: Array) -> Array:
@@ -19,9 +25,30 @@ def checked_key(key: Array) -> Array:
 
 def fast_key(key: Array) -> Array:
     """A Philox key from one of any kind. On a CPU it draws and compiles faster than the default."""
+    _let_philox_shard()
     if jax.random.key_impl(key) == PHILOX:
         return key
     return jax.random.wrap_key_data(jax.random.bits(key, (2,), jnp.uint32), impl=PHILOX)
+
+
+@cache
+def _let_philox_shard() -> None:
+    """Before 0.12, JAX cannot partition a program that holds the `mulhi` of Philox. Spell that
+    out as a wider product, which gives the same bits."""
+    if jax.__version_info__ >= (0, 12) or jax.device_count() == 1:
+        return
+    from jax._src.interpreters import mlir
+    from jax._src.lax.lax import mulhi_p
+
+    def widened(x: Array, y: Array) -> Array:
+        with jax.enable_x64(True):
+            return (x.astype(jnp.uint64) * y.astype(jnp.uint64) >> 32).astype(jnp.uint32)
+
+    def rule(context: Any, *operands: Any) -> Any:
+        return (spelled if context.avals_out[0].dtype == jnp.uint32 else own)(context, *operands)
+
+    own, spelled = mlir._lowerings[mulhi_p].rule, mlir.lower_fun(widened, multiple_results=False)
+    mlir.register_lowering(mulhi_p, rule)
 
 
 def uniform(bits: Array) -> Array:
@@ -36,3 +63,36 @@ def thresholds(bits: Array, temperature: Array) -> Array:
     """
     u = uniform(bits)
     return jnp.maximum(temperature, 1e-30) * jnp.log(u / (1 - u))
+
+
+def metropolis_thresholds(bits: Array, temperature: Array, states: Array) -> Array:
+    """Thresholds that flip a unit of `states` with probability 7/8 × min(1, exp(-rise / T))."""
+    u = uniform(bits) / (1 - LAZINESS)
+    allowed_rise = jnp.where(u < 1, -jnp.maximum(temperature, 1e-30) * jnp.log(u), -jnp.inf)
+    return jnp.where(states == 1, allowed_rise, -allowed_rise)
+
+
+def update_thresholds(update: str, bits: Array, temperature: Array, states: Array) -> Array:
+    """What a unit's gap must exceed for it to be on after a "gibbs" or a "metropolis" update."""
+    if update == "metropolis":
+        return metropolis_thresholds(bits, temperature, states)
+    return thresholds(bits, temperature)
+
+
+def doubled(bits: Array) -> Array:
+    """Twice the rows: `bits`, and then `bits` with the halves of each word exchanged.
+
+    Every word is still uniform. A comparison is settled by a word's upper half, which is its own,
+    in all but one case of 65,536.
+    """
+    turns = jnp.array([0, 16], jnp.uint32).reshape(2, *[1] * bits.ndim)
+    return ((bits << turns) | (bits >> turns)).reshape(-1, *bits.shape[1:])
+
+
+def computed_once(array: Array) -> Array:
+    """`array`, kept in memory. On a CPU, XLA would compute it anew for every element of a user."""
+
+    def through_a_branch(array: Array) -> Array:
+        return lax.cond(lax.optimization_barrier(True), lambda x: x, jnp.zeros_like, array)
+
+    return lax.platform_dependent(array, cpu=through_a_branch, default=lambda x: x)

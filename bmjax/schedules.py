@@ -6,6 +6,7 @@ import numpy as np
 
 from bmjax import checks
 from bmjax.conversions import to_dense
+from bmjax.graphs import to_edges
 from bmjax.machine import Machine
 
 __all__ = [
@@ -64,9 +65,14 @@ def temperature_range(machine: Machine) -> tuple[float, float]:
     Hot is the largest of the units' root-mean-square energy gaps over random states, where every
     unit still moves. Cold is well under the smallest of them and under most weights.
     """
-    weights, biases = (np.asarray(array, np.float64) for array in to_dense(machine))
-    gaps = np.hypot(biases + weights.sum(axis=1) / 2, np.linalg.norm(weights, axis=1) / 2)
-    gaps = gaps[machine.layout.count("input") :]
+    if machine.edges:
+        pairs, weights, biases = map(np.asarray, to_edges(machine))
+        ends = np.repeat(weights.astype(np.float64), 2)
+        sums, squares = (np.bincount(pairs.ravel(), x, len(biases)) for x in (ends, ends**2))
+    else:
+        weights, biases = (np.asarray(array, np.float64) for array in to_dense(machine))
+        sums, squares = weights.sum(axis=1), np.sum(weights**2, axis=1)
+    gaps = np.hypot(biases + sums / 2, np.sqrt(squares) / 2)[machine.layout.count("input") :]
     if not gaps.any():
         return 1.0, 1.0
     cold = gaps[gaps > 0].min() / 40

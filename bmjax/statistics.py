@@ -8,7 +8,7 @@ from jax import Array
 
 from bmjax import categories
 from bmjax.energies import group_gaps
-from bmjax.machine import Machine, Params, matmul, parameter_count, restrict, split
+from bmjax.machine import Machine, Params, matmul, on_links, parameter_count, restrict, split
 
 
 class Phases(NamedTuple):
@@ -50,7 +50,7 @@ def counted(machine: Machine, states: Array, shares: Array) -> Params:
     """How often pairs and units are on in `states` (chains, units), weighted by `shares`."""
     parts = split(machine.layout, states)
     weights = {
-        link.name: _together(parts[link.first], parts[link.second], shares)
+        link.name: on_links(machine, link, parts[link.first], parts[link.second] * shares[:, None])
         for link in machine.layout.links
     }
     biases = {name: matmul(shares, parts[name]) for name in machine.params.biases}
@@ -58,24 +58,24 @@ def counted(machine: Machine, states: Array, shares: Array) -> Params:
 
 
 def smoothed(
-    machine: Machine, states: Array, cells: Array, shares: Array, held: tuple[str, ...] = ()
+    machine: Machine, s: dict[str, Array], cells: Array, shares: Array, held: tuple[str, ...] = ()
 ) -> Params:
-    """Like `counted`, with conditional means: the same expectation at T = 1, and less noise.
+    """Like `counted` for states `s` by group, with conditional means: less noise at T = 1.
 
     A pair counts (m_i s_j + s_i m_j) / 2, since m_i m_j is biased for linked units. Either term
     alone is unbiased too, so one is enough where it averages over a whole unlinked hidden group,
     or where the other group is `held` and has nothing to average.
     """
     layout = machine.layout
-    s = split(layout, states)
     m = conditional_means(machine, s, split(layout, cells), held)
     fixed = (*held, *layout.names("input"))
     unlinked = [name for name in layout.names("hidden") if layout.independent((name,))]
     weights = {}
     for link in layout.links:
         first, second = link
-        one, other = _together(s[first], m[second], shares), _together(m[first], s[second], shares)
-        if link.internal:
+        one = on_links(machine, link, s[first], m[second] * shares[:, None])
+        other = on_links(machine, link, m[first], s[second] * shares[:, None])
+        if link.internal and link.name not in machine.edges:
             weights[link.name] = (one + one.T) / 2
         elif first in fixed or second in unlinked:
             weights[link.name] = one
@@ -91,7 +91,3 @@ def smoothed(
     ]
     biases = {n: matmul(shares, (s if n in plain else m)[n]) for n in machine.params.biases}
     return restrict(machine, Params(weights, biases))
-
-
-def _together(first: Array, second: Array, shares: Array) -> Array:
-    return matmul(first.T, second * shares[:, None])

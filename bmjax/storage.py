@@ -1,16 +1,19 @@
 """Model files. docs/model.md describes the format."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from bmjax import archives, checks
 from bmjax.atomic import PathLike
 from bmjax.machine import Group, Layout, Link, Machine, Params
+from bmjax.sparse import edge_table
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+DENSE_VERSION = 1  # a machine with no sparse block is written as this
 
 
 def save(path: PathLike, machine: Machine, *, columns: Sequence[str] | None = None) -> None:
@@ -22,11 +25,12 @@ def save(path: PathLike, machine: Machine, *, columns: Sequence[str] | None = No
     arrays = {"offset": machine.offset}
     for kind, leaves in (machine.params._asdict() | {"masks": machine.masks}).items():
         arrays |= {f"{kind}/{name}": leaf for name, leaf in leaves.items()}
+    arrays |= {f"edges/{name}": jnp.stack(edges[:2], 1) for name, edges in machine.edges.items()}
     names = None if columns is None else [str(name) for name in columns]
-    _assembled(layout, arrays, names)
+    _checked(layout, arrays, names)
     groups = [asdict(group) for group in layout.groups]
     header = {"groups": groups, "links": layout.links, "columns": names}
-    archives.write(path, FORMAT_VERSION, header, arrays)
+    archives.write(path, FORMAT_VERSION if machine.edges else DENSE_VERSION, header, arrays)
 
 
 def load(path: PathLike) -> Machine:
@@ -40,22 +44,37 @@ def load_with_columns(path: PathLike) -> tuple[Machine, list[str] | None]:
             tuple(Group(**group) for group in header["groups"]),
             tuple(Link(*link) for link in header["links"]),
         )
-        return _assembled(layout, arrays, header["columns"]), header["columns"]
+        machine, pairs = _checked(layout, arrays, header["columns"])
+    edges = {
+        link.name: edge_table(own, layout.sizes[link.first] if link.internal else None)
+        for link, own in pairs.items()
+    }
+    return replace(machine, edges=jax.tree.map(jnp.asarray, edges)), header["columns"]
 
 
-def _assembled(layout: Layout, arrays: dict, columns: list[str] | None) -> Machine:
-    """The machine, if the arrays are finite and fit the layout."""
+def _checked(
+    layout: Layout, arrays: dict, columns: list[str] | None
+) -> tuple[Machine, dict[Link, np.ndarray]]:
+    """The machine and its sparse blocks' edges, if the arrays are finite and fit the layout."""
     if columns is not None and len(columns) != layout.observed:
         raise ValueError(f"{len(columns)} column names for {layout.observed} columns")
 
-    def leaf(name: str, *groups: str) -> jax.Array:
-        array, shape = checks.finite(arrays[name], name), tuple(layout.sizes[g] for g in groups)
+    def leaf(name: str, *shape: int) -> jax.Array:
+        array = checks.finite(arrays[name], name)
         if array.shape != shape:
             raise ValueError(f"{name} must have shape {shape}, got {array.shape}")
         return jnp.asarray(array)
 
-    weights = {link.name: leaf(f"weights/{link.name}", *link) for link in layout.links}
-    biases = {name: leaf(f"biases/{name}", name) for name in layout.names("visible", "hidden")}
-    masked = (link for link in layout.links if f"masks/{link.name}" in arrays)
-    masks = {link.name: leaf(f"masks/{link.name}", *link) != 0 for link in masked}
-    return Machine(layout, Params(weights, biases), leaf("offset"), masks)
+    weights, masks, pairs, sizes = {}, {}, {}, layout.sizes
+    for link in layout.links:
+        shape = [sizes[name] for name in link]
+        if (name := f"edges/{link.name}") in arrays:
+            pairs[link] = own = np.asarray(arrays[name], np.int64).reshape(-1, 2)
+            if (own < 0).any() or (own >= shape).any() or (link.internal and 0 in np.diff(own)):
+                raise ValueError(f"{name} joins a unit to itself, or to one that does not exist")
+            shape = [len(own)]
+        weights[link.name] = leaf(f"weights/{link.name}", *shape)
+        if f"masks/{link.name}" in arrays:
+            masks[link.name] = leaf(f"masks/{link.name}", *shape) != 0
+    biases = {n: leaf(f"biases/{n}", sizes[n]) for n in layout.names("visible", "hidden")}
+    return Machine(layout, Params(weights, biases), leaf("offset"), masks), pairs

@@ -1,7 +1,6 @@
 """Parallel tempering: copies of a chain at several temperatures swap states across barriers."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -9,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bmjax import checks, schedules
+from bmjax import checks, devices, schedules
 from bmjax.annealing import checked_start, started
 from bmjax.checks import Numbers
 from bmjax.clamping import Known
@@ -128,11 +127,12 @@ def temper(
         hot = max(schedules.temperature_range(machine)[0], 2)
         temperatures = schedules.geometric(hot, 1, DEFAULT_RUNGS)
     chains, cells, states = checked_start(machine.layout, chains, known, initial)
-    static = chains, checks.count(cycles, "cycles"), order, history
-    return _temper(checked_key(key), machine, ladder(temperatures), cells, states, adapt, *static)
+    arrays = checked_key(key), machine, ladder(temperatures), cells, states, adapt
+    cycles = checks.count(cycles, "cycles")
+    return _temper(*arrays, chains=chains, cycles=cycles, order=order, history=history)
 
 
-@partial(jax.jit, static_argnames=("chains", "cycles", "order", "history"))
+@devices.program
 def _temper(
     key: Array,
     machine: Machine,
@@ -140,6 +140,7 @@ def _temper(
     cells: Array,
     states: Array | None,
     adapt: bool,
+    *,
     chains: int,
     cycles: int,
     order: str,

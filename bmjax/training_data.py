@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bmjax import categories, checks
+from bmjax import categories, checks, devices
 from bmjax.checks import Numbers
 from bmjax.clamping import FREE, clamped_phase, distinct
 from bmjax.machine import Layout
@@ -44,7 +44,7 @@ class Data:
 
         The shares sum to 1 on average over batches, which keeps weighted rows unbiased.
         """
-        cells = self.cells[rows]
+        cells = self.cells[devices.split(rows)]
         if self.noise is not None:
             chance = jnp.where(cells == 1, self.noise[0], self.noise[1])
             flipped = (jax.random.uniform(key, cells.shape) < chance) & (cells != FREE)

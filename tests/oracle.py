@@ -33,6 +33,13 @@ ARCHITECTURES = {
         [("v", "h")],
     ),
     "codes": lambda: architectures.semi_restricted(KEY, Group("v", 6, codes=(3, 1, 2)), 1),
+    # A triangle, a pentagon, a unit of high degree, an isolated one, and a link among the hidden.
+    "sparse": lambda: bmjax.from_edges(
+        [[0, 1], [1, 2], [2, 0], [2, 4], [4, 5], [5, 6], [6, 0], [0, 5]],
+        np.ones(8),
+        np.zeros(7),
+        hidden=2,
+    ),
     "encoder": lambda: architectures.custom(
         KEY,
         [Group("a", 2), Group("b", 2), Group("code", 2, "hidden")],
@@ -150,7 +157,7 @@ def as_matrix(machine, params):
 def p_value(samples, machine, temperature=1.0, known=None):
     """Pearson's test of independent `samples` against the exact distribution."""
     every, chances = distribution(machine, temperature, known)
-    digits = 2.0 ** np.arange(every.shape[1])
+    digits = np.random.default_rng(0).integers(0, 2**40, every.shape[1]).astype(float)
     counts = (np.asarray(samples) @ digits == (every @ digits)[:, None]).sum(axis=1)
     if counts.sum() != len(samples):
         return 0.0  # a state that breaks the clamps

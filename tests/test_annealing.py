@@ -35,6 +35,18 @@ def test_the_distribution_is_the_exact_one(name, order):
             assert oracle.p_value(states, machine, temperature, known) > P_VALUE
 
 
+@pytest.mark.parametrize(
+    ("name", "order"),
+    [("sparse", "sequential"), ("sparse", "random"), ("completion", "sequential")],
+)
+def test_metropolis_has_the_exact_distribution(name, order):
+    machine = oracle.example(name)
+    for temperature, clamped in ((1e4, False), (1, True), (0.4, False)):
+        known = oracle.clamps(machine, clamped)
+        states = settled(machine, temperature, known, order=order, update="metropolis")
+        assert oracle.p_value(states, machine, temperature, known) > P_VALUE
+
+
 @pytest.mark.parametrize("order", ORDERS)
 def test_a_zero_rules_a_category_out_and_ties_among_the_rest_are_fair(order):
     machine, known = oracle.example("categorical"), np.array([0] + [np.nan] * 6)
@@ -154,11 +166,16 @@ def test_memory_does_not_grow_with_the_cycles():
     assert scratch(100_000) < scratch(10) + 8 * 100_000  # a copy of the schedule, at most
 
 
-def test_the_history_follows_the_exact_mean_energy():
+def test_the_history_follows_the_exact_mean_energy_and_the_best_state_is_its_least():
     machine = oracle.example("completion")
-    result = bmjax.anneal(KEY, machine, [4] * 20 + [1] * 20, chains=CHAINS, history=True)
+    result = bmjax.anneal(
+        KEY, machine, [4] * 20 + [1] * 20, chains=CHAINS, history=True, keep_best=True
+    )
     for cycle, temperature in ((19, 4), (39, 1)):
         oracle.assert_mean(result.history[:, cycle], exact.mean_energy(machine, temperature))
+    np.testing.assert_array_equal(result.best_energies, result.history.min(axis=1))
+    best = oracle.energies(machine, result.best_states)
+    np.testing.assert_allclose(result.best_energies, best, atol=1e-5)
 
 
 def test_a_result_is_frozen_and_cannot_be_unpacked():

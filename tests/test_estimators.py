@@ -62,6 +62,7 @@ def gaps(estimator, steps, machine, rows):
         ("contrastive", "restricted", 0),
         ("contrastive", "deep", 0.25),
         ("mean_field", "softmax", 0),
+        ("tempered", "sparse", 0),
     ]
     + [(kind, "completion", 0.25) for kind in VARIANTS],
 )

@@ -1,0 +1,140 @@
+"""A dimod sampler with the arguments of dwave-samplers' `SimulatedAnnealingSampler`."""
+
+import secrets
+import time
+import warnings
+from numbers import Integral
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
+
+from bmjax import checks, graphs, schedules
+from bmjax.annealing import anneal
+from bmjax.conversions import from_ising
+from bmjax.machine import Machine
+
+try:
+    import dimod
+except ImportError as error:
+    raise ImportError('bmjax.dimod needs dimod: pip install "bmjax[dimod]"') from error
+
+__all__ = ["SimulatedAnnealingSampler"]
+
+SWEEPS = 1000
+DENSE_FROM = 1 / 10  # of all possible edges
+
+
+class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
+    """`bmjax.anneal` behind dimod's `sample`, `sample_ising` and `sample_qubo`."""
+
+    properties: ClassVar[dict] = {"beta_schedule_options": ("linear", "geometric", "custom")}
+    parameters: ClassVar[dict] = {
+        "beta_range": [],
+        "num_reads": [],
+        "num_sweeps": [],
+        "num_sweeps_per_beta": [],
+        "beta_schedule_type": ["beta_schedule_options"],
+        "beta_schedule": [],
+        "seed": [],
+        "initial_states": [],
+        "initial_states_generator": [],
+        "randomize_order": [],
+        "proposal_acceptance_criteria": [],
+    }
+
+    def sample(
+        self,
+        bqm: Any,
+        *,
+        beta_range: Any = None,
+        num_reads: int | None = None,
+        num_sweeps: int | None = None,
+        num_sweeps_per_beta: int = 1,
+        beta_schedule_type: str = "geometric",
+        beta_schedule: Any = None,
+        seed: int | None = None,
+        initial_states: Any = None,
+        initial_states_generator: str = "random",
+        randomize_order: bool = False,
+        proposal_acceptance_criteria: str = "Metropolis",
+        **unknown: Any,
+    ) -> Any:
+        """Each read is one chain's final state, and its energy is computed by `bqm` itself."""
+        self.remove_unknown_kwargs(**unknown)
+        seed = secrets.randbits(31) if seed is None else seed
+        if not isinstance(seed, Integral):
+            raise TypeError(f"seed must be None or a whole number, got {seed!r}")
+        if not 0 <= int(seed) < 2**32:
+            raise ValueError(f"seed must be from 0 to 2³² - 1, got {seed}")
+        start = self.parse_initial_states(
+            bqm, initial_states, initial_states_generator, num_reads, seed
+        ).initial_states
+        states, variables = start.record.sample > 0, start.variables
+        machine = _machine(bqm, variables) if len(variables) else None
+        if beta_range is None and beta_schedule is None:
+            hot, cold = schedules.temperature_range(machine) if machine else (1, 1)
+            beta_range = [1 / hot, 1 / cold]
+        betas = _betas(
+            beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta
+        )
+        began = time.perf_counter_ns()
+        if machine and len(betas):
+            result = anneal(
+                jax.random.key(np.uint32(seed)),
+                machine,
+                1 / np.maximum(betas, 1e-30),
+                initial=states,
+                order="random" if randomize_order else "sequential",
+                update=proposal_acceptance_criteria.lower(),
+            )
+            states = np.asarray(result.states) > 0
+        timing = {"sampling_ns": time.perf_counter_ns() - began}
+        info = {
+            "beta_range": beta_range,
+            "beta_schedule_type": beta_schedule_type,
+            "timing": timing,
+        }
+        samples = np.where(states, 1, min(bqm.vartype.value)).astype(np.int8)
+        return dimod.SampleSet.from_samples_bqm((samples, variables), bqm, info=info)
+
+
+def _machine(bqm: Any, variables: Any) -> Machine:
+    linear, (first, second, quadratic), _ = bqm.spin.to_numpy_vectors(variable_order=variables)
+    fields, couplings = -linear.astype(float), -quadratic.astype(float)
+    if not fields.any() and not couplings.any():
+        warnings.warn("all of the model's biases are zero", stacklevel=3)
+    if len(fields) > 32 and 2 * len(couplings) < DENSE_FROM * len(fields) ** 2:
+        return graphs.from_spin_edges(np.stack([first, second], 1), couplings, fields)
+    matrix = np.zeros((len(fields),) * 2, np.float32)
+    matrix[first, second] = matrix[second, first] = couplings
+    return from_ising(matrix, fields)
+
+
+def _betas(kind: str, ends: Any, given: Any, sweeps: int | None, per_beta: int) -> np.ndarray:
+    """One inverse temperature for each sweep."""
+    if not isinstance(per_beta, Integral):
+        raise TypeError(f"num_sweeps_per_beta must be a whole number, got {per_beta!r}")
+    checks.count(per_beta, "num_sweeps_per_beta")
+    if (kind == "custom") != (given is not None):
+        raise ValueError("beta_schedule goes with beta_schedule_type='custom', and only with that")
+    if given is not None:
+        betas = checks.numeric(given, "beta_schedule").astype(float)
+        if betas.ndim != 1 or not (betas >= 0).all():
+            raise ValueError("beta_schedule must be a list with no negative value")
+        if sweeps not in (None, len(betas) * per_beta):
+            raise ValueError(f"beta_schedule makes {len(betas) * per_beta} sweeps, not {sweeps}")
+        if ends is not None and list(ends) != [betas[0], betas[-1]]:
+            raise ValueError("beta_range must be None, or the ends of beta_schedule")
+        return np.repeat(betas, per_beta)
+    if kind not in ("linear", "geometric"):
+        raise ValueError(f"beta_schedule_type must be linear, geometric or custom, got {kind!r}")
+    count, rest = divmod(
+        checks.count(SWEEPS if sweeps is None else sweeps, "num_sweeps", 0), per_beta
+    )
+    if rest:
+        raise ValueError("num_sweeps must be a multiple of num_sweeps_per_beta")
+    if len(ends) != 2 or min(ends) < 0 or (kind == "geometric" and min(ends) == 0):
+        raise ValueError(f"beta_range must be two positive numbers, got {ends}")
+    spaced = np.geomspace if kind == "geometric" else np.linspace
+    return np.repeat(spaced(ends[1], ends[0], count)[::-1], per_beta)

@@ -1,0 +1,77 @@
+"""JAX fixes its devices when it starts, so the tests of several run in other processes."""
+
+import os
+import re
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+import bmjax
+from bmjax import estimators, search_stage, training_data
+from bmjax.landscape import Landscape
+from bmjax.learning import Learner
+
+import oracle
+from oracle import KEY
+
+FOUR_AGAINST_ONE = """
+import jax, numpy as np
+before = dict(jax.config.values)
+import bmjax
+from bmjax import anneal, fit, solve
+assert all(jax.config.values[name] == value for name, value in before.items())
+
+key, random = jax.random.key(0), np.random.default_rng(0)
+machine = bmjax.lattice([3, 3], random.choice([-1, 1], (2, 3, 3)))
+rows, estimator = random.random((40, 9)) < 0.3, bmjax.estimators.persistent(6, 1)
+
+def results():
+    learned = fit(key, machine, rows, steps=3, batch_size=8, estimator=estimator)
+    return (
+        anneal(key, machine, np.full(5, 3), chains=8).states,
+        solve(key, machine, cycles=20, chains=7).state,
+        learned.machine.params.weights["visible:visible"],
+    )
+
+sharded = results()
+assert [len(shard.data) for shard in sharded[0].addressable_shards] == [2] * 4
+with jax.default_device(jax.devices()[0]):
+    for together, alone in zip(sharded, results()):
+        np.testing.assert_allclose(together, alone, atol=1e-4)
+"""
+
+
+def test_four_devices_agree_with_one():
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", FOUR_AGAINST_ONE], env=environment, check=True)
+
+
+def programs():
+    dense, sparse = oracle.example("categorical"), oracle.example("sparse")
+    for machine in (oracle.example("completion"), dense, sparse):
+        yield lambda key, machine: bmjax.anneal(key, machine, np.ones(3)).energies, (KEY, machine)
+    data = training_data.prepare(dense.layout, oracle.some_rows(dense).astype(np.int8))
+    learner = Learner(estimators.persistent(), optax.adam(0.1))
+    yield (
+        lambda key: learner.advance(learner.init(key, dense, data), data, 3).machine.params[1],
+        (KEY,),
+    )
+    tables = search_stage.tables(sparse, Landscape.of(sparse))
+    states = np.zeros((4, len(tables.biases)), np.int8)
+    chains, seed = search_stage.Chains(states, states, np.zeros(4, "f")), np.zeros(2, np.uint32)
+    yield lambda seed: search_stage.stage(seed, 0, tables, chains, 1.0, 3).lowest, (seed,)
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_the_main_programs_lower_for_accelerators_in_full_precision(platform):
+    products = []
+    for program, arguments in programs():
+        text = jax.export.export(jax.jit(program), platforms=[platform])(*arguments).mlir_module()
+        assert not re.search("callback|outfeed", text)
+        products += re.findall(r"stablehlo.dot_general.*", text)
+    assert products
+    assert all("HIGHEST" in product for product in products)

@@ -1,0 +1,95 @@
+import gzip
+from decimal import Decimal
+from itertools import product
+
+import dimod
+import numpy as np
+import pytest
+from dimod.serialization import coo
+
+from bmjax import problems
+
+import oracle
+
+ENTRIES = "1 2 0.1\n2 3 -2\n3 1 0.2\n2 1 3\n"
+EVERY = np.array(list(product([0, 1], repeat=4)))
+
+
+@pytest.fixture
+def read(tmp_path):
+    def run(text, name="problem.txt", **options):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return problems.read(tmp_path / name, **options)
+
+    return run
+
+
+def assert_objective(problem, expected, sign=1):
+    found = [float(problem.objective(state)) for state in EVERY]
+    np.testing.assert_allclose(found, expected, atol=1e-12)
+    np.testing.assert_allclose(sign * oracle.energies(problem.machine(), EVERY), found, atol=1e-5)
+
+
+def test_a_cut_is_exact_with_repeated_edges_and_an_isolated_node(read):
+    problem, (a, b, c, _) = read("4 4\n" + ENTRIES), EVERY.T
+    assert_objective(problem, 3.1 * (a != b) - 2 * (b != c) + 0.2 * (a != c), sign=-1)
+    assert problem.objective([1, 0, 0, 0]) == Decimal("3.3")
+    assert read(f"2 2\n1 2 {2**60}\n1 2 1").objective([0, 1]) == 2**60 + 1
+
+
+def test_a_qubo_s_entries_off_the_diagonal_count_twice(read):
+    a, b, c, d = EVERY.T
+    expected = 2 * (3.1 * a * b - 2 * b * c + 0.2 * a * c) - 5 * d
+    assert_objective(read(f"4 5\n{ENTRIES}4 4 -5"), expected)
+    assert_objective(read(f"4 4\n{ENTRIES}", format="qubo"), expected + 5 * d)
+
+
+@pytest.mark.parametrize("vartype", ["BINARY", "SPIN"])
+def test_coo_text_has_dimod_s_energies(read, vartype):
+    bqm = dimod.BQM({0: 1.5, 1: 0, 2: 0, 3: -1}, {(0, 1): -2, (1, 3): 0.25}, 0, vartype)
+    expected = bqm.energies((EVERY if vartype == "BINARY" else 2 * EVERY - 1, range(4)))
+    assert_objective(read(coo.dumps(bqm, vartype_header=True)), expected)
+    assert_objective(read(coo.dumps(bqm), format=vartype.lower()), expected)
+
+
+def test_untidy_files_read_as_the_clean_one(read):
+    text = "4 4\n" + ENTRIES
+    clean = read(text)
+    for form in [
+        read("# by hand\nc a graph\nMy graph\n\n" + text.replace("\n", "  % why\n\n")),
+        read(text.replace("\n", "\r\n").replace(" ", "\t").encode("utf_8_sig")),
+        read(text.replace(" ", ",").encode("utf_16")),
+        read(text.replace(" ", ";").replace(".", ",")),
+        read(gzip.compress(text.encode()), "problem.gz"),
+    ]:
+        assert (form.variables, form.values, form.format) == (4, clean.values, "maxcut")
+        assert (form.pairs == clean.pairs).all()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "empty"),
+        ("#\n4 5\n" + ENTRIES, "line 2: it announces 5 entries, but 4 follow"),
+        ("4 3\n" + ENTRIES, "first too many is on line 5"),
+        ("2 4\n" + ENTRIES, "line 3: node 3 is outside 1 to 2"),
+        ("2 1\n0 1 1", "line 2: node 0"),
+        ("2 1\n1 1.5 1", "line 2: a node must be a whole number"),
+        ("2 1\n\n1 2 nan", "line 3: the weight nan is not finite"),
+        ("2 1\n1 2 1e999", "line 2: the weight 1e999 is not finite"),
+        ("2 1\n1 2 one", "line 2: the weight 'one' is not a number"),
+        ("2 1\n1 2 1,000", "decimals or thousands"),
+        ("2 1\n1 2", "line 2: expected two nodes and a weight"),
+        ("0 1 1", "--format binary or --format spin"),
+        ("99999999999 1\n1 2 1", "past the limit"),
+        ("# vartype=SPIN\n0 99999999999 1", "line 2: node 99999999999 is outside"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_line(read, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(text)
+
+
+def test_a_name_that_disagrees_with_the_entries_needs_a_format(read):
+    with pytest.raises(ValueError, match="--format maxcut or --format qubo"):
+        read("4 4\n" + ENTRIES, "bqp4.sparse")

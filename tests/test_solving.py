@@ -1,0 +1,105 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bmjax
+from bmjax import search_stage, solving
+from bmjax.graphs import from_spin_edges
+from bmjax.landscape import Landscape
+
+import oracle
+from oracle import KEY
+
+
+def planted(pairs, units, strengths):
+    """Every bond is satisfied by one hidden state, so the least energy is known."""
+    spins = np.random.default_rng(0).choice([-1, 1], units)
+    couplings = strengths * spins[pairs].prod(axis=1)
+    return from_spin_edges(pairs, couplings, np.zeros(units)), -np.abs(couplings).sum()
+
+
+def torus(scale=1.0):
+    pairs = np.asarray(bmjax.to_edges(bmjax.lattice([18, 18]))[0])
+    return planted(pairs, 18 * 18, scale)
+
+
+@pytest.mark.parametrize("scale", [1, 1000, 0.001])
+def test_the_answer_is_the_least_of_all_states_at_any_scale(scale):
+    machine = oracle.spin_glass(12).rescaled(1 / scale)
+    found = bmjax.solve(KEY, machine, cycles=300)
+    assert found.energy == pytest.approx(oracle.energies(machine, oracle.states(machine)).min())
+    assert found.energy == pytest.approx(oracle.energies(machine, found.state))
+
+
+def test_both_paths_find_a_planted_state():
+    pairs = np.transpose(np.triu_indices(130, 1))
+    dense = planted(pairs, 130, np.random.default_rng(1).random(len(pairs)))
+    for path, (machine, least) in {"dense": dense, "sparse": torus(0.001)}.items():
+        found = bmjax.solve(KEY, machine, cycles=1000)
+        assert (found.path, found.energy) == (path, pytest.approx(least, 1e-5))
+
+
+def test_sums_that_would_overflow_16_bits_are_made_in_32():
+    for weight, kind in ((16_000, np.int16), (17_000, np.float32)):
+        machine = bmjax.from_edges([[0, 1], [0, 2]], [weight, weight + 1], [1, 0, 0])
+        assert search_stage.tables(machine, Landscape.of(machine)).biases.dtype == kind
+
+
+@pytest.mark.parametrize("slowing", [0, 2e-4, 0.01])
+def test_the_cycles_repeat_a_search_whatever_the_clock_did(monkeypatch, slowing):
+    """A made-up clock runs with the cycles, and ever faster."""
+    couplings = np.random.default_rng(0).choice([-1, 1], (2, 18, 18))
+    machine, now, stage = bmjax.lattice([18, 18], couplings), [0.0], solving._Search._stage
+    pace = itertools.count(1, slowing * 10)
+
+    def timed(search, number, temperature, cycles):
+        now[0] += (cycles + 1) * 1e-3 * next(pace)
+        stage(search, number, temperature, cycles)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(solving._Search, "_stage", timed)
+        patch.setattr(solving, "_clock", lambda: lambda: now[0])
+        found = bmjax.solve(KEY, machine, seconds=2, chains=32)
+    assert 1 < now[0] < 2.2
+    again = bmjax.solve(KEY, machine, cycles=found.cycles, chains=found.chains)
+    np.testing.assert_array_equal(again.state, found.state)
+
+
+def test_an_interrupt_gives_the_best_state_so_far():
+    seen = []
+
+    def progress(share, energy):
+        seen.append(energy)
+        if share > 0.5:
+            raise KeyboardInterrupt
+
+    found = bmjax.solve(KEY, torus()[0], cycles=100, progress=progress)
+    assert (found.cycles, found.energy) == (None, min(seen))
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_recombining_beats_both_parents(seed):
+    random = np.random.default_rng(seed)
+    landscape = Landscape(
+        np.arange(29), np.arange(1, 30), *(random.normal(size=n) for n in (29, 30))
+    )
+    parents = random.integers(0, 2, (2, 30), np.int8)
+    child = landscape.recombined(*parents)
+    assert landscape.energy(child) < min(map(landscape.energy, parents)) + 1e-12
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("sparse", {"seconds": np.nan}, "positive"),
+        ("sparse", {"seconds": 1, "cycles": 1}, "not both"),
+        ("sparse", {"chains": 10**9}, "limit"),
+        ("categorical", {}, "binary units"),
+    ],
+)
+def test_bad_arguments_are_refused_by_name(name, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        bmjax.solve(KEY, oracle.example(name), **options)
