@@ -11,7 +11,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from bmjax import centring, training_data
+from bmjax import centring, devices, training_data
 from bmjax.clamping import row_cells
 from bmjax.learning import Learner, State
 from bmjax.machine import Layout, Machine
@@ -51,7 +51,7 @@ class Assembly:
         return jax.jit(jax.vmap(one, (0, None)))(jnp.arange(self.config.replicas), self.data)
 
     def advance(self, states: State, until: int) -> State:
-        return _advance(self.learner, states, self.data, until)
+        return _advance(states, self.data, until, learner=self.learner)
 
     def judged(self, states: State, scores: list[float], last: bool) -> State:
         return _judged(self.learner, states, jnp.array(scores, jnp.float32), last)
@@ -131,9 +131,9 @@ def _judged(learner: Learner, states: State, scores: Array, last: Array) -> Stat
     return jax.vmap(learner.judged, (0, 0, None))(states, scores, last)
 
 
-@partial(jax.jit, static_argnames="learner")
-def _advance(learner: Learner, states: State, data: Data, until: int) -> State:
+@partial(devices.program, gather=True)
+def _advance(states: State, data: Data, until: int, *, learner: Learner) -> State:
     if len(states.step) > 1:
-        return jax.vmap(learner.advance, (0, None, None))(states, data, until)
+        return devices.mapped(learner.advance, (0, None, None))(states, data, until)
     # Mapped over one replica, the loop would copy its whole state at every step.
     return jax.tree.map(lambda leaf: leaf[None], learner.advance(replica(states, 0), data, until))

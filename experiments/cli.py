@@ -71,6 +71,21 @@ def parser() -> Parser:
     )
     complete.add_argument("--overwrite", action="store_true", help="let the output replace TABLE")
 
+    solve = command("solve", "solving", "the best solution of a max-cut, QUBO or Ising file")
+    solve.add_argument("file", metavar="FILE")
+    solve.add_argument(
+        "--format",
+        type=str.lower,
+        choices=("maxcut", "qubo", "binary", "spin"),
+        help="Gset, Biq Mac, or dimod's COO text of either kind; by default as the file shows",
+    )
+    length = solve.add_mutually_exclusive_group()
+    length.add_argument("--seconds", type=float, metavar="S", help="for the search (default 10)")
+    length.add_argument("--cycles", type=whole_number(1), metavar="N", help="in place of a time")
+    solve.add_argument("--chains", type=whole_number(1), metavar="N")
+    solve.add_argument("--seed", type=whole_number(0), default=0, metavar="N")
+    solve.add_argument("--json", dest="as_json", action="store_true", help="print one object")
+
     for drawing, cycles in ((sample, 1000), (complete, 200)):
         drawing.add_argument("-o", "--output", required=True, metavar="OUT")
         drawing.add_argument("--seed", type=whole_number(0), default=0, metavar="N")
@@ -91,10 +106,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     else:
         options = vars(parser().parse_args(arguments))
 
-    from . import messages
+    from . import hardware, messages
 
+    function = str(options.pop("function"))
     try:
-        resolve_name(str(options.pop("function")))(**options)
+        hardware.keep_compiled()
+        if function.endswith((":solve", ":sample")):
+            hardware.use_all_cores()
+        with hardware.joined(options) as own:
+            resolve_name(function)(**own)
     except KeyboardInterrupt as stop:
         messages.note(getattr(stop, "message", "interrupted"))
         return getattr(stop, "status", 130)

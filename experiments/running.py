@@ -6,7 +6,7 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
-from . import provenance, sweeps
+from . import hardware, provenance, sweeps
 from .config import Config, validated
 from .messages import note
 from .run_folder import RunFolder
@@ -55,6 +55,8 @@ def _resume_sweep(sweep: Path) -> None:
 def _run(folder: RunFolder, config: Config) -> None:
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # for the user's own components
+    if config.replicas > 1:  # a single machine's products use all cores as they are
+        hardware.use_all_cores()
     from . import studies, training
 
     (training if config.study is None else studies).run(folder, config)

@@ -7,6 +7,8 @@ from typing import Any
 from omegaconf import OmegaConf
 from tqdm import tqdm
 
+from bmjax.fitting import STEPS_BETWEEN_INTERRUPTS
+
 from . import reports
 from .assembly import assemble, replica
 from .config import Config, Search, validated
@@ -14,7 +16,6 @@ from .messages import note
 from .run_folder import RunFolder, read_json, write_json
 from .scoring import Scorer
 
-STEPS_BETWEEN_INTERRUPTS = 100
 Choice = dict[str, Any]
 
 

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from bmjax import mixing
+from bmjax import devices, mixing
 from bmjax.fitting import divergence_message, validation_steps
 from bmjax.learning import State, Status
 
@@ -47,7 +47,8 @@ def run(folder: RunFolder, config: Config) -> None:
             loop.run(track, caught)
         lines = [log.last for log in loop.logs]
         results.write(folder, assembly, scorer, loop.states, lines, loop.seconds)
-    first, last = (read_metrics(folder.path)[k].get("kl") for k in (0, -1))
+    logged = read_metrics(folder.path)
+    first, last = logged[0].get("kl"), logged[-1].get("kl")
     if first is not None and last is not None and last > first + 1:
         note("warning: the KL divergence rose in this run; try a lower learning.rate")
     diverged = np.flatnonzero(np.asarray(loop.states.status) == Status.DIVERGED)
@@ -94,7 +95,7 @@ class _Loop:
         checks = validation_steps(steps) if self.config.learning.patience else []
         chunk, saved = 1, time.monotonic()
         with tqdm(total=steps, initial=max(self.step, 0), desc="learning", unit="step") as bar:
-            while not self.over and not caught:
+            while not (stop := int(devices.agreed(max(caught, default=0)))) and not self.over:
                 until = min(steps, self.step + chunk, (self.step // every + 1) * every)
                 chunk = self._advance(min([until, *(s for s in checks if s > self.step)]), chunk)
                 if checks and (self.step in checks or self.over):
@@ -110,15 +111,15 @@ class _Loop:
                     self._save()
                     saved = time.monotonic()
         self._save()
-        if caught:
+        if stop:
             again = f"bmjax resume {shlex.quote(str(self.folder.path))}"
-            raise Interrupted(caught[0], f"saved at step {max(self.step, 0)}; to go on: {again}")
+            raise Interrupted(stop, f"saved at step {max(self.step, 0)}; to go on: {again}")
 
     def _advance(self, until: int, chunk: int) -> int:
         """Gives the next chunk's length. The results do not depend on where the chunks end."""
         began = time.monotonic()
         self.states = jax.block_until_ready(self.assembly.advance(self.states, until))
-        spent, made = time.monotonic() - began, until - self.step
+        spent, made = devices.agreed(time.monotonic() - began), until - self.step
         self.step, self.seconds = until, self.seconds + spent
         return max(1, min(8 * chunk, int(made * CHUNK_SECONDS / max(spent, 1e-6))))
 
