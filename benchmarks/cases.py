@@ -1,0 +1,53 @@
+"""Ising problems for the annealing benchmarks, each with the schedule that every library runs."""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import bmjax
+
+BEST_CUTS = {"G1": 11624, "G11": 564, "G14": 3064, "G22": 13359, "G55": 10299, "G81": 14060}
+
+
+class Case(NamedTuple):
+    """H = -Σ J σ σ over `pairs`."""
+
+    units: int
+    pairs: np.ndarray
+    couplings: np.ndarray
+    temperatures: np.ndarray
+    dense: bool = False
+
+    def bqm(self) -> Any:
+        import dimod
+
+        quadratic = (*self.pairs.T, -self.couplings)
+        return dimod.BQM.from_numpy_vectors(np.zeros(self.units), quadratic, 0, dimod.SPIN)
+
+    def energies(self, spins: np.ndarray) -> np.ndarray:
+        return np.array([-self.couplings @ np.prod(row[self.pairs], axis=1) for row in spins])
+
+
+def gset_file(name: str) -> Path:
+    return Path(os.environ.get("BMJAX_DATA", "")) / "maxcut" / f"{name}.txt"
+
+
+def case(name: str) -> Case:
+    """ "dense-N" is a Sherrington-Kirkpatrick glass, "lattice-N" a ±1 torus, and "G1" from Gset."""
+    kind, _, number = name.partition("-")
+    random, cooling = np.random.default_rng(0), np.geomspace(3, 0.3, 500)
+    if kind == "dense":
+        units = int(number)
+        pairs = np.transpose(np.triu_indices(units, 1))
+        couplings = random.normal(size=len(pairs)) / np.sqrt(units)
+        return Case(units, pairs, couplings, np.geomspace(2, 0.3, max(20, 40_000 // units)), True)
+    if kind == "lattice":
+        sites = np.arange(int(number) ** 2).reshape(int(number), -1)
+        pairs = np.stack([[sites, np.roll(sites, -1, axis)] for axis in (0, 1)], 1).reshape(2, -1).T
+        cycles = min(500, 2 * 10**7 // sites.size)
+        couplings = random.choice([-1.0, 1.0], len(pairs))
+        return Case(sites.size, pairs, couplings, np.geomspace(3, 0.3, cycles))
+    problem = bmjax.problems.read(gset_file(name))
+    return Case(problem.variables, problem.pairs, -np.array(problem.values, float), cooling)
