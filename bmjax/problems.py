@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bmjax import delimited, graphs
+from bmjax import files, graphs
 from bmjax.atomic import PathLike
 from bmjax.machine import Machine
 
@@ -78,7 +78,7 @@ def read(path: PathLike, format: str | None = None) -> Problem:
     """Read a problem. `format` is needed only where the file does not tell."""
     if format not in (None, *FORMATS):
         raise ValueError(f"format must be one of {', '.join(FORMATS)}; got {format!r}")
-    text = delimited.read_text(path)[0]
+    text = files.decoded(path, files.read_bytes(path))[0]
     lines = _lines(text)
     start = next((line for line in lines if any(map(_is_number, line[1][:1]))), None)
     if start is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +12,18 @@ from bmjax import archives, checks
 from bmjax.atomic import PathLike
 from bmjax.machine import Group, Layout, Link, Machine, Params
 from bmjax.sparse import edge_table
+from bmjax.tables.encoding import Encoding
 
 FORMAT_VERSION = 2
-DENSE_VERSION = 1  # a machine with no sparse block is written as this
+DENSE_VERSION = 1  # a machine with no sparse block and no encoding is written as this
+
+
+class Model(NamedTuple):
+    """Without an encoding, a table has a column of zeros and ones for each place."""
+
+    machine: Machine
+    columns: list[str] | None
+    encoding: Encoding | None
 
 
 def save(path: PathLike, machine: Machine, *, columns: Sequence[str] | None = None) -> None:
@@ -21,6 +31,12 @@ def save(path: PathLike, machine: Machine, *, columns: Sequence[str] | None = No
 
     `columns` names the inputs and visible units, so that the commands can match a table's header.
     """
+    write(path, machine, columns, None)
+
+
+def write(
+    path: PathLike, machine: Machine, columns: Sequence[str] | None, encoding: Encoding | None
+) -> None:
     layout = machine.layout
     arrays = {"offset": machine.offset}
     for kind, leaves in (machine.params._asdict() | {"masks": machine.masks}).items():
@@ -29,27 +45,34 @@ def save(path: PathLike, machine: Machine, *, columns: Sequence[str] | None = No
     names = None if columns is None else [str(name) for name in columns]
     _checked(layout, arrays, names)
     groups = [asdict(group) for group in layout.groups]
-    header = {"groups": groups, "links": layout.links, "columns": names}
-    archives.write(path, FORMAT_VERSION if machine.edges else DENSE_VERSION, header, arrays)
+    header: dict[str, Any] = {"groups": groups, "links": layout.links, "columns": names}
+    header |= {"encoding": asdict(encoding)} if encoding else {}
+    version = FORMAT_VERSION if machine.edges or encoding else DENSE_VERSION
+    archives.write(path, version, header, arrays)
 
 
 def load(path: PathLike) -> Machine:
     """Read a machine that `save` or `bmjax train` wrote."""
-    return load_with_columns(path)[0]
+    return read(path).machine
 
 
-def load_with_columns(path: PathLike) -> tuple[Machine, list[str] | None]:
+def read(path: PathLike) -> Model:
     with archives.reading(path, "model", FORMAT_VERSION) as (header, arrays):
         layout = Layout(
             tuple(Group(**group) for group in header["groups"]),
             tuple(Link(*link) for link in header["links"]),
         )
         machine, pairs = _checked(layout, arrays, header["columns"])
+        encoding = Encoding.from_json(header["encoding"]) if "encoding" in header else None
+        seen = sum((g.widths for g in layout.groups if g.role != "hidden"), ())
+        if encoding and encoding.widths != seen:
+            raise ValueError("its columns do not fit its units")
     edges = {
         link.name: edge_table(own, layout.sizes[link.first] if link.internal else None)
         for link, own in pairs.items()
     }
-    return replace(machine, edges=jax.tree.map(jnp.asarray, edges)), header["columns"]
+    machine = replace(machine, edges=jax.tree.map(jnp.asarray, edges))
+    return Model(machine, header["columns"], encoding)
 
 
 def _checked(

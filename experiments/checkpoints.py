@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from bmjax import archives
 from bmjax.learning import State
 
-from .messages import note
+from .messages import warn
 
 FORMAT_VERSION = 1
 LATEST, PREVIOUS, NEXT = "checkpoint.npz", "checkpoint.previous.npz", "checkpoint.next.npz"
@@ -38,7 +38,7 @@ def restore(folder: Path, like: State) -> tuple[State, dict[str, Any]] | None:
         if not previous.exists():
             raise ValueError(f"{error}; delete it to start the run again") from error
         restored = _read(previous, like)
-        note(f"warning: {error}; going on from {PREVIOUS}")
+        warn(f"{error}; going on from {PREVIOUS}")
         os.replace(latest, folder / "checkpoint.damaged.npz")
         return restored
 

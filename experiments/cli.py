@@ -1,6 +1,7 @@
 """The `bmjax` command. A subcommand's module is imported when it runs, so that help is instant."""
 
 import argparse
+import csv
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -8,6 +9,8 @@ from pkgutil import resolve_name
 from typing import NoReturn
 
 import bmjax
+
+READING = ("separator", "encoding", "decimal", "header", "missing", "sheet")
 
 
 class Parser(argparse.ArgumentParser):
@@ -22,6 +25,38 @@ def whole_number(least: int) -> Callable[[str], int]:
         return int(text)
 
     return convert
+
+
+def positive(text: str) -> float:
+    if not 0 < (number := float(text)) < float("inf"):
+        raise argparse.ArgumentTypeError(f"must be a number above 0: {text!r}")
+    return number
+
+
+def words(text: str) -> tuple[str, ...]:
+    return tuple(word.strip() for word in next(csv.reader([text])))
+
+
+def column_type(text: str) -> tuple[str, str]:
+    name, sign, kind = text.rpartition("=")
+    if not sign:
+        raise argparse.ArgumentTypeError(f"must be COLUMN=KIND, such as age=number: {text!r}")
+    return name.strip(), kind.strip()
+
+
+def add_reading(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("reading a table; by default as the file shows")
+    group.add_argument("--separator", metavar="MARK", help="one character, or tab")
+    group.add_argument("--encoding", metavar="NAME", help="such as cp1250")
+    group.add_argument("--decimal", metavar="MARK", help=". or ,")
+    group.add_argument("--header", action=argparse.BooleanOptionalAction)
+    group.add_argument(
+        "--missing",
+        type=words,
+        metavar="A,B",
+        help="what marks an unknown cell besides a blank, in place of ?, NA, N/A, NaN and null",
+    )
+    group.add_argument("--sheet", metavar="NAME", help="of a workbook, in place of the largest")
 
 
 def parser() -> Parser:
@@ -44,7 +79,7 @@ def parser() -> Parser:
     figures.add_argument("--key", help="compare a sweep along this key alone")
     figures.add_argument("--metric", help="compare this column of a sweep's results.csv")
 
-    evaluate = command("evaluate", "commands", "the log-likelihood of a table of zeros and ones")
+    evaluate = command("evaluate", "commands", "the log-likelihood of a table")
     evaluate.add_argument("model", metavar="MODEL")
     evaluate.add_argument("data", metavar="DATA")
     evaluate.add_argument("--json", dest="as_json", action="store_true", help="print one object")
@@ -63,12 +98,32 @@ def parser() -> Parser:
     sample.add_argument("-n", dest="count", type=whole_number(1), required=True, metavar="N")
     sample.add_argument("--inputs", help="for an input-output model: a table of inputs, in turn")
 
-    complete = command("complete", "commands", "fill in the blank or ? cells of a table")
+    complete = command("complete", "completing", "fill in the unknown cells of a table")
     complete.add_argument("table", metavar="TABLE")
-    complete.add_argument("--model", required=True)
+    complete.add_argument("--model", help="use this model, in place of learning from the table")
+    complete.add_argument("--save-model", metavar="FILE", help="also write what was learned")
     complete.add_argument(
-        "--probabilities", metavar="FILE", help="also write each filled cell's probability of 1"
+        "--probabilities", metavar="FILE", help="also write each filled cell's probability"
     )
+    complete.add_argument(
+        "--draws",
+        type=whole_number(0),
+        default=0,
+        metavar="N",
+        help="also write N random completions, numbered beside OUT, for multiple imputation",
+    )
+    complete.add_argument(
+        "--type",
+        dest="types",
+        type=column_type,
+        action="append",
+        metavar="COLUMN=KIND",
+        help="read a column, by name or number, as category or number, or keep it as it is",
+    )
+    complete.add_argument(
+        "--inputs", type=words, metavar="A,B", help="columns that only predict the others"
+    )
+    complete.add_argument("--effort", type=positive, help="scales the time spent on learning")
     complete.add_argument("--overwrite", action="store_true", help="let the output replace TABLE")
 
     solve = command("solve", "solving", "the best solution of a max-cut, QUBO or Ising file")
@@ -86,7 +141,7 @@ def parser() -> Parser:
     solve.add_argument("--seed", type=whole_number(0), default=0, metavar="N")
     solve.add_argument("--json", dest="as_json", action="store_true", help="print one object")
 
-    for drawing, cycles in ((sample, 1000), (complete, 200)):
+    for drawing, cycles in ((sample, 1000), (complete, None)):
         drawing.add_argument("-o", "--output", required=True, metavar="OUT")
         drawing.add_argument("--seed", type=whole_number(0), default=0, metavar="N")
         drawing.add_argument(
@@ -94,8 +149,10 @@ def parser() -> Parser:
             type=whole_number(4),
             default=cycles,
             metavar="N",
-            help="the length of each anneal (default %(default)s)",
+            help="the length of each anneal",
         )
+    for reader in (evaluate, sample, complete):
+        add_reading(reader)
     return root
 
 
@@ -105,6 +162,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options = vars(parser().parse_args(["train"])) | {"arguments": arguments[1:]}
     else:
         options = vars(parser().parse_args(arguments))
+    if "separator" in options:
+        options["reading"] = {name: options.pop(name) for name in READING}
 
     from . import hardware, messages
 

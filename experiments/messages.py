@@ -17,6 +17,10 @@ def note(text: str) -> None:
     tqdm.write(f"bmjax: {' '.join(text.split())}", file=sys.stderr)
 
 
+def warn(text: str) -> None:
+    note(f"warning: {text}")
+
+
 def cause(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror

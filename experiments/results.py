@@ -14,7 +14,7 @@ from bmjax.learning import State
 
 from . import figures, measurements, reports
 from .assembly import Assembly, replica
-from .messages import note
+from .messages import warn
 from .run_folder import Metrics, RunFolder, read_json, read_metrics, write_json
 from .scoring import Scorer, column, numeric
 
@@ -27,7 +27,7 @@ def write(
     lines: list[Metrics],
     seconds: float,
 ) -> None:
-    config = assembly.config
+    config, dataset = assembly.config, assembly.dataset
     on_host = jax.device_get(states._replace(key=states.step, estimator=None, optimizer=None))
     # Without test data, the validation figure is the result, so it gets the full estimate.
     split = "test" if "test" in assembly.cells else "valid"
@@ -35,7 +35,7 @@ def write(
     tester = Evaluator(assembly.layout, assembly.cells[split]) if split in assembly.cells else None
     for number, path in enumerate(folder.replicas(config.replicas)):
         state = replica(on_host, number)
-        storage.save(path / "model.npz", state.learned, columns=assembly.dataset.columns)
+        storage.write(path / "model.npz", state.learned, dataset.columns, dataset.encoding)
         final = {"status": outcome(state)} | lines[number]
         if tester and final["status"] != "diverged":
             found = tester(
@@ -46,7 +46,7 @@ def write(
             final[name] = found.log_likelihood
             final |= {f"{name}_{field}": value for field, value in reports.fields(found).items()}
             for warning in found.warnings:
-                note(f"warning: {warning}")
+                warn(f"{warning}")
         if "success" in final:
             final["solved_step"] = _solved_step(read_metrics(path))
         if state.best is not None:

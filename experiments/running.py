@@ -8,7 +8,7 @@ from typing import Any
 
 from . import hardware, provenance, sweeps
 from .config import Config, validated
-from .messages import note
+from .messages import note, warn
 from .run_folder import RunFolder
 
 
@@ -35,7 +35,7 @@ def resume(folder: str) -> None:
         return
     recorded = run.provenance()
     if changed := [n for n, v in provenance.versions().items() if recorded["versions"].get(n) != v]:
-        note(f"warning: the run began with other versions of {', '.join(changed)}; bits may differ")
+        warn(f"the run began with other versions of {', '.join(changed)}; bits may differ")
     home = Path(recorded["working_directory"])
     with run.locked(), chdir(home if home.is_dir() else Path.cwd()):
         run.tidy()

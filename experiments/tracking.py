@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .config import Config
-from .messages import note
+from .messages import note, warn
 from .run_folder import Metrics, RunFolder, read_json, read_metrics
 
 CONNECT_SECONDS = 20
@@ -71,5 +71,5 @@ def _open(folder: RunFolder, config: Config) -> Any:
             if wandb.login(prompt=False, verify=False):
                 return wandb.init(mode="online", resume="allow", **options)
         except wandb.Error as error:
-            note(f"warning: cannot reach W&B, so logging offline: {error}")
+            warn(f"cannot reach W&B, so logging offline: {error}")
     return wandb.init(mode="offline", **options)

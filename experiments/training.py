@@ -18,7 +18,7 @@ from bmjax.learning import State, Status
 from . import checkpoints, results, searching, tracking
 from .assembly import Assembly, assemble, replica
 from .config import Config
-from .messages import Interrupted, note
+from .messages import Interrupted, note, warn
 from .provenance import device
 from .run_folder import Metrics, MetricsLog, RunFolder, read_metrics, write_json
 from .scoring import Scorer, medians, scoring_key
@@ -31,8 +31,10 @@ def run(folder: RunFolder, config: Config) -> None:
     """Take the run in `folder` from its last checkpoint, or from the start, to its end."""
     assembly = assemble(config)
     _record_data(folder, assembly.data_hash())
+    for line in assembly.dataset.report:
+        print(line)
     if assembly.dataset.inputs and not assembly.layout.count("input"):
-        note("warning: dataset.inputs has no effect unless architecture=input_output")
+        warn("dataset.inputs has no effect unless architecture=input_output")
     if config.search:
         assembly = assemble(config := searching.chosen(folder, config))
     scorer, states = Scorer(assembly), assembly.first_state()
@@ -50,7 +52,7 @@ def run(folder: RunFolder, config: Config) -> None:
     logged = read_metrics(folder.path)
     first, last = logged[0].get("kl"), logged[-1].get("kl")
     if first is not None and last is not None and last > first + 1:
-        note("warning: the KL divergence rose in this run; try a lower learning.rate")
+        warn("the KL divergence rose in this run; try a lower learning.rate")
     diverged = np.flatnonzero(np.asarray(loop.states.status) == Status.DIVERGED)
     if diverged.size:
         which = f"replicas {diverged.tolist()}: " if config.replicas > 1 else ""

@@ -4,3 +4,11 @@ valid: null
 test: null
 inputs: null
 categories: null
+types: null
+bins: 8
+separator: null
+encoding: null
+decimal: null
+header: null
+missing: null
+sheet: null

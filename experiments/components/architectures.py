@@ -6,17 +6,23 @@ from itertools import accumulate
 from jax import Array
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from bmjax import architectures, binary_tables
+from bmjax import architectures
 from bmjax.categories import find_codes
 from bmjax.clamping import to_cells
 from bmjax.machine import Group, Machine
+from bmjax.tables import binary
 
 from .datasets import Dataset
+
+TABLE_SPREAD = 1.0
 
 
 def completion(
     key: Array, dataset: Dataset, hidden: NonNegativeInt, scale: NonNegativeFloat
 ) -> Machine:
+    """A table with inputs gets the machine that is as fully linked as inputs allow."""
+    if dataset.encoding and dataset.inputs:
+        return input_output(key, dataset, hidden, scale, TABLE_SPREAD)
     return architectures.completion(key, _units(dataset), hidden, scale=scale)
 
 
@@ -44,7 +50,7 @@ def deep(
 def masked(key: Array, dataset: Dataset, mask: str, scale: NonNegativeFloat) -> Machine:
     """The units of the table `mask` beyond the data's columns are hidden."""
     _require_binary(dataset)
-    links = binary_tables.read(mask).cells
+    links = binary.read(mask)[1]
     if len(links) < dataset.width:
         raise ValueError(f"{mask} has {len(links)} units, but the data has {dataset.width} columns")
     return architectures.masked(key, links, len(links) - dataset.width, scale=scale)
@@ -77,6 +83,8 @@ def input_output(
 
 def _units(dataset: Dataset, start: int = 0, stop: int | None = None) -> Group:
     """The units of these columns."""
+    if dataset.encoding and dataset.inputs and not (start or stop):
+        raise ValueError("with dataset.inputs, the architecture must be input_output")
     widths, stop = dataset.categories or (1,) * dataset.width, stop or dataset.width
     edges = [0, *accumulate(widths)]
     if edges[-1] != dataset.width:
@@ -88,4 +96,4 @@ def _units(dataset: Dataset, start: int = 0, stop: int | None = None) -> Group:
 
 def _require_binary(dataset: Dataset) -> None:
     if _units(dataset).categories:
-        raise ValueError("this architecture takes binary units only: leave dataset.categories null")
+        raise ValueError("this architecture takes binary units only, and the data has others")

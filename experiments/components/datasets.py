@@ -1,13 +1,22 @@
 """The `dataset` group. A component takes its keys and returns a `Dataset`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
-from bmjax import binary_tables, datasets
+from bmjax import datasets
 from bmjax.clamping import FREE
 from bmjax.public_data import SPLITS
+from bmjax.tables import binary, matching, reading
+from bmjax.tables.encoding import Encoding
+from bmjax.tables.reading import Options, Table
+from bmjax.tables.words import Words
+
+from ..messages import warn
+from ..table_reports import how_read
 
 
 @dataclass(frozen=True)
@@ -19,6 +28,8 @@ class Dataset:
         image: The (height, width) of a row, if it is a picture.
         columns: The columns' names, which are saved with the model.
         categories: How many adjacent one-hot columns each unit takes; 1 for a binary one.
+        encoding: How a table became these rows. It is saved with the model.
+        report: Lines to print when a run starts.
     """
 
     train: np.ndarray
@@ -28,6 +39,8 @@ class Dataset:
     image: tuple[int, int] | None = None
     columns: list[str] | None = None
     categories: tuple[int, ...] = ()
+    encoding: Encoding | None = None
+    report: Sequence[str] = ()
 
     @property
     def width(self) -> int:
@@ -94,19 +107,59 @@ def file(
     train: str,
     valid: str | None,
     test: str | None,
-    inputs: PositiveInt | None,
+    inputs: PositiveInt | list[str] | str | None,
     categories: tuple[PositiveInt, ...] | None,
+    types: dict[str, str] | None = None,
+    bins: Annotated[int, Field(ge=2, le=128)] = 8,
+    separator: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    missing: tuple[str, ...] | None = None,
+    sheet: str | None = None,
 ) -> Dataset:
-    first = binary_tables.read(train)
-    width = first.cells.shape[1]
+    """Zeros and ones are taken as they are. Any other table is encoded, as `bmjax complete` does."""
+    options = Options(separator, encoding, decimal, header, missing, sheet)
+    table = reading.read(train, options, limited=False)
+    cells, count = binary.meanings(table), inputs if isinstance(inputs, int) else None
+    plain = not types and inputs == count and FREE not in cells[:, : count or 0]
+    if categories or (plain and binary.is_meant(cells)):
+        if types or inputs != count:
+            raise ValueError(
+                "with dataset.categories, the inputs are a count and there are no types"
+            )
+        binary.checked(table, cells, "; if that is meant, give its type in dataset.types")
+        width = cells.shape[1]
 
-    def rows(table: binary_tables.Table) -> np.ndarray:
-        if inputs and inputs < width:
-            table.require_inputs(inputs)
-        return np.ma.masked_equal(table.cells, FREE)
+        def rows(table: Table, cells: np.ndarray) -> np.ndarray:
+            binary.require_inputs(table, cells, count if count and count < width else 0)
+            return np.ma.masked_equal(cells, FREE)
 
-    valid_rows, test_rows = (
-        None if path is None else rows(binary_tables.read(path, width, first.names))
-        for path in (valid, test)
+        valid_rows, test_rows = (
+            None if path is None else rows(*binary.read(path, width, table.names, options))
+            for path in (valid, test)
+        )
+        return Dataset(
+            rows(table, cells), valid_rows, test_rows, count, None, table.names, categories or ()
+        )
+    names = table.labels[:inputs] if isinstance(inputs, int) else inputs or []
+    found = matching.encoded(
+        table, options, types or {}, [names] if isinstance(names, str) else names, bins
     )
-    return Dataset(rows(first), valid_rows, test_rows, inputs, None, first.names, categories or ())
+    return _encoded(table, found, options, valid, test)
+
+
+def _encoded(table: Table, encoding: Encoding, options: Options, *paths: str | None) -> Dataset:
+    if not encoding.units:
+        raise ValueError(f"no column of {table.path} can be learned: give dataset.types")
+
+    def rows(cells: list[Words]) -> np.ndarray:
+        return np.ma.masked_equal(encoding.one_hot(encoding.bins(cells)), FREE)
+
+    valid, test = (
+        None if path is None else rows(matching.read(path, encoding, options, warn)[1])
+        for path in paths
+    )
+    widths, report = encoding.widths, how_read(table, dict(enumerate(encoding.columns)))
+    inputs = sum(widths[: encoding.inputs]) or None
+    return Dataset(rows(table.cells), valid, test, inputs, None, None, widths, encoding, report)

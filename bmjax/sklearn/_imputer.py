@@ -1,0 +1,156 @@
+"""`bmjax complete` for arrays and DataFrames."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+import jax
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bmjax.imputation import filling, learning
+from bmjax.tables import kinds, matching, sheets
+from bmjax.tables.columns import UNSEEN
+from bmjax.tables.encoding import Encoding
+from bmjax.tables.words import UNKNOWN, Words
+
+
+class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Fills NaN, None and blank text. A DataFrame comes back as one, with its index and dtypes.
+
+    Every numeric column is filled. Identifiers, dates and free text pass through as they are.
+
+    Args:
+        types: "category", "number" or "keep" for some columns, by name or by position from 0.
+        effort: Scales the time spent on learning.
+        sample_posterior: Whether to draw the cells at random, for multiple imputation. Each call
+            of `transform` then gives another draw.
+        random_state: As in scikit-learn.
+
+    Attributes:
+        kinds_: How each column was read, by name.
+        held_out_: By name: the `cells` that were held out, their `score`, and the `baseline`'s.
+            That is the accuracy, or for numbers the mean absolute error.
+    """
+
+    def __init__(
+        self,
+        *,
+        types: Mapping[str | int, str] | None = None,
+        effort: float = 1.0,
+        sample_posterior: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        self.types = types
+        self.effort = effort
+        self.sample_posterior = sample_posterior
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        columns = _columns(self._validated(X, reset=True))
+        sheets.check_size("X", len(columns[0]), len(columns))
+        cells, names = [_words(own) for own in columns], list(self.get_feature_names_out())
+        types: dict[str | int, str] = {
+            name if isinstance(name, str) else name + 1: kind
+            for name, kind in (self.types or {}).items()
+        }
+        choices = {k: choice for k, own in enumerate(columns) if (choice := _choice(own))}
+        self._encoding = Encoding.of(cells, names, choices | matching.choices(names, types))
+        self._seed = int(check_random_state(self.random_state).randint(2**31))
+        random, self._drawing = np.random.default_rng(self._seed).spawn(2)
+        learned = learning.learn(random, self._encoding, cells, self.effort)
+        self._places = jax.device_get(learned.places)
+        self._values = [
+            _originals(own, words, column.values)
+            for own, words, column in zip(columns, cells, self._encoding.columns, strict=True)
+        ]
+        self.kinds_ = {column.name: column.kind for column in self._encoding.columns}
+        self.held_out_ = {names[k]: record._asdict() for k, record in learned.records.items()}
+        return self
+
+    def transform(self, X: Any) -> Any:
+        check_is_fitted(self)
+        table = self._validated(X, reset=False).copy()
+        cells = [_words(own) for own in _columns(table)]
+        for column, own in zip(self._encoding.columns, cells, strict=True):
+            if column.size and UNSEEN in column.nearest(own):
+                warnings.warn(
+                    f"{column.name!r} has new values, which are no evidence", stacklevel=2
+                )
+            if column.kind == "empty" and UNKNOWN in own.index:
+                warnings.warn(f"{column.name!r} had no known cell to learn from", stacklevel=2)
+        random = self._drawing if self.sample_posterior else np.random.default_rng(self._seed)
+        found = filling.fill(
+            random, self._encoding, self._places, cells, draws=int(self.sample_posterior)
+        )
+        for k, filled in found.items():
+            chosen = filled.draws[:, 0] if self.sample_posterior else filled.best
+            if isinstance(table, np.ndarray):
+                table[filled.rows, k] = self._values[k][chosen]
+            else:
+                table.isetitem(
+                    k, _with_values(table.iloc[:, k], filled.rows, self._values[k][chosen])
+                )
+        return table
+
+    def _validated(self, X: Any, reset: bool) -> Any:
+        if hasattr(X, "iloc") and X.ndim == 2 and X.size:
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        worded = isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U"
+        X = np.array(X, object) if worded else X  # or NaN would become a word
+        table = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite="allow-nan")
+        return table.astype(object) if table.dtype.kind in "US" else table
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _columns(table: Any) -> list[Any]:
+    return list(table.T) if isinstance(table, np.ndarray) else [own for _, own in table.items()]
+
+
+def _choice(column: Any) -> str | None:
+    if column.dtype.name == "category":
+        return kinds.NOMINAL
+    return {
+        "i": kinds.NUMERIC,
+        "u": kinds.NUMERIC,
+        "f": kinds.NUMERIC,
+        "M": "keep",
+        "m": "keep",
+    }.get(column.dtype.kind)
+
+
+def _words(column: Any) -> Words:
+    series = not isinstance(column, np.ndarray)
+    if column.dtype.kind in "iuf":
+        return Words.of_numbers(column.to_numpy(float, na_value=np.nan) if series else column)
+    cells = column.astype(object).where(column.notna(), None) if series else column
+    typed = ("" if cell is None or cell != cell else str(cell) for cell in cells)
+    return Words.of(typed, lambda word: not word)
+
+
+def _originals(column: Any, cells: Words, values: tuple[str, ...]) -> np.ndarray:
+    """The objects that these words were made from."""
+    numbers, rows = np.unique(cells.index, return_index=True)
+    first = {cells.words[k]: row for k, row in zip(numbers, rows, strict=True) if k != UNKNOWN}
+    return np.asarray(column.astype(object))[[first[value] for value in values]]
+
+
+def _with_values(series: Any, rows: np.ndarray, values: np.ndarray) -> Any:
+    """The dtype stays, or widens if it cannot hold the values."""
+    dtype, filled = series.dtype, series.astype(object)
+    filled.iloc[rows] = values
+    if dtype.name == "category":
+        dtype = series.cat.add_categories(
+            [v for v in dict.fromkeys(values) if v not in dtype.categories]
+        ).dtype
+    try:
+        return filled.astype(dtype)
+    except (TypeError, ValueError):
+        return filled.infer_objects()

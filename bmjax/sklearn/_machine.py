@@ -1,0 +1,123 @@
+"""Any architecture behind the methods of scikit-learn's `BernoulliRBM`."""
+
+import warnings
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jax import Array
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bmjax import architectures, mean_field, schedules
+from bmjax.annealing import anneal
+from bmjax.clamping import FREE, Clamp, clamped_phase, row_cells
+from bmjax.evaluation import evaluate
+from bmjax.fitting import fit
+from bmjax.machine import Machine
+
+ARCHITECTURES = ("restricted", "semi_restricted", "completion", "deep")
+SETTLING_CYCLES = MEAN_FIELD_ITERATIONS = 50
+
+
+class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Learns rows of zeros and ones. NaN is unknown.
+
+    Args:
+        n_components: The hidden units, or for "deep" a list of layers.
+        architecture: "restricted", "semi_restricted", "completion", "deep", or any `Machine` to
+            start from.
+        steps: The weight changes. It and `batch_size` are those of `bmjax.fit`.
+        binarize: Values above this are 1 and the others 0.
+        random_state: As in scikit-learn.
+
+    Attributes:
+        machine_: What was learned.
+    """
+
+    def __init__(
+        self,
+        n_components: int | list[int] = 16,
+        *,
+        architecture: str | Machine = "restricted",
+        steps: int = 2000,
+        batch_size: int | None = 256,
+        binarize: float = 0.5,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.architecture = architecture
+        self.steps = steps
+        self.batch_size = batch_size
+        self.binarize = binarize
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        rows = self._rows(X, reset=True)
+        self._seed = int(check_random_state(self.random_state).randint(2**31))
+        self._drawing = np.random.default_rng(self._seed)
+        start_key, key = jax.random.split(jax.random.key(self._seed))
+        self.machine_ = fit(
+            key,
+            self._start(start_key),
+            rows,
+            steps=self.steps,
+            batch_size=self.batch_size,
+            match_biases=not isinstance(self.architecture, Machine),
+        ).machine
+        self._n_features_out = self.machine_.layout.count("hidden")
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Each hidden unit's chance of being on: exact if no two free units are linked, and else by
+        mean field."""
+        cells = self._cells(X)
+        means = mean_field.means(self.machine_, cells, MEAN_FIELD_ITERATIONS)
+        return np.array(means, float)[:, self.n_features_in_ :]
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Each row's log-likelihood, by `bmjax.evaluate`. `BernoulliRBM` gives a pseudolikelihood."""
+        check_is_fitted(self)
+        found = evaluate(jax.random.key(self._seed), self.machine_, self._rows(X))
+        for warning in found.warnings:
+            warnings.warn(warning, RuntimeWarning, stacklevel=2)
+        return found.of_rows
+
+    def score(self, X: Any, y: Any = None) -> float:
+        return float(self.score_samples(X).mean())
+
+    def gibbs(self, v: Any) -> np.ndarray:
+        """Draw the hidden units given the rows `v`, and then the visible ones anew."""
+        cells, machine = self._cells(v if np.ndim(v) != 1 else [v]), self.machine_
+        first, second = jax.random.split(jax.random.key(self._drawing.integers(2**31)))
+        settling = schedules.settling(machine, SETTLING_CYCLES)
+        states = anneal(first, machine, settling, known=Clamp(cells, cells != FREE)).states
+        inputs = Clamp(states, np.arange(states.shape[1]) < machine.layout.count("input"))
+        states = anneal(second, machine, [1.0], known=inputs, initial=states).states
+        return np.array(states, bool)[:, : self.n_features_in_].reshape(np.shape(v))
+
+    def _start(self, key: Array) -> Machine:
+        if isinstance(self.architecture, Machine):
+            return self.architecture
+        if self.architecture not in ARCHITECTURES:
+            raise ValueError(
+                f"architecture must be a Machine or one of {ARCHITECTURES}; got"
+                f" {self.architecture!r}"
+            )
+        hidden = np.ravel(self.n_components) if self.architecture == "deep" else self.n_components
+        return getattr(architectures, self.architecture)(key, self.n_features_in_, hidden)
+
+    def _rows(self, X: Any, reset: bool = False) -> Clamp:
+        X = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan")
+        X = X.toarray() if hasattr(X, "toarray") else X
+        return Clamp(self.binarize < X, X == X)
+
+    def _cells(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return clamped_phase(self.machine_.layout, row_cells(self.machine_.layout, self._rows(X)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags

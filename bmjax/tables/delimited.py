@@ -1,0 +1,85 @@
+"""CSV and its relatives. Filling edits the text in place, so quotes and spaces stay as typed."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from .sheets import Fills, Sheet, check_size, encoded, spliced
+
+SNIFFED_CHARACTERS, SNIFFED_LINES = 20_000, 200
+SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+_QUOTED = r'"(?:[^"]|"")*+"'
+
+
+def read(path: str, text: str, encoding: str, separator: str | None, limited: bool) -> Sheet:
+    lines = list(io.StringIO(text, newline=""))
+    separator = separator or _separator(lines)
+    if limited:
+        widths = [len(record) for record in islice(_records(path, lines, separator, []), 50)]
+        check_size(path, len(lines), sorted(widths)[len(widths) // 2] if widths else 0)
+    raws: list[str] = []
+    records = list(_records(path, lines, separator, raws))
+
+    def filled(fills: Fills) -> bytes:
+        changed = list(raws)
+        for number, cells in fills.items():
+            raw, spans = raws[number], _spans(raws[number], separator)
+            words = {k: _typed(word, raw[slice(*spans[k])], separator) for k, word in cells.items()}
+            changed[number] = spliced(raw, spans, words)
+        return encoded("".join(changed), encoding)
+
+    about = f"{encoding.replace('_', '-')} text with {SEPARATORS.get(separator, repr(separator))}"
+    return Sheet("text", records, filled, about, separator)
+
+
+def new(records: Iterable[Sequence[str]], separator: str = ",") -> bytes:
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(records)
+    return text.getvalue().encode()
+
+
+def _separator(lines: list[str]) -> str:
+    if lines and (stated := re.match(r'"?sep=(.)', lines[0], re.I)):  # as Excel understands it
+        return stated[1]
+    import clevercsv  # slow to import
+
+    count = max(3, SNIFFED_CHARACTERS // max(map(len, lines[:SNIFFED_LINES]), default=1))
+    sample = "".join(lines[: min(count, SNIFFED_LINES)])
+    dialect = sample.strip() and clevercsv.Sniffer().sniff(sample, delimiters=list(SEPARATORS))
+    return (dialect and dialect.delimiter) or ","
+
+
+def _records(path: str, lines: list[str], separator: str, raws: list[str]) -> Iterable[list[str]]:
+    """Each record's cells. Its own text, which may be several lines, is added to `raws`."""
+    source = (line.strip(" \r\n") + "\n" for line in lines) if separator == " " else lines
+    reader, start = csv.reader(source, delimiter=separator, skipinitialspace=True), 0
+    shared: dict[str, str] = {}
+    try:
+        for record in reader:
+            raws.append(raw := "".join(lines[start : reader.line_num]))
+            if (reader.line_num > start + 1 or reader.line_num == len(lines)) and '"' in raw:
+                cells = (raw[slice(*span)] for span in _spans(raw, separator))
+                runaway = (c for c in cells if c[:1] == '"' and not re.fullmatch(_QUOTED, c))
+                if any(len(c.splitlines()) > 1 or c.count('"') % 2 for c in runaway):
+                    raise csv.Error("a quotation mark opens a cell and is not closed")
+            start = reader.line_num
+            yield list(map(shared.setdefault, record, record))
+    except csv.Error as error:
+        raise ValueError(f"{path}, line {start + 1}, cannot be read: {error}") from error
+
+
+def _spans(raw: str, separator: str) -> list[tuple[int, int]]:
+    """Where each cell stands in a record's text, without the spaces around it."""
+    raw, mark = raw.rstrip("\r\n"), re.escape(separator)
+    cell = re.compile(rf" *+((?:{_QUOTED})?(?: *+[^{mark} ])*+) *+{mark}?")
+    if separator == " ":
+        return [found.span() for found in re.finditer(rf"{_QUOTED}[^ ]*|[^ ]+", raw)]
+    return [found.span(1) for found in cell.finditer(raw)]
+
+
+def _typed(word: str, replaced: str, separator: str) -> str:
+    if replaced.startswith('"') or any(mark in word for mark in (separator, '"', "\r", "\n")):
+        return '"' + word.replace('"', '""') + '"'
+    return word

@@ -1,0 +1,192 @@
+"""`bmjax complete`: from a table with holes to a filled one."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+import bmjax
+from bmjax import files, storage
+from bmjax.clamping import FREE, Clamp
+from bmjax.imputation import filling, learning, places
+from bmjax.imputation.filling import Filled
+from bmjax.imputation.search import Progress
+from bmjax.tables import binary, matching, reading, writing
+from bmjax.tables.columns import Column
+from bmjax.tables.reading import Options, Table
+
+from . import commands, outputs, table_reports
+from .messages import note, warn
+
+MOST_DRAWS, BINARY_CYCLES = 1000, 200
+PROBABILITY_COLUMNS = ["row", "column", "value", "probability", "low", "high"]
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The files to write."""
+
+    table: str
+    probabilities: str | None
+    draws: list[str]
+    model: str | None
+
+
+def complete(
+    table: str,
+    model: str | None,
+    output: str,
+    probabilities: str | None,
+    save_model: str | None,
+    draws: int,
+    overwrite: bool,
+    seed: int,
+    cycles: int | None,
+    reading: dict[str, Any],
+    **learned_with: Any,
+) -> None:
+    if draws > MOST_DRAWS:
+        raise ValueError(f"{draws:,} draws are past the limit of {MOST_DRAWS:,}")
+    if model is not None and (save_model or any(learned_with.values())):
+        raise ValueError(
+            "--type, --inputs, --effort and --save-model are for learning: drop --model"
+        )
+    outputs.check([output], [model, None if overwrite else table])
+    targets = Targets(output, probabilities, outputs.numbered(output, draws), save_model)
+    outputs.check([probabilities, save_model, *targets.draws], [model, table, output])
+    stored, options = None if model is None else storage.read(model), Options(**reading)
+    if stored and not stored.encoding:
+        read, rows = _complete_binary(table, options, stored, targets, seed, cycles)
+    else:
+        read, rows = _complete(table, options, stored, targets, seed, cycles, **learned_with)
+    if read.empty_rows:
+        note(f"left {read.empty_rows} rows of only separators empty; type ? in one to fill it")
+    print(f"filled {len(rows)} cells in {len(np.unique(rows))} rows; wrote {output}")
+    for others in (probabilities, save_model, " to ".join(targets.draws[:: max(1, draws - 1)])):
+        if others:
+            print(f"wrote {others}")
+
+
+def _complete(
+    path: str,
+    options: Options,
+    stored: storage.Model | None,
+    targets: Targets,
+    seed: int,
+    cycles: int | None,
+    types: list[tuple[str, str]] | None,
+    inputs: tuple[str, ...] | None,
+    effort: float | None,
+) -> tuple[Table, np.ndarray]:
+    """Gives the table, and the row of each cell that was filled."""
+    learning_random, random = np.random.default_rng(seed).spawn(2)
+    machine: places.Places | None = None
+    if stored and stored.encoding:
+        encoding, machine = stored.encoding, places.from_machine(stored.machine)
+        table, cells, where = matching.read(path, encoding, options, warn)
+    else:
+        table = reading.read(path, options)
+        encoding = matching.encoded(table, options, dict(types or ()), inputs or ())
+        cells, where = table.cells, {number: number for number in range(len(table.cells))}
+    columns = {where[n]: column for n, column in enumerate(encoding.columns) if n in where}
+    print(*table_reports.how_read(table, columns), sep="\n", flush=True)
+    writing.check(targets.table, columns.values())
+    if not stored:
+        if targets.model and not encoding.units:
+            raise ValueError(f"no column of {path} can be learned, so there is no model to save")
+        with _bar("learning") as progress:
+            learned = learning.learn(learning_random, encoding, cells, effort or 1.0, progress)
+        print(*table_reports.held_out(encoding, learned), sep="\n", flush=True)
+        machine = learned.places
+    with _bar("filling") as progress:
+        found = filling.fill(
+            random,
+            encoding,
+            machine,
+            cells,
+            draws=len(targets.draws),
+            cycles=cycles or filling.CYCLES,
+            progress=progress,
+        )
+    fills = {where[n]: _unlocked(table, where[n], own) for n, own in found.items() if n in where}
+    if targets.model and machine:
+        storage.write(targets.model, places.to_machine(machine, encoding.inputs), None, encoding)
+    _write(table, columns, fills, targets)
+    return table, np.concatenate([[], *(own.rows for own in fills.values())])
+
+
+def _unlocked(table: Table, column: int, filled: Filled) -> Filled:
+    free = ~table.locked(filled.rows, column)
+    return Filled(*(array[free] for array in filled))
+
+
+def _write(
+    table: Table, columns: Mapping[int, Column], fills: Mapping[int, Filled], targets: Targets
+) -> None:
+    """The table comes last, as it may replace the input."""
+    words = {k: np.array(columns[k].spellings(table.cells[k]), object) for k in fills}
+    best = {k: (own.rows, words[k][own.best]) for k, own in fills.items()}
+    content = writing.filled(targets.table, table, best)
+    if targets.probabilities:
+        listed = _probabilities(table, columns, fills, words)
+        raw = writing.new(targets.probabilities, PROBABILITY_COLUMNS, listed)
+        files.write_bytes(targets.probabilities, raw)
+    for number, path in enumerate(targets.draws):
+        drawn = {k: (own.rows, words[k][own.draws[:, number]]) for k, own in fills.items()}
+        files.write_bytes(path, writing.filled(path, table, drawn))
+    files.write_bytes(targets.table, content)
+
+
+def _probabilities(
+    table: Table,
+    columns: Mapping[int, Column],
+    fills: Mapping[int, Filled],
+    words: Mapping[int, np.ndarray],
+) -> list[list[str]]:
+    lines = []
+    for k, own in fills.items():
+        label, ends = table.labels[k], words[k][np.stack([own.low, own.high], axis=1)]
+        ends = ends if columns[k].kind == "number" else np.full(ends.shape, "")
+        cells = own.rows + 1, words[k][own.best], own.probability.round(4), ends.tolist()
+        lines += [[str(r), label, v, f"{p:g}", *e] for r, v, p, e in zip(*cells, strict=True)]
+    return sorted(lines, key=lambda line: int(line[0]))
+
+
+def _complete_binary(
+    path: str,
+    options: Options,
+    model: storage.Model,
+    targets: Targets,
+    seed: int,
+    cycles: int | None,
+) -> tuple[Table, np.ndarray]:
+    """With a model of zeros and ones, a row gets the annealed answer."""
+    machine, key, cycles = model.machine, jax.random.key(seed), cycles or BINARY_CYCLES
+    table, cells = binary.read(path, machine.layout.observed, model.columns, options)
+    binary.require_inputs(table, cells, machine.layout.count("input"))
+    unknown = cells == FREE
+    open_rows = np.flatnonzero(unknown.any(axis=1))
+    answers, chances = cells.copy(), cells.astype(np.float32)
+    for number, chunk in enumerate(commands.chunks(len(open_rows), "completing")):
+        rows = open_rows[chunk % len(open_rows)]
+        known = Clamp(cells[rows], ~unknown[rows])
+        done = bmjax.complete(jax.random.fold_in(key, number), machine, known, cycles=cycles)
+        answers[rows], chances[rows] = done.answer, done.probabilities
+    results = [(targets.probabilities, chances.round(4))] if targets.probabilities else []
+    for name, own in zip(targets.draws, jax.random.split(key, len(targets.draws)), strict=True):
+        results.append((name, commands.draw(own, machine, cells, len(cells), cycles)))
+    for name, values in (*results, (targets.table, answers)):
+        files.write_bytes(name, binary.filled(name, table, values))
+    return table, np.nonzero(unknown)[0]
+
+
+@contextmanager
+def _bar(label: str) -> Iterator[Progress]:
+    shape = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    with tqdm(total=1.0, desc=label, bar_format=shape, mininterval=0.5, miniters=0) as bar:
+        yield lambda share: bar.update(min(share, 1.0) - bar.n)
+        bar.update(1.0 - bar.n)
