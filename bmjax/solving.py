@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -19,6 +20,7 @@ SECONDS = 10.0
 MOST_CYCLES, MOST_CELLS = 2**32 - 1, 2**30
 STAGES, STAGE_NANOSECONDS = 128, 2e6  # the second bounds one chain's time between interrupts
 PILOT_CYCLES, QUENCH_CYCLES = 32, 8
+MOST_DONORS, CYCLES_FOR_A_DONOR = 63, 64
 HOT, COLD = 0.25, 0.055  # the main range, as shares of the gaps in a local minimum
 WARM_SHARE, COLD_SHARE = 0.02, 0.06  # of the cycles, spent above and below that range
 
@@ -81,9 +83,9 @@ def solve(
     clock = _clock()
     try:
         made = search.run(cycles) if cycles else search.run_for(seconds or SECONDS, clock)
-        state = search.answer(recombine=True)
+        state = search.answer(made)
     except KeyboardInterrupt:
-        made, state = None, search.answer(recombine=False)
+        made, state = None, search.answer(None)
     energy = search.landscape.energy(state) + float(machine.offset)
     path = "sparse" if search.tables.bands else "dense"
     spent = time.perf_counter() - began - setup
@@ -105,6 +107,15 @@ def _lengths() -> Iterator[int]:
         yield length
         length += max(1, length // 4)
     yield MOST_CYCLES
+
+
+class _Pace(NamedTuple):
+    """The seconds of an empty stage, of a cycle, of a donor, and of the pilot and the answer."""
+
+    stage: float
+    cycle: float
+    donor: float
+    ending: float
 
 
 class _Search:
@@ -145,42 +156,56 @@ class _Search:
         return cycles
 
     def run_for(self, seconds: float, clock: Callable[[], float]) -> int:
-        """Gives the cycles made. If the machine slows too much, it starts a shorter schedule."""
-        per_stage, per_cycle, ending = self._timed(seconds, clock)
-        deadline = seconds - ending
+        """Gives the cycles made. If they take longer than foreseen, it starts a shorter schedule."""
+        pace = self._timed(seconds, clock)
         while True:
-            left, shorter, length = deadline - (began := clock()), 0, 1
-            for longer in _lengths():
-                if self._stage_count(longer) * per_stage + longer * per_cycle > left:
-                    break
-                shorter, length = (length if longer > 1 else 0), longer
-            for done in self._stages(length, length):
+            shorter, length = self._affordable(pace, seconds - clock())
+            deadline = seconds - pace.ending - self._donors(length) * pace.donor
+            count = self._stage_count(length)
+            foreseen = step = pace.stage + pace.cycle * length / count
+            for number, done in enumerate(self._stages(length, length)):
                 now = clock()
                 self._report(now / seconds)
-                step = per_stage + per_cycle * length / self._stage_count(length)
+                if not number:
+                    began = now
+                elif number >= max(3, count // 20):
+                    step = (now - began) / number
                 if done == length or (done > shorter and now + step > deadline):
                     return done
-                if done <= shorter and now + (shorter - done) * per_cycle > deadline:
-                    slowed = max(
-                        1, (now - began) / (step * self._stage_count(length) * done / length)
-                    )
-                    if length > PILOT_CYCLES:
-                        per_stage, per_cycle = per_stage * slowed, per_cycle * slowed
-                        break
+                late = now + step * count * (shorter - done) / length > deadline
+                if late and done <= shorter and length > PILOT_CYCLES:
+                    slowed = max(1, step / foreseen)
+                    pace = pace._replace(stage=pace.stage * slowed, cycle=pace.cycle * slowed)
+                    break
 
-    def answer(self, recombine: bool) -> np.ndarray:
-        if recombine:
+    def _affordable(self, pace: _Pace, seconds: float) -> tuple[int, int]:
+        """The longest schedule that fits the time, after the one before it."""
+        shorter, length = 0, 1
+        for longer in _lengths():
+            searching = self._stage_count(longer) * pace.stage + longer * pace.cycle
+            if searching + self._donors(longer) * pace.donor + pace.ending > seconds:
+                break
+            shorter, length = (length if longer > 1 else 0), longer
+        return shorter, length
+
+    def answer(self, cycles: int | None) -> np.ndarray:
+        """The best state after a search of `cycles`, or at once if it was interrupted."""
+        if cycles:
             self._stage(0, 0.0, QUENCH_CYCLES)
             self.chains = self.chains._replace(states=self.chains.best)
             self._stage(1, 0.0, QUENCH_CYCLES)
         order = np.argsort(np.asarray(self.chains.lowest), kind="stable")
-        states = np.asarray(self.chains.best)[order[:64]][:, self.slots]
-        if not (recombine and self.patchy):
+        states = np.asarray(self.chains.best)[order[: MOST_DONORS + 1]][:, self.slots]
+        if not (cycles and self._donors(cycles)):
             return min(states[:4], key=self.landscape.energy)
         best = states[0]
-        for other in states[1:]:
+        for other in states[1 : 1 + self._donors(cycles)]:
             best = self.landscape.recombined(best, other)
         return best
+
+    def _donors(self, cycles: int) -> int:
+        """How many other chains the best one takes patches from. A short search can afford few."""
+        return self.patchy * min(MOST_DONORS, self.count - 1, cycles // CYCLES_FOR_A_DONOR)
 
     def _stage(self, number: int, temperature: float, cycles: int) -> None:
         arguments = self.seed, np.uint32(number), self.tables, self.chains
@@ -223,23 +248,22 @@ class _Search:
     def _pilot_chains(self) -> int:
         return int(np.clip(10**6 // max(1, len(self.landscape.weights)), 1, 8))
 
-    def _timed(self, seconds: float, clock: Callable[[], float]) -> tuple[float, float, float]:
-        """The seconds of a stage with no cycles, of a cycle, and of the pilot and the answer."""
-
+    def _timed(self, seconds: float, clock: Callable[[], float]) -> _Pace:
         def timed(action: Callable[..., object], *arguments: object) -> float:
             began = clock()
             action(*arguments)
             return clock() - began
 
-        per_stage, cycles = timed(self._stage, 0, 0.0, 0), 1
-        while (spent := timed(self._stage, 0, 0.0, cycles)) < min(seconds / 100, 0.2):
-            cycles *= 2
+        per_stage, cycles = min(timed(self._stage, 0, 0.0, 0) for _ in range(2)), 1
+        enough = max(min(seconds / 100, 0.2), min(2 * per_stage, seconds / 10))
+        while (spent := timed(self._stage, 0, 0.0, cycles)) < enough:
+            cycles *= 4
         per_cycle = max(spent - per_stage, spent / 4) / cycles
         state, other = np.asarray(self.chains.states)[[0, -1]][:, self.slots]
         ending = timed(self.landscape.gaps, state) * 4
-        if self.patchy:
-            ending += timed(self.landscape.recombined, state, other) * min(64, self.count)
-        return per_stage, per_cycle, ending + 2 * (per_stage + QUENCH_CYCLES * per_cycle)
+        per_donor = timed(self.landscape.recombined, state, other) if self.patchy else 0
+        ending += 2 * (per_stage + QUENCH_CYCLES * per_cycle)
+        return _Pace(per_stage, per_cycle, per_donor, ending)
 
     def _report(self, share: float) -> None:
         if self.progress:

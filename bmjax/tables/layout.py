@@ -87,6 +87,10 @@ class _Judge:
     def words(self, line: int) -> tuple[str, ...]:
         return tuple(map(_folded, self.records[line]))
 
+    def spans(self, line: int) -> bool:
+        record = self.records[line]
+        return len(record) >= self.used and len(_names(record, self.width)) == self.width
+
     def evidence(self, line: int, below: bool = True) -> list[float]:
         """For each cell that is not blank, the log odds that it is a name rather than a value."""
         own = self.words(line)
@@ -117,7 +121,7 @@ class _Judge:
         # Good and Turing's chance of a new value
         return (
             CLEAR
-            if values > 0.8 * sum(known)
+            if 2 * values >= sum(known)
             else -math.log((known.count(1) + 0.5) / (sum(known) + 1))
         )
 
@@ -130,7 +134,7 @@ class _Judge:
             return min(evidence, default=0) > -CLEAR or len(record) != self.width
         if _is_value(words[0]) and not (len(words) == 1 and DATE.fullmatch(words[0])):
             return False
-        if len(_names(record, self.width)) != self.width or len(record) < self.used:
+        if not self.spans(line):
             return len(words[0]) > 1 and min(evidence[:1], default=0) > -CLEAR
         sparse = len(words) == 1 < self.used or 2 * len(words) <= min(self.used - 1, 6)
         return sparse and evidence[0] >= 0 and min(evidence) > -CLEAR
@@ -144,11 +148,15 @@ class _Judge:
             if top is not None:  # a second header, such as one of units, or else data
                 if line == self.lines[-1] or not evidence or min(evidence) < 0:
                     break
-                if len(names) != self.width or sum(evidence) < CLEAR * max(2, 0.7 * self.used):
+                if any(set(self.words(line)) & set(self.words(top))):
+                    break
+                if not self.spans(line) or sum(evidence) < CLEAR * max(2, 0.7 * self.used):
                     break
                 top = line if len(set(names)) > len(set(self.records[top])) - 1 else top
             elif not self.is_remark(line, below=True):
-                if not (_is_header(path, line, evidence) if wanted is None else wanted):
+                if not self.spans(line) or not (
+                    _is_header(path, line, evidence) if wanted is None else wanted
+                ):
                     break
                 top = line
             start += 1

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from bmjax import binary_tables
+from bmjax.tables import binary
 
 CELLS = [[0, 1, 1], [1, -1, 0], [0, 0, 1]]
 CLEAN = "0,1,1\n1,?,0\n0,0,1\n"
@@ -37,21 +37,21 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, form, encoding):
     (tmp_path / "t.csv").write_bytes(FORMS[form].encode(encoding))
-    assert binary_tables.read(tmp_path / "t.csv").cells.tolist() == CELLS
+    assert binary.read(tmp_path / "t.csv")[1].tolist() == CELLS
 
 
 def test_gzip_and_npy(tmp_path):
     (tmp_path / "t.data.gz").write_bytes(gzip.compress(CLEAN.encode()))
     np.save(tmp_path / "t.npy", np.where(np.array(CELLS) < 0, np.nan, CELLS))
     for name in ("t.data.gz", "t.npy"):
-        assert binary_tables.read(tmp_path / name).cells.tolist() == CELLS
+        assert binary.read(tmp_path / name)[1].tolist() == CELLS
 
 
 def test_columns_are_matched_by_name(tmp_path):
     (tmp_path / "t.csv").write_text("C,A,B\n1,0,?\n")
-    assert binary_tables.read(tmp_path / "t.csv", 3, "abc").cells.tolist() == [[0, -1, 1]]
+    assert binary.read(tmp_path / "t.csv", 3, "abc")[1].tolist() == [[0, -1, 1]]
     with pytest.raises(ValueError, match="one column named 'd'"):
-        binary_tables.read(tmp_path / "t.csv", 3, "abd")
+        binary.read(tmp_path / "t.csv", 3, "abd")
 
 
 @given(
@@ -61,9 +61,8 @@ def test_columns_are_matched_by_name(tmp_path):
 def test_filling_changes_nothing_but_the_unknown_cells(tmp_path, cells, separator):
     text = "".join(separator.join("01?"[cell] for cell in row) + "\r\n" for row in cells)
     (tmp_path / "t.csv").write_bytes(text.encode())
-    table = binary_tables.read(tmp_path / "t.csv")
-    binary_tables.write_filled(tmp_path / "out.csv", table, np.ones(cells.shape))
-    assert (tmp_path / "out.csv").read_bytes().decode() == text.replace("?", "1")
+    table, _ = binary.read(tmp_path / "t.csv")
+    assert binary.filled("out.csv", table, np.ones(cells.shape)).decode() == text.replace("?", "1")
 
 
 @pytest.mark.parametrize(
@@ -75,13 +74,13 @@ def test_filling_changes_nothing_but_the_unknown_cells(tmp_path, cells, separato
         ("t.csv", b"O,1\n1,0,1\n0,1,1\n", "ragged"),
         ("t.csv", b"l,?,?\n1,0,1\n", "row 1, column 1 is 'l'"),
         ("t.csv", b"yes,no\nno,yes\n1,0\n", "row 2, column 1"),
-        ("t.csv", b"x,y,z\n1,0\n0,1\n", "3 names for 2 columns"),
+        ("t.csv", b"x1,x2,x3\n1,0\n0,1\n", "3 names for 2 columns"),
         ("t.csv", b"0001\n0000\n", "'0001'"),
         ("t.csv", b"1,-1\n", "±1 spins"),
         ("t.csv", b"0,1,1\n1,0\n0,0,1\n", "ragged: row 2 has 2 cells"),
         ("t.csv", b"", "empty"),
         ("t.csv", b"a,b\n", "empty"),
-        ("t.csv", b"PK\x03\x04\0\0\0\xff", "not text"),
+        ("t.csv", b"PK\x03\x04\0\0\0\xff", "not an .xlsx"),
         ("t.csv.gz", b"0,1\n", "not gzip"),
         ("t.npy", b"0,1\n", "damaged"),
     ],
@@ -89,4 +88,4 @@ def test_filling_changes_nothing_but_the_unknown_cells(tmp_path, cells, separato
 def test_bad_tables_are_refused_with_the_cause(tmp_path, name, raw, cause):
     (tmp_path / name).write_bytes(raw)
     with pytest.raises(ValueError, match=cause):
-        binary_tables.read(tmp_path / name)
+        binary.read(tmp_path / name)
