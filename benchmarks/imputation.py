@@ -10,6 +10,7 @@ import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -29,6 +30,15 @@ HIDDEN_SHARE, CALIBRATION_BINS = 0.2, 10
 Imputer = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 
 
+class Trial(NamedTuple):
+    """Of the hidden categories, which were right and how sure; of the numbers, the errors."""
+
+    right: np.ndarray
+    chances: np.ndarray
+    errors: np.ndarray
+    seconds: float
+
+
 class Case:
     """A table's columns that vary. `truth` holds numbers, and categories by their number."""
 
@@ -43,8 +53,8 @@ class Case:
     def coded(self, k: int, cells: Words) -> np.ndarray:
         if self.numeric[k]:
             numbers = [numerals.value(word, cells.decimal) for word in cells.words]
-            return np.array([*numbers, None], float)[cells.index]
-        return np.where(cells.index == UNKNOWN, np.nan, self.columns[k].nearest(cells))
+            return np.array([*numbers, None], float)[cells.of_rows]
+        return np.where(cells.of_rows == UNKNOWN, np.nan, self.columns[k].nearest(cells))
 
     def ours(self, hidden: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The filled cells, as `bmjax complete` would give them, and their probabilities."""
@@ -92,7 +102,7 @@ def neighbours(cells: np.ndarray, numeric: np.ndarray, seed: int) -> np.ndarray:
 
 
 class Forest(BaseEstimator):
-    """`IterativeImputer` takes one estimator, so this one classifies where the target is negative."""
+    """`IterativeImputer` takes one estimator. This one classifies a target that is negative."""
 
     def __init__(self, random_state: int) -> None:
         self.random_state = random_state
@@ -124,54 +134,40 @@ def reliability(chances: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, ...
     return counts[used], stated[used] / counts[used], found[used] / counts[used]
 
 
+def trial(case: Case, method: str, seed: int) -> Trial:
+    truth, numeric = case.truth, case.numeric
+    hidden = (np.random.default_rng(seed).random(truth.shape) < HIDDEN_SHARE) & (truth == truth)
+    began, chances = time.perf_counter(), np.zeros(truth.shape)
+    if method == "bmjax":
+        filled, chances = case.ours(hidden, seed)
+    else:
+        filled = PEERS[method](np.where(hidden, np.nan, truth), numeric, seed)
+    errors, categories = np.abs(filled - truth) / np.nanstd(truth, axis=0), hidden & ~numeric
+    seconds = time.perf_counter() - began
+    return Trial(errors[categories] == 0, chances[categories], errors[hidden & numeric], seconds)
+
+
 def compare(path: Path, seeds: int, peers: list[str]) -> tuple[np.ndarray, ...]:
     """Print a line for each method, and give bmjax's reliability."""
-    case, stated, right = Case(path), [], []
-    truth, numeric = case.truth, case.numeric
-    for name in ("bmjax", *peers):
-        scores = []
-        for seed in range(seeds):
-            hidden = (np.random.default_rng(seed).random(truth.shape) < HIDDEN_SHARE) & (
-                truth == truth
-            )
-            began = time.perf_counter()
-            if name == "bmjax":
-                filled, chances = case.ours(hidden, seed)
-                stated.append(chances[hidden & ~numeric])
-                right.append((filled == truth)[hidden & ~numeric])
-            else:
-                filled = PEERS[name](np.where(hidden, np.nan, truth), numeric, seed)
-            errors = np.abs(filled - truth) / np.nanstd(truth, axis=0)
-            means = (
-                np.ma.array(100 * (errors == 0), mask=~hidden | numeric).mean(),
-                np.ma.array(errors, mask=~(hidden & numeric)).mean(),
-            )
-            scores.append(
-                [
-                    *(
-                        np.ma.filled(mean, np.nan) if mean is not np.ma.masked else np.nan
-                        for mean in means
-                    ),
-                    time.perf_counter() - began,
-                ]
-            )
-        (accuracy, error, _), spreads = (
-            np.mean(scores, axis=0),
-            np.std(scores, axis=0) / max(1, seeds - 1) ** 0.5,
+    case = Case(path)
+    for method in ("bmjax", *peers):
+        right, chances, errors, seconds = zip(
+            *(trial(case, method, seed) for seed in range(seeds)), strict=True
         )
-        cells = [f"{accuracy:.1f} ± {spreads[0]:.1f}", f"{error:.3f} ± {spreads[1]:.3f}"]
-        cells = [cell if "nan" not in cell else "" for cell in cells]
-        counts, said, found = reliability(np.concatenate(stated), np.concatenate(right))
-        calibration = (
-            f"{counts @ np.abs(said - found) / counts.sum():.3f}"
-            if name == "bmjax" and counts.size
-            else ""
-        )
-        print(
-            f"| {path.stem} | {name} | {' | '.join(cells)} | {calibration} | {np.median(scores, axis=0)[2]:.1f} |",
-            flush=True,
-        )
-    return counts, said, found
+        cells = [path.stem, method, _mean(right, 100, ".1f"), _mean(errors, 1, ".3f"), ""]
+        if method == "bmjax":
+            counts, stated, found = reliability(np.concatenate(chances), np.concatenate(right))
+            cells[-1] = f"{counts @ np.abs(stated - found) / max(1, counts.sum()):.3f}"
+        print(f"| {' | '.join(cells)} | {np.median(seconds):.1f} |", flush=True)
+    return counts, stated, found
+
+
+def _mean(of_seeds: tuple[np.ndarray, ...], scale: float, form: str) -> str:
+    """With its standard error over the seeds."""
+    means = [scale * own.mean() for own in of_seeds if own.size]
+    if not means:
+        return ""
+    return f"{np.mean(means):{form}} ± {np.std(means) / max(1, len(means) - 1) ** 0.5:{form}}"
 
 
 def main() -> None:
@@ -191,10 +187,8 @@ def main() -> None:
     axes.plot([0, 1], [0, 1], ":", color="grey")
     for path in options.tables:
         counts, said, found = compare(path, options.seeds, options.peers)
-        errors = np.sqrt(said * (1 - said) / counts)
-        axes.errorbar(
-            *(own[counts >= 20] for own in (said, found, errors)), fmt="o-", ms=3, label=path.stem
-        )
+        errors, shown = np.sqrt(said * (1 - said) / counts), counts >= 20
+        axes.errorbar(said[shown], found[shown], errors[shown], fmt="o-", ms=3, label=path.stem)
     axes.set(xlabel="stated probability", ylabel="share of cells right", aspect="equal")
     axes.legend(frameon=False)
     options.out.mkdir(parents=True, exist_ok=True)

@@ -156,7 +156,7 @@ class _Search:
         return cycles
 
     def run_for(self, seconds: float, clock: Callable[[], float]) -> int:
-        """Gives the cycles made. If they take longer than foreseen, it starts a shorter schedule."""
+        """Gives the cycles made. If they are slower than foreseen, it starts a shorter schedule."""
         pace = self._timed(seconds, clock)
         while True:
             shorter, length = self._affordable(pace, seconds - clock())

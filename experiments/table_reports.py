@@ -25,7 +25,7 @@ def how_read(table: Table, columns: Mapping[int, Column]) -> list[str]:
         lines.append(f"titles and remarks, left as they are: line {numbers}{more}")
     rows = [("column", "read as", "unknown", "")]
     for k, (label, cells) in enumerate(zip(table.labels, table.cells, strict=True)):
-        unknown = f"{np.count_nonzero(cells.index == UNKNOWN):,}"
+        unknown = f"{np.count_nonzero(cells.of_rows == UNKNOWN):,}"
         if column := columns.get(k):
             kind = f"{column.kind} input" if column.input else column.kind
             rows.append((label, kind, unknown, _values(column)))
@@ -60,7 +60,8 @@ def held_out(encoding: Encoding, learned: Learned) -> list[str]:
         rows.append(("all but numbers", f"{cells.sum():.0f}", f"{ours:.1%}", f"{theirs:.1%}", ""))
     return [
         f"chose {learned.settings.hidden} hidden units and weights of about"
-        f" {learned.settings.spread:g}; accuracy on held-out cells, beside the most common value's:",
+        f" {learned.settings.spread:g}",
+        "accuracy on held-out cells, beside that of the most common value:",
         *_aligned(rows),
     ]
 

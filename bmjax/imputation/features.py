@@ -14,6 +14,7 @@ import numpy as np
 from .places import Grid, padded, rounded
 
 WAVES = 7
+# A feature's scale multiplies the prior spread of its weights. A trend's is 1.
 WAVE_SCALE, WAVE_POWER, CATEGORY_SCALE = 0.7, 0.7, 1.4
 
 

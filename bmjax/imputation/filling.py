@@ -43,14 +43,13 @@ def fill(
     *,
     draws: int = 0,
     cycles: int = CYCLES,
-    chains: int | None = None,
     progress: Progress = lambda share: None,
 ) -> dict[int, Filled]:
     """By the position of each column that has a cell to fill. Inputs are left as they are."""
     bins, drawing = encoding.bins(cells), random.spawn(1)[0]
     parts: dict[int, list[Filled]] = {}
     for number, column in enumerate(encoding.columns):
-        rows = np.flatnonzero(cells[number].index == UNKNOWN)
+        rows = np.flatnonzero(cells[number].of_rows == UNKNOWN)
         if column.size == 1 and rows.size:  # by the rule of succession
             chance = np.full(len(rows), (column.counts[0] + 1) / (column.counts[0] + 2))
             zeros = np.zeros(len(rows), int)
@@ -58,8 +57,8 @@ def fill(
                 Filled(rows, zeros, chance, zeros, zeros, np.outer(zeros, [0] * draws))
             ]
     open_rows = np.flatnonzero((bins == UNKNOWN).any(axis=1))
-    affordable = UPDATED_CELLS // max(1, np.count_nonzero(bins == UNKNOWN))
-    chains = chains or int(np.clip(affordable, FEWEST_CHAINS, MOST_CHAINS))
+    affordable = UPDATED_CELLS // (1 + np.count_nonzero(bins == UNKNOWN))
+    chains = int(np.clip(affordable, FEWEST_CHAINS, MOST_CHAINS))
     step = max(1, STATES_AT_ONCE // max(chains, draws))
     for first in range(0, len(open_rows), step):
         assert places is not None
@@ -69,20 +68,19 @@ def fill(
             _, states = sampling.posterior(drawing, places, bins[rows], draws, cycles)
         for unit, number in enumerate(encoding.units):
             column, start = encoding.columns[number], places.grid.starts[unit]
-            holes = cells[number].index[rows] == UNKNOWN
+            holes = cells[number].of_rows[rows] == UNKNOWN
             if holes.any() and not column.input:
                 own = chances[holes, start : start + column.size]
                 drawn = column.drawn(drawing, states[holes, :draws, unit])
-                parts.setdefault(number, []).append(
-                    Filled(rows[holes], *_answer(column, own), drawn)
-                )
+                parts.setdefault(number, []).append(_filled(column, rows[holes], own, drawn))
         progress((first + len(rows)) / len(open_rows))
     return {n: Filled(*map(np.concatenate, zip(*parts[n], strict=True))) for n in sorted(parts)}
 
 
-def _answer(column: Column, chances: np.ndarray) -> tuple[np.ndarray, ...]:
-    best = column.best(chances)
+def _filled(column: Column, rows: np.ndarray, chances: np.ndarray, draws: np.ndarray) -> Filled:
+    best = low = high = column.best(chances)
     if column.kind == "number":
-        low, high, inside = column.interval(chances)
-        return best, inside, low, high
-    return best, column.of_values(chances)[np.arange(len(best)), best], best, best
+        low, high, probability = column.interval(chances)
+    else:
+        probability = column.of_values(chances)[np.arange(len(best)), best]
+    return Filled(rows, best, probability, low, high, draws)

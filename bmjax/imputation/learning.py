@@ -65,6 +65,6 @@ def _record(column: Column, cells: Words, rows: np.ndarray, best: np.ndarray) ->
     if column.kind != "number":
         common = np.bincount(others).argmax()
         return Record(len(rows), *(float(np.mean(nearest[rows] == own)) for own in (best, common)))
-    truth = np.array([numerals.value(cells.words[k], cells.decimal) for k in cells.index[rows]])
+    truth = np.array([numerals.value(cells.words[k], cells.decimal) for k in cells.of_rows[rows]])
     guesses = column.numbers[best], np.median(column.numbers[others])
     return Record(len(rows), *(float(np.abs(truth - own).mean()) for own in guesses))

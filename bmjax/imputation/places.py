@@ -3,10 +3,11 @@
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from bmjax.conversions import to_dense
-from bmjax.machine import Group, Layout, Link, Machine, Params, restrict
+from bmjax.machine import Group, Layout, Link, Machine, Params, blank, restrict
 
 
 class Grid(NamedTuple):
@@ -87,13 +88,10 @@ def to_machine(places: Places, inputs: int) -> Machine:
         [1 if size == 2 else int(size) for size in grid.sizes if size], inputs, len(hidden_biases)
     )
     at = layout.places
-    params = Params(
-        {link.name: weights[at[link.first], at[link.second]] for link in layout.links},
-        {name: biases[at[name]] for name in layout.names("visible", "hidden")},
-    )
-    params, offset = jax.device_put(jax.tree.map(np.float32, (params, 0)))
-    machine = Machine(layout, params, offset)
-    return machine.with_params(restrict(machine, params))
+    blocks = {link.name: weights[at[link.first], at[link.second]] for link in layout.links}
+    own = {name: biases[at[name]] for name in layout.names("visible", "hidden")}
+    machine = blank(layout)
+    return machine.with_params(restrict(machine, Params(*jax.tree.map(jnp.float32, (blocks, own)))))
 
 
 def _layout(widths: list[int], inputs: int, hidden: int) -> Layout:

@@ -26,7 +26,7 @@ def posterior(
 
     Those are (rows, chains, units). Units of `places` past the columns of `bins` are unknown.
     """
-    bins = padded(bins, len(bins), np.count_nonzero(places.grid.sizes), fill=-1)
+    bins = padded(bins, len(bins), int(np.count_nonzero(places.grid.sizes)), fill=-1)
     unknown = np.repeat(bins < 0, chains, axis=0)
     states = random.integers(0, places.grid.sizes[: bins.shape[1]], unknown.shape, np.int16)
     states = np.where(unknown, states, np.repeat(bins, chains, axis=0))

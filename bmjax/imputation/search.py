@@ -11,9 +11,10 @@ from .places import Places
 from .training import Settings
 
 HELD_SHARE, MOST_HELD_ROWS, MOST_ROWS = 0.12, 2000, 50_000
-SPREADS, HIDDEN_SPREADS, SIZES = (0.03, 0.15), (0.3, 1.0), (16, 64)
-TRIALS = len(SPREADS) + len(HIDDEN_SPREADS) + len(SIZES) - 1
-FINAL_TRIALS = 2  # the last learning is as long as so many trials
+SPREAD, SPREAD_STEP = 0.15, 3
+FEW, MANY, HIDDEN_SPREADS = 16, 64, (0.5, 1.0)
+TRIALS, FINAL_TRIALS = 6, 2  # the most; the last learning is as long as so many
+DOUBT = 0.5  # the standard errors by which a trial must beat the best so far
 Progress = Callable[[float], None]  # is told what share of the work is done
 
 
@@ -48,40 +49,49 @@ def learned(
     held = scored & (random.random(bins.shape) < HELD_SHARE)
     held[MOST_HELD_ROWS:] = False
     shown, features = np.where(held, -1, bins), Features.of(units, bins)
-    rounds, done = _rounds(features, len(bins), effort), 0
     at_rows, at_units = np.nonzero(held)
-    at_places = features.grid.starts[at_units] + bins[held]
+    at_places, done = features.grid.starts[at_units] + bins[held], 0.0
 
-    def tick() -> None:
-        nonlocal done
-        done += 1
-        progress(done / (rounds * (TRIALS + FINAL_TRIALS)))
+    def learn(
+        state: training.State, bins: np.ndarray, settings: Settings, length: int
+    ) -> tuple[training.State, Places]:
+        rounds = _rounds(features, len(bins), settings.hidden, effort)
+
+        def tick() -> None:
+            nonlocal done
+            done += 1 / rounds
+            progress(done / (TRIALS + FINAL_TRIALS))
+
+        targets = scored & (bins >= 0)
+        return training.learn(
+            random, features, state, bins, targets, settings, rounds * length, tick
+        )
 
     def trial(settings: Settings) -> Trial:
-        state = training.start(random, features, settings)
-        state, places = training.learn(
-            random, features, state, shown, scored & ~held, settings, rounds, tick
-        )
-        chances, _ = sampling.posterior(random, places, shown[:MOST_HELD_ROWS], 4, 30)
-        return Trial(settings, state, chances, -np.log(chances[at_rows, at_places] + 1e-4))
+        state, places = learn(training.start(random, features, settings), shown, settings, 1)
+        chances, _ = sampling.posterior(random, places, shown[:MOST_HELD_ROWS], 4, 24)
+        return Trial(settings, state, chances, -np.log(chances[at_rows, at_places] + 1e-3))
 
-    def best_of(*trials: Trial) -> Trial:
-        return min(trials, key=lambda trial: trial.surprises.sum())
-
-    best = best_of(*(trial(Settings(0, spread)) for spread in SPREADS))
-    spread = best.settings.spread
-    best = best_of(best, *(trial(Settings(SIZES[0], spread, own)) for own in HIDDEN_SPREADS))
-    for smaller, size in zip(SIZES, SIZES[1:], strict=False):
-        if best.settings.hidden == smaller:
-            best = best_of(best, trial(best.settings._replace(hidden=size)))
-    done = rounds * TRIALS
-    _, places = training.learn(
-        random, features, best.state, bins, scored, best.settings, rounds * FINAL_TRIALS, tick
-    )
+    best = first = trial(Settings(0, SPREAD))
+    for spread in (SPREAD * SPREAD_STEP, SPREAD / SPREAD_STEP):
+        if best is first:
+            best = _better(best, trial(Settings(0, spread)))
+    for spread in HIDDEN_SPREADS:
+        best = _better(best, trial(Settings(FEW, best.settings.spread, spread)))
+    if best.settings.hidden:
+        best = _better(best, trial(best.settings._replace(hidden=MANY)))
+    done = TRIALS
+    _, places = learn(best.state, bins, best.settings, FINAL_TRIALS)
     return Found(places, best.settings, order[:MOST_HELD_ROWS], held[:MOST_HELD_ROWS], best.chances)
 
 
-def _rounds(features: Features, rows: int, effort: float) -> int:
+def _better(best: Trial, rival: Trial) -> Trial:
+    gains = best.surprises - rival.surprises
+    return rival if gains.sum() > DOUBT * np.sqrt(np.sum(gains**2)) else best
+
+
+def _rounds(features: Features, rows: int, hidden: int, effort: float) -> int:
     """More rows bear more learning, and a wide table can afford less."""
-    wanted = np.clip(rows**0.5, 20, 80)
-    return max(1, round(effort * min(wanted, max(12, 30_000 / len(features.values)))))
+    places, size = features.values.shape
+    cost = 1 + places * (size + 25 * hidden) / 25_000  # of a round, beside the cheapest
+    return max(1, round(effort * min(np.clip(rows**0.5, 5, 100), max(12, 1200 / cost))))

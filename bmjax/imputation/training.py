@@ -25,7 +25,9 @@ from .features import Features
 from .places import Places, padded
 
 STEPS, BATCH = 16, 128  # of a round, between two visits of the chains
-BIAS_VARIANCE = 9.0
+BIAS_VARIANCE, WIDEST_SPREAD = 9.0, 10.0
+RATE, OTHER_RATE = 0.6, 0.15  # for a pair's weight in its prior's deviations, and for all else
+TRUST = 1.0  # how many well-measured weights the first spread counts for
 ADAM = optax.scale_by_adam(b2=0.99)
 
 
@@ -35,11 +37,6 @@ class Settings(NamedTuple):
     hidden: int = 0
     spread: float = 0.1
     hidden_spread: float = 0.5
-    rate: float = 0.15
-    trust: float = 2.0
-    hidden_rate: float = 0.3
-    start: float = 0.3
-    bias_rate: float = 0.3
 
 
 class Weights(NamedTuple):
@@ -57,7 +54,7 @@ class State(NamedTuple):
 
 def start(random: np.random.Generator, features: Features, settings: Settings) -> State:
     (places, size), groups = features.values.shape, features.groups.shape[1]
-    hidden = random.normal(0, settings.start * settings.hidden_spread, (size, settings.hidden))
+    hidden = random.normal(0, 0.3 * settings.hidden_spread, (size, settings.hidden))
     weights = Weights(np.zeros((size, size)), np.zeros(places), hidden, np.zeros(settings.hidden))
     weights, variances = jax.tree.map(
         np.float32, (weights, np.full((groups, groups), settings.spread**2))
@@ -95,7 +92,7 @@ def learn(
             padded(array, visits, units).reshape(STEPS, BATCH, units)
             for array in (chains[due], scored[rows[due]])
         )
-        rates = np.float32(settings.rate * shares)
+        rates = np.float32(shares)
         state, places = _round(features, state, states, targets, rates, len(bins), settings)
         tick()
     return state, places
@@ -164,7 +161,7 @@ def _round(
     pairs = jnp.maximum(matmul(matmul(groups, state.variances), groups.T), 1e-8)
     # A pair's weight is met twice, once in each of its two columns.
     priors = Weights(pairs, BIAS_VARIANCE, settings.hidden_spread**2, BIAS_VARIANCE)
-    paces = Weights(jnp.sqrt(pairs), settings.bias_rate, settings.hidden_rate, settings.bias_rate)
+    paces = Weights(RATE * jnp.sqrt(pairs), OTHER_RATE, OTHER_RATE, OTHER_RATE)
 
     def step(carry: tuple[Weights, Any], inputs: tuple) -> tuple[tuple[Weights, Any], None]:
         (weights, optimizer), (states, targets, rate) = carry, inputs
@@ -185,5 +182,7 @@ def _round(
         matmul(matmul(groups.T, array), groups)
         for array in (weights.pairs**2, evidence / (1 + evidence))
     )
-    variances = (squares + settings.trust * settings.spread**2) / (measured + settings.trust)
+    variances = (squares + TRUST * settings.spread**2) / (measured + TRUST)
+    # Rounding alone would make the two halves differ, and the difference would feed on itself.
+    variances = jnp.minimum((variances + variances.T) / 2, WIDEST_SPREAD**2)
     return State(weights, variances, optimizer), expanded(features, weights)

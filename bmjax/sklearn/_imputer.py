@@ -52,8 +52,8 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         columns = _columns(self._validated(X, reset=True))
         sheets.check_size("X", len(columns[0]), len(columns))
         cells, names = [_words(own) for own in columns], list(self.get_feature_names_out())
-        types: dict[str | int, str] = {
-            name if isinstance(name, str) else name + 1: kind
+        types = {
+            name if isinstance(name, str) else str(name + 1): kind
             for name, kind in (self.types or {}).items()
         }
         choices = {k: choice for k, own in enumerate(columns) if (choice := _choice(own))}
@@ -79,7 +79,7 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 warnings.warn(
                     f"{column.name!r} has new values, which are no evidence", stacklevel=2
                 )
-            if column.kind == "empty" and UNKNOWN in own.index:
+            if column.kind == "empty" and UNKNOWN in own.of_rows:
                 warnings.warn(f"{column.name!r} had no known cell to learn from", stacklevel=2)
         random = self._drawing if self.sample_posterior else np.random.default_rng(self._seed)
         found = filling.fill(
@@ -137,7 +137,7 @@ def _words(column: Any) -> Words:
 
 def _originals(column: Any, cells: Words, values: tuple[str, ...]) -> np.ndarray:
     """The objects that these words were made from."""
-    numbers, rows = np.unique(cells.index, return_index=True)
+    numbers, rows = np.unique(cells.of_rows, return_index=True)
     first = {cells.words[k]: row for k, row in zip(numbers, rows, strict=True) if k != UNKNOWN}
     return np.asarray(column.astype(object))[[first[value] for value in values]]
 

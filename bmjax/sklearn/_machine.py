@@ -77,7 +77,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         return np.array(means, float)[:, self.n_features_in_ :]
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """Each row's log-likelihood, by `bmjax.evaluate`. `BernoulliRBM` gives a pseudolikelihood."""
+        """Each row's log-likelihood, where `BernoulliRBM` gives a pseudolikelihood."""
         check_is_fitted(self)
         found = evaluate(jax.random.key(self._seed), self.machine_, self._rows(X))
         for warning in found.warnings:

@@ -54,12 +54,12 @@ def meanings(table: Table) -> np.ndarray:
 
 def is_meant(cells: np.ndarray) -> bool:
     """Whether these `meanings` are zeros and ones, but for a few typing errors."""
-    return np.count_nonzero(cells == STRAY) <= max(1, STRAY_SHARE * cells.size)
+    return int(np.count_nonzero(cells == STRAY)) <= max(1, STRAY_SHARE * cells.size)
 
 
 def checked(table: Table, cells: np.ndarray, advice: str = "") -> np.ndarray:
     for row, column in np.argwhere(cells == STRAY)[:1]:
-        word = table.cells[column].words[table.cells[column].index[row]]
+        word = table.cells[column].words[table.cells[column].of_rows[row]]
         hint = "; convert ±1 spins to 0 and 1 first" if word in ("-1", "-1.0") else advice
         raise ValueError(f"{table.where(row, column)} is {word[:40]!r}, which is not 0 or 1{hint}")
     return cells
@@ -87,7 +87,7 @@ def filled(path: PathLike, table: Table, values: np.ndarray) -> bytes:
         return writing.array(values)
     changes = {}
     for column, own in enumerate(table.cells):
-        rows = np.flatnonzero(own.index == UNKNOWN)
+        rows = np.flatnonzero(own.of_rows == UNKNOWN)
         rows = rows[~table.locked(rows, column)]
         words = {_meaning(w): w for w in reversed(own.words) if values.dtype.kind == "i"}
         found = values[rows, column].tolist()

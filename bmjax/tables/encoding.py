@@ -39,7 +39,7 @@ class Encoding:
             found = kinds.column(labels[number], cells[number], bins, choices.get(number))
             return replace(found, input=number in inputs)
 
-        wanted = bins or int(np.clip(1.3 * len(cells[0].index) ** 0.5, 8, MOST_BINS))
+        wanted = bins or int(np.clip(1.3 * len(cells[0].of_rows) ** 0.5, 8, MOST_BINS))
         columns = [column(number, wanted) for number in range(len(cells))]
         numeric = [number for number, own in enumerate(columns) if own.kind == "number"]
         if not bins and wanted * len(numeric) > ALL_BINS:
@@ -76,7 +76,7 @@ class Encoding:
 
     def bins(self, cells: Sequence[Words]) -> np.ndarray:
         """(rows, units), from the cells of every column."""
-        bins = np.empty((len(cells[0].index), len(self.units)), np.int16)
+        bins = np.empty((len(cells[0].of_rows), len(self.units)), np.int16)
         for unit, number in enumerate(self.units):
             column = self.columns[number]
             bins[:, unit] = column.binned(column.nearest(cells[number]))

@@ -35,7 +35,7 @@ Meanings = dict[float | str, Counter[str]]  # how often each is spelled in which
 
 
 def column(name: str, cells: Words, bins: int, choice: str | None = None) -> Column:
-    """The column that `cells` make, with at most `bins` for numbers. `choice` overrides its kind."""
+    """The column of `cells`, with at most `bins` for numbers. `choice` overrides its kind."""
     meanings: Meanings = {}
     for word, count in zip(cells.words, cells.counts.tolist(), strict=True):
         meanings.setdefault(meaning(word, cells.decimal), Counter())[word] = count
@@ -56,7 +56,7 @@ def column(name: str, cells: Words, bins: int, choice: str | None = None) -> Col
         values = values[kept]
     else:
         places = _category_bins(counts)
-    return Column(name, kind, *(tuple(a.tolist()) for a in (values, counts, places)), cells.decimal)
+    return Column(name, kind, values.tolist(), counts.tolist(), places.tolist(), cells.decimal)
 
 
 def _numbers(meanings: Meanings) -> Meanings:
@@ -118,8 +118,8 @@ def _identifies(name: str, cells: Words, numbers: Meanings) -> bool:
         return False
     widths = {len(word) for word in cells.words}
     fixed = len(widths) == 1 and (min(widths) > 8 or any(word[0] == "0" for word in cells.words))
-    whole_run = np.ptp(values) + 1 == len(values) and UNKNOWN not in cells.index
-    return fixed or whole_run or (known >= 30 and np.ptp(values) < 2 * len(cells.index))
+    whole_run = np.ptp(values) + 1 == len(values) and UNKNOWN not in cells.of_rows
+    return fixed or whole_run or (known >= 30 and np.ptp(values) < 2 * len(cells.of_rows))
 
 
 def _category_bins(counts: np.ndarray) -> np.ndarray:
@@ -141,6 +141,6 @@ def _number_bins(counts: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray,
     for own in np.split(ranks, np.flatnonzero(np.diff(places)) + 1):
         levels = np.linspace(0, 1, VALUES_IN_A_BIN)
         kept.append(np.unique(np.quantile(own, levels, weights=counts[own], method="inverted_cdf")))
-    chosen = np.concatenate(kept)
+    chosen = np.concatenate(kept).astype(int)
     nearest = np.searchsorted((chosen[1:] + chosen[:-1]) / 2, ranks)
     return chosen, np.bincount(nearest, counts).astype(int), places[chosen]

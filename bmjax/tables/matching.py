@@ -17,9 +17,8 @@ from .words import UNKNOWN, Words, folded
 Warn = Callable[[str], None]
 
 
-def position(labels: Sequence[str], name: str | int) -> int:
+def position(labels: Sequence[str], name: str) -> int:
     """Of the column with that name, or else with that number from 1."""
-    name = str(name)
     found = [k for k, label in enumerate(labels) if label == name] or [
         k for k, label in enumerate(labels) if folded(label) == folded(name)
     ]
@@ -30,7 +29,7 @@ def position(labels: Sequence[str], name: str | int) -> int:
     return found[0] if found else int(name) - 1
 
 
-def choices(labels: Sequence[str], types: Mapping[str | int, str]) -> dict[int, str]:
+def choices(labels: Sequence[str], types: Mapping[str, str]) -> dict[int, str]:
     for name, kind in types.items():
         if str(kind).lower() not in kinds.CHOICES:
             raise ValueError(
@@ -42,8 +41,8 @@ def choices(labels: Sequence[str], types: Mapping[str | int, str]) -> dict[int, 
 def encoded(
     table: Table,
     options: Options,
-    types: Mapping[str | int, str],
-    inputs: Iterable[str | int] = (),
+    types: Mapping[str, str],
+    inputs: Iterable[str] = (),
     bins: int | None = None,
 ) -> Encoding:
     sheets.check_size(table.path, len(table.rows), len(table.cells))
@@ -89,7 +88,7 @@ def read(
     for number, place in places.items():
         rows = np.flatnonzero(columns[number].nearest(cells[number]) == UNSEEN)
         if rows.size:
-            words = [cells[number].words[k] for k in np.unique(cells[number].index[rows])]
+            words = [cells[number].words[k] for k in np.unique(cells[number].of_rows[rows])]
             warn(
                 f"{table.where(rows[0], place)}: the model has not seen {listed(words, 3)}, so"
                 f" {len(rows)} such cells are no evidence, and stay as typed"

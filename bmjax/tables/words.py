@@ -13,7 +13,7 @@ class Words(NamedTuple):
     """Each distinct known cell once, and for each row its number among them, or `UNKNOWN`."""
 
     words: list[str]
-    index: np.ndarray
+    of_rows: np.ndarray
     decimal: str = "."
 
     @classmethod
@@ -37,19 +37,19 @@ class Words(NamedTuple):
 
     @property
     def counts(self) -> np.ndarray:
-        return np.bincount(self.index[self.index != UNKNOWN], minlength=len(self.words))
+        return np.bincount(self.of_rows[self.of_rows != UNKNOWN], minlength=len(self.words))
 
     @property
     def typed(self) -> np.ndarray:
         """Each row's word, which is blank if it is unknown."""
-        return np.array([*self.words, ""], object)[self.index]
+        return np.array([*self.words, ""], object)[self.of_rows]
 
     def mapped(self, of_words: Iterable[int], unknown: int = UNKNOWN) -> np.ndarray:
         """For each row, the number given for its word."""
-        return np.array([*of_words, unknown], np.int32)[self.index]
+        return np.array([*of_words, unknown], np.int32)[self.of_rows]
 
     def first_row(self, word: int) -> int:
-        return int((self.index == word).argmax())
+        return int((self.of_rows == word).argmax())
 
 
 def folded(word: str) -> str:

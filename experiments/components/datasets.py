@@ -118,7 +118,7 @@ def file(
     missing: tuple[str, ...] | None = None,
     sheet: str | None = None,
 ) -> Dataset:
-    """Zeros and ones are taken as they are. Any other table is encoded, as `bmjax complete` does."""
+    """Zeros and ones are taken as they are. Any other table is encoded."""
     options = Options(separator, encoding, decimal, header, missing, sheet)
     table = reading.read(train, options, limited=False)
     cells, count = binary.meanings(table), inputs if isinstance(inputs, int) else None

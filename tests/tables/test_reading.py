@@ -29,7 +29,7 @@ def typed(table):
 
 
 def filled(table, word, name="out"):
-    holes = [np.flatnonzero(own.index < 0) for own in table.cells]
+    holes = [np.flatnonzero(own.of_rows < 0) for own in table.cells]
     holes = [rows[~table.locked(rows, k)] for k, rows in enumerate(holes)]
     return writing.filled(name, table, {k: (r, [word] * len(r)) for k, r in enumerate(holes)})
 
