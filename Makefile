@@ -29,6 +29,7 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.annealing
 	$(BIN)/python -m benchmarks.restricted
+	$(BIN)/python -m benchmarks.imputation
 
 # Each experiment gets a folder under $(PAPER). An interrupted one is resumed, a finished one kept.
 PAPER ?= outputs/paper

@@ -16,7 +16,7 @@ from bmjax.experiments.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r'^```(python|console|yaml)(?: title="(.*?)")?\n(.*?)^```', re.M | re.S)
+BLOCK = re.compile(r'^```(python|console|yaml|csv)(?: title="(.*?)")?\n(.*?)^```', re.M | re.S)
 
 
 @pytest.mark.parametrize(
