@@ -121,10 +121,7 @@ def log_sums(
     chains = max(CHAINS_FOR_A_ROW, settings.chains // len(unique))
     weights, steps = _weights(key, machine, base, unique, None, chains, settings)
     values, variances = _log_means(weights)
-    error = np.sqrt(np.sum((np.bincount(inverse) / len(cells)) ** 2 * variances))
-    return Estimate(
-        float(values[inverse].mean()), float(error), _spread(weights), steps, values[inverse]
-    )
+    return _of_rows(values, variances, inverse, _spread(weights), steps)
 
 
 def backward(
@@ -143,14 +140,17 @@ def backward(
     weights, steps = _weights(key, machine, base, free, data, chains, settings)
     values, variances = _log_means(weights)
     if layout.count("input"):
-        of_rows = -values[inverse]
-        error = np.sqrt(np.sum((np.bincount(inverse) / len(cells)) ** 2 * variances))
-    else:
-        of_rows, error = (
-            np.full(len(cells), -values.mean()),
-            values.std(ddof=1) / np.sqrt(len(values)),
-        )
+        return _of_rows(-values, variances, inverse, _spread(weights), steps)
+    of_rows, error = np.full(len(cells), -values.mean()), values.std(ddof=1) / np.sqrt(len(values))
     return Estimate(float(of_rows.mean()), float(error), _spread(weights), steps, of_rows)
+
+
+def _of_rows(
+    values: np.ndarray, variances: np.ndarray, inverse: np.ndarray, spread: float, steps: int
+) -> Estimate:
+    """From independent estimates for the distinct rows, and each row's number among those."""
+    error = np.sqrt(np.sum((np.bincount(inverse) / len(inverse)) ** 2 * variances))
+    return Estimate(float(values[inverse].mean()), float(error), spread, steps, values[inverse])
 
 
 def _weights(

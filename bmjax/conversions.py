@@ -29,7 +29,7 @@ def from_dense(weights: Numbers, biases: Numbers) -> Machine:
 def to_dense(machine: Machine) -> tuple[Array, Array]:
     """The symmetric weights and the biases. Units are ordered: inputs, visible, hidden."""
     layout = machine.layout
-    if machine.edges and layout.units > MOST_DENSE_UNITS:
+    if machine.sparse and layout.units > MOST_DENSE_UNITS:
         raise ValueError(
             f"a sparse machine of {layout.units:,} units is too large for a matrix (the limit is"
             f" {MOST_DENSE_UNITS:,}): use bmjax.to_edges"

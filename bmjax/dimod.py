@@ -46,14 +46,14 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
     def sample(
         self,
         bqm: Any,
-        *,
         beta_range: Any = None,
         num_reads: int | None = None,
         num_sweeps: int | None = None,
         num_sweeps_per_beta: int = 1,
         beta_schedule_type: str = "geometric",
-        beta_schedule: Any = None,
         seed: int | None = None,
+        *,
+        beta_schedule: Any = None,
         initial_states: Any = None,
         initial_states_generator: str = "random",
         randomize_order: bool = False,
@@ -61,6 +61,7 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
         **unknown: Any,
     ) -> Any:
         """Each read is one chain's final state, and its energy is computed by `bqm` itself."""
+        called = time.perf_counter_ns()
         self.remove_unknown_kwargs(**unknown)
         seed = secrets.randbits(31) if seed is None else seed
         if not isinstance(seed, Integral):
@@ -73,8 +74,7 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
         states, variables = start.record.sample > 0, start.variables
         machine = _machine(bqm, variables) if len(variables) else None
         if beta_range is None and beta_schedule is None:
-            hot, cold = schedules.temperature_range(machine) if machine else (1, 1)
-            beta_range = [1 / hot, 1 / cold]
+            beta_range = _beta_range(bqm, machine) if machine else [1.0, 1.0]
         betas = _betas(
             beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta
         )
@@ -89,14 +89,17 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
                 update=proposal_acceptance_criteria.lower(),
             )
             states = np.asarray(result.states) > 0
-        timing = {"sampling_ns": time.perf_counter_ns() - began}
+        timing = {"preprocessing_ns": began - called, "sampling_ns": time.perf_counter_ns() - began}
         info = {
             "beta_range": beta_range,
             "beta_schedule_type": beta_schedule_type,
             "timing": timing,
         }
         samples = np.where(states, 1, min(bqm.vartype.value)).astype(np.int8)
-        return dimod.SampleSet.from_samples_bqm((samples, variables), bqm, info=info)
+        found = dimod.SampleSet.from_samples_bqm((samples, variables), bqm, info=info)
+        rest = time.perf_counter_ns() - called - sum(timing.values())
+        found.info["timing"]["postprocessing_ns"] = rest
+        return found
 
 
 def _machine(bqm: Any, variables: Any) -> Machine:
@@ -109,6 +112,15 @@ def _machine(bqm: Any, variables: Any) -> Machine:
     matrix = np.zeros((len(fields),) * 2, np.float32)
     matrix[first, second] = matrix[second, first] = couplings
     return from_ising(matrix, fields)
+
+
+def _beta_range(bqm: Any, machine: Machine) -> list[float]:
+    """Expanded constraints hide the objective in large terms, so go on to freeze the weakest."""
+    hot, cold = schedules.temperature_range(machine)
+    linear, (*_, quadratic), _ = bqm.spin.to_numpy_vectors(sort_labels=False)
+    sizes = np.abs(np.concatenate([linear, quadratic]).astype(float))
+    weakest = 2 * sizes.min(where=sizes > 0, initial=np.inf) / np.log(100 * len(linear))
+    return [1 / hot, 1 / float(np.clip(weakest, cold / 50, cold))]
 
 
 def _betas(kind: str, ends: Any, given: Any, sweeps: int | None, per_beta: int) -> np.ndarray:

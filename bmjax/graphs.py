@@ -169,6 +169,8 @@ def from_networkx(graph: Any, *, weight: str = "weight", bias: str = "bias") -> 
     if graph.is_directed():
         raise ValueError("links are symmetric, so the graph must be undirected")
     check_size(len(graph), graph.number_of_edges())
+    for node in (node for node in graph if graph.has_edge(node, node)):
+        raise ValueError(f"the node {node!r} is joined to itself: use its bias")
     number, edges = {node: k for k, node in enumerate(graph)}, graph.edges(data=weight, default=1)
     return from_edges(
         [(number[first], number[second]) for first, second, _ in edges],

@@ -176,6 +176,11 @@ class Machine:
     masks: dict[str, Array] = field(default_factory=dict)
     edges: dict[str, Edges] = field(default_factory=dict)
 
+    @property
+    def sparse(self) -> bool:
+        """Whether a matrix of all its units would be far larger than it is."""
+        return bool(self.edges) or not self.layout.links
+
     def with_params(self, params: Params) -> "Machine":
         return replace(self, params=params)
 

@@ -26,6 +26,7 @@ NAMES = {"maxcut": r"\.mc(\.|$)", "qubo": r"\.sparse$|\.qubo$|^bqp|^gka"}
 LARGEST_WEIGHT = 1e25  # sums of weights must stay finite in float32
 _COMMENT = re.compile(r"#|%|//|^\s*c(\s|$)")
 _VARTYPE = re.compile(r"^[ \t]*#.*?vartype[ \t]*[:=][ \t]*(\w+)", re.I | re.M)
+_NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?", re.I)
 _Line = tuple[int, list[str]]
 
 
@@ -57,6 +58,14 @@ class Problem:
             return graphs.from_edges(pairs, -2 * values, degrees)
         return graphs.from_edges(pairs, (-2 if self.format == "qubo" else -1) * values, -linear)
 
+    @property
+    def rounded(self) -> bool:
+        """Whether it has whole weights that float32 cannot tell from their neighbours."""
+        return any(
+            len(v) > 7 and v.lstrip("+-").isdecimal() and int(v) != float(np.float32(v))
+            for v in self.values
+        )
+
     def assignment(self, state: np.ndarray) -> np.ndarray:
         """A state of the machine in the file's own values."""
         return 2 * np.asarray(state, int) - 1 if self.format == "spin" else np.asarray(state, int)
@@ -80,10 +89,10 @@ def read(path: PathLike, format: str | None = None) -> Problem:
         raise ValueError(f"format must be one of {', '.join(FORMATS)}; got {format!r}")
     text = files.decoded(path, files.read_bytes(path))[0]
     lines = _lines(text)
-    start = next((line for line in lines if any(map(_is_number, line[1][:1]))), None)
+    start = next((line for line in lines if _is_data(line[1])), None)
     if start is None:
         raise ValueError(f"{path} is empty: it has no line of numbers")
-    counted = len(start[1]) == 2 and format not in ("binary", "spin")
+    counted = len(start[1]) == 2 and format not in ("binary", "spin") and not _VARTYPE.search(text)
     if not counted and format in ("maxcut", "qubo"):
         raise ValueError(f"{path}, line {start[0]}: expected the counts of variables and entries")
     if not counted:
@@ -91,7 +100,10 @@ def read(path: PathLike, format: str | None = None) -> Problem:
         pairs, values, _ = _entries(path, chain([start], lines), 0, graphs.MOST_UNITS - 1)
         return Problem(format, int(pairs.max()) + 1, pairs, values)
     size, count = (_whole(path, start[0], word, "a count") for word in start[1])
-    graphs.check_size(size, count)
+    try:
+        graphs.check_size(size, count)
+    except ValueError as error:
+        raise ValueError(f"{path}, line {start[0]}: {error}") from None
     if not size:
         raise ValueError(f"{path}, line {start[0]}: the problem has no variables")
     pairs, values, numbers = _entries(path, lines, 1, size)
@@ -107,22 +119,36 @@ def _lines(text: str) -> Iterator[_Line]:
     """The words of each line that has any. Commas separate, unless something else does."""
     for number, line in enumerate(text.splitlines(), 1):
         words = line.split()
-        if len(words) != 3 or not (words[0] + words[1]).isdecimal() or not words[2][-1].isdigit():
+        if len(words) != 3 or not (words[0] + words[1]).isdecimal() or not _is_number(words[2]):
             line = _COMMENT.split(line, maxsplit=1)[0].replace('"', "").strip(" \t,;")
-            words = re.split(r"\s*,\s+|\s+,\s*|[\s;|]+", line)
-            words = line.split(",") if len(words) == 1 and line else list(filter(None, words))
+            words = list(filter(None, re.split(r"\s*,\s+|\s+,\s*|[\s;|]+", line)))
+            words = (
+                re.split(r"\s*,\s*|\s+", line)
+                if line and len(words) < 3 and ";" not in line
+                else words
+            )
         if words:
             yield number, words
 
 
+def _is_data(words: list[str]) -> bool:
+    """Unlike a title or a header. A mistyped entry is data, and is then refused."""
+    numbers = list(map(_is_number, words))
+    return numbers[0] or (len(words) == 3 and numbers[2] and (numbers[1] or len(words[0]) == 1))
+
+
 def _is_number(word: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?", word, re.I))
+    return bool(_NUMBER.fullmatch(word))
 
 
 def _whole(path: PathLike, line: int, word: str, name: str) -> int:
-    if not re.fullmatch(r"[-+]?\d{1,18}(\.0*)?", word) or (name == "a count" and word[0] == "-"):
+    if (
+        not re.fullmatch(r"[-+]?\d{1,18}(\.\d*)?(e\+?\d\d?)?", word)
+        or float(word) % 1
+        or (name == "a count" and word[0] == "-")
+    ):
         raise ValueError(f"{path}, line {line}: {name} must be a whole number, got {word[:30]!r}")
-    return int(word.partition(".")[0])
+    return int(float(word))
 
 
 def _entries(
@@ -158,7 +184,7 @@ def _weight(path: PathLike, line: int, word: str) -> str:
             f"{path}, line {line}: the weight {word[:30]} is not finite, or is past the limit of"
             f" {LARGEST_WEIGHT:g}"
         )
-    return spelled
+    return spelled if value else "0"
 
 
 def _vartype(path: PathLike, text: str, given: str | None) -> str:

@@ -31,7 +31,7 @@ def run(
 
 
 def _binary(update: str, machine: Machine, cells: Array) -> Callable[..., Array]:
-    neighbours = _sparse_sum(machine) if machine.edges else _dense_sum(machine)
+    neighbours = _sparse_sum(machine) if machine.sparse else _dense_sum(machine)
     biases = join(machine.layout, machine.params.biases)
 
     def cycle(state: Array, picks: Array, bits: Array, temperature: Array) -> Array:

@@ -63,9 +63,10 @@ def temperature_range(machine: Machine) -> tuple[float, float]:
     """A hot and a cold temperature, both proportional to the weights.
 
     Hot is the largest of the units' root-mean-square energy gaps over random states, where every
-    unit still moves. Cold is well under the smallest of them and under most weights.
+    unit still moves. Cold is well under the smallest of them and under most weights and
+    biases: where the weights are penalties, the biases alone tell the allowed states apart.
     """
-    if machine.edges:
+    if machine.sparse:
         pairs, weights, biases = map(np.asarray, to_edges(machine))
         ends = np.repeat(weights.astype(np.float64), 2)
         sums, squares = (np.bincount(pairs.ravel(), x, len(biases)) for x in (ends, ends**2))
@@ -76,8 +77,9 @@ def temperature_range(machine: Machine) -> tuple[float, float]:
     if not gaps.any():
         return 1.0, 1.0
     cold = gaps[gaps > 0].min() / 40
-    if weights.any():
-        cold = min(cold, np.quantile(np.abs(weights[weights != 0]), 0.25) / 2)
+    for values, share in ((weights, 1 / 2), (biases, 1 / 6)):
+        if (sizes := np.abs(values[np.abs(values) > 1e-6 * gaps.max()])).size:
+            cold = min(cold, share * np.quantile(sizes, 0.25))
     return float(gaps.max()), float(cold)
 
 

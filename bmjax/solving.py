@@ -72,8 +72,10 @@ def solve(
     began = time.perf_counter()
     if seconds is not None and cycles is not None:
         raise ValueError("give seconds or cycles, not both")
-    if seconds is not None and not 0 < seconds < math.inf:
+    if seconds is not None and not 0 < checks.numeric(seconds, "seconds") < math.inf:
         raise ValueError(f"seconds must be a positive number, got {seconds}")
+    if not isinstance(machine, Machine):
+        raise ValueError("solve takes a Machine, such as problem.machine()")
     if cycles is not None and checks.count(cycles, "cycles") > MOST_CYCLES:
         raise ValueError(f"{cycles:,} cycles are past the limit of {MOST_CYCLES:,}")
     if machine.layout.count("input") or any(group.categories for group in machine.layout.groups):
@@ -117,6 +119,9 @@ class _Pace(NamedTuple):
     donor: float
     ending: float
 
+    def times(self, factor: float) -> "_Pace":
+        return self._replace(stage=self.stage * factor, cycle=self.cycle * factor)
+
 
 class _Search:
     def __init__(
@@ -156,8 +161,8 @@ class _Search:
         return cycles
 
     def run_for(self, seconds: float, clock: Callable[[], float]) -> int:
-        """Gives the cycles made. If they are slower than foreseen, it starts a shorter schedule."""
-        pace = self._timed(seconds, clock)
+        """Gives the cycles made. If it misjudged their pace, it starts another schedule."""
+        pace, retries = self._timed(seconds, clock), 2
         while True:
             shorter, length = self._affordable(pace, seconds - clock())
             deadline = seconds - pace.ending - self._donors(length) * pace.donor
@@ -170,12 +175,14 @@ class _Search:
                     began = now
                 elif number >= max(3, count // 20):
                     step = (now - began) / number
+                    if retries and number < count // 4 and step * count < (deadline - now) / 2:
+                        retries, pace = retries - 1, pace.times(step / foreseen)
+                        break
                 if done == length or (done > shorter and now + step > deadline):
                     return done
                 late = now + step * count * (shorter - done) / length > deadline
                 if late and done <= shorter and length > PILOT_CYCLES:
-                    slowed = max(1, step / foreseen)
-                    pace = pace._replace(stage=pace.stage * slowed, cycle=pace.cycle * slowed)
+                    pace = pace.times(max(1, step / foreseen))
                     break
 
     def _affordable(self, pace: _Pace, seconds: float) -> tuple[int, int]:

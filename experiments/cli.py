@@ -2,7 +2,9 @@
 
 import argparse
 import csv
+import io
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from pkgutil import resolve_name
@@ -167,13 +169,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     from . import hardware, messages
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a table's words may not fit the terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     function = str(options.pop("function"))
     try:
         hardware.keep_compiled()
-        if function.endswith((":solve", ":sample")):
-            hardware.use_all_cores()
+        # Compiled modules turn a KeyboardInterrupt in their import into another error, or lose it.
+        handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
+        try:
+            if function.endswith((":solve", ":sample")):
+                hardware.use_all_cores()
+            run = resolve_name(function)
+        finally:
+            signal.signal(signal.SIGINT, handler)
         with hardware.joined(options) as own:
-            resolve_name(function)(**own)
+            run(**own)
     except KeyboardInterrupt as stop:
         messages.note(getattr(stop, "message", "interrupted"))
         return getattr(stop, "status", 130)

@@ -75,8 +75,10 @@ def sample(
     drawn = draw(jax.random.key(seed), machine, cells, count, cycles)
     if encoding:
         rows = _decoded(np.random.default_rng(seed), encoding, drawn, words)
-        names = [column.name for column in encoding.columns if column.size and encoding.named]
-        files.write_bytes(output, writing.new(output, names, rows))
+        kept = {n: column for n, column in enumerate(encoding.columns) if column.size}
+        names = [column.name for column in kept.values() if encoding.named]
+        decimals = [(words[n] if column.input else column).decimal for n, column in kept.items()]
+        files.write_bytes(output, writing.new(output, names, rows, decimals))
     else:
         files.write_bytes(output, binary.new(output, columns, drawn))
     print(f"wrote {count} rows to {output}")

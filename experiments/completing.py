@@ -55,7 +55,9 @@ def complete(
         raise ValueError(
             "--type, --inputs, --effort and --save-model are for learning: drop --model"
         )
-    outputs.check([output], [model, None if overwrite else table])
+    outputs.check([output], [model])
+    if not overwrite:
+        outputs.check([output], [table], "give --overwrite, or choose another name")
     targets = Targets(output, probabilities, outputs.numbered(output, draws), save_model)
     outputs.check([probabilities, save_model, *targets.draws], [model, table, output])
     stored, options = None if model is None else storage.read(model), Options(**reading)
@@ -93,8 +95,10 @@ def _complete(
         encoding = matching.encoded(table, options, dict(types or ()), inputs or ())
         cells, where = table.cells, {number: number for number in range(len(table.cells))}
     columns = {where[n]: column for n, column in enumerate(encoding.columns) if n in where}
-    print(*table_reports.how_read(table, columns), sep="\n", flush=True)
     writing.check(targets.table, columns.values())
+    if files.suffix(targets.probabilities or "") == ".npy":
+        raise ValueError("the probabilities name their columns, so they cannot be an .npy")
+    print(*table_reports.how_read(table, columns), sep="\n", flush=True)
     if not stored:
         if targets.model and not encoding.units:
             raise ValueError(f"no column of {path} can be learned, so there is no model to save")

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 
-def check(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+def check(
+    outputs: Iterable[str | None], inputs: Iterable[str | None], advice: str = "choose another name"
+) -> None:
     """Refuse an output that has no folder, or that would replace an input or another output."""
     taken = list(filter(None, inputs))
     for output in (output for output in outputs if output is not None):
@@ -16,7 +18,7 @@ def check(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
         for other in taken:
             twins = target.exists() and Path(other).exists() and target.samefile(other)
             if twins or target == Path(other).resolve():
-                raise ValueError(f"writing {output} would overwrite {other}: choose another name")
+                raise ValueError(f"writing {output} would overwrite {other}: {advice}")
         taken.append(output)
 
 

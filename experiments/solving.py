@@ -10,7 +10,7 @@ from tqdm import tqdm
 import bmjax
 from bmjax import problems
 
-from .messages import Interrupted, note
+from .messages import Interrupted, note, warn
 
 
 def solve(
@@ -24,6 +24,8 @@ def solve(
         f"read {file} as {problems.FORMATS[problem.format]}: {problem.variables:,} variables,"
         f" {len(problem.pairs):,} entries"
     )
+    if problem.rounded:
+        warn("the search sees about 7 digits of a weight, and some here have more")
     shape = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
     with tqdm(total=1.0, desc="searching", bar_format=shape, mininterval=0.5, miniters=0) as bar:
 

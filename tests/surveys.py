@@ -79,6 +79,7 @@ def forms(rows):
         "headless.csv": text(rows),
         "title.csv": "Survey of pets, March 2026\n\n" + clean,
         "padded-title.csv": "Survey,,,,,,\nWave:,3,,,,,\n,,,,,,\n" + clean,
+        "units.csv": text([NAMES, ["", "", "", "", "", "cm", ""], *rows]),
         "comment.csv": "# made by hand\n" + clean,
         "stated.csv": "sep=;\n" + text(table, ";"),
         "footer.csv": clean + "\nSource: our own survey\n",

@@ -60,6 +60,8 @@ def test_untidy_files_read_as_the_clean_one(read):
         read(text.replace("\n", "\r\n").replace(" ", "\t").encode("utf_8_sig")),
         read(text.replace(" ", ",").encode("utf_16")),
         read(text.replace(" ", ";").replace(".", ",")),
+        read(text.replace(" ", ", ").replace(", ", ",", 2).replace("-2", "-2#why")),
+        read(text.replace("3 1 ", "3.000e+00 1.000e+00 ")),
         read(gzip.compress(text.encode()), "problem.gz"),
     ]:
         assert (form.variables, form.values, form.format) == (4, clean.values, "maxcut")
@@ -80,6 +82,8 @@ def test_untidy_files_read_as_the_clean_one(read):
         ("2 1\n1 2 one", "line 2: the weight 'one' is not a number"),
         ("2 1\n1 2 1,000", "decimals or thousands"),
         ("2 1\n1 2", "line 2: expected two nodes and a weight"),
+        ("# vartype=SPIN\nO 1 5\n1 2 1", "line 2: a node must be"),
+        ("# vartype=SPIN\n3 1\n1 2 1", "line 2: expected two nodes"),
         ("0 1 1", "--format binary or --format spin"),
         ("99999999999 1\n1 2 1", "past the limit"),
         ("# vartype=SPIN\n0 99999999999 1", "line 2: node 99999999999 is outside"),

@@ -31,6 +31,16 @@ def test_the_default_range_finds_the_ground_state_at_any_scale(factor):
     assert np.median(result.energies) / factor == pytest.approx(ground, rel=1e-4)
 
 
+def test_the_default_range_ends_below_the_rewards_beside_large_penalties():
+    """At most one unit may be on, and none is worse than one."""
+    machine = bmjax.from_dense(-100 * (1 - np.eye(16)), np.ones(16))
+    assert (bmjax.anneal(KEY, machine).energies == -1).mean() > 0.99
+
+
+def test_a_million_units_with_no_edges_need_no_matrix():
+    assert schedules.temperature_range(bmjax.from_edges([], [], np.ones(10**6)))[0] == 1
+
+
 def test_a_machine_without_weights_has_a_default_schedule():
     assert schedules.default(bmjax.from_dense(np.zeros((2, 2)), [0, 0]), 2).tolist() == [1, 1]
 

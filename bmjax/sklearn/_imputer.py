@@ -7,7 +7,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import assert_all_finite, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bmjax.imputation import filling, learning
@@ -52,6 +52,9 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         columns = _columns(self._validated(X, reset=True))
         sheets.check_size("X", len(columns[0]), len(columns))
         cells, names = [_words(own) for own in columns], list(self.get_feature_names_out())
+        for name in self.types or ():
+            if not isinstance(name, str) and name not in range(len(names)):
+                raise ValueError(f"types names position {name}, but X has {len(names)} columns")
         types = {
             name if isinstance(name, str) else str(name + 1): kind
             for name, kind in (self.types or {}).items()
@@ -129,10 +132,15 @@ def _choice(column: Any) -> str | None:
 def _words(column: Any) -> Words:
     series = not isinstance(column, np.ndarray)
     if column.dtype.kind in "iuf":
-        return Words.of_numbers(column.to_numpy(float, na_value=np.nan) if series else column)
-    cells = column.astype(object).where(column.notna(), None) if series else column
-    typed = ("" if cell is None or cell != cell else str(cell) for cell in cells)
+        numbers = column.to_numpy(float, na_value=np.nan) if series else column
+        assert_all_finite(numbers, allow_nan=True, input_name="X")
+        return Words.of_numbers(numbers)
+    typed = ("" if _is_missing(cell) else str(cell) for cell in column)
     return Words.of(typed, lambda word: not word)
+
+
+def _is_missing(cell: Any) -> bool:
+    return cell is None or type(cell).__name__ == "NAType" or cell != cell
 
 
 def _originals(column: Any, cells: Words, values: tuple[str, ...]) -> np.ndarray:

@@ -10,7 +10,7 @@ from bmjax import files
 from bmjax.atomic import PathLike
 
 from . import reading, writing
-from .layout import Hints
+from .lines import Hints
 from .reading import Options, Table
 from .words import UNKNOWN, folded, spelled
 

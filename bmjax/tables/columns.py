@@ -116,9 +116,9 @@ class Column:
 
 
 def meaning(word: str, decimal: str) -> float | str:
-    """Words with the same meaning are one value: Yes and YES, or 1 and 1.0."""
+    """Words with the same meaning are one value: Yes, YES and "yes.", or 1 and 1.0."""
     number = numerals.value(word, decimal)
-    return folded(word) if number is None else number
+    return (folded(word).removesuffix(".") or word) if number is None else number
 
 
 def _quantile(chances: np.ndarray, level: float) -> np.ndarray:

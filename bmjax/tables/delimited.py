@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
+from bmjax import files
+
 from .sheets import Fills, Sheet, check_size, encoded, spliced
 
 SNIFFED_CHARACTERS, SNIFFED_LINES = 20_000, 200
@@ -15,7 +17,7 @@ _QUOTED = r'"(?:[^"]|"")*+"'
 
 def read(path: str, text: str, encoding: str, separator: str | None, limited: bool) -> Sheet:
     lines = list(io.StringIO(text, newline=""))
-    separator = separator or _separator(lines)
+    separator = separator or _separator(path, lines)
     if limited:
         widths = [len(record) for record in islice(_records(path, lines, separator, []), 50)]
         check_size(path, len(lines), sorted(widths)[len(widths) // 2] if widths else 0)
@@ -40,9 +42,11 @@ def new(records: Iterable[Sequence[str]], separator: str = ",") -> bytes:
     return text.getvalue().encode()
 
 
-def _separator(lines: list[str]) -> str:
+def _separator(path: str, lines: list[str]) -> str:
     if lines and (stated := re.match(r'"?sep=(.)', lines[0], re.I)):  # as Excel understands it
         return stated[1]
+    if files.suffix(path) == ".tsv" and any("\t" in line for line in lines[:SNIFFED_LINES]):
+        return "\t"
     import clevercsv  # slow to import
 
     count = max(3, SNIFFED_CHARACTERS // max(map(len, lines[:SNIFFED_LINES]), default=1))

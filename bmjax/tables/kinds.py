@@ -17,9 +17,13 @@ MOST_ORDERED = 10  # whole numbers with so few values may be grades or codes
 VALUES_IN_A_BIN = 16
 TAILS = 0.8  # below 1, bins hold fewer cells toward the ends, where the numbers lie far apart
 
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH = (
+    r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    r"|oct(ober)?|nov(ember)?|dec(ember)?)\.?"
+)
 _DAY = (
-    r"\d{1,4}[-/.] ?\d{1,2}[-/.] ?\d{1,4}|(19|20)\d\d[-/](0\d|1[0-2])|\d{1,2}/(19|20)\d\d"
+    r"\d{4}[-/.] ?\d{1,2}[-/.] ?\d{1,2}|\d{1,2}[-/.] ?\d{1,2}[-/.] ?\d\d(\d\d)?"
+    r"|(19|20)\d\d[-/](0\d|1[0-2])|\d{1,2}/(19|20)\d\d"
     rf"|\d{{1,2}}(st|nd|rd|th|\.)?[- ]({_MONTH}[-, ]+\d{{2,4}}|[^\W\d]+\.? (19|20)\d\d)"
     rf"|{_MONTH}[- ](\d{{1,2}}(st|nd|rd|th)?,? )?\d{{2,4}}"
 )
@@ -112,14 +116,17 @@ def _identifies(name: str, cells: Words, numbers: Meanings) -> bool:
     values, known = np.array(list(numbers), float), _cells(numbers)
     if len(values) < 3 or (values % 1).any() or values.min() < 0:
         return False
-    if _IDENTIFYING.search(name) and len(values) > known / 2:
+    if _IDENTIFYING.search(name) and len(values) > 0.8 * known:
         return True
     if len(values) < known:
         return False
     widths = {len(word) for word in cells.words}
     fixed = len(widths) == 1 and (min(widths) > 8 or any(word[0] == "0" for word in cells.words))
-    whole_run = np.ptp(values) + 1 == len(values) and UNKNOWN not in cells.of_rows
-    return fixed or whole_run or (known >= 30 and np.ptp(values) < 2 * len(cells.of_rows))
+    counting = np.ptp(values) + 1 == known or (
+        known >= 30 and np.ptp(values) < 2 * len(cells.of_rows)
+    )
+    in_order = known >= 10 and (np.diff(values) > 0).all()
+    return bool(fixed or (counting and (in_order or UNKNOWN not in cells.of_rows)))
 
 
 def _category_bins(counts: np.ndarray) -> np.ndarray:

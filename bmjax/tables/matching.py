@@ -10,7 +10,7 @@ from bmjax.atomic import PathLike
 from . import kinds, reading, sheets
 from .columns import UNSEEN, Column
 from .encoding import Encoding
-from .layout import Hints
+from .lines import Hints
 from .reading import Options, Table
 from .words import UNKNOWN, Words, folded
 
@@ -48,7 +48,9 @@ def encoded(
     sheets.check_size(table.path, len(table.rows), len(table.cells))
     declared = dict.fromkeys(table.sheet.declared if table.sheet else (), kinds.NOMINAL)
     given = {position(table.labels, name) for name in inputs}
-    chosen = declared | choices(table.labels, types)
+    unnamed = (k for k, name in enumerate(table.names or ()) if not name)
+    notes = {k: "keep" for k in unnamed if table.cells[k].counts.sum() < len(table.rows) / 5}
+    chosen = declared | notes | choices(table.labels, types)
     encoding = Encoding.of(table.cells, table.labels if table.names else None, chosen, given, bins)
     for column in (encoding.columns[number] for number in sorted(given)):
         if not column.size:

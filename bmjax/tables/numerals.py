@@ -63,6 +63,10 @@ def doubtful(words: list[str]) -> str | None:
     return None
 
 
+def with_point(word: str, decimal: str) -> str:
+    return word if parse(word, decimal) is None else respelled(word, decimal, ".")
+
+
 def respelled(word: str, decimal: str, wanted: str) -> str:
     """A number that is written with the mark `decimal`, written with the mark `wanted`."""
     return word if decimal == wanted else word.translate(str.maketrans(".,", ",."))

@@ -13,7 +13,7 @@ from bmjax.atomic import PathLike
 
 from . import arff, delimited, layout, numerals
 from .columns import meaning
-from .layout import Hints
+from .lines import Hints
 from .sheets import Sheet, check_size
 from .words import Words, folded
 
@@ -75,7 +75,9 @@ class Table:
     def empty_rows(self) -> int:
         """How many lines among the rows have separators and nothing else."""
         lines = self.sheet.records[self.rows[0] :] if self.sheet else []
-        return sum(len(line) > 1 and not "".join(line).strip() for line in lines)
+        return sum(
+            len(line) >= min(2, len(self.cells)) and not "".join(line).strip() for line in lines
+        )
 
     def locked(self, rows: np.ndarray, column: int) -> np.ndarray:
         """Which of these cells must stay as they are, as a formula must."""

@@ -54,7 +54,7 @@ class Words(NamedTuple):
 
 def folded(word: str) -> str:
     """What is left of a word when letter case and stray spaces do not count."""
-    return " ".join(unicodedata.normalize("NFC", word).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", word).casefold().split())
 
 
 def spelled(number: float) -> str:

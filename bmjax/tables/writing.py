@@ -14,13 +14,27 @@ from . import arff, delimited, numerals
 from .columns import Column
 from .reading import Table
 
-FORMATS = {".csv": "text", ".tsv": "text", ".arff": "arff", ".xlsx": "xlsx", ".npy": "npy"}
+FORMATS = {
+    ".csv": "text",
+    ".tsv": "text",
+    ".txt": "text",
+    ".arff": "arff",
+    ".xlsx": "xlsx",
+    ".npy": "npy",
+}
 Changes = Mapping[int, tuple[np.ndarray, Any]]  # by column: the rows, and their new words
 
 
-def new(path: PathLike, names: Sequence[str] | None, rows: Sequence[Sequence[str]]) -> bytes:
-    """Blank cells are unknown."""
+def new(
+    path: PathLike,
+    names: Sequence[str] | None,
+    rows: Sequence[Sequence[str]],
+    decimals: Sequence[str] = (),
+) -> bytes:
+    """Blank cells are unknown. `decimals` are the columns' marks, if they are not all points."""
     format = FORMATS.get(files.suffix(path))
+    if format in ("npy", "arff") and "," in decimals:
+        rows = [list(map(numerals.with_point, row, decimals)) for row in rows]
     if format == "npy":
         return array(_numbers(path, rows))
     if format == "arff":
@@ -35,6 +49,8 @@ def new(path: PathLike, names: Sequence[str] | None, rows: Sequence[Sequence[str
 
 def check(path: PathLike, columns: Iterable[Column]) -> None:
     """Refuse, before any work, a format that cannot hold these columns."""
+    if files.suffix(path) in (".xls", ".ods", ".parquet"):
+        raise ValueError(f"cannot write {path}: the formats are {', '.join(FORMATS)}")
     if files.suffix(path) == ".npy":
         for column in columns:
             _numbers(path, [column.values])
@@ -53,7 +69,12 @@ def filled(path: PathLike, table: Table, changes: Changes) -> bytes:
         columns = [own.typed for own in table.cells]
         for column, (rows, words) in changes.items():
             columns[column][rows] = words
-        return new(path, table.names, np.stack(columns, axis=1).tolist())
+        return new(
+            path,
+            table.names,
+            np.stack(columns, axis=1).tolist(),
+            [own.decimal for own in table.cells],
+        )
     fills: dict[int, dict[int, str]] = defaultdict(dict)
     for column, (rows, words) in changes.items():
         for line, word in zip(table.rows[rows].tolist(), words, strict=True):

@@ -127,6 +127,30 @@ def test_a_mistake_gets_one_line_and_leaves_the_folder_free(command, overrides, 
     assert {path.name for path in RUN.glob("*")} <= {".lock"}
 
 
+@pytest.mark.parametrize(
+    ("decay", "rates"), [("linear", [1, 2 / 3, 1 / 3]), ("cosine", [1, 0.75, 0.25])]
+)
+def test_the_rate_decays_and_shrinks_the_weights(command, decay, rates):
+    keys = f"learning=exact learning.optimizer=sgd learning.rate=0.5 learning.decay={decay}"
+    keys += " learning.centre=false learning.start=built learning.weight_decay=0.1"
+    for steps in (0, 3):
+        command(
+            "train",
+            *SMALL,
+            *QUIET,
+            *keys.split(),
+            f"learning.steps={steps}",
+            f"hydra.run.dir={steps}",
+        )
+    weights, biases = oracle.dense(bmjax.load("0/model.npz"))
+    rows = bmjax.datasets.bars_and_stripes(2)
+    for rate in rates:
+        gap = oracle.gap(bmjax.from_dense(weights, biases), rows)
+        weights = weights + 0.5 * rate * (gap * (1 - np.eye(6)) - 0.1 * weights)
+        biases = biases + 0.5 * rate * np.diag(gap)
+    np.testing.assert_allclose(oracle.dense(bmjax.load("3/model.npz"))[0], weights, atol=1e-4)
+
+
 def test_a_file_of_the_user_s_in_the_run_folder_is_not_replaced(command):
     RUN.mkdir()
     (RUN / "provenance.json").write_text("mine")

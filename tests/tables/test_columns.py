@@ -25,6 +25,8 @@ def words(cells):
         ("x", RANDOM.integers(10**4, 10**5, 50), "number"),
         ("x", [f"${x:,.2f}" for x in RANDOM.uniform(0, 9999, 50)], "number"),
         ("x", [*RANDOM.normal(size=50), "refused"], "number"),
+        ("x", [*RANDOM.permutation(80)[:45], ""], "number"),
+        ("x", ["Mark 12", "Junior 10", "1.2.3"] * 3, "category"),
         ("x", ["same", "Same", ""], "constant"),
         ("x", ["", ""], "empty"),
         ("x", range(1, 51), "identifier"),

@@ -68,6 +68,14 @@ def test_no_known_cell_ever_changes(read, rows, separator, quoting, encoding, wo
         ("tag,n\n#red,1\n#blue,2\n#red,\n", ["tag", "n"], 3),
         ("id,a,b\nP1,x,1\nP2,y,2\nP3,,\n", ["id", "a", "b"], 3),
         ("width,size\ncm,cm\n1,2\n3,4\n", ["width", "size"], 2),
+        ("c,1990,2000,2015\nA,5,6,7\nB,6,7,9\n", ["c", "1990", "2000", "2015"], 2),
+        ("c,2020-01,2020-02\nA,5,6\nB,6,7\n", ["c", "2020-01", "2020-02"], 2),
+        ("Title:,Pets,\nDate:,3 May 2020,\na,b,c\nx,1,2\ny,3,4\n", ["a", "b", "c"], 2),
+        ("2020\na,b,c\nx,1,2\ny,3,4\n", ["a", "b", "c"], 2),
+        ("Pet survey, March\na,b\n1,2\n3,4\n", ["a", "b"], 2),
+        ("a,b,c\n" + "x,2,y\n" * 6 + ",12,\n", ["a", "b", "c"], 6),
+        ("a,b,c\n" + "x,2,y\n" * 6 + ",11,\n", ["a", "b", "c"], 7),
+        ("a,b,c\n" + "x,2,y\n" * 6 + "Newcastle upon Tyne,,\n", ["a", "b", "c"], 7),
         ("colour\nred\n?\nred\nblue\nblue\n", ["colour"], 5),
     ],
 )
@@ -116,6 +124,19 @@ def test_options_override_the_reader(read):
         12,
         1234,
     ]
+
+
+def test_decimal_commas_stay_decimals_in_an_array(read):
+    table = read("h;w\n1,250;2\n1,5;3\n")
+    assert np.load(io.BytesIO(filled(table, "", "out.npy"))).tolist() == [[1.25, 2], [1.5, 3]]
+
+
+def test_notes_beside_the_table_are_left_alone(read):
+    rows = [["a", "b"], *[["x", "1"], ["y", "2"]] * 9]
+    rows[3] = [*rows[3], "", "to", "do", "on", "Monday"]
+    table = read(surveys.workbook(rows))
+    assert matching.encoded(table, Options(), {}).units == [0, 1]
+    assert not any(column.size for column in matching.encoded(table, Options(), {}).columns[2:])
 
 
 def test_arff_keeps_its_declarations_and_quotes_what_it_fills(read):
