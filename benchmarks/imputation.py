@@ -66,7 +66,7 @@ class Case:
         ]
         encoding = Encoding.of(cells, None, {})
         first, second = np.random.default_rng(seed).spawn(2)
-        places = learning.learn(first, encoding, cells).places
+        encoding, places, *_ = learning.learn(first, encoding, cells)
         filled, chances = np.full((2, *hidden.shape), np.nan)
         for k, own in filling.fill(second, encoding, places, cells).items():
             column = encoding.columns[k]

@@ -104,8 +104,8 @@ def _complete(
             raise ValueError(f"no column of {path} can be learned, so there is no model to save")
         with _bar("learning") as progress:
             learned = learning.learn(learning_random, encoding, cells, effort or 1.0, progress)
-        print(*table_reports.held_out(encoding, learned), sep="\n", flush=True)
-        machine = learned.places
+        print(*table_reports.held_out(learned), sep="\n", flush=True)
+        encoding, machine = learned.encoding, learned.places
     with _bar("filling") as progress:
         found = filling.fill(
             random,

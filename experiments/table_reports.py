@@ -6,7 +6,6 @@ import numpy as np
 
 from bmjax.imputation.learning import Learned
 from bmjax.tables.columns import Column
-from bmjax.tables.encoding import Encoding
 from bmjax.tables.matching import listed
 from bmjax.tables.reading import Table
 from bmjax.tables.words import UNKNOWN
@@ -42,12 +41,12 @@ def _values(column: Column) -> str:
     return listed(column.values, 5)
 
 
-def held_out(encoding: Encoding, learned: Learned) -> list[str]:
+def held_out(learned: Learned) -> list[str]:
     if not learned.records:
         return ["there are too few known cells to measure the accuracy"]
     rows, counted = [("column", "held out", "bmjax", "baseline", "")], []
     for number, record in learned.records.items():
-        column = encoding.columns[number]
+        column = learned.encoding.columns[number]
         if column.kind == "number":
             scores = f"{record.score:.4g}", f"{record.baseline:.4g}", "mean error; the median's"
         else:
@@ -58,9 +57,11 @@ def held_out(encoding: Encoding, learned: Learned) -> list[str]:
         cells, *shares = np.transpose(counted)
         ours, theirs = np.average(shares, axis=1, weights=cells)
         rows.append(("all but numbers", f"{cells.sum():.0f}", f"{ours:.1%}", f"{theirs:.1%}", ""))
+    contrary = learned.encoding.columns[0].tie < 1
     return [
         f"chose {learned.settings.hidden} hidden units and weights of about"
         f" {learned.settings.spread:g}",
+        *["rows hardly repeat, so of near ties the less often seen value is filled in"] * contrary,
         "accuracy on held-out cells, beside that of the most common value:",
         *_aligned(rows),
     ]

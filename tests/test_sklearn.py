@@ -1,4 +1,5 @@
 import pickle
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -46,6 +47,16 @@ def test_in_a_pipeline_it_recovers_a_column_from_its_twin():
     pipeline = make_pipeline(BoltzmannImputer(effort=0.5), LogisticRegression()).fit(X, signal > 0)
     assert pipeline.score(X, signal > 0) > 0.9
     assert np.abs(pipeline[0].transform(X)[::2, 0] - signal[::2]).mean() < 0.25
+
+
+def test_in_a_factorial_design_the_missing_combination_is_found():
+    """The columns are independent, so any model of single rows is at chance or below."""
+    random = np.random.default_rng(0)
+    design = np.array(list(product(range(3), repeat=6)), float)
+    hidden = random.random(design.shape) < 0.2
+    imputer = BoltzmannImputer(types=dict.fromkeys(range(6), "category"), effort=0.5)
+    right = (imputer.fit_transform(np.where(hidden, np.nan, design)) == design)[hidden]
+    assert right.mean() > 1 / 3 + 3 * np.sqrt(2 / 9 / len(right))
 
 
 def test_probabilities_are_those_of_the_process_behind_the_table():

@@ -1,6 +1,7 @@
 """From a table's cells to a machine, and to its record on the cells that were held out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,16 @@ from . import search
 from .features import Unit
 from .places import Places
 from .training import Settings
+
+TIES = (0.85, 0.7, 0.55)
+SIGNIFICANT = 2.0  # standard errors
+
+
+class Held(NamedTuple):
+    """A column's held-out cells, and the chances of their bins."""
+
+    rows: np.ndarray
+    chances: np.ndarray
 
 
 class Record(NamedTuple):
@@ -30,6 +41,7 @@ class Record(NamedTuple):
 class Learned(NamedTuple):
     """`places` is None if no column varies. `records` go by the columns' positions."""
 
+    encoding: Encoding
     places: Places | None
     settings: Settings
     records: dict[int, Record]
@@ -45,21 +57,43 @@ def learn(
     if not 0 < effort < np.inf:
         raise ValueError(f"effort must be a number above 0, got {effort}")
     if len(encoding.units) == encoding.inputs:
-        return Learned(None, Settings(), {})
+        return Learned(encoding, None, Settings(), {})
     columns = [encoding.columns[number] for number in encoding.units]
     units = [Unit(c.size, (c.size - c.input) * (c.kind in SCALES), c.input) for c in columns]
     found = search.learned(random, units, encoding.bins(cells), effort, progress)
-    records = {}
+    held = {}
     for unit, (number, column) in enumerate(zip(encoding.units, columns, strict=True)):
-        start, held = found.places.grid.starts[unit], found.held[:, unit]
-        if held.any():
-            best = column.best(found.chances[held, start : start + column.size])
-            records[number] = _record(column, cells[number], found.rows[held], best)
-    return Learned(found.places, found.settings, records)
+        start, own = found.places.grid.starts[unit], found.held[:, unit]
+        if own.any():
+            held[number] = Held(found.rows[own], found.chances[own, start : start + column.size])
+    encoding = _with_ties(encoding, cells, held)
+    records = {n: _record(encoding.columns[n], cells[n], own) for n, own in held.items()}
+    return Learned(encoding, found.places, found.settings, records)
 
 
-def _record(column: Column, cells: Words, rows: np.ndarray, best: np.ndarray) -> Record:
-    nearest = column.nearest(cells)
+def _with_ties(encoding: Encoding, cells: Sequence[Words], held: dict[int, Held]) -> Encoding:
+    """Where each combination of values occurs once, as in a catalogue or a factorial design, the
+    one that has been seen less is the one that is missing. The held-out cells show if that is so.
+    """
+    judged = {n: own for n, own in held.items() if encoding.columns[n].kind != "number"}
+    truths = {n: encoding.columns[n].nearest(cells[n])[own.rows] for n, own in judged.items()}
+
+    def right(tie: float) -> np.ndarray:
+        hits = (
+            replace(encoding.columns[n], tie=tie).best(own.chances) == truths[n]
+            for n, own in judged.items()
+        )
+        return np.concatenate([[], *hits])
+
+    tie = max(TIES, key=lambda tie: right(tie).sum())
+    gains = right(tie) - right(1.0)
+    if gains.sum() <= SIGNIFICANT * np.sqrt(np.sum(gains**2)):
+        return encoding
+    return replace(encoding, columns=tuple(replace(own, tie=tie) for own in encoding.columns))
+
+
+def _record(column: Column, cells: Words, held: Held) -> Record:
+    rows, best, nearest = held.rows, column.best(held.chances), column.nearest(cells)
     others = np.delete(nearest, rows)
     others = others[others >= 0] if (others >= 0).any() else np.zeros(1, int)
     if column.kind != "number":

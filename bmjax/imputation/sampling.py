@@ -17,6 +17,7 @@ from .places import Grid, Places, padded
 
 CHAINS_AT_ONCE = 256
 FIRST_BETA = 0.2
+STRONGEST = 20.0  # of the weights to hidden units, so that four factors stay within float32
 
 
 def posterior(
@@ -68,6 +69,13 @@ def one_hot(grid: Grid, states: Array) -> Array:
     return (states[:, grid.unit] == grid.bin).astype(jnp.float32)
 
 
+def log_product(factors: Array) -> Array:
+    """Σ log over the last axis, with one logarithm for four factors."""
+    margins = [(0, 0)] * (factors.ndim - 1) + [(0, -factors.shape[-1] % 4)]
+    a, b, c, d = jnp.split(jnp.pad(factors, margins, constant_values=1), 4, axis=-1)
+    return jnp.log(a * b * c * d).sum(axis=-1)
+
+
 @jax.jit
 def _run(
     seed: Array, places: Places, states: Array, turns: Array, due: Array, cycles: int, warming: int
@@ -76,7 +84,7 @@ def _run(
     grid, key = places.grid, jax.random.wrap_key_data(seed, impl=PHILOX)
     lanes, chains, longest = grid.lanes, jnp.arange(len(states))[:, None], due.max()
     windows = jnp.minimum(grid.starts[:, None] + lanes, len(grid.unit) - 1)
-    hidden_weights = places.hidden_weights[windows]
+    factors = jnp.exp(jnp.clip(places.hidden_weights, -STRONGEST, STRONGEST))[windows]
     running = (lanes[:, None] <= lanes).astype(jnp.float32)
 
     def update(number: Array, carry: tuple) -> tuple:
@@ -86,7 +94,9 @@ def _run(
         start, size = grid.starts[unit], grid.sizes[unit]
         hidden_gaps -= places.hidden_weights[start + bins[turn]]
         scores = gaps[chains, windows[unit]]
-        scores += jax.nn.softplus(hidden_gaps[:, None] + hidden_weights[unit]).sum(axis=-1)
+        if places.hidden_biases.size:
+            off, on = (jax.nn.sigmoid(sign * hidden_gaps)[:, None] for sign in (-1, 1))
+            scores += log_product(off + on * factors[unit])
         beta = FIRST_BETA ** jnp.maximum(0, 1 - (cycle + 1) / jnp.maximum(warming / 2, 1))
         chances = jax.nn.softmax(jnp.where(lanes < size[:, None], beta * scores, -1e30))
         level = jax.random.uniform(jax.random.fold_in(key, number), (len(states), 1))

@@ -25,7 +25,7 @@ from .features import Features
 from .places import Places, padded
 
 STEPS, BATCH = 16, 128  # of a round, between two visits of the chains
-BIAS_VARIANCE, WIDEST_SPREAD = 9.0, 10.0
+BIAS_VARIANCE, WIDEST_SPREAD = 9.0, 3.0
 RATE, OTHER_RATE = 0.6, 0.15  # for a pair's weight in its prior's deviations, and for all else
 TRUST = 1.0  # how many well-measured weights the first spread counts for
 ADAM = optax.scale_by_adam(b2=0.99)

@@ -60,11 +60,11 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             for name, kind in (self.types or {}).items()
         }
         choices = {k: choice for k, own in enumerate(columns) if (choice := _choice(own))}
-        self._encoding = Encoding.of(cells, names, choices | matching.choices(names, types))
+        encoding = Encoding.of(cells, names, choices | matching.choices(names, types))
         self._seed = int(check_random_state(self.random_state).randint(2**31))
         random, self._drawing = np.random.default_rng(self._seed).spawn(2)
-        learned = learning.learn(random, self._encoding, cells, self.effort)
-        self._places = jax.device_get(learned.places)
+        learned = learning.learn(random, encoding, cells, self.effort)
+        self._encoding, self._places = learned.encoding, jax.device_get(learned.places)
         self._values = [
             _originals(own, words, column.values)
             for own, words, column in zip(columns, cells, self._encoding.columns, strict=True)

@@ -28,6 +28,8 @@ class Column:
         bins: The bin of each value. Rare categories share one, as neighbouring numbers do.
         decimal: The decimal mark in `values`.
         input: Whether it is an input, which has one more bin, for unknown cells.
+        tie: Below 1, values at least this share as probable as the first count as tied, and the
+            least probable of them is filled in. See `imputation.learning`.
     """
 
     name: str
@@ -37,6 +39,7 @@ class Column:
     bins: tuple[int, ...] = ()
     decimal: str = "."
     input: bool = False
+    tie: float = 1.0
 
     def __post_init__(self) -> None:
         for name in ("values", "counts", "bins"):
@@ -81,6 +84,9 @@ class Column:
         chances = self.of_values(chances)
         if self.kind == "number":
             return _quantile(chances, 0.5)
+        if self.tie < 1:
+            tied = chances >= self.tie * chances.max(axis=1, keepdims=True)
+            return np.where(tied, chances, np.inf).argmin(axis=1)
         if self.kind == "ordered":
             ranks = np.arange(len(self.values))
             spread = np.sqrt(np.cov(ranks, fweights=self.counts, bias=True))
