@@ -22,6 +22,9 @@ POOL = 4096  # places that a cycle's noise may start from
 # From these shares of all possible edges, matrix products beat tables in 16 and in 32 bits.
 DENSE_FROM = {np.int16: 1 / 5, np.float32: 1 / 10}
 FEWEST_DENSE = 128
+# 16 bits gain nothing unless the chains fill vectors of this many, and LLVM may then abort while it
+# vectorises along the units. The same whole numbers in float32 give the same states.
+LANES = 16
 # Some ties are left as they are, or the walls between domains would march in step for ever.
 TIES_LEFT = 1 / 16
 
@@ -105,13 +108,17 @@ def stage(
 def _stage(
     keys: Array, chains: Chains, tables: Tables, starts: Array, temperature: Array, cycles: Array
 ) -> Chains:
+    whole = tables.biases.dtype == jnp.int16
+    if whole and len(keys) % LANES:
+        bands = [band._replace(weights=jnp.float32(band.weights)) for band in tables.bands or []]
+        tables = tables._replace(biases=jnp.float32(tables.biases), bands=bands)
     kind, biases = tables.biases.dtype, tables.biases[:, None]
     rows = max(b.weights.shape[2] for b in tables.bands) if tables.bands else len(biases)
     bits = jax.vmap(lambda key: jax.random.bits(key, (POOL + rows,), jnp.uint32), out_axes=1)(keys)
     chance = uniform(bits)
     # A unit flips if that raises the energy by less than its allowance.
     pool = jnp.where(chance < 1 - TIES_LEFT, 1e-30 - temperature * jnp.log(chance), -1e-30)
-    if kind == jnp.int16:
+    if whole:
         pool = jnp.minimum(jnp.ceil(pool), 2**15 - 1).astype(kind)
     blocks = None if tables.bands else dense_sweep.cut(tables.matrix)
 

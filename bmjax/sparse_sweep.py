@@ -83,18 +83,16 @@ def _sums(band: Weighted, tile: Array, states: Array) -> Array:
         return terms.sum(axis=0, dtype=kind)
     count = chunks(width)
 
+    # Each row is taken from the whole table: XLA would copy a slice that several rows share.
+    def row(table: Array, chunk: Array, k: int) -> Array:
+        table = table.reshape(-1, width // count, rows)
+        return lax.dynamic_slice(table, (chunk, k, 0), (1, 1, rows), allow_negative_indices=False)
+
     def added(number: Array | int, total: Array) -> Array:
-        neighbours, weights = (
-            lax.dynamic_index_in_dim(
-                table.reshape(-1, width // count, rows),
-                tile * count + number,
-                keepdims=False,
-                allow_negative_indices=False,
-            )
-            for table in band
-        )
+        chunk = tile * count + number
         for k in range(width // count):
-            total += weights[k][:, None] * _fetched(states, neighbours[k]).astype(kind)
+            neighbours, weights = (row(table, chunk, k)[0, 0] for table in band)
+            total += weights[:, None] * _fetched(states, neighbours).astype(kind)
         return total
 
     nothing = jnp.zeros((rows, states.shape[1]), kind)

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-CHUNK = 18  # the most neighbours that one compiled step adds up; wider tables take several
+CHUNK = 24  # the most neighbours that one compiled step adds up; wider tables take several
 # What else costs time, counted in neighbours: a unit's noise, and starting a tile.
 UNIT_COST, TILE_COST = 16, 300
 BAND_SAVING = 0.04  # a band is compiled by itself only if that saves this share of a sweep
+EVENING_ROUNDS = 2
 
 
 class Band(NamedTuple):
@@ -87,8 +88,8 @@ def _band_slots(
         sizes = np.bincount(colours)
         return len(sizes) * (sizes.max() * row_cost + TILE_COST)
 
-    colours = _colours(members, starts, targets, len(members))
-    # Greedy colours are uneven. Where that leaves many slots spare, colour again with a cap.
+    colours = _evened(_colours(members, starts, targets, len(members)), members, starts, targets)
+    # Where many slots are still spare, colour again with a cap.
     for share in (1, 4):
         count = colours.max() + 1
         if count * np.bincount(colours).max() > 1.1 * len(members):
@@ -127,3 +128,21 @@ def _colours(members: np.ndarray, starts: np.ndarray, targets: np.ndarray, cap: 
             if sizes[colour] == cap:
                 available.remove(colour)
     return np.array(colours)[members]
+
+
+def _evened(
+    colours: np.ndarray, members: np.ndarray, starts: np.ndarray, targets: np.ndarray
+) -> np.ndarray:
+    """Move members from colours above the mean size to the smallest that no neighbour has."""
+    marks = np.full(len(starts) - 1, -1)
+    marks[members] = colours
+    sizes = np.bincount(colours).tolist()
+    mean = -(-len(members) // len(sizes))
+    for _ in range(EVENING_ROUNDS):
+        for unit, own in zip(members.tolist(), marks[members].tolist(), strict=True):
+            if sizes[own] > mean:
+                taken = set(marks[targets[starts[unit] : starts[unit + 1]]].tolist())
+                marks[unit] = new = min(set(range(len(sizes))) - taken, key=sizes.__getitem__)
+                sizes[own] -= 1
+                sizes[new] += 1
+    return marks[members]

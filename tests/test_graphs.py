@@ -39,6 +39,12 @@ def test_a_tiling_holds_every_edge_twice_and_none_within_a_tile(size, seed):
     assert sorted(found) == sorted([*zip(range(len(first)), first, second, strict=True)] * 2)
 
 
+def test_the_tiles_of_a_random_graph_are_nearly_full():
+    size = 600
+    first, second = np.nonzero(np.triu(np.random.default_rng(0).random((size, size)) < 0.06, 1))
+    assert len(tiling(first, second, size).units) < 1.05 * size
+
+
 def test_a_hub_does_not_widen_the_other_units_tables():
     size = 20_000
     plan = tiling(np.zeros(size - 1, int), np.arange(1, size), size)

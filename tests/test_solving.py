@@ -1,5 +1,6 @@
 import itertools
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
@@ -46,6 +47,22 @@ def test_sums_that_would_overflow_16_bits_are_made_in_32():
     for weight, kind in ((16_000, np.int16), (17_000, np.float32)):
         machine = bmjax.from_edges([[0, 1], [0, 2]], [weight, weight + 1], [1, 0, 0])
         assert search_stage.tables(machine, Landscape.of(machine)).biases.dtype == kind
+
+
+def test_chains_too_few_for_16_bits_move_as_they_would_in_them():
+    machine, _ = torus()
+    tables = search_stage.tables(machine, Landscape.of(machine))
+    assert tables.biases.dtype == np.int16
+    keys, starts = jax.random.split(KEY, search_stage.LANES), np.arange(search_stage.POOL)
+
+    def ends(count):
+        states = np.zeros((count, len(tables.biases)), np.int8)
+        chains = search_stage.Chains(states, states, np.full(count, np.inf))
+        return jax.jit(search_stage._stage)(keys[:count], chains, tables, starts, 1.0, 5).states
+
+    few = ends(3)
+    assert 0.2 < few.mean() < 0.8
+    np.testing.assert_array_equal(few, ends(search_stage.LANES)[:3])
 
 
 @pytest.mark.parametrize("slowing", [0, 2e-4, 0.01])
