@@ -116,6 +116,11 @@ def split(array: jax.Array) -> jax.Array:
     return jax.lax.with_sharding_constraint(array, PartitionSpec(AXIS)) if count() > 1 else array
 
 
+def joined(tree: Tree) -> Tree:
+    """Whole on every device. A `program` takes that as it is, with no copy through the host."""
+    return jax.lax.with_sharding_constraint(tree, PartitionSpec()) if count() > 1 else tree
+
+
 def mapped(function: Callable[..., Any], in_axes: tuple) -> Callable[..., Any]:
     """`jax.vmap` over axes 0 or None, with a part of the axis on each device."""
     return sharded(jax.vmap(function, in_axes), in_axes)

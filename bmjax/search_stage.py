@@ -102,7 +102,7 @@ def stage(
     keys = jax.random.split(key, len(chains.states) + 1)
     starts = (jax.random.bits(keys[0], (POOL,), jnp.uint32) % POOL).astype(jnp.int32)
     run = devices.sharded(_stage, (0, 0, None, None, None, None))
-    return run(keys[1:], chains, tables, starts, temperature / tables.scale, cycles)
+    return devices.joined(run(keys[1:], chains, tables, starts, temperature / tables.scale, cycles))
 
 
 def _stage(

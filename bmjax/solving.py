@@ -168,13 +168,12 @@ class _Search:
             deadline = seconds - pace.ending - self._donors(length) * pace.donor
             count = self._stage_count(length)
             foreseen = step = pace.stage + pace.cycle * length / count
+            ends, recent = [], max(4, count // 16)
             for number, done in enumerate(self._stages(length, length)):
-                now = clock()
+                ends.append(now := clock())
                 self._report(now / seconds)
-                if not number:
-                    began = now
-                elif number >= max(3, count // 20):
-                    step = (now - began) / number
+                if number >= recent:  # a mean of all stages would show a slowing too late
+                    step = float(np.median(np.diff(ends[-recent - 1 :])))
                     if retries and number < count // 4 and step * count < (deadline - now) / 2:
                         retries, pace = retries - 1, pace.times(step / foreseen)
                         break

@@ -65,22 +65,35 @@ def test_chains_too_few_for_16_bits_move_as_they_would_in_them():
     np.testing.assert_array_equal(few, ends(search_stage.LANES)[:3])
 
 
-@pytest.mark.parametrize("slowing", [0, 2e-4, 0.01])
-def test_the_cycles_repeat_a_search_whatever_the_clock_did(monkeypatch, slowing):
-    """A made-up clock runs with the cycles, and ever faster."""
-    couplings = np.random.default_rng(0).choice([-1, 1], (2, 18, 18))
-    machine, now, stage = bmjax.lattice([18, 18], couplings), [0.0], solving._Search._stage
-    pace = itertools.count(1, slowing * 10)
+def solved_by_a_made_up_clock(monkeypatch, machine, seconds, cycle_seconds):
+    """The solution and its time, on a clock that adds `cycle_seconds(now)` for every cycle."""
+    now, stage = [0.0], solving._Search._stage
 
     def timed(search, number, temperature, cycles):
-        now[0] += (cycles + 1) * 1e-3 * next(pace)
+        now[0] += (cycles + 1) * cycle_seconds(now[0])
         stage(search, number, temperature, cycles)
 
     with monkeypatch.context() as patch:
         patch.setattr(solving._Search, "_stage", timed)
         patch.setattr(solving, "_clock", lambda: lambda: now[0])
-        found = bmjax.solve(KEY, machine, seconds=2, chains=32)
-    assert 1 < now[0] < 2.2
+        return bmjax.solve(KEY, machine, seconds=seconds, chains=32), now[0]
+
+
+@pytest.mark.parametrize("start", [0.35, 0.4, 0.5])
+def test_a_search_that_slows_to_half_its_pace_still_makes_a_long_anneal(monkeypatch, start):
+    found, spent = solved_by_a_made_up_clock(
+        monkeypatch, torus()[0], 10, lambda now: 1e-3 * (1 + (now > 10 * start))
+    )
+    assert spent < 10.1
+    assert found.cycles > 1500
+
+
+@pytest.mark.parametrize("slowing", [0, 2e-4, 0.01])
+def test_the_cycles_repeat_a_search_whatever_the_clock_did(monkeypatch, slowing):
+    couplings = np.random.default_rng(0).choice([-1, 1], (2, 18, 18))
+    machine, pace = bmjax.lattice([18, 18], couplings), itertools.count(1, slowing * 10)
+    found, spent = solved_by_a_made_up_clock(monkeypatch, machine, 2, lambda now: 1e-3 * next(pace))
+    assert 1 < spent < 2.2
     again = bmjax.solve(KEY, machine, cycles=found.cycles, chains=found.chains)
     np.testing.assert_array_equal(again.state, found.state)
 
