@@ -1,5 +1,6 @@
 """Keys and noise. A random number costs as much as a unit's update, so the generator matters."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -91,8 +92,13 @@ def doubled(bits: Array) -> Array:
 
 def computed_once(array: Array) -> Array:
     """`array`, kept in memory. On a CPU, XLA would compute it anew for every element of a user."""
+    return computed_apart(lambda x: x, array)
 
-    def through_a_branch(array: Array) -> Array:
-        return lax.cond(lax.optimization_barrier(True), lambda x: x, jnp.zeros_like, array)
 
-    return lax.platform_dependent(array, cpu=through_a_branch, default=lambda x: x)
+def computed_apart(change: Callable[[Array], Array], array: Array) -> Array:
+    """`change(array)`, of the same shape. On a CPU, XLA compiles it apart from its neighbours."""
+
+    def in_a_branch(array: Array) -> Array:
+        return lax.cond(lax.optimization_barrier(True), change, jnp.zeros_like, array)
+
+    return lax.platform_dependent(array, cpu=in_a_branch, default=change)

@@ -11,7 +11,7 @@ from jax import Array, lax
 from bmjax import categorical_sweep, dense_sweep, sparse_sweep
 from bmjax.categories import FREE
 from bmjax.machine import Link, Machine, blocks, couplings, matmul
-from bmjax.randomness import computed_once, doubled, update_thresholds
+from bmjax.randomness import computed_apart, computed_once, doubled, update_thresholds
 from bmjax.sparse_sweep import rows_at
 from bmjax.tiling import Tiling
 
@@ -136,5 +136,7 @@ def _unit_bits(draw: Draw, count: int) -> Array:
 
 def _bits(keys: Array, number: Array, stream: int, count: int) -> Array:
     """(count, chains). Each use draws its own: a slice of a shared draw is not vectorised."""
-    keys = jax.vmap(jax.random.fold_in, (0, None))(keys, number * STREAMS + stream)
+    # Compiled together, the two steps would share constants, which XLA then builds into neither.
+    fold = jax.vmap(lambda key: jax.random.fold_in(key, number * STREAMS + stream))
+    keys = computed_apart(fold, keys)
     return jax.vmap(lambda key: jax.random.bits(key, (count,), jnp.uint32), out_axes=1)(keys)
