@@ -8,10 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-import bmjax
-from bmjax.sklearn import BoltzmannImputer, BoltzmannMachine
+from bmjax.sklearn import BoltzmannImputer
 
-import oracle
 import surveys
 
 
@@ -68,22 +66,3 @@ def test_probabilities_are_those_of_the_process_behind_the_table():
     imputer = BoltzmannImputer(effort=0.3, sample_posterior=True).fit(X)
     drawn = imputer.transform(np.tile([1, np.nan], (4000, 1)))[:, 1]
     assert abs(drawn.mean() - 0.8) < 4 * np.sqrt(0.8 * 0.2 * (1 / 360 + 1 / 4000))
-
-
-def test_the_machine_s_methods_agree_with_enumeration():
-    rows = bmjax.datasets.bars_and_stripes(2)
-    model = pickle.loads(
-        pickle.dumps(BoltzmannMachine(2, architecture="semi_restricted", steps=60).fit(rows))
-    )
-    machine = model.machine_
-    np.testing.assert_allclose(
-        model.score_samples(rows), oracle.log_likelihoods(machine, rows), 1e-4
-    )
-    exact = [np.diag(oracle.cooccurrences(machine, 1, oracle.padded(machine, r))) for r in rows]
-    np.testing.assert_allclose(model.transform(rows), np.array(exact)[:, 4:], atol=1e-4)
-    every, chances = oracle.distribution(machine)
-    start = every[np.random.default_rng(0).choice(len(every), 4000, p=chances), :4]
-    stepped = model.gibbs(start)
-    assert (stepped != start).any()
-    pairs = stepped[:, :, None] & stepped[:, None]
-    oracle.assert_mean(pairs, oracle.cooccurrences(machine)[:4, :4])

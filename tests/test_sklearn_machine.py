@@ -1,0 +1,27 @@
+import pickle
+
+import numpy as np
+
+import bmjax
+from bmjax.sklearn import BoltzmannMachine
+
+import oracle
+
+
+def test_the_machine_s_methods_agree_with_enumeration():
+    rows = bmjax.datasets.bars_and_stripes(2)
+    model = pickle.loads(
+        pickle.dumps(BoltzmannMachine(2, architecture="semi_restricted", steps=60).fit(rows))
+    )
+    machine = model.machine_
+    np.testing.assert_allclose(
+        model.score_samples(rows), oracle.log_likelihoods(machine, rows), 1e-4
+    )
+    exact = [np.diag(oracle.cooccurrences(machine, 1, oracle.padded(machine, r))) for r in rows]
+    np.testing.assert_allclose(model.transform(rows), np.array(exact)[:, 4:], atol=1e-4)
+    every, chances = oracle.distribution(machine)
+    start = every[np.random.default_rng(0).choice(len(every), 4000, p=chances), :4]
+    stepped = model.gibbs(start)
+    assert (stepped != start).any()
+    pairs = stepped[:, :, None] & stepped[:, None]
+    oracle.assert_mean(pairs, oracle.cooccurrences(machine)[:4, :4])
