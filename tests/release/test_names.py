@@ -1,0 +1,43 @@
+"""No released name, argument, flag or config key goes. Additions pass."""
+
+import released
+
+
+def of_kind(entries, kind):
+    chosen = {
+        name.removeprefix(kind): own for name, own in entries.items() if name.startswith(kind)
+    }
+    assert chosen
+    return chosen
+
+
+def test_every_call_means_what_it_did(pinned):
+    broken = []
+    for path, before in of_kind(pinned("names"), "arguments ").items():
+        now = released.arguments(released.find(path))
+        for name, own in before.items():
+            if name not in now or not own.items() <= now[name].items():
+                broken.append(f"{path}: {name} was {own}, and is {now.get(name)}")
+        added = now.keys() - before.keys() - {"*", "**"}
+        broken += [f"{path}: {name} is now needed" for name in added if "default" not in now[name]]
+    assert broken == []
+
+
+def test_classes_and_results_keep_their_attributes(pinned):
+    for path, names in of_kind(pinned("names"), "attributes ").items():
+        assert set(names) <= released.attributes(released.find(path)), path
+
+
+def test_modules_export_what_they_did(pinned):
+    for path, names in of_kind(pinned("names"), "exports ").items():
+        assert set(names) <= set(released.find(path).__all__), path
+
+
+def test_commands_keep_their_flags(pinned):
+    for name, flags in of_kind(pinned("names"), "command ").items():
+        assert set(flags) <= set(released.flags(name)), name
+
+
+def test_config_groups_keep_their_options_and_keys(pinned):
+    for line, keys in of_kind(pinned("names"), "config ").items():
+        assert set(keys) <= set(released.config(line)), line
