@@ -42,16 +42,21 @@ def recall(
     stop: PositiveFloat,
     cycles: PositiveInt,
 ) -> Measure:
-    """The share of anneals that restore a whole row, with each range of columns `given` in turn."""
+    """The share of anneals that restore a whole row, with each range of columns `given` in turn.
+
+    A row's missing cells are neither given nor judged.
+    """
     if split not in dataset.splits:
         raise ValueError(f"measures.recall needs a {split} split, and this dataset has none")
-    rows, columns = np.repeat(dataset.splits[split], repeats, axis=0), np.arange(dataset.width)
+    rows = np.ma.filled(np.ma.asarray(dataset.splits[split], float), np.nan)
+    rows, columns = np.repeat(rows, repeats, axis=0), np.arange(dataset.width)
     known = np.vstack([np.where((a <= columns) & (columns < b), rows, np.nan) for a, b in given])
     truth, temperatures = np.tile(rows, (len(given), 1)), schedules.geometric(start, stop, cycles)
 
     def measure(key: Array, machine: Machine) -> dict[str, Array]:
         units = np.pad(known, ((0, 0), (0, machine.layout.count("hidden"))), constant_values=np.nan)
         states = bmjax.anneal(key, machine, temperatures, known=units).states
-        return {f"{split}_recall": jnp.all(states[:, : dataset.width] == truth, axis=1).mean()}
+        right = (states[:, : dataset.width] == truth) | np.isnan(truth)
+        return {f"{split}_recall": right.all(axis=1).mean()}
 
     return measure

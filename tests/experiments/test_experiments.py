@@ -4,6 +4,7 @@ import csv
 import json
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -23,6 +24,15 @@ def plotted(name):
         return list(csv.DictReader(file))
 
 
+def configured(command, *overrides):
+    from omegaconf import OmegaConf
+
+    from bmjax.experiments.config import validated
+
+    text = command("train", *overrides, "--cfg", "job").out
+    return validated(OmegaConf.to_container(OmegaConf.create(text), resolve=True))
+
+
 @pytest.mark.parametrize(
     "choice",
     [
@@ -32,16 +42,31 @@ def plotted(name):
     ],
 )
 def test_every_recipe_is_a_valid_configuration(command, choice):
-    from omegaconf import OmegaConf
+    from bmjax.experiments.config import build
 
-    from bmjax.experiments.config import build, validated
+    estimator = build("estimator", configured(command, choice).learning.estimator)
+    assert isinstance(estimator, bmjax.estimators.Estimator)
 
-    values = OmegaConf.to_container(
-        OmegaConf.create(command("train", choice, "--cfg", "job").out), resolve=True
+
+@pytest.mark.parametrize("reach", [0.5, "null"])
+def test_the_l1_penalty_fades_past_its_reach(command, reach):
+    from bmjax.experiments.assembly import assemble
+
+    job = "learning=classic", "learning.rate=1", "learning.l1=0.1", f"learning.l1_reach={reach}"
+    optimizer = assemble(configured(command, *runs.SMALL[:2], *job)).learner.optimizer
+    params = oracle.example("completion").params
+    change, _ = optimizer.update(
+        jax.tree.map(np.zeros_like, params), optimizer.init(params), params
     )
-    assert isinstance(
-        build("estimator", validated(values).learning.estimator), bmjax.estimators.Estimator
-    )
+
+    def penalty(w):
+        return 0.1 * (abs(w) if reach == "null" else reach * np.log1p(abs(w) / reach))
+
+    for name, block in params.weights.items():
+        w = np.float64(block)
+        slope = (penalty(w + 1e-6) - penalty(w - 1e-6)) / 2e-6
+        np.testing.assert_allclose(change.weights[name], -slope, atol=1e-6)
+    assert not any(bias.any() for bias in change.biases.values())
 
 
 def test_every_replica_of_the_small_encoder_finds_four_codes(command):
