@@ -38,23 +38,44 @@ def test_the_weights_are_right_with_two_or_three_temperatures(steps):
     assert abs(found.value - oracle.log_partition(machine)) < SIGMAS * found.standard_error < 0.1
 
 
-def test_on_a_trained_machine_the_interval_covers_the_truth_as_often_as_it_claims():
+@pytest.fixture(scope="module")
+def trained():
     rows, start = datasets.bars_and_stripes(3), architectures.semi_restricted(KEY, 9, 2)
     machine = bmjax.fit(KEY, start, rows, steps=300, estimator=estimators.exact()).machine
-    truth = oracle.log_likelihoods(machine, rows).mean()
+    return machine, rows, oracle.log_likelihoods(machine, rows).mean()
+
+
+def test_on_a_trained_machine_both_methods_agree_with_enumeration(trained):
+    machine, rows, truth = trained
     exact = bmjax.evaluate(KEY, machine, rows)
     assert (exact.method, exact.interval) == ("exact", pytest.approx((truth, truth), abs=1e-4))
     found = bmjax.evaluate(KEY, machine, rows, method="estimate")
     assert [found.forward, found.reverse] == pytest.approx([truth] * 2, abs=0.05)
-    runs = [
-        bmjax.evaluate(key, machine, rows, method="estimate", steps=150)
-        for key in jax.random.split(KEY, 100)
-    ]
-    covered = sum(run.interval[0] < truth < run.interval[1] for run in runs)
-    assert stats.binomtest(covered, 100, 0.95).pvalue > P_VALUE
-    assert np.mean([run.standard_error for run in runs]) < 2 * np.std(
-        [run.log_likelihood for run in runs]
+
+
+def coverage_p_value(errors):
+    """For errors in half-widths of a 95% interval. The interval's inner half is tested too: it
+    shows too wide an interval long before the whole one does."""
+    return min(
+        stats.binomtest(
+            int(np.sum(errors < part)), len(errors), 2 * stats.norm.cdf(1.96 * part) - 1
+        ).pvalue
+        for part in (1, 0.5)
     )
+
+
+def test_the_interval_covers_the_truth_as_often_as_it_claims(trained):
+    machine, rows, truth = trained
+    low, high = np.transpose(
+        [
+            bmjax.evaluate(key, machine, rows, method="estimate", steps=80).interval
+            for key in jax.random.split(KEY, 500)
+        ]
+    )
+    errors = abs(2 * truth - low - high) / (high - low)
+    assert coverage_p_value(errors) > P_VALUE
+    assert coverage_p_value(errors / np.quantile(errors, 0.85)) < P_VALUE  # cut to cover 85%
+    assert coverage_p_value(errors / 1.5) < P_VALUE  # half as wide again
 
 
 def test_a_mode_that_the_forward_chains_miss_and_wild_weights_get_warnings():

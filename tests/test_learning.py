@@ -15,6 +15,16 @@ from oracle import KEY
 EXACT, DESCENT = estimators.exact(), optax.sgd(1)
 
 
+def descended(machine, rows, rate, steps):
+    """The weights, with the biases on the diagonal, after the classic rule."""
+    matrix = oracle.as_matrix(machine, machine.params)
+    for _ in range(steps):
+        matrix = matrix + rate * oracle.gap(machine, rows)
+        biases = np.diag(matrix)
+        machine = bmjax.from_dense(matrix - np.diag(biases), biases)
+    return matrix
+
+
 def test_plain_descent_is_the_classic_rule_and_the_result_means_unit_temperature():
     machine, temperature, rate = oracle.example("completion"), 2.0, 0.3
     rows = oracle.some_rows(machine)
@@ -91,52 +101,53 @@ def test_constant_columns_and_a_single_unit_stay_finite():
 
 def test_learning_stops_at_the_first_change_that_is_not_finite():
     machine = oracle.example("completion")
-    rows, options = oracle.some_rows(machine), {"estimator": EXACT}
+    rows, options = oracle.some_rows(machine), {"estimator": EXACT, "centre": False}
     options["optimizer"] = optax.sgd(lambda step: jax.numpy.where(step < 7, 0.1, np.nan))
     with pytest.warns(RuntimeWarning, match="weight change 8 was not finite"):
         fit = bmjax.fit(KEY, machine, rows, **options)
     assert (fit.status, fit.steps) == ("diverged", 7)
-    good = bmjax.fit(KEY, machine, rows, steps=7, **options)
-    jax.tree.map(np.testing.assert_array_equal, fit.machine, good.machine)
+    kept = oracle.as_matrix(machine, fit.machine.params)
+    np.testing.assert_allclose(kept, descended(machine, rows, 0.1, 7), atol=1e-5)
 
 
-def test_penalties_and_averaging_follow_their_formulas():
+def test_the_penalties_follow_their_formulas():
     machine = oracle.example("completion")
     rows, start = oracle.some_rows(machine), oracle.as_matrix(machine, machine.params)
-
-    def learned(steps, **options):
-        fit = bmjax.fit(
-            KEY,
-            machine,
-            rows,
-            steps=steps,
-            estimator=EXACT,
-            optimizer=DESCENT,
-            centre=False,
-            **options,
-        )
-        return oracle.as_matrix(machine, fit.machine.params)
-
+    options = {"estimator": EXACT, "optimizer": DESCENT, "centre": False, "l1": 0.1, "l2": 0.2}
+    learned = bmjax.fit(KEY, machine, rows, steps=1, **options).machine
     pull = (0.1 * np.sign(start) + 0.2 * start) * (1 - np.eye(6))
-    np.testing.assert_allclose(learned(1, l1=0.1, l2=0.2), learned(1) - pull, atol=1e-5)
-    average = start
-    for step in (1, 2):
-        average = average + 9 / (9 + step) * (learned(step) - average)
-    np.testing.assert_allclose(learned(2, averaging=0.99), average, atol=1e-5)
+    expected = descended(machine, rows, 1, 1) - pull
+    np.testing.assert_allclose(oracle.as_matrix(machine, learned.params), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("averaging", [0.7, 0.99])
+def test_the_average_keeps_its_share_after_a_short_memory_at_first(averaging):
+    """Every parameter rises by 1 a step. `averaging` rules from step 21 at 0.7, and at 0.99 only
+    long after the end."""
+
+    def step(key, state, machine, data, rows):
+        ones = jax.tree.map(jax.numpy.ones_like, machine.params)
+        return state, estimators.Phases(ones, jax.tree.map(lambda x: 0 * x, ones), state)
+
+    machine, ramp = oracle.example("no_hidden", scale=0), estimators.Estimator(EXACT.init, step)
+    options = {"estimator": ramp, "optimizer": DESCENT, "centre": False, "averaging": averaging}
+    learned = bmjax.fit(KEY, machine, oracle.some_rows(machine), steps=50, **options).machine
+    average = 0
+    for number in range(1, 51):
+        kept = min(averaging, number / (number + 9))
+        average = kept * average + (1 - kept) * number
+    np.testing.assert_allclose(oracle.as_matrix(machine, learned.params), average, atol=1e-3)
 
 
 def test_early_stopping_returns_the_best_machine():
-    machine, options = (
-        oracle.example("completion", scale=0.1),
-        {"estimator": EXACT, "optimizer": DESCENT},
+    machine = oracle.example("completion", scale=0.1)
+    rows, options = oracle.some_rows(machine), {"estimator": EXACT, "optimizer": DESCENT}
+    fit = bmjax.fit(
+        KEY, machine, rows, steps=100, valid=1 - rows, patience=2, centre=False, **options
     )
-    rows = oracle.some_rows(machine)
-    fit = bmjax.fit(KEY, machine, rows, steps=100, valid=1 - rows, patience=2, **options)
     assert (fit.status, fit.steps) == ("stopped_early", 15)
-    first_check = bmjax.fit(KEY, machine, rows, steps=5, **options)
-    np.testing.assert_allclose(
-        oracle.dense(fit.machine)[0], oracle.dense(first_check.machine)[0], atol=1e-5
-    )
+    best = oracle.as_matrix(machine, fit.machine.params)
+    np.testing.assert_allclose(best, descended(machine, rows, 1, 5), atol=1e-5)
 
 
 def test_a_pseudocount_gives_a_constant_column_the_smoothed_odds():

@@ -1,11 +1,16 @@
 import pickle
 
 import numpy as np
+from sklearn.utils.estimator_checks import check_estimator
 
 import bmjax
 from bmjax.sklearn import BoltzmannMachine
 
 import oracle
+
+
+def test_the_machine_passes_scikit_learn_s_checks():
+    check_estimator(BoltzmannMachine(2, steps=2), on_skip=None)
 
 
 def test_the_machine_s_methods_agree_with_enumeration():

@@ -15,32 +15,67 @@ import oracle
 from oracle import KEY
 
 
-def planted(pairs, units, strengths):
-    """Every bond is satisfied by one hidden state, so the least energy is known."""
-    spins = np.random.default_rng(0).choice([-1, 1], units)
-    couplings = strengths * spins[pairs].prod(axis=1)
-    return from_spin_edges(pairs, couplings, np.zeros(units)), -np.abs(couplings).sum()
+def planted(pairs, couplings):
+    """A problem that is least with all spins up, hidden by flipping spins; and that energy."""
+    spins = np.random.default_rng(0).choice([-1, 1], pairs.max() + 1)
+    hidden = couplings * spins[pairs].prod(axis=1)
+    return from_spin_edges(pairs, hidden, np.zeros(len(spins))), -couplings.sum()
 
 
-def torus(scale=1.0):
-    pairs = np.asarray(bmjax.to_edges(bmjax.lattice([18, 18]))[0])
-    return planted(pairs, 18 * 18, scale)
+def tiles(scale=1.0):
+    """A torus cut into squares that share no bond. Each square must break one bond, and all spins
+    up breaks one of its weakest."""
+    at = np.arange(18 * 18).reshape(18, 18)
+    corners = np.stack([np.roll(at, by, (0, 1)) for by in ((0, 0), (0, 1), (1, 1), (1, 0))], -1)
+    squares = corners[np.indices(at.shape).sum(axis=0) % 2 == 0]
+    pairs = np.stack([squares, np.roll(squares, 1, axis=1)], -1).reshape(-1, 2)
+    bonds = np.random.default_rng(0).permuted(np.tile([-1, 1, 2, 2], (len(squares), 1)), axis=1)
+    return planted(pairs, scale * bonds.ravel())
 
 
+def wishart(scale=1.0):
+    """The energy is |W σ|² and a constant, and each row of W adds up to 0."""
+    rows = np.random.default_rng(0).normal(size=(143, 130))
+    rows -= rows.mean(axis=1, keepdims=True)
+    pairs = np.triu_indices(130, 1)
+    return planted(np.transpose(pairs), -scale * (rows.T @ rows)[pairs] / 130)
+
+
+FRUSTRATED = {"dense": wishart, "sparse": tiles}
+
+
+def test_the_answer_is_the_least_of_all_states():
+    for scale in (1, 1000, 0.001):
+        machine = oracle.spin_glass(12).rescaled(1 / scale)
+        found = bmjax.solve(KEY, machine, cycles=300)
+        assert found.energy == pytest.approx(oracle.energies(machine, oracle.states(machine)).min())
+        assert found.energy == pytest.approx(oracle.energies(machine, found.state))
+
+
+def successes(path, scale):
+    """How many of four searches end at the least energy."""
+    machine, least = FRUSTRATED[path](scale)
+    found = [bmjax.solve(key, machine, cycles=1000, chains=32) for key in jax.random.split(KEY, 4)]
+    assert {each.path for each in found} == {path}
+    return sum(each.energy == pytest.approx(least, 1e-5) for each in found)
+
+
+@pytest.mark.parametrize("path", FRUSTRATED)
 @pytest.mark.parametrize("scale", [1, 1000, 0.001])
-def test_the_answer_is_the_least_of_all_states_at_any_scale(scale):
-    machine = oracle.spin_glass(12).rescaled(1 / scale)
-    found = bmjax.solve(KEY, machine, cycles=300)
-    assert found.energy == pytest.approx(oracle.energies(machine, oracle.states(machine)).min())
-    assert found.energy == pytest.approx(oracle.energies(machine, found.state))
+def test_a_frustrated_problem_s_planted_state_is_found_at_any_scale(path, scale):
+    assert successes(path, scale) >= 3
 
 
-def test_both_paths_find_a_planted_state():
-    pairs = np.transpose(np.triu_indices(130, 1))
-    dense = planted(pairs, 130, np.random.default_rng(1).random(len(pairs)))
-    for path, (machine, least) in {"dense": dense, "sparse": torus(0.001)}.items():
-        found = bmjax.solve(KEY, machine, cycles=1000)
-        assert (found.path, found.energy) == (path, pytest.approx(least, 1e-5))
+@pytest.mark.parametrize("path", FRUSTRATED)
+@pytest.mark.parametrize("factor", [0, 10])
+def test_the_planted_test_catches_a_quench_and_a_search_that_stays_hot(monkeypatch, path, factor):
+    stage = solving._Search._stage
+    monkeypatch.setattr(
+        solving._Search,
+        "_stage",
+        lambda search, number, heat, cycles: stage(search, number, factor * heat, cycles),
+    )
+    assert successes(path, 1) < 3
 
 
 def test_sums_that_would_overflow_16_bits_are_made_in_32():
@@ -50,7 +85,7 @@ def test_sums_that_would_overflow_16_bits_are_made_in_32():
 
 
 def test_chains_too_few_for_16_bits_move_as_they_would_in_them():
-    machine, _ = torus()
+    machine, _ = tiles()
     tables = search_stage.tables(machine, Landscape.of(machine))
     assert tables.biases.dtype == np.int16
     keys, starts = jax.random.split(KEY, search_stage.LANES), np.arange(search_stage.POOL)
@@ -82,7 +117,7 @@ def solved_by_a_made_up_clock(monkeypatch, machine, seconds, cycle_seconds):
 @pytest.mark.parametrize("start", [0.35, 0.4, 0.5])
 def test_a_search_that_slows_to_half_its_pace_still_makes_a_long_anneal(monkeypatch, start):
     found, spent = solved_by_a_made_up_clock(
-        monkeypatch, torus()[0], 10, lambda now: 1e-3 * (1 + (now > 10 * start))
+        monkeypatch, tiles()[0], 10, lambda now: 1e-3 * (1 + (now > 10 * start))
     )
     assert spent < 10.1
     assert found.cycles > 1500
@@ -106,7 +141,7 @@ def test_an_interrupt_gives_the_best_state_so_far():
         if share > 0.5:
             raise KeyboardInterrupt
 
-    found = bmjax.solve(KEY, torus()[0], cycles=100, progress=progress)
+    found = bmjax.solve(KEY, tiles()[0], cycles=100, progress=progress)
     assert (found.cycles, found.energy) == (None, min(seen))
 
 
