@@ -18,8 +18,16 @@ demo: $(INSTALLED)
 	$(BIN)/bmjax train
 	$(BIN)/bmjax train experiment=digits
 
+# Compiling is most of the suite's time, and XLA's older code generator takes under half as long.
+# Only the tests of plumbing may use it. The library, and every command in the manual's examples,
+# are tested under the generator that users get.
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
+PLUMBING := tests/experiments tests/release tests/tables $(wildcard tests/test_sklearn*.py)
+OLD_GENERATOR := --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1
+
 test: $(INSTALLED)
-	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
+	$(PYTEST) $(PLUMBING:%=--ignore=%)
+	XLA_FLAGS="$(OLD_GENERATOR)" $(PYTEST) $(PLUMBING)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,5 +1,4 @@
 import os
-from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -16,10 +15,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
-# Compiling is most of the suite's time, and this halves it. Later versions may lack the flags.
-if version("jaxlib").startswith("0.10."):
-    FLAGS = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
-    os.environ.setdefault("XLA_FLAGS", FLAGS)
 # Several workers, and the commands that they start, share a GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
@@ -32,9 +27,9 @@ def _shared_compilation_cache(tmp_path_factory, worker_id):
     base = tmp_path_factory.getbasetemp()
     cache = str((base if worker_id == "master" else base.parent) / "compiled")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = cache
-    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     jax.config.update("jax_compilation_cache_dir", cache)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 @pytest.fixture

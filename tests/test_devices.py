@@ -45,6 +45,12 @@ with jax.default_device(jax.devices()[0]):
 """
 
 
+def test_the_tests_run_the_code_that_users_get():
+    """Other ways of compiling are quicker, but make other machine code, with other faults."""
+    assert not re.findall(r"--xla_(?:cpu|llvm|backend)\S*", os.environ.get("XLA_FLAGS", ""))
+    assert not jax.config.values["jax_disable_most_optimizations"]
+
+
 def test_four_devices_agree_with_one():
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
     subprocess.run([sys.executable, "-c", FOUR_AGAINST_ONE], env=environment, check=True)

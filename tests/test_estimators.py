@@ -73,12 +73,12 @@ def test_the_estimate_agrees_with_the_exact_gradient(kind, name, missing):
     oracle.assert_mean(found, oracle.gap(machine, rows, TEMPERATURE, WEIGHTS))
 
 
-def test_the_gradient_test_catches_missing_cells_read_as_zeros():
+def test_the_gradient_test_tells_missing_cells_from_zeros():
     machine = oracle.example("completion")
     rows = oracle.some_rows(machine, missing=0.25)
-    found = gaps(*UNBIASED["persistent"], machine, np.nan_to_num(rows))
+    found = gaps(*UNBIASED["persistent"], machine, rows)
     with pytest.raises(AssertionError):
-        oracle.assert_mean(found, oracle.gap(machine, rows, TEMPERATURE, WEIGHTS))
+        oracle.assert_mean(found, oracle.gap(machine, np.nan_to_num(rows), TEMPERATURE, WEIGHTS))
 
 
 @pytest.mark.parametrize("categories", [(), (3, 1, 2)])

@@ -48,8 +48,8 @@ def recall(
     """
     if split not in dataset.splits:
         raise ValueError(f"measures.recall needs a {split} split, and this dataset has none")
-    rows = np.ma.filled(np.ma.asarray(dataset.splits[split], float), np.nan)
-    rows, columns = np.repeat(rows, repeats, axis=0), np.arange(dataset.width)
+    cells = np.ma.filled(np.asanyarray(dataset.splits[split], float), np.nan)
+    rows, columns = np.repeat(cells, repeats, axis=0), np.arange(dataset.width)
     known = np.vstack([np.where((a <= columns) & (columns < b), rows, np.nan) for a, b in given])
     truth, temperatures = np.tile(rows, (len(given), 1)), schedules.geometric(start, stop, cycles)
 
