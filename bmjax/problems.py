@@ -27,6 +27,17 @@ LARGEST_WEIGHT = 1e25  # sums of weights must stay finite in float32
 _COMMENT = re.compile(r"#|%|//|^\s*c(\s|$)")
 _VARTYPE = re.compile(r"^[ \t]*#.*?vartype[ \t]*[:=][ \t]*(\w+)", re.I | re.M)
 _NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?", re.I)
+# Other formats, by a line that only they have. Most would pass for entries under a title.
+_FOREIGN = {
+    r"%%?MatrixMarket\b": "a Matrix Market file",
+    r"p[ \t]+w?cnf[ \t]+\d": "a DIMACS satisfiability problem",
+    r"p[ \t]+(?!qubo\b)[a-z_-]+[ \t]+\d+[ \t]+\d+[ \t\r]*$": "a DIMACS graph",
+    r"subject[ \t]+to[ \t\r]*$": "an LP file",
+    r"ENDATA\b": "an MPS file",
+    r"(NODE_COORD|EDGE_WEIGHT)_SECTION\b": "a TSPLIB file",
+    r"\*vertices[ \t]+\d": "a Pajek network",
+}
+_QBSOLV = r"p[ \t]+qubo\b"
 _Line = tuple[int, list[str]]
 
 
@@ -88,6 +99,7 @@ def read(path: PathLike, format: str | None = None) -> Problem:
     if format not in (None, *FORMATS):
         raise ValueError(f"format must be one of {', '.join(FORMATS)}; got {format!r}")
     text = files.decoded(path, files.read_bytes(path))[0]
+    _refuse_foreign(path, text, format)
     lines = _lines(text)
     start = next((line for line in lines if _is_data(line[1])), None)
     if start is None:
@@ -96,7 +108,7 @@ def read(path: PathLike, format: str | None = None) -> Problem:
     if not counted and format in ("maxcut", "qubo"):
         raise ValueError(f"{path}, line {start[0]}: expected the counts of variables and entries")
     if not counted:
-        format = _vartype(path, text, format)
+        format = _vartype(path, text, format, start)
         pairs, values, _ = _entries(path, chain([start], lines), 0, graphs.MOST_UNITS - 1)
         return Problem(format, int(pairs.max()) + 1, pairs, values)
     size, count = (_whole(path, start[0], word, "a count") for word in start[1])
@@ -113,6 +125,24 @@ def read(path: PathLike, format: str | None = None) -> Problem:
             + (f"; the first too many is on line {numbers[count]}" if len(pairs) > count else "")
         )
     return Problem(format or _counted_format(path, pairs), size, pairs - 1, values)
+
+
+def _refuse_foreign(path: PathLike, text: str, format: str | None) -> None:
+    signs = "|".join(f"({sign})" for sign in (*_FOREIGN, _QBSOLV))
+    found = re.search(rf"^[ \t]*(?=[^\d\s])(?:{signs})", text, re.I | re.M)
+    if not found:
+        return
+    for sign, name in _FOREIGN.items():
+        if re.match(sign, found[0].lstrip(), re.I):
+            raise ValueError(
+                f"{path} is {name}, which bmjax does not read: convert it to one of these:"
+                f" {'; '.join(FORMATS.values())}"
+            )
+    if format != "binary" and not _VARTYPE.search(text):
+        raise ValueError(
+            f"{path} is a QUBO in qbsolv's format, whose entries are those of 0/1 variables"
+            " numbered from 0: give --format binary"
+        )
 
 
 def _lines(text: str) -> Iterator[_Line]:
@@ -187,13 +217,23 @@ def _weight(path: PathLike, line: int, word: str) -> str:
     return spelled if value else "0"
 
 
-def _vartype(path: PathLike, text: str, given: str | None) -> str:
+def _vartype(path: PathLike, text: str, given: str | None, start: _Line) -> str:
     header = _VARTYPE.search(text)
     stated = header[1].lower() if header else given
-    if stated not in ("binary", "spin"):
+    if header and stated not in ("binary", "spin"):
+        raise ValueError(f"{path} says that its vartype is {header[1]}: it must be BINARY or SPIN")
+    if stated is None:
+        line, words = start
+        unknown = f"{path} has neither a line of two counts nor a vartype, so its format is unknown"
+        following = sum(number > line for number, _ in _lines(text))
+        if len(words) != 3 or (words[0] != "0" and str(following) in words[1:]):
+            raise ValueError(
+                f"{unknown}. If line {line} gives sizes, make it the counts of variables and"
+                " entries; if it is an entry of dimod's, put '# vartype=BINARY' or SPIN above it"
+            )
         raise ValueError(
-            f"{path} has no line of counts, so it is dimod's COO text, but no vartype of BINARY or"
-            " SPIN: give --format binary or --format spin"
+            f"{unknown}. For a graph, add a first line with the counts of nodes and edges. For"
+            " dimod's lines of 'i j bias', give --format binary or --format spin"
         )
     if given not in (None, stated):
         raise ValueError(f"{path} says that its vartype is {stated}, not {given}")

@@ -97,3 +97,36 @@ def test_a_bad_file_is_refused_with_its_line(read, text, cause):
 def test_a_name_that_disagrees_with_the_entries_needs_a_format(read):
     with pytest.raises(ValueError, match="--format maxcut or --format qubo"):
         read("4 4\n" + ENTRIES, "bqp4.sparse")
+
+
+MATRIX_MARKET = "%%MatrixMarket matrix coordinate integer symmetric\n3 3 2\n2 1 1\n3 2 1\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        (MATRIX_MARKET, "Matrix Market"),
+        ("c a path\r\np edge 3 2\r\ne 1 2\r\ne 2 3\r\n", "DIMACS graph"),
+        ("p cnf 3 2\n1 2 0\n2 3 0\n", "DIMACS satisfiability"),
+        ("Minimize\n obj: x + y\nSubject To\nBinary\n x y\nEnd\n", "LP file"),
+        ("NAME: a\nNODE_COORD_SECTION\n1 2 3\n2 4 5\n", "TSPLIB"),
+    ],
+)
+def test_another_format_is_refused_by_its_name_whatever_it_is_said_to_be(read, text, name):
+    for format in (None, *problems.FORMATS):
+        with pytest.raises(ValueError, match=f"is an? {name}"):
+            read(text, format=format)
+
+
+def test_the_advice_for_qbsolv_s_format_reads_it_rightly(read):
+    text, (a, b, _, d) = "p qubo 0 4 2 1\n0 0 -1\n3 3 -1.5\nc couplers\n0 1 4\n", EVERY.T
+    for format in (None, "spin", "qubo"):
+        with pytest.raises(ValueError, match=r"qbsolv.*--format binary$"):
+            read(text, format=format)
+    assert_objective(read(text, format="binary"), 4 * a * b - a - 1.5 * d)
+
+
+def test_a_line_of_sizes_is_not_advised_to_be_read_as_an_entry(read):
+    with pytest.raises(ValueError, match="If line 1 gives sizes") as error:
+        read(MATRIX_MARKET.partition("\n")[2])
+    assert "--format" not in str(error.value)
