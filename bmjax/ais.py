@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from bmjax import categories, checks, importance, mean_field
+from bmjax import categories, checks, importance, mean_field, precision
 from bmjax.clamping import Known, clamped_phase, distinct, free_phase, row_cells
 from bmjax.machine import Machine
 from bmjax.randomness import checked_key, fast_key
@@ -79,6 +79,7 @@ def log_partition(
         steps: The length of the anneal. By default it grows until the weights are nearly equal.
         effort: Scales the most work that the default `steps` may take.
     """
+    machine = precision.narrowed(machine)
     cells, settings = row_cells(machine.layout, rows), Settings(chains, steps, effort)
     key = fast_key(checked_key(key))
     estimate = backward if reverse else forward

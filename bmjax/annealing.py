@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bmjax import checks, devices, schedules
+from bmjax import checks, devices, precision, schedules
 from bmjax.checks import Numbers
 from bmjax.clamping import Known, checked_states, unit_cells
 from bmjax.energies import energy
@@ -67,6 +67,7 @@ def anneal(
             Categorical units always take Gibbs updates.
         keep_best: Whether to keep each chain's best state, at the cost of an energy in every cycle.
     """
+    machine = precision.narrowed(machine)
     schedule = schedules.default(machine) if temperatures is None else checks.schedule(temperatures)
     chains, cells, states = checked_start(machine.layout, chains, known, initial)
     static = {"order": order, "update": update, "history": history, "keep_best": keep_best}
@@ -120,15 +121,17 @@ def _anneal(
     start_key, key = jax.random.split(fast_key(key))
     cells, states = started(start_key, machine.layout, chains, cells, states)
 
-    def run(key: Array, states: Array, temperatures: Array) -> Annealed:
-        states = run_chains(key, machine, states, cells, temperatures, order=order, update=update)
+    def run(states: Array, temperatures: Array, done: Array | int) -> Annealed:
+        states = run_chains(
+            key, machine, states, cells, temperatures, order=order, update=update, done=done
+        )
         return Annealed(states, energy(machine, states), None)
 
     if not history and not keep_best:
-        return run(key, states, temperatures)
+        return run(states, temperatures, 0)
 
     def recorded(old: Annealed, stage: tuple[Array, Array]) -> tuple[Annealed, Array | None]:
-        new = run(stage[0], old.states, stage[1])
+        new = run(old.states, *stage)
         if old.best_states is not None and old.best_energies is not None:
             better = new.energies < old.best_energies
             new = replace(
@@ -140,6 +143,6 @@ def _anneal(
 
     worst = jnp.full(chains, jnp.inf, jnp.float32)
     start = Annealed(states, worst, None, *((states, worst) if keep_best else ()))
-    stages = jax.random.split(key, len(temperatures)), temperatures[:, None]
+    stages = temperatures[:, None], jnp.arange(len(temperatures))
     end, energies = lax.scan(recorded, start, stages)
     return replace(end, history=None if energies is None else energies.T)

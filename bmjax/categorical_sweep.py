@@ -15,7 +15,7 @@ from jax import Array, lax
 
 from bmjax.categories import Widths, slots
 from bmjax.machine import matmul
-from bmjax.randomness import thresholds, uniform
+from bmjax.randomness import gumbel, thresholds
 
 
 def sweep(
@@ -79,8 +79,7 @@ def _updated(
 
 def noise(bits: Array, temperature: Array, binary: Array | np.ndarray) -> Array:
     """What is added to the gaps: T × Gumbel noise, or logistic noise for a binary unit."""
-    gumbel = -jnp.maximum(temperature, 1e-30) * jnp.log(-jnp.log(uniform(bits)))
-    return jnp.where(binary, thresholds(bits, temperature), gumbel)
+    return jnp.where(binary, thresholds(bits, temperature), gumbel(bits, temperature))
 
 
 def chosen(gaps: Array, free: Array, noise: Array, binary: Array) -> Array:

@@ -13,7 +13,6 @@ import numpy as np
 from jax import Array
 
 FREE = -1  # the cell of a place that is not clamped
-IMPOSSIBLE = -1e30  # a log weight; -inf would make derivatives NaN
 Widths = tuple[int, ...]
 
 
@@ -32,7 +31,14 @@ def slots(widths: Widths) -> Slots:
     sizes = np.array(widths)
     real = np.arange(sizes.max()) < sizes[:, None]
     places = (np.cumsum(sizes) - sizes)[:, None] + np.arange(sizes.max()) * real
-    return Slots(places, real, sizes == 1, *np.nonzero(real))
+    # JAX remembers how it converted an int64 array, even from a block with other `enable_x64`.
+    places, unit, value = (array.astype(np.int32) for array in (places, *np.nonzero(real)))
+    return Slots(places, real, sizes == 1, unit, value)
+
+
+def impossible(like: Array) -> float:
+    """A log weight below all others of this type. -inf would make derivatives NaN."""
+    return -1e300 if like.dtype == np.float64 else -1e30
 
 
 def log_sums(widths: Widths, gaps: Array, cells: Array) -> Array:
@@ -53,9 +59,8 @@ def means(widths: Widths, gaps: Array, cells: Array) -> Array:
 def drawn(key: Array, widths: Widths, gaps: Array, cells: Array) -> Array:
     """States shaped like `cells`, with every unit drawn by itself."""
     if max(widths) == 1:
-        return (jax.random.uniform(key, cells.shape) < means(widths, gaps, cells)).astype(
-            jnp.float32
-        )
+        chance = jax.random.uniform(key, cells.shape, jnp.float32)
+        return (chance < means(widths, gaps, cells)).astype(jnp.float32)
     table, chosen = slots(widths), jax.random.categorical(key, _options(widths, gaps, cells))
     return (chosen[..., table.unit] == table.value).astype(jnp.float32)
 
@@ -93,8 +98,7 @@ def find_codes(cells: np.ndarray) -> Widths:
 def _options(widths: Widths, gaps: Array, cells: Array) -> Array:
     """Log weights (..., units, widest + 1). The last column is a binary unit's off."""
     table, (gaps, cells) = slots(widths), jnp.broadcast_arrays(gaps, cells)
-    on = jnp.where(
-        table.real & (cells[..., table.places] != 0), gaps[..., table.places], IMPOSSIBLE
-    )
-    off = jnp.where(table.binary & (cells[..., table.places[:, 0]] != 1), 0, IMPOSSIBLE)
+    allowed, never = table.real & (cells[..., table.places] != 0), impossible(gaps)
+    on = jnp.where(allowed, gaps[..., table.places], never)
+    off = jnp.where(table.binary & (cells[..., table.places[:, 0]] != 1), 0, never)
     return jnp.concatenate([on, off[..., None]], axis=-1)

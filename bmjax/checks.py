@@ -14,6 +14,11 @@ def traced(*values: object) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
+def staged(*values: object) -> bool:
+    """Whether computing with `values` is traced. Within `jit` it is, even if they are not."""
+    return traced(values, jax.device_put(0))
+
+
 def numeric(values: Numbers, name: str) -> Any:
     """`values` as a NumPy array of real numbers in their own type, or as the tracer they are."""
     if isinstance(values, jax.core.Tracer):
@@ -38,6 +43,13 @@ def finite(values: Numbers, name: str) -> Any:
         value = np.atleast_1d(array)[place]
         raise ValueError(f"{name} must be finite in float32, but entry {list(place)} is {value}")
     return array
+
+
+def precise(values: Numbers, name: str) -> Any:
+    """`values` in float64 unless they are traced, if they are `finite`."""
+    array = numeric(values, name)
+    narrow = finite(array, name)
+    return narrow if traced(array) else array.astype(np.float64, copy=False)
 
 
 def temperatures(values: Numbers, *, allow_zero: bool = True) -> Any:

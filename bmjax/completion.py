@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bmjax import checks, devices, schedules
+from bmjax import checks, devices, precision, schedules
 from bmjax.checks import Numbers
 from bmjax.clamping import FREE, Known, checked_rows, clamped_phase, to_cells
 from bmjax.energies import energy
@@ -54,6 +54,7 @@ def complete(
             That one cools to T = 1 and averages conditional means over its last quarter.
         order: "sequential" or "random".
     """
+    machine = precision.narrowed(machine)
     cells = to_cells(patterns, "patterns")
     rows = checked_rows(machine.layout, cells[None] if cells.ndim == 1 else cells)
     if temperatures is None:

@@ -1,6 +1,7 @@
 """Machines from and to plain matrices and Ising models."""
 
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -8,33 +9,41 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bmjax import checks
+from bmjax import checks, precision
 from bmjax.checks import Numbers
 from bmjax.machine import Group, Layout, Link, Machine, Params, couplings, join
 from bmjax.sparse import Sparse
 
 MOST_DENSE_UNITS = 2**15
+ASYMMETRY = 1e-6  # of a pair of entries, as a share of its own size, that passes for rounding
 
 
 def from_dense(weights: Numbers, biases: Numbers) -> Machine:
     """A machine of visible units from symmetric `weights` (n, n), zero on the diagonal."""
-    weights, biases = _checked(weights, biases, "weights", "biases")
-    link = Link("visible", "visible")
-    params = Params({link.name: jnp.triu(weights, 1)}, {"visible": jnp.asarray(biases)})
+    return _dense(*_checked(weights, biases, "weights", "biases"), 0.0)
+
+
+def _dense(weights: Any, biases: Any, offset: Any) -> Machine:
+    link, upper = Link("visible", "visible"), (jnp if checks.traced(weights) else np).triu
+    params = Params({link.name: upper(weights, 1)}, {"visible": biases})
     layout = Layout((Group("visible", len(biases)),), (link,))
-    return Machine(layout, params, jnp.zeros((), jnp.float32))
+    return precision.rounded(Machine(layout, params, offset))
+
+
+def check_dense_size(machine: Machine) -> None:
+    if machine.sparse and (units := machine.layout.units) > MOST_DENSE_UNITS:
+        raise ValueError(
+            f"a sparse machine of {units:,} units is too large for a matrix (the limit is"
+            f" {MOST_DENSE_UNITS:,}): use bmjax.to_edges"
+        )
 
 
 @jax.jit
 def to_dense(machine: Machine) -> tuple[Array, Array]:
     """The symmetric weights and the biases. Units are ordered: inputs, visible, hidden."""
+    check_dense_size(machine)
     layout = machine.layout
-    if machine.sparse and layout.units > MOST_DENSE_UNITS:
-        raise ValueError(
-            f"a sparse machine of {layout.units:,} units is too large for a matrix (the limit is"
-            f" {MOST_DENSE_UNITS:,}): use bmjax.to_edges"
-        )
-    weights = jnp.zeros((layout.units, layout.units), jnp.float32)
+    weights = jnp.zeros((layout.units,) * 2, jnp.result_type(*jax.tree.leaves(machine.params), "f"))
     for name, place in layout.places.items():
         for other, block in couplings(machine, name):
             full = block.dense() if isinstance(block, Sparse) else block
@@ -55,17 +64,20 @@ class Ising:
 def from_ising(couplings: Numbers, fields: Numbers, offset: Numbers = 0.0) -> Machine:
     """The machine whose energy at s is the Ising energy H(σ) at σ = 2s - 1, constant included."""
     spin_weights, spin_biases = _checked(couplings, fields, "couplings", "fields")
+    if not checks.traced(spin_weights):  # the biases must be those of the triangle that is kept
+        spin_weights = np.triu(spin_weights) + np.triu(spin_weights).T
     row_sums = spin_weights.sum(axis=1)
-    constant = checks.finite(offset, "offset") + spin_biases.sum() - row_sums.sum() / 2
-    machine = from_dense(4 * spin_weights, 2 * spin_biases - 2 * row_sums)
-    return replace(machine, offset=jnp.asarray(constant, jnp.float32))
+    constant = checks.precise(offset, "offset") + spin_biases.sum() - row_sums.sum() / 2
+    return _dense(4 * spin_weights, 2 * spin_biases - 2 * row_sums, constant)
 
 
 def to_ising(machine: Machine) -> Ising:
     """The Ising model with the same energies as `machine`."""
-    weights, biases = to_dense(machine)
-    offset = machine.offset - biases.sum() / 2 - weights.sum() / 8
-    return Ising(weights / 4, biases / 2 + weights.sum(axis=1) / 4, offset)
+    with nullcontext(machine) if checks.staged(machine) else precision.widened(machine) as wide:
+        weights, biases = to_dense(wide)
+        offset = wide.offset - biases.sum() / 2 - weights.sum() / 8
+        ising = Ising(weights / 4, biases / 2 + weights.sum(axis=1) / 4, offset)
+        return jax.tree.map(jnp.float32, ising)
 
 
 def to_spins(states: Numbers) -> Array:
@@ -88,7 +100,7 @@ def _two_valued(values: Numbers, name: str, low: int) -> Array:
 
 
 def _checked(matrix: Numbers, vector: Numbers, name: str, vector_name: str) -> tuple[Any, Any]:
-    square, line = checks.finite(matrix, name), checks.finite(vector, vector_name)
+    square, line = checks.precise(matrix, name), checks.precise(vector, vector_name)
     if square.ndim != 2 or square.shape[0] != square.shape[1] or not square.size:
         raise ValueError(f"{name} must be a non-empty square matrix, got shape {square.shape}")
     if line.shape != square.shape[:1]:
@@ -98,10 +110,10 @@ def _checked(matrix: Numbers, vector: Numbers, name: str, vector_name: str) -> t
     if square.diagonal().any():
         i = square.diagonal().nonzero()[0][0]
         raise ValueError(f"{name} must have a zero diagonal, but [{i}, {i}] is {square[i, i]:g}")
-    rounding = 1e-6 * np.abs(square).max()
-    for i, j in np.argwhere(np.abs(square - square.T) > rounding)[:1]:
+    if (uneven := np.abs(square - square.T) > ASYMMETRY * np.abs(square)).any():
+        i, j = np.argwhere(uneven | uneven.T)[0]
         raise ValueError(
-            f"{name} must be symmetric, but [{i}, {j}] is {square[i, j]:g}"
-            f" and [{j}, {i}] is {square[j, i]:g}"
+            f"{name} must be symmetric, but [{i}, {j}] is {square[i, j]:.8g} and [{j}, {i}] is"
+            f" {square[j, i]:.8g}; if that is only rounding, pass ({name} + {name}.T) / 2"
         )
     return square, line

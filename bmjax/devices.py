@@ -41,7 +41,7 @@ def program(function: Callable[..., Tree], *, gather: bool = False) -> Callable[
 
     @wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
-        if checks.traced(arguments, jax.device_put(0)):
+        if checks.staged(arguments):
             return nested(*arguments, **options)
         if len(available()) == 1:
             return tuned(*arguments, **options)

@@ -1,14 +1,13 @@
 """The sum over all states of the free units, in log space and in chunks.
 
-Groups with no links among them are summed in closed form. The other free units are split into a
-low and a high half, so that the energies of all their states are one matrix product. Every
-exact moment is a derivative of this sum.
+Groups with no links among them, and units with no edge, are summed in closed form. The other free
+units are split into a low and a high half, so that the energies of all their states are one matrix
+product. Every exact moment is a derivative of this sum.
 """
 
 import math
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import combinations
 
 import jax
 import jax.numpy as jnp
@@ -16,14 +15,17 @@ import numpy as np
 from jax import Array, lax
 from jax.nn import logsumexp
 
-from bmjax import categories
-from bmjax.categories import IMPOSSIBLE, slots
+from bmjax import categories, checks
+from bmjax.categories import impossible, slots
 from bmjax.clamping import FREE, distinct
 from bmjax.conversions import to_dense
-from bmjax.machine import Layout, Machine, matmul
+from bmjax.machine import Layout, Machine, Matrix, entries, join, matmul
+from bmjax.sparse import Sparse
 
 LIMIT = 24
 CHUNK = 2**21  # numbers held at once
+MOST_CHOICES = 64  # of groups to sum out, that are weighed against each other
+EMPTIEST_ROWS = 8  # that each suggest a plan
 
 
 class TooLargeError(ValueError):
@@ -38,11 +40,13 @@ class Plan:
         summed: The groups that are summed in closed form.
         binary: How many other binary units a row may leave free.
         categorical: The numbers of the other categorical units that some row leaves free.
+        isolated: The places of the binary units that have no edge.
     """
 
     summed: tuple[str, ...]
     binary: int
     categorical: tuple[int, ...]
+    isolated: tuple[int, ...] = ()
 
     def states(self, layout: Layout) -> int:
         widths = layout.widths
@@ -53,24 +57,59 @@ class Plan:
         return self.states(layout) * (1 + sum(layout.sizes[name] for name in self.summed))
 
 
-def independent_sets(layout: Layout, names: list[str]) -> list[tuple[str, ...]]:
-    """Every choice among `names` with no link inside it, the empty one first."""
-    names = [name for name in names if layout.independent((name,))]
-    choices = (chosen for size in range(len(names) + 1) for chosen in combinations(names, size))
-    return [chosen for chosen in choices if layout.independent(chosen)]
+def heaviest_independent_set(layout: Layout, sizes: dict[str, float]) -> tuple[str, ...]:
+    """The groups with no link among them whose `sizes` add up to the most.
+
+    Of the choices that rule out the same later groups, only the best goes on. A stack of layers
+    thus needs two at a time. Only a tangle that needs over `MOST_CHOICES` may get a lighter set.
+    """
+    names = [name for name, size in sizes.items() if size and layout.independent((name,))]
+    choices: dict[frozenset[str], tuple[float, tuple[str, ...]]] = {frozenset(): (0, ())}
+    for number, name in enumerate(names):
+        linked = {other for other in names[number:] if layout.linked(name, other)}
+        grown = [(barred - {name}, choice) for barred, choice in choices.items()] + [
+            (barred | linked, (total + sizes[name], (*chosen, name)))
+            for barred, (total, chosen) in choices.items()
+            if name not in barred
+        ]
+        choices = {}
+        for barred, choice in sorted(grown, key=lambda pair: -pair[1][0]):
+            if len(choices) < MOST_CHOICES:
+                choices.setdefault(barred, choice)
+    return choices[frozenset()][1]
 
 
-def make_plan(layout: Layout, cells: np.ndarray) -> Plan:
+def isolated_units(machine: Machine | None) -> tuple[int, ...]:
+    """The places of a sparse machine's binary units that are known to have no edge."""
+    if machine is None or not machine.edges or checks.traced(machine.edges):
+        return ()
+    layout, table = machine.layout, slots(machine.layout.widths)
+    alone = table.binary[table.unit]
+    for link in layout.links:
+        for end, name in enumerate(link):
+            edges = machine.edges.get(link.name)
+            alone[layout.places[name]][np.asarray(edges[end]) if edges else ...] = False
+    return tuple(np.flatnonzero(alone).tolist())
+
+
+def make_plan(layout: Layout, cells: np.ndarray, isolated: tuple[int, ...] = ()) -> Plan:
     """The plan that enumerates least for `cells` (rows, units)."""
-    table, loose = slots(layout.widths), (cells == FREE).any(axis=0)
+    table, free = slots(layout.widths), (cells == FREE) & ~_among(layout, isolated)
+    binary, loose = table.binary[table.unit], free.any(axis=0)
 
-    def plan(summed: tuple[str, ...]) -> Plan:
-        others = loose & ~_within(layout, summed) & ~table.binary[table.unit]
-        binary = int(_binary_counts(layout, cells, summed).max())
-        return Plan(summed, binary, tuple(np.unique(table.unit[others]).tolist()))
+    def plan(bits: np.ndarray) -> Plan:
+        summed = heaviest_independent_set(layout, dict(zip(layout.sizes, bits, strict=True)))
+        others = loose & ~_within(layout, summed) & ~binary
+        chosen = Plan(summed, 0, tuple(np.unique(table.unit[others]).tolist()), isolated)
+        return replace(chosen, binary=int(_binary_counts(layout, cells, chosen).max()))
 
-    names = [name for name, place in layout.places.items() if loose[place].any()]
-    best = min(map(plan, independent_sets(layout, names)), key=lambda plan: plan.states(layout))
+    # What each group costs in each row. The plan suits either all of the worst, or one of the rows.
+    shares = np.log2(layout.widths) / layout.widths
+    costs = (loose & ~binary) * shares[table.unit]
+    parts = [(free[:, at] & binary[at]).sum(1) + costs[at].sum() for at in layout.places.values()]
+    bits = np.unique(np.transpose(parts), axis=0)
+    emptiest = bits[np.argsort(-bits.sum(axis=1))[:EMPTIEST_ROWS]]
+    best = min(map(plan, [bits.max(axis=0), *emptiest]), key=lambda plan: plan.states(layout))
     if best.states(layout) > 2**LIMIT:
         raise TooLargeError(
             f"the machine is too large to enumerate: {best.binary + len(best.categorical)} free"
@@ -92,9 +131,17 @@ def _within(layout: Layout, names: tuple[str, ...]) -> np.ndarray:
     return np.repeat([g.name in names for g in layout.groups], list(layout.sizes.values()))
 
 
-def _binary_counts(layout: Layout, cells: np.ndarray, summed: tuple[str, ...]) -> np.ndarray:
+def _among(layout: Layout, places: tuple[int, ...]) -> np.ndarray:
+    return np.isin(np.arange(layout.units), places)
+
+
+def _enumerated_binary(layout: Layout, plan: Plan) -> np.ndarray:
     table = slots(layout.widths)
-    return np.sum((cells == FREE) & (table.binary[table.unit] & ~_within(layout, summed)), axis=1)
+    return table.binary[table.unit] & ~_within(layout, plan.summed) & ~_among(layout, plan.isolated)
+
+
+def _binary_counts(layout: Layout, cells: np.ndarray, plan: Plan) -> np.ndarray:
+    return np.sum((cells == FREE) & _enumerated_binary(layout, plan), axis=1)
 
 
 @jax.tree_util.register_dataclass
@@ -105,13 +152,12 @@ class Sums:
     batches: tuple[Array | np.ndarray, ...]
     places: Array | np.ndarray  # of the original rows, in the batches laid end to end
     plans: tuple[Plan, ...] = field(metadata={"static": True})
+    field_work: int = field(metadata={"static": True})  # for one row's fields, in terms
 
     def work(self, layout: Layout) -> int:
-        """About how many terms `of` adds up, with 100 multiplications for a row's fields as one."""
+        """About how many terms `of` adds up."""
         pairs = zip(self.plans, self.batches, strict=True)
-        return sum(
-            (plan.terms(layout) + layout.units**2 // 100) * len(rows) for plan, rows in pairs
-        )
+        return sum((plan.terms(layout) + self.field_work) * len(rows) for plan, rows in pairs)
 
     @jax.jit
     def of(self, machine: Machine) -> Array:
@@ -120,27 +166,33 @@ class Sums:
         return jnp.concatenate(list(sums))[self.places]
 
 
-def sums(layout: Layout, cells: np.ndarray) -> Sums:
-    """Plan the sums for `cells` (rows, units)."""
+def sums(layout: Layout, cells: np.ndarray, machine: Machine | None = None) -> Sums:
+    """Plan the sums for `cells` (rows, units): for any machine, or those with this one's edges."""
     unique, inverse = distinct(cells)
-    plan = make_plan(layout, unique)
-    counts = _binary_counts(layout, unique, plan.summed)
+    plan = make_plan(layout, unique, isolated_units(machine))
+    counts = _binary_counts(layout, unique, plan)
     bands = (counts.max() - counts) // 3
     members = [np.flatnonzero(bands == band) for band in np.unique(bands)]
     return Sums(
         tuple(unique[rows] for rows in members),
         np.argsort(np.concatenate(members))[inverse],
         tuple(replace(plan, binary=int(counts[rows].max())) for rows in members),
+        _listed_size(machine) if machine and machine.sparse else layout.units**2 // 100,
     )
+
+
+def _listed_size(machine: Machine) -> int:
+    return machine.layout.units + 2 * sum(block.size for block in machine.params.weights.values())
 
 
 @partial(jax.jit, static_argnames="plan")
 def planned_log_sums(machine: Machine, cells: Array, plan: Plan) -> Array:
     """`Sums.of` for traced cells that keep within `plan`."""
     layout = machine.layout
-    weights, biases = to_dense(machine)
-    one_row = partial(_log_sum, layout, plan, weights, biases)
-    at_once = max(1, CHUNK // (plan.terms(layout) + layout.units))
+    weights = entries(machine).symmetric() if machine.sparse else to_dense(machine)[0]
+    one_row = partial(_log_sum, layout, plan, weights, join(layout, machine.params.biases))
+    held = _listed_size(machine) * (1 + plan.binary) if machine.sparse else layout.units
+    at_once = max(1, CHUNK // (plan.terms(layout) + held))
     if at_once >= len(cells):
         return jax.vmap(one_row)(cells) - machine.offset
     chunks = -(-len(cells) // at_once)
@@ -158,12 +210,14 @@ def _all_states(widths: list[int]) -> np.ndarray:
     return states
 
 
-def _log_sum(layout: Layout, plan: Plan, weights: Array, biases: Array, cells: Array) -> Array:
+def _log_sum(layout: Layout, plan: Plan, weights: Matrix, biases: Array, cells: Array) -> Array:
     table, summed = slots(layout.widths), _within(layout, plan.summed)
     listed, closed = np.isin(table.unit, plan.categorical), np.flatnonzero(summed)
     on = ((cells == 1) & ~listed & ~summed).astype(jnp.float32)
     pull = matmul(weights, on)
     fields, constant = biases + pull, matmul(on, biases + pull / 2)
+    if (alone := np.flatnonzero(_among(layout, plan.isolated) & ~summed)).size:
+        constant += jnp.sum(jax.nn.softplus(biases[alone]), where=cells[alone] == FREE)
     closed_widths = sum((g.widths for g in layout.groups if g.name in plan.summed), ())
 
     def closed_form(gaps: Array) -> Array | float:
@@ -175,15 +229,19 @@ def _log_sum(layout: Layout, plan: Plan, weights: Array, biases: Array, cells: A
         return constant + closed_form(fields[closed])
 
     # The first columns hold the row's free binary units. Any that are left over stay off.
-    free = (cells == FREE) & table.binary[table.unit] & ~summed
+    free = (cells == FREE) & _enumerated_binary(layout, plan)
     places = jnp.concatenate([jnp.argsort(~free)[: plan.binary], np.flatnonzero(listed)])
     spare = jnp.concatenate([~free[places[: plan.binary]], cells[listed] == 0])
-    inner, outer = weights[places][:, places], weights[places][:, closed]
+    if isinstance(weights, Sparse):
+        rows = matmul(jax.nn.one_hot(places, layout.units, dtype=jnp.float32), weights)
+    else:
+        rows = weights[places]
+    inner, outer = rows[:, places], rows[:, closed]
 
     def log_weights(states: Array, part: slice) -> Array:
         gaps = fields[places[part]] + matmul(states, inner[part, part]) / 2
         possible = ~jnp.any((states == 1) & spare[part], axis=1)
-        return jnp.where(possible, jnp.sum(states * gaps, axis=1), IMPOSSIBLE)
+        return jnp.where(possible, jnp.sum(states * gaps, axis=1), impossible(gaps))
 
     widths = [1] * plan.binary + [layout.widths[unit] for unit in plan.categorical]
     bits = np.cumsum(np.log2(np.maximum(widths, 2)))

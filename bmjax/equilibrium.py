@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bmjax import checks, devices
+from bmjax import checks, devices, precision
 from bmjax.annealing import checked_start, started
 from bmjax.checks import Numbers
 from bmjax.clamping import Known, imposed
@@ -60,6 +60,7 @@ def equilibrate(
     compared, and a lone chain with its own earlier half. Chains frozen at one energy have
     settled. Chains frozen at different energies are stuck, which is reported and not waited out.
     """
+    machine = precision.narrowed(machine)
     schedule = checks.schedule(temperatures)
     max_cycles = checks.count(max_cycles, "max_cycles", least=4)
     if not rhat > 1:

@@ -1,14 +1,15 @@
 """The log-likelihood of rows under any machine, with its method and its uncertainty."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import jax
 import numpy as np
 from jax import Array
 
-from bmjax import ais
-from bmjax.clamping import Known, clamped_phase, free_phase, row_cells
+from bmjax import ais, precision
+from bmjax.clamping import Known, clamped_phase, distinct, free_phase, row_cells
 from bmjax.enumeration import Sums, TooLargeError, sums
 from bmjax.machine import Layout, Machine
 from bmjax.randomness import checked_key, fast_key
@@ -67,19 +68,41 @@ def evaluate(
     """
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}, got {method!r}")
-    evaluator = Evaluator(machine.layout, row_cells(machine.layout, rows), method)
-    return evaluator(checked_key(key), machine, ais.Settings(chains, steps, effort))
+    machine = precision.narrowed(machine)
+    layout, cells = machine.layout, row_cells(machine.layout, rows)
+    evaluator = Evaluator(layout, cells, method, machine=machine)
+    found = evaluator(checked_key(key), machine, ais.Settings(chains, steps, effort))
+    if not precision.fits_float32(machine):
+        _check_rounding(machine, distinct(free_phase(layout, cells))[0], found)
+    return found
+
+
+def _check_rounding(machine: Machine, free: np.ndarray, found: Evaluation) -> None:
+    with precision.widened(machine) as wide:
+        size = float(precision.reach(wide, free))
+    if found.method == "exact" and precision.is_lost(found.of_rows, size).any():
+        raise precision.refusal(size)
+    if found.method != "exact" and precision.is_lost(np.asarray(found.log_likelihood, "f"), size):
+        raise precision.refusal(size, "float32, which AIS uses,")
 
 
 class Evaluator:
-    """Plans once what can be enumerated for these rows, and is then asked of many machines."""
+    """Plans once what can be enumerated for these rows, and is then asked of many machines.
+
+    If a `machine` is given, they must all have its edges.
+    """
 
     def __init__(
-        self, layout: Layout, cells: np.ndarray, method: str = "auto", most_terms: int = MOST_TERMS
+        self,
+        layout: Layout,
+        cells: np.ndarray,
+        method: str = "auto",
+        most_terms: int = MOST_TERMS,
+        machine: Machine | None = None,
     ) -> None:
         def planned(cells: np.ndarray) -> Sums | None:
             try:
-                plan = sums(layout, cells)
+                plan = sums(layout, cells, machine)
             except TooLargeError:
                 if method == "exact":
                     raise
@@ -98,19 +121,20 @@ class Evaluator:
         self, key: Array, machine: Machine, settings: ais.Settings, *, reverse: bool = True
     ) -> Evaluation:
         keys, cells = jax.random.split(fast_key(key), 3), self.cells
+        machine = precision.without_offset(machine)
         if self.clamped is None:
             clamped = ais.log_sums(
                 keys[0], machine, None, clamped_phase(machine.layout, cells), settings
             )
         else:
-            clamped = _known(self.clamped.of(machine))
+            clamped = _known(self.clamped, machine)
         if self.free is None:
             shared = machine, ais.fitted_base(machine, cells)
             frees = {"forward": ais.forward(keys[1], *shared, cells, settings)}
             if reverse:
                 frees["reverse"] = ais.backward(keys[2], *shared, cells, settings)
         else:
-            frees = {"exact": _known(self.free.of(machine))}
+            frees = {"exact": _known(self.free, machine)}
         cautious = max(frees.values(), key=lambda estimate: estimate.value)
         values = {name: clamped.value - estimate.value for name, estimate in frees.items()}
         of_rows = clamped.of_rows - cautious.of_rows
@@ -126,8 +150,10 @@ class Evaluator:
         )
 
 
-def _known(of_rows: Array) -> ais.Estimate:
-    values = np.asarray(of_rows, np.float64)
+def _known(plan: Sums, machine: Machine) -> ais.Estimate:
+    narrow = precision.fits_float32(machine)
+    with nullcontext(machine) if narrow else precision.widened(machine) as machine:
+        values = np.asarray(plan.of(machine), np.float64)
     return ais.Estimate(float(values.mean()), 0.0, 0.0, 0, values)
 
 

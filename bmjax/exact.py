@@ -4,31 +4,39 @@ Up to 24 free units are enumerated, not counting groups without links among them
 `known` is as in `anneal`: with one row it conditions the answer, with several it gives an answer
 for each. Machines and temperatures may be traced. `known` and data rows may not, since they
 decide what is enumerated.
+
+Answers are float32, but are summed in float64 where the energies are large, and refused where even
+that could spoil them. Under a JAX transformation sums stay in float32, and a spoiled answer is NaN.
 """
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bmjax import checks
+from bmjax import checks, precision
 from bmjax.categories import slots
 from bmjax.checks import Numbers
 from bmjax.clamping import FREE, Known, clamped_phase, row_cells, unit_cells
+from bmjax.conversions import check_dense_size
 from bmjax.energies import energy
 from bmjax.enumeration import (
+    CHUNK,
     LIMIT,
     Plan,
     TooLargeError,
+    isolated_units,
     make_plan,
     planned_log_sums,
     sums,
 )
-from bmjax.exact_likelihood import likelihood
+from bmjax.exact_likelihood import Likelihood, likelihood
 from bmjax.information import in_unit
 from bmjax.machine import Machine, Params, matmul, split
 
@@ -51,37 +59,38 @@ def log_partition(
 ) -> Array:
     """log Z = log Σ_s exp(-E(s) / T), over the states that agree with `known`."""
     cells = _concrete(unit_cells(machine.layout, known))
-    answers = sums(machine.layout, np.atleast_2d(cells)).of(_at(machine, temperature))
+    plan = sums(machine.layout, np.atleast_2d(cells), machine)
+    answers = _precisely(
+        lambda m, t: plan.of(_at(m, t)) - m.offset / t, machine, temperature, cells
+    )
     return answers if cells.ndim == 2 else answers[0]
 
 
 def marginals(machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None) -> Array:
     """p_i, each unit's probability of being on: (units,)."""
-    return _for_each_clamp(_marginals, _at(machine, temperature), known)
+    return _for_each_clamp(partial(_mapped, _marginals), machine, temperature, known)
 
 
 def cooccurrences(
     machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None
 ) -> Array:
     """p_ij, each pair's probability of being on together: (units, units), p_i on the diagonal."""
-    return _for_each_clamp(_cooccurrences, _at(machine, temperature), known)
+    check_dense_size(machine)
+    return _for_each_clamp(partial(_mapped, _cooccurrences), machine, temperature, known)
 
 
 def mean_energy(
     machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None
 ) -> Array:
     """<E> = Σ_s P(s) E(s)."""
-    scaled = _for_each_clamp(_mean_energy, _at(machine, temperature), known)
-    return scaled * checks.temperature(temperature)
+    return _for_each_clamp(_mean_energy, machine, temperature, known, is_energy=True)
 
 
 def entropy(
     machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None, unit: str = "nats"
 ) -> Array:
     """H = log Z + <E> / T, of the distribution over whole states."""
-    scaled = _at(machine, temperature)
-    nats = log_partition(scaled, known=known) + mean_energy(scaled, known=known)
-    return in_unit(jnp.maximum(nats, 0), unit)
+    return in_unit(_for_each_clamp(_entropy, machine, temperature, known), unit)
 
 
 def distribution(
@@ -105,20 +114,24 @@ def distribution(
         )
     digits = (options.cumsum(axis=1) - ~table.binary[:, None])[table.unit, table.value]
     spelling = (count // bases.cumprod())[table.unit], bases[table.unit], digits
-    return _distribution(_at(machine, temperature), cells, spelling, count)
+    return _precisely(
+        lambda m, t: _distribution(_at(m, t), cells, spelling, count), machine, temperature, cells
+    )
 
 
 def free_energy(machine: Machine, rows: Known, temperature: Numbers = 1.0) -> Array:
     """F(v) = -T log Σ_h exp(-E(v, h) / T) for each row. Unknown cells are summed over too."""
     cells = clamped_phase(machine.layout, _concrete(row_cells(machine.layout, rows)))
-    log_sums = sums(machine.layout, cells).of(_at(machine, temperature))
-    return -checks.temperature(temperature) * log_sums
+    plan = sums(machine.layout, cells, machine)
+    return _precisely(
+        lambda m, t: m.offset - t * plan.of(_at(m, t)), machine, temperature, cells, is_energy=True
+    )
 
 
 def log_likelihood(machine: Machine, rows: Known, temperature: Numbers = 1.0) -> Array:
     """log P of each row's known cells, in nats; given its inputs, if the machine has any."""
-    cells = _concrete(row_cells(machine.layout, rows))
-    return likelihood(machine.layout, cells).of_rows(_at(machine, temperature))
+    plan, free = _likelihood(machine, rows, None)
+    return _precisely(lambda m, t: plan.of_rows(_at(m, t)), machine, temperature, free)
 
 
 def kl_divergence(
@@ -133,24 +146,61 @@ def kl_divergence(
 
     It is an average over the distinct inputs, and over the distinct patterns of missing cells.
     """
-    cells = _concrete(row_cells(machine.layout, rows))
-    nats = likelihood(machine.layout, cells, weights).kl(_at(machine, temperature))
-    return in_unit(nats, unit)
+    plan, free = _likelihood(machine, rows, weights)
+    return in_unit(_precisely(lambda m, t: plan.kl(_at(m, t)), machine, temperature, free), unit)
 
 
 def gradient(
     machine: Machine, rows: Known, temperature: Numbers = 1.0, *, weights: Numbers | None = None
 ) -> Params:
     """∂G/∂w_ij = -(p⁺_ij - p⁻_ij) / T and likewise for the biases, shaped like `machine.params`."""
-    return jax.grad(
-        lambda params: kl_divergence(
-            machine.with_params(params), rows, temperature, weights=weights
-        )
-    )(machine.params)
+    plan, free = _likelihood(machine, rows, weights)
+
+    def gaps(machine: Machine, temperature: Array) -> Params:
+        scaled = _at(machine, temperature)
+        return jax.grad(lambda params: plan.kl(scaled.with_params(params)))(scaled.params)
+
+    found = _precisely(gaps, machine, temperature, free)
+    return jax.tree.map(lambda gap: gap / checks.temperature(temperature), found)
 
 
-def _at(machine: Machine, temperature: Numbers) -> Machine:
-    return machine.rescaled(checks.temperature(temperature))
+def _likelihood(
+    machine: Machine, rows: Known, weights: Numbers | None
+) -> tuple[Likelihood, np.ndarray]:
+    """The plan, and the distinct cells of its free phase."""
+    cells = _concrete(row_cells(machine.layout, rows))
+    plan = likelihood(machine.layout, cells, weights, machine)
+    return plan, np.concatenate(plan.free.batches)
+
+
+def _at(machine: Machine, temperature: Array) -> Machine:
+    return precision.without_offset(machine).rescaled(temperature)
+
+
+def _precisely(
+    answer: Callable[[Machine, Array], Any],
+    machine: Machine,
+    temperature: Numbers,
+    cells: np.ndarray,
+    *,
+    is_energy: bool = False,
+) -> Any:
+    """`answer(machine, temperature)`, summed with enough digits for the states within `cells`."""
+    temperature = checks.temperature(temperature)
+    if precision.fits_float32(machine, temperature):
+        return jax.tree.map(jnp.float32, answer(machine, jnp.asarray(temperature)))
+    traced = checks.staged(machine, temperature)
+    with nullcontext(machine) if traced else precision.widened(machine) as machine:
+        temperature = jnp.asarray(temperature, jnp.float32 if traced else jnp.float64)
+        size = precision.reach(machine, cells) / (1 if is_energy else temperature)
+
+        def checked(found: Array) -> Array:
+            lost = precision.is_lost(jnp.float32(found) if traced else found, size)
+            if not traced and lost.any():
+                raise precision.refusal(float(size))
+            return jnp.float32(found * jnp.where(lost, jnp.nan, 1))
+
+        return jax.tree.map(checked, answer(machine, temperature))
 
 
 def _concrete(cells: np.ndarray) -> np.ndarray:
@@ -159,16 +209,28 @@ def _concrete(cells: np.ndarray) -> np.ndarray:
     return cells
 
 
-def _for_each_clamp(answer: Callable[..., Array], machine: Machine, known: Known | None) -> Array:
+def _for_each_clamp(
+    answer: Callable[..., Array],
+    machine: Machine,
+    temperature: Numbers,
+    known: Known | None,
+    *,
+    is_energy: bool = False,
+) -> Array:
     cells = _concrete(unit_cells(machine.layout, known))
     rows = np.atleast_2d(cells)
-    plan = make_plan(machine.layout, rows)
-    answers = _mapped(answer, machine, rows, plan)
+    plan = make_plan(machine.layout, rows, isolated_units(machine))
+
+    def of_rows(machine: Machine, temperature: Array) -> Array:
+        found = answer(_at(machine, temperature), rows, plan)
+        return machine.offset + temperature * found if is_energy else found
+
+    answers = _precisely(of_rows, machine, temperature, rows, is_energy=is_energy)
     return answers if cells.ndim == 2 else answers[0]
 
 
 @partial(jax.jit, static_argnames=("answer", "plan"))
-def _mapped(answer: Callable[..., Array], machine: Machine, rows: Array, plan: Plan) -> Array:
+def _mapped(answer: Callable[..., Any], machine: Machine, rows: Array, plan: Plan) -> Any:
     return lax.map(lambda cells: answer(machine, cells, plan), rows)
 
 
@@ -179,23 +241,36 @@ def _marginals(machine: Machine, cells: Array, plan: Plan, nudge: Array | None =
         nudged = machine.with_params(machine.params._replace(biases=biases))
         return planned_log_sums(nudged, cells[None], plan)[0]
 
-    slopes = jax.grad(log_sum)(jnp.zeros(len(cells), jnp.float32) if nudge is None else nudge)
+    slopes = jax.grad(log_sum)(
+        jnp.zeros_like(machine.offset, shape=len(cells)) if nudge is None else nudge
+    )
     return jnp.where(cells == FREE, slopes, cells)
 
 
 def _cooccurrences(machine: Machine, cells: Array, plan: Plan) -> Array:
     """The covariances are the derivatives of the marginals with respect to the biases."""
-    origin = jnp.zeros(len(cells), jnp.float32)
+    origin = jnp.zeros_like(machine.offset, shape=len(cells))
 
     def row(direction: Array) -> Array:
         means, slopes = jax.jvp(partial(_marginals, machine, cells, plan), (origin,), (direction,))
         return slopes + means * matmul(means, direction)
 
-    return jnp.clip(lax.map(row, jnp.eye(len(cells), dtype=jnp.float32)), 0, 1)
+    return jnp.clip(lax.map(row, jnp.eye(len(cells), dtype=origin.dtype)), 0, 1)
 
 
-def _mean_energy(machine: Machine, cells: Array, plan: Plan) -> Array:
-    return jax.grad(lambda t: planned_log_sums(machine.rescaled(t), cells[None], plan)[0])(1.0)
+def _log_sum_and_energy(machine: Machine, cells: Array, plan: Plan) -> tuple[Array, Array]:
+    log_sum = jax.value_and_grad(
+        lambda t: planned_log_sums(machine.rescaled(t), cells[None], plan)[0]
+    )
+    return log_sum(jnp.ones_like(machine.offset))
+
+
+def _mean_energy(machine: Machine, rows: Array, plan: Plan) -> Array:
+    return _mapped(_log_sum_and_energy, machine, rows, plan)[1]
+
+
+def _entropy(machine: Machine, rows: Array, plan: Plan) -> Array:
+    return jnp.maximum(jnp.add(*_mapped(_log_sum_and_energy, machine, rows, plan)), 0)
 
 
 @partial(jax.jit, static_argnames="count")
@@ -205,4 +280,5 @@ def _distribution(machine: Machine, cells: Array, spelling: tuple, count: int) -
     def log_weight(number: Array) -> Array:
         return -energy(machine, jnp.where(cells == FREE, number // worth % base == digit, cells))
 
-    return jax.nn.softmax(lax.map(log_weight, jnp.arange(count), batch_size=min(count, 2**14)))
+    at_once = min(count, 2**14, max(1, CHUNK // len(cells)))
+    return jax.nn.softmax(lax.map(log_weight, jnp.arange(count), batch_size=at_once))

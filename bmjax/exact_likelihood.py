@@ -34,10 +34,15 @@ class Likelihood(NamedTuple):
         return -self.entropy - self.mean(machine)
 
 
-def likelihood(layout: Layout, cells: np.ndarray, weights: Numbers | None = None) -> Likelihood:
-    """Raises `TooLargeError` if either phase cannot be enumerated."""
-    free = sums(layout, free_phase(layout, cells))
-    clamped = sums(layout, clamped_phase(layout, cells))
+def likelihood(
+    layout: Layout,
+    cells: np.ndarray,
+    weights: Numbers | None = None,
+    machine: Machine | None = None,
+) -> Likelihood:
+    """`machine` is as in `sums`. Raises `TooLargeError` if either phase cannot be enumerated."""
+    free = sums(layout, free_phase(layout, cells), machine)
+    clamped = sums(layout, clamped_phase(layout, cells), machine)
     shares = checks.row_weights(weights, len(cells)).astype(np.float32)
     return Likelihood(clamped, free, shares, data_entropy(layout, cells, weights))
 

@@ -8,7 +8,7 @@ import jax
 import optax
 from jax import Array
 
-from bmjax import ais, centring, checks, devices, estimators, mixing, training_data
+from bmjax import ais, centring, checks, devices, estimators, mixing, precision, training_data
 from bmjax.checks import Numbers
 from bmjax.clamping import Known, row_cells
 from bmjax.evaluation import Evaluator
@@ -94,6 +94,7 @@ def fit(
         patience: Stop after this many checks in a row with no gain.
         watch_mixing: Whether to end with a probe of plain chains, and warn if they stick.
     """
+    machine = precision.narrowed(machine)
     steps = checks.count(steps, "steps", least=0)
     cells = row_cells(machine.layout, rows)
     data = training_data.prepare(machine.layout, cells, weights=weights, batch_size=batch_size)

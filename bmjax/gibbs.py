@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from bmjax import categories, checks, devices, random_order, sequential_order
+from bmjax import categories, checks, devices, precision, random_order, sequential_order
 from bmjax.checks import Numbers
 from bmjax.clamping import Known, checked_states, imposed, unit_cells
 from bmjax.machine import Layout, Machine
@@ -35,6 +35,7 @@ def cycle(
     A Gibbs update sets a free unit to 1 with probability 1 / (1 + exp(-ΔE / T)). The function
     composes with `jax.jit`, and with `jax.vmap` over any of its arrays, the machine included.
     """
+    machine = precision.narrowed(machine)
     start, cells = checked_states(machine.layout, state), unit_cells(machine.layout, known)
     if start.ndim != 1 or cells.ndim != 1:
         raise ValueError("cycle takes one chain: use jax.vmap or bmjax.anneal for several")
@@ -54,11 +55,13 @@ def run(
     update: str = "gibbs",
     held: tuple[str, ...] = (),
     first: tuple[str, ...] = (),
+    done: Array | int = 0,
 ) -> Array:
     """One chain through one cycle for each temperature.
 
     `held` names groups that the caller knows to be wholly clamped, so that they cost nothing.
-    A sequential cycle updates the groups in `first` before the others.
+    A sequential cycle updates the groups in `first` before the others. With the number
+    of cycles already `done` under this key, a run in pieces draws what one whole run would.
     """
     if order not in ORDERS:
         raise ValueError(f"order must be one of {ORDERS}, got {order!r}")
@@ -67,14 +70,15 @@ def run(
     key = fast_key(key)
     machine, temperatures = lax.stop_gradient((machine, temperatures))
     state = lax.stop_gradient(imposed(cells, state))
+    arrays = key, state, cells, temperatures, jnp.int32(done)
     if order == "random":
-        return random_order.run(update, key, machine, state, cells, temperatures)
+        return random_order.run(update, machine, *arrays)
     names = dict.fromkeys((*first, *machine.layout.names("visible", "hidden")))
     moving = tuple(name for name in names if name not in held)
     if not moving:
         return state
     sweeps = partial(sequential_order.run, update, moving)
-    return _one_chain(sweeps)(machine, key, state, cells, temperatures)
+    return _one_chain(sweeps)(machine, *arrays)
 
 
 def run_chains(
@@ -110,7 +114,7 @@ def _one_chain(sweeps: Callable[..., Array]) -> Callable[..., Array]:
     """The one-chain function, whose batching rule puts the chains on the last axis."""
 
     def plain(machine: Machine, key: Array, *arrays: Array) -> Array:
-        return sweeps(machine, key[None], *(array[:, None] for array in arrays))[:, 0]
+        return sweeps(machine, key[None], *(a[:, None] for a in arrays[:-1]), arrays[-1])[:, 0]
 
     one_chain = custom_vmap(plain)
 
@@ -121,10 +125,10 @@ def _one_chain(sweeps: Callable[..., Array]) -> Callable[..., Array]:
             return jax.vmap(plain, in_axes=axes)(machine, *arrays), True
         keys, states, cells, temperatures = (
             array if has_axis else array[None]
-            for array, has_axis in zip(arrays, batched[1:], strict=True)
+            for array, has_axis in zip(arrays[:-1], batched[1:-1], strict=True)
         )
         keys = jnp.broadcast_to(keys, (chains,))
         states = jnp.broadcast_to(states, (chains, states.shape[1]))
-        return sweeps(machine, keys, states.T, cells.T, temperatures.T).T, True
+        return sweeps(machine, keys, states.T, cells.T, temperatures.T, arrays[-1]).T, True
 
     return one_chain

@@ -1,7 +1,6 @@
 """Sparse machines: from lists of edges, lattices, SciPy matrices and NetworkX graphs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -10,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bmjax import checks
+from bmjax import checks, precision
 from bmjax.checks import Numbers
+from bmjax.conversions import ASYMMETRY
 from bmjax.machine import Group, Layout, Link, Machine, Params, entries, join
 from bmjax.sparse import edge_table
 
@@ -33,12 +33,16 @@ def from_edges(edges: Numbers, weights: Numbers, biases: Numbers, *, hidden: int
         biases: (n,), which gives the number of units.
         hidden: How many units, the last ones, are hidden.
     """
+    return _sparse(edges, weights, biases, hidden, 0.0)
+
+
+def _sparse(edges: Numbers, weights: Numbers, biases: Numbers, hidden: int, offset: Any) -> Machine:
     pairs, biases = checks.numeric(edges, "edges"), checks.numeric(biases, "biases")
     if biases.ndim != 1 or not biases.size:
         raise ValueError(f"biases must be a non-empty list, got shape {biases.shape}")
     size = len(biases)
     check_size(size, pairs.size // 2)
-    pairs, weights = _checked_pairs(pairs, size), checks.finite(weights, "weights")
+    pairs, weights = _checked_pairs(pairs, size), checks.precise(weights, "weights")
     if weights.shape != (len(pairs),):
         raise ValueError(f"weights must have shape ({len(pairs)},), got {weights.shape}")
     if checks.count(hidden, "hidden", least=0) >= size:
@@ -52,12 +56,12 @@ def from_edges(edges: Numbers, weights: Numbers, biases: Numbers, *, hidden: int
             links.append(link := Link(groups[first].name, groups[second].name))
             local = pairs[own] - (size - hidden) * np.array([first, second])
             tables[link.name] = edge_table(local, groups[first].size if link.internal else None)
-            blocks[link.name] = checks.finite(weights[own], "weights")
+            blocks[link.name] = weights[own]
     layout = Layout(groups[: 1 + bool(hidden)], tuple(links))
-    biases = checks.finite(biases, "biases")
+    biases = checks.precise(biases, "biases")
     params = Params(blocks, {name: biases[place] for name, place in layout.places.items()})
-    params, offset, tables = jax.tree.map(jnp.asarray, (params, np.float32(0), tables))
-    return Machine(layout, params, offset, edges=tables)
+    tables = jax.tree.map(jnp.asarray, tables)
+    return precision.rounded(Machine(layout, params, offset, edges=tables))
 
 
 def merged(pairs: np.ndarray, weights: Any) -> tuple[np.ndarray, Any]:
@@ -127,13 +131,11 @@ def lattice(
 def from_spin_edges(pairs: np.ndarray, couplings: np.ndarray, fields: np.ndarray) -> Machine:
     """The sparse machine with the energy -Σ J_ij σ_i σ_j - Σ h_i σ_i, constant included."""
     totals = _sum_by(np.repeat(couplings, 2), pairs.ravel(), len(fields))
-    offset = np.float32(fields.sum(dtype=float) - couplings.sum(dtype=float))
-    machine = from_edges(pairs, 4 * couplings, 2 * fields - 2 * totals)
-    return replace(machine, offset=jax.device_put(offset))
+    return _sparse(pairs, 4 * couplings, 2 * fields - 2 * totals, 0, fields.sum() - couplings.sum())
 
 
 def _spread(values: Numbers, shape: tuple[int, ...], name: str) -> np.ndarray:
-    array = checks.finite(values, name)
+    array = checks.precise(values, name)
     if array.shape not in ((), shape):
         raise ValueError(f"{name} must be one number or have shape {shape}, got {array.shape}")
     return np.broadcast_to(array, shape)
@@ -148,11 +150,12 @@ def from_scipy(weights: Any, biases: Numbers | None = None, *, hidden: int = 0) 
     checks.finite(matrix.data, "weights")
     for i in np.flatnonzero(matrix.diagonal())[:1]:
         raise ValueError(f"weights must have a zero diagonal, but [{i}, {i}] is {matrix[i, i]:g}")
-    uneven = (abs(matrix - matrix.T) > 1e-6 * abs(matrix).max()).nonzero()
-    for i, j in np.transpose(uneven)[:1]:
+    uneven = abs(matrix - matrix.T) > ASYMMETRY * abs(matrix)
+    if uneven.nnz:
+        i, j = np.transpose(uneven.nonzero())[0]
         raise ValueError(
-            f"weights must be symmetric, but [{i}, {j}] is {matrix[i, j]:g} and [{j}, {i}] is"
-            f" {matrix[j, i]:g}; for one triangle, pass weights + weights.T"
+            f"weights must be symmetric, but [{i}, {j}] is {matrix[i, j]:.8g} and [{j}, {i}] is"
+            f" {matrix[j, i]:.8g}; for one triangle, pass weights + weights.T"
         )
     found = matrix.tocoo()
     upper = found.row < found.col

@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from bmjax import categories, devices
 from bmjax.clamping import FREE
-from bmjax.enumeration import independent_sets
+from bmjax.enumeration import heaviest_independent_set
 from bmjax.gibbs import run_chains
 from bmjax.machine import Layout, Machine, Params, blocks, matmul, split
 
@@ -43,7 +43,7 @@ def log_weights(
     held, summed = _roles(layout, cells)
     segment = partial(_segment, held=held, summed=summed)
     states, log_base = _start(keys[0], layout, base, cells if data is None else data, cells)
-    path, total = (0.0, 1 / steps), np.asarray(log_base, np.float64)
+    path, total = (0.0, 1 / steps), np.asarray(log_base, np.float64) - float(machine.offset)
     if data is not None:
         for own, clamps in ((keys[1], data), (keys[2], cells)):
             states, _ = segment(own, machine, base, states, clamps, (1.0, 0.0), 0, 1 + steps // 20)
@@ -59,7 +59,7 @@ def log_weights(
 def _roles(layout: Layout, cells: np.ndarray) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The groups that are wholly clamped, and the largest set of others that sums out."""
     loose = [name for name, place in layout.places.items() if (cells[:, place] == FREE).any()]
-    summed = max(independent_sets(layout, loose), key=lambda s: sum(layout.sizes[n] for n in s))
+    summed = heaviest_independent_set(layout, {name: layout.sizes[name] for name in loose})
     return tuple(name for name in layout.places if name not in loose), summed
 
 
@@ -115,9 +115,9 @@ def _segment(
 def _exponents(
     machine: Machine, bases: dict[str, Array], parts: dict[str, Array], summed: tuple[str, ...]
 ) -> tuple[Array, dict[str, Array]]:
-    """-E - base · s without the `summed` groups, and those groups' gaps."""
+    """-E - base · s without the offset and the `summed` groups, and those groups' gaps."""
     biases = machine.params.biases
-    gaps, linear = {name: biases[name] for name in summed}, -machine.offset
+    gaps, linear = {name: biases[name] for name in summed}, jnp.float32(0)
     for name in parts:
         if name not in summed:
             linear += jnp.sum(parts[name] * (biases.get(name, 0.0) - bases[name]), axis=-1)

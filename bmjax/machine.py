@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bmjax import checks
@@ -175,6 +176,8 @@ class Machine:
     offset: Array
     masks: dict[str, Array] = field(default_factory=dict)
     edges: dict[str, Edges] = field(default_factory=dict)
+    # See `precision.keeping`. It is no field, so no machine that is made from this one inherits it.
+    _unrounded: ClassVar[dict[str, np.ndarray]] = {}
 
     @property
     def sparse(self) -> bool:

@@ -18,7 +18,8 @@ def means(machine: Machine, cells: Array, iterations: int, held: tuple[str, ...]
     A group linked within itself moves half way in an iteration, lest it oscillate.
     """
     layout, clamps = machine.layout, split(machine.layout, cells)
-    start = split(layout, categories.means(layout.widths, jnp.zeros(layout.units), cells))
+    level = jnp.zeros(layout.units, jnp.float32)
+    start = split(layout, categories.means(layout.widths, level, cells))
     moving = [g for g in layout.groups if g.role != "input" and g.name not in held]
 
     def iterate(_: Array, parts: dict[str, Array]) -> dict[str, Array]:

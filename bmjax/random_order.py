@@ -16,13 +16,20 @@ CHUNK = 8  # neighbours that a sparse machine fetches at once
 
 
 def run(
-    update: str, key: Array, machine: Machine, state: Array, cells: Array, temperatures: Array
+    update: str,
+    machine: Machine,
+    key: Array,
+    state: Array,
+    cells: Array,
+    temperatures: Array,
+    done: Array,
 ) -> Array:
     units, widest = len(machine.layout.widths), max(machine.layout.widths)
     step = _binary(update, machine, cells) if widest == 1 else _categorical(machine, cells)
 
     def one_cycle(number: Array, state: Array) -> Array:
-        bits = jax.random.bits(jax.random.fold_in(key, number), (units, 1 + widest), jnp.uint32)
+        own_key = jax.random.fold_in(key, done + number)
+        bits = jax.random.bits(own_key, (units, 1 + widest), jnp.uint32)
         # An uneven chance of being picked (by units / 2³² at most) leaves the equilibrium as it is.
         picks = (bits[:, 0] % units).astype(jnp.int32)
         return step(state, picks, bits[:, 1:], temperatures[number])

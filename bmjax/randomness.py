@@ -53,17 +53,28 @@ def _let_philox_shard() -> None:
 
 
 def uniform(bits: Array) -> Array:
-    """The centre of one of 2²³ equal parts of (0, 1): never 0, ½ or 1."""
-    return ((bits >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-23
+    """The centre of one of 2³¹ equal parts of (0, 1), never 0 or 1.
+
+    Float32 tells them apart only near 0, so that is where a rare event must lie.
+    """
+    centre = ((bits >> 1).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-31
+    return jnp.minimum(centre, 1 - 2.0**-23)
 
 
 def thresholds(bits: Array, temperature: Array) -> Array:
     """T × logistic noise. An energy gap exceeds it with probability 1 / (1 + exp(-ΔE / T)).
 
-    At T = 0 a trace of the noise is left, so that a gap of exactly 0 is a fair coin.
+    The bit that `uniform` leaves is the sign, so both tails are right to 2⁻³². At T = 0 a trace of
+    the noise is left, so that a gap of exactly 0 is a fair coin.
     """
     u = uniform(bits)
-    return jnp.maximum(temperature, 1e-30) * jnp.log(u / (1 - u))
+    noise = jnp.maximum(temperature, 1e-30) * jnp.log(u / (2 - u))
+    return jnp.where(bits & 1 == 1, -noise, noise)
+
+
+def gumbel(bits: Array, temperature: Array) -> Array:
+    """T × Gumbel noise."""
+    return -jnp.maximum(temperature, 1e-30) * jnp.log(-jnp.log1p(-uniform(bits)))
 
 
 def metropolis_thresholds(bits: Array, temperature: Array, states: Array) -> Array:
@@ -81,13 +92,15 @@ def update_thresholds(update: str, bits: Array, temperature: Array, states: Arra
 
 
 def doubled(bits: Array) -> Array:
-    """Twice the rows: `bits`, and then `bits` with the halves of each word exchanged.
+    """Twice the rows after the first: themselves, and then a hash of their sums with the first.
 
-    Every word is still uniform. A comparison is settled by a word's upper half, which is its own,
-    in all but one case of 65,536.
+    That row is random and serves nothing else, so any two of the words are exactly independent.
+    The hash, MurmurHash3's one-to-one finaliser, hides that the pairs share it.
     """
-    turns = jnp.array([0, 16], jnp.uint32).reshape(2, *[1] * bits.ndim)
-    return ((bits << turns) | (bits >> turns)).reshape(-1, *bits.shape[1:])
+    mixed = bits[1:] + bits[0]
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
+        mixed = (mixed ^ mixed >> shift) * jnp.uint32(factor)
+    return jnp.concatenate([bits[1:], mixed ^ mixed >> 16])
 
 
 def computed_once(array: Array) -> Array:

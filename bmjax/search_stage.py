@@ -73,13 +73,12 @@ def _units(landscape: Landscape) -> tuple[float, Any]:
     """A unit of energy, and 16-bit integers if every gap is a small multiple of it."""
     sizes = np.abs(np.concatenate([landscape.weights, landscape.biases]))
     sizes = sizes[sizes > 1e-6 * sizes.max()] if sizes.any() else np.ones(1)
-    strengths = np.abs(landscape.weights)
-    reach = (np.abs(landscape.biases) + landscape.totals(strengths, strengths)).max()
+    reach = landscape.reach
     for scale in (sizes.min(), sizes.min() / 2, 1.0):
         multiples = np.concatenate([landscape.weights, landscape.biases]) / scale
         if 0.5 < reach / scale < 2**15 - 1 and np.allclose(multiples, multiples.round(), 1e-6, 0):
             return float(scale), np.int16
-    return float(sizes.max()), np.float32
+    return 2 ** float(np.floor(np.log2(sizes.max()))), np.float32  # dividing by it rounds nothing
 
 
 def _in_kind(values: np.ndarray, kind: type) -> np.ndarray:

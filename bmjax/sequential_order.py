@@ -16,7 +16,7 @@ from bmjax.sparse_sweep import rows_at
 from bmjax.tiling import Tiling
 
 STREAMS = 16  # of random bits for one group in one cycle
-SHARING = 64  # from this many units, two of them share a random word
+DOUBLING = 64  # from this many units, half of their words are made from the other half
 
 Draw = Callable[[int, int], Array]  # from a stream and a count to bits (count, chains)
 
@@ -36,6 +36,7 @@ def run(
     states: Array,  # (units, chains)
     cells: Array,  # (units, chains or 1)
     temperatures: Array,  # (cycles, chains or 1)
+    done: Array,  # the cycles that these keys have already made
 ) -> Array:
     places = machine.layout.places
     orders = {name: _order(machine, name) for name in moving}
@@ -45,7 +46,7 @@ def run(
 
     def one_cycle(number: Array, parts: dict[str, Array]) -> dict[str, Array]:
         for k, name in enumerate(moving):
-            draw = partial(_bits, keys, number * len(moving) + k)
+            draw = partial(_bits, keys, (done + number) * len(moving) + k)
             new = sweeps[name](parts[name], fields[name](parts), draw, temperatures[number])
             parts = parts | {name: new}
         return parts
@@ -129,9 +130,9 @@ def _binary_sweep(machine: Machine, name: str) -> Callable[[Array, Array, Array]
 
 
 def _unit_bits(draw: Draw, count: int) -> Array:
-    if count < SHARING:
+    if count < DOUBLING:
         return draw(0, count)
-    return doubled(computed_once(draw(0, -(-count // 2))))[:count]
+    return doubled(computed_once(draw(0, 1 + -(-count // 2))))[:count]
 
 
 def _bits(keys: Array, number: Array, stream: int, count: int) -> Array:

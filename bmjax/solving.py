@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from bmjax import checks, devices, schedules, search_stage
+from bmjax import checks, devices, precision, schedules, search_stage
 from bmjax.landscape import Landscape
 from bmjax.machine import Machine
 from bmjax.randomness import checked_key
@@ -21,6 +22,7 @@ MOST_CYCLES, MOST_CELLS = 2**32 - 1, 2**30
 STAGES, STAGE_NANOSECONDS = 128, 2e6  # the second bounds one chain's time between interrupts
 PILOT_CYCLES, QUENCH_CYCLES = 32, 8
 MOST_DONORS, CYCLES_FOR_A_DONOR = 63, 64
+JUDGED_EDGES = 10**6  # added up again in float64, since float32 may misrank the best chains
 HOT, COLD = 0.25, 0.055  # the main range, as shares of the gaps in a local minimum
 WARM_SHARE, COLD_SHARE = 0.02, 0.06  # of the cycles, spent above and below that range
 
@@ -33,7 +35,7 @@ class Solution:
 
     Attributes:
         state: (units,), int8 zeros and ones, ordered as in `to_dense`.
-        energy: Its energy, added up in float64.
+        energy: Its energy, added up in float64 from the numbers that the machine was built of.
         cycles: With `chains` and the same key, this repeats the search. None after Ctrl-C.
         chains: How many ran.
         seconds: The time spent searching.
@@ -61,6 +63,8 @@ def solve(
 ) -> Solution:
     """Search for the state of least energy, on all devices. Ctrl-C gives the best state so far.
 
+    The search adds in float32, and warns if that could hide differences that matter.
+
     Args:
         key: A JAX random key of any kind.
         machine: A machine of binary units, with no inputs.
@@ -81,6 +85,14 @@ def solve(
     if machine.layout.count("input") or any(group.categories for group in machine.layout.groups):
         raise ValueError("solve takes binary units and no inputs: use bmjax.anneal")
     search = _Search(checked_key(key), machine, chains, seconds or SECONDS, progress)
+    if lost := search.landscape.lost_difference():
+        warnings.warn(
+            f"the search sees about 7 digits, but the weights on one unit add up to"
+            f" {search.landscape.reach:.3g} and differences of {lost:.3g} may matter: it may miss"
+            " the best state; use smaller penalties if you can",
+            RuntimeWarning,
+            stacklevel=2,
+        )
     setup = time.perf_counter() - began
     clock = _clock()
     try:
@@ -88,7 +100,7 @@ def solve(
         state = search.answer(made)
     except KeyboardInterrupt:
         made, state = None, search.answer(None)
-    energy = search.landscape.energy(state) + float(machine.offset)
+    energy = search.landscape.energy(state) + search.offset
     path = "sparse" if search.tables.bands else "dense"
     spent = time.perf_counter() - began - setup
     return Solution(state, energy, made, search.count, spent, setup, path)
@@ -133,7 +145,8 @@ class _Search:
         progress: Progress | None,
     ) -> None:
         self.landscape = landscape = Landscape.of(machine)
-        self.progress, self.offset = progress, float(machine.offset)
+        self.progress = progress
+        self.offset = float(precision.unrounded(machine).get("offset", machine.offset))
         self.widest = schedules.temperature_range(machine)
         tables = search_stage.tables(machine, landscape)
         self.slots, self.scale, self.cost = tables.slots, tables.scale, search_stage.cost(tables)
@@ -203,7 +216,8 @@ class _Search:
         order = np.argsort(np.asarray(self.chains.lowest), kind="stable")
         states = np.asarray(self.chains.best)[order[: MOST_DONORS + 1]][:, self.slots]
         if not (cycles and self._donors(cycles)):
-            return min(states[:4], key=self.landscape.energy)
+            judged = max(4, JUDGED_EDGES // max(1, len(self.landscape.weights)))
+            return min(states[:judged], key=self.landscape.energy)
         best = states[0]
         for other in states[1 : 1 + self._donors(cycles)]:
             best = self.landscape.recombined(best, other)

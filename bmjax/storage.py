@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bmjax import archives, checks
+from bmjax import archives, checks, precision
 from bmjax.atomic import PathLike
 from bmjax.machine import Group, Layout, Link, Machine, Params
 from bmjax.sparse import edge_table
@@ -38,8 +38,8 @@ def write(
     path: PathLike, machine: Machine, columns: Sequence[str] | None, encoding: Encoding | None
 ) -> None:
     layout = machine.layout
-    arrays = {"offset": machine.offset}
-    for kind, leaves in (machine.params._asdict() | {"masks": machine.masks}).items():
+    arrays = precision.named(machine)
+    for kind, leaves in (("masks", machine.masks), ("unrounded", precision.unrounded(machine))):
         arrays |= {f"{kind}/{name}": leaf for name, leaf in leaves.items()}
     arrays |= {f"edges/{name}": jnp.stack(edges[:2], 1) for name, edges in machine.edges.items()}
     names = None if columns is None else [str(name) for name in columns]
@@ -67,12 +67,17 @@ def read(path: PathLike) -> Model:
         seen = sum((g.widths for g in layout.groups if g.role != "hidden"), ())
         if encoding and encoding.widths != seen:
             raise ValueError("its columns do not fit its units")
+        digits = {
+            name: checks.precise(arrays[f"unrounded/{name}"], name)
+            for name in precision.named(machine)
+            if f"unrounded/{name}" in arrays
+        }
     edges = {
         link.name: edge_table(own, layout.sizes[link.first] if link.internal else None)
         for link, own in pairs.items()
     }
     machine = replace(machine, edges=jax.tree.map(jnp.asarray, edges))
-    return Model(machine, header["columns"], encoding)
+    return Model(precision.keeping(machine, digits), header["columns"], encoding)
 
 
 def _checked(

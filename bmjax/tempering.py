@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bmjax import checks, devices, schedules
+from bmjax import checks, devices, precision, schedules
 from bmjax.annealing import checked_start, started
 from bmjax.checks import Numbers
 from bmjax.clamping import Known
@@ -123,6 +123,7 @@ def temper(
     With `adapt`, the inner rungs move toward equal swap rates in the first half of the `cycles`,
     and then stay. The other arguments are those of `anneal`.
     """
+    machine = precision.narrowed(machine)
     if temperatures is None:
         hot = max(schedules.temperature_range(machine)[0], 2)
         temperatures = schedules.geometric(hot, 1, DEFAULT_RUNGS)

@@ -3,6 +3,7 @@
 import json
 import signal
 import time
+import warnings
 
 import jax
 from tqdm import tqdm
@@ -24,10 +25,12 @@ def solve(
         f"read {file} as {problems.FORMATS[problem.format]}: {problem.variables:,} variables,"
         f" {len(problem.pairs):,} entries"
     )
-    if problem.rounded:
-        warn("the search sees about 7 digits of a weight, and some here have more")
     shape = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
-    with tqdm(total=1.0, desc="searching", bar_format=shape, mininterval=0.5, miniters=0) as bar:
+    with (
+        tqdm(total=1.0, desc="searching", bar_format=shape, mininterval=0.5, miniters=0) as bar,
+        warnings.catch_warnings(),
+    ):
+        warnings.showwarning = lambda message, *_, **__: warn(str(message))
 
         def progress(share: float, energy: float) -> None:
             bar.set_postfix_str(f"{goal} {-energy if cut else energy:.7g}", refresh=False)

@@ -178,6 +178,15 @@ def test_the_history_follows_the_exact_mean_energy_and_the_best_state_is_its_lea
     np.testing.assert_allclose(result.best_energies, best, atol=1e-5)
 
 
+@pytest.mark.parametrize("order", ORDERS)
+def test_keeping_records_changes_no_sample(order):
+    machine = oracle.example("completion")
+    plain = settled(machine, 1, order=order)
+    np.testing.assert_array_equal(
+        settled(machine, 1, order=order, history=True, keep_best=True), plain
+    )
+
+
 def test_a_result_is_frozen_and_cannot_be_unpacked():
     result = bmjax.anneal(KEY, oracle.example("completion"), np.ones(200), chains=CHAINS)
     assert result.states.dtype == np.float32

@@ -1,13 +1,17 @@
+from itertools import combinations, combinations_with_replacement
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 
 import bmjax
-from bmjax import architectures, exact
+from bmjax import architectures, enumeration, exact
+from bmjax.clamping import FREE
+from bmjax.machine import Layout, Link
 
 import oracle
 from oracle import KEY
@@ -126,3 +130,42 @@ def test_one_unit():
 def test_what_has_no_exact_answer_is_refused(ask, cause):
     with pytest.raises(ValueError, match=cause):
         ask()
+
+
+@pytest.mark.parametrize("layers", [20, 60])
+def test_alternate_layers_of_a_deep_machine_are_summed_out(layers):
+    """Of the ways to choose them, 2⁶⁰ could not be tried."""
+    layout = architectures.deep(KEY, 1, [2, 1] * (layers // 2)).layout
+    odd = tuple(layout.sizes)[1::2]
+    assert enumeration.heaviest_independent_set(layout, layout.sizes) == odd
+    cells = np.where(np.arange(layout.units) < 30, FREE, 0)[None]
+    assert enumeration.make_plan(layout, cells) == enumeration.Plan(odd[:10], 10, ())
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_the_groups_that_are_summed_out_are_the_best_choice(seed):
+    random, names = np.random.default_rng(seed), "abcdefg"
+    groups = tuple(architectures.Group(name, random.integers(1, 9)) for name in names)
+    pairs = combinations_with_replacement(names, 2)
+    layout = Layout(groups, tuple(Link(*pair) for pair in pairs if random.random() < 0.3))
+    choices = [c for size in range(8) for c in combinations(names, size) if layout.independent(c)]
+    totals = {choice: sum(map(layout.sizes.get, choice)) for choice in choices}
+    found = enumeration.heaviest_independent_set(layout, layout.sizes)
+    assert totals[found] == max(totals.values())
+
+
+def test_units_with_no_edge_need_no_matrix_and_no_enumeration():
+    random, size = np.random.default_rng(0), 40_000
+    biases, rows = random.normal(size=size), random.integers(0, 2, (2, size))
+    machine = bmjax.from_edges([[7, 3]], [2], biases)
+    pair = special.logsumexp([0, biases[3], biases[7], biases[3] + biases[7] + 2])
+    log_z = pair + np.logaddexp(0, np.delete(biases, [3, 7])).sum()
+    found = bmjax.evaluate(KEY, machine, rows)
+    assert found.method == "exact"
+    expected = rows @ biases + 2 * rows[:, 3] * rows[:, 7] - log_z
+    np.testing.assert_allclose(found.of_rows, expected, atol=1e-6)
+    means = special.expit(biases)
+    means[[3, 7]] = np.exp(np.logaddexp(biases[[3, 7]], biases[3] + biases[7] + 2) - pair)
+    close(exact.marginals(machine), means)
+    with pytest.raises(ValueError, match="too large for a matrix"):
+        exact.cooccurrences(machine)

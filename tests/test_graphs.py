@@ -53,7 +53,7 @@ def test_a_hub_does_not_widen_the_other_units_tables():
 
 @pytest.mark.parametrize("update", ["gibbs", "metropolis"])
 def test_a_large_graph_with_hubs_has_the_exact_distribution(update):
-    """Units 0 and 150, or 2 and 152, would share their noise if the tiles were in order."""
+    """Units 0 and 150, or 2 and 152, would draw on one word if the tiles were in order."""
     machine, known = with_hubs(300), np.arange(300) % 2.0
     known[[0, 1, 2, 5, 9, 150, 152]] = np.nan
     states = bmjax.anneal(KEY, machine, np.ones(20), chains=2048, known=known, update=update).states
@@ -94,6 +94,10 @@ def test_every_way_in_gives_the_same_machine():
         (lambda: bmjax.from_edges([[0, 1]], [np.inf], [0, 0]), "finite"),
         (lambda: bmjax.from_edges([[0, 1]], [1, 2], [0, 0]), r"shape \(1,\)"),
         (lambda: bmjax.from_scipy(sparse.eye_array(3, k=1)), "symmetric"),
+        (
+            lambda: bmjax.from_scipy(sparse.coo_array([[0, 1e7, 0], [1e7, 0, 0], [0, 5, 0]])),
+            r"symmetric, but \[1, 2\] is 0 and \[2, 1\] is 5",
+        ),
         (lambda: bmjax.from_networkx(networkx.DiGraph([(0, 1)])), "undirected"),
         (lambda: bmjax.lattice([10**6, 10**6]), f"limit of {graphs.MOST_UNITS:,}"),
     ],

@@ -116,6 +116,14 @@ def test_bad_arguments_are_refused_by_name(make, cause):
         make()
 
 
+@pytest.mark.parametrize("build", [bmjax.from_dense, bmjax.from_ising])
+def test_each_pair_is_symmetric_by_its_own_size(build):
+    for upper, lower in ((0, 5), (5, 0), (1e-3, -1e-3), (2, 2.001)):
+        with pytest.raises(ValueError, match=r"symmetric, but \[1, 2\]"):
+            build([[0, 1e7, 0], [1e7, 0, upper], [0, lower, 0]], np.zeros(3))
+    build([[0, 1e7, 0], [1e7 + 1, 0, 0.3], [0, 0.1 + 0.2, 0]], np.zeros(3))  # rounding passes
+
+
 def test_only_weights_and_biases_are_parameters():
     shapes = jax.tree.map(np.shape, oracle.example("restricted").params)
     assert shapes == ({"visible:hidden": (4, 2)}, {"visible": (4,), "hidden": (2,)})
