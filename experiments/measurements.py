@@ -3,13 +3,11 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 import bmjax
-from bmjax import archives, categories, schedules
-from bmjax.categories import slots
+from bmjax import archives, schedules
 from bmjax.clamping import FREE, Clamp, free_phase
 from bmjax.learning import State
 from bmjax.machine import Machine, restrict
@@ -68,30 +66,37 @@ def _energies(key: Array, assembly: Assembly, machine: Machine) -> dict[str, np.
 def _completions(
     key: Array, assembly: Assembly, machine: Machine
 ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """Erase the outputs, or else the second half of the columns, and anneal to fill them in."""
+    """Erase the outputs, or else the second half of the columns, and anneal to fill them in.
+
+    A categorical unit or a one-hot code is one cell, which is right only as a whole.
+    """
     layout, split = machine.layout, list(assembly.cells)[-1]
     truth = assembly.cells[split]
     most = max(16, MOST_UNITS_COMPLETED // layout.units)
     truth = truth[np.sort(np.random.default_rng(0).permutation(len(truth))[:most])]
-    unit = slots(layout.widths).unit[: layout.observed]
-    erased = unit >= unit[layout.count("input") or layout.observed // 2]
+    groups = (group for group in layout.groups if group.role != "hidden")
+    widths = np.concatenate([group.codes or group.widths for group in groups])
+    starts = np.cumsum(widths) - widths
+    erased = np.arange(layout.observed) >= (layout.count("input") or starts[len(starts) // 2])
     given = np.where(erased, np.int8(FREE), truth)
     span = Span(*schedules.temperature_range(machine), CYCLES)
     temperatures = build("schedule", assembly.config.schedule, span)
     done = bmjax.complete(key, machine, Clamp(given, given != FREE), temperatures)
-    answer, scored = np.asarray(done.answer, np.int8), erased & (truth != FREE)
+    answer = np.asarray(done.answer, np.int8)
+    scored = np.logical_and.reduceat(erased & (truth != FREE), starts, axis=1)
     arrays = {"truth": truth, "given": given, "answer": answer}
     arrays["probabilities"] = np.asarray(done.probabilities)
     if not scored.any():
         return arrays, {}
-    gaps = categories.log_odds(layout.widths[: unit[-1] + 1], assembly.data.means)
-    most_common = (
-        np.asarray(categories.means(layout.widths[: unit[-1] + 1], 1e6 * gaps, jnp.int8(FREE)))
-        > 0.5
-    )
+
+    def accuracy(guess: np.ndarray) -> float:
+        return float(np.logical_and.reduceat(guess == truth, starts, axis=1)[scored].mean())
+
+    means = np.split(np.asarray(assembly.data.means), starts[1:])
+    most_common = [m > 0.5 if len(m) == 1 else np.arange(len(m)) == m.argmax() for m in means]
     return arrays, {
-        "completion_accuracy": float(np.mean((answer == truth)[scored])),
-        "completion_baseline": float(np.mean((most_common == truth)[scored])),
+        "completion_accuracy": accuracy(answer),
+        "completion_baseline": accuracy(np.concatenate(most_common)),
         "completion_rows": len(truth),
         "completion_split": split,
     }
