@@ -10,7 +10,6 @@ from typing import Any, ClassVar, cast
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, OverrideParseException
 from hydra.experimental.callback import Callback
 from hydra.types import RunMode
@@ -19,9 +18,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from . import messages, running, sweeps
 from .config import validated
-
-DATA_KEYS = ("dataset.train", "dataset.valid", "dataset.test", "architecture.mask")
-FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
+from .overrides import DATA_KEYS, literal, mapping
 
 
 class SweepFolder(Callback):
@@ -42,7 +39,7 @@ def train(arguments: list[str]) -> None:
     if sweeping and any(argument.startswith("hydra.run.dir=") for argument in arguments):
         raise ValueError("a sweep's folder is set by hydra.sweep.dir, not hydra.run.dir")
     flags = ["--multirun"] if sweeping else []  # Hydra wants it before the overrides
-    overrides = [_literal(a, sweeping) for a in arguments if a not in ("-m", "--multirun")]
+    overrides = [literal(a, sweeping) for a in arguments if a not in ("-m", "--multirun")]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, rather than print several lines
     saved, sys.argv = sys.argv, ["bmjax train", *flags, *overrides]
     SweepFolder.started.clear()
@@ -97,6 +94,8 @@ def _resolved(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
         section = values.get(group) or {}
         if str(section.get("_target_")).startswith("bmjax.") and section.get(name) is not None:
             section[name] = str(Path(str(section[name])).expanduser().absolute())
+    if isinstance(types := values["dataset"].get("types"), str) and types[:1] + types[-1:] == "{}":
+        values["dataset"]["types"] = mapping(types)
     given = {override.partition("=")[0].lstrip("+") for override in overrides}
     for name, axis in list((values["search"] or {"axes": {}})["axes"].items()):
         keys = set().union(*axis)
@@ -106,18 +105,6 @@ def _resolved(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
                 f"your settings stand, so there is no search over {', '.join(sorted(keys))}"
             )
     return values
-
-
-def _literal(argument: str, sweeping: bool) -> str:
-    """Quote a path, which Hydra's grammar would take apart, and read a W&B agent's `None`."""
-    key, _, value = argument.partition("=")
-    if value in ("None", "null"):
-        return f"{key}=null"
-    if key not in DATA_KEYS + FOLDER_KEYS or not value or value[0] in "'\"":
-        return argument
-    several = sweeping and key in DATA_KEYS and not Path(value).expanduser().exists()
-    paths = map(os.path.expanduser, value.split(",") if several else [value])
-    return f"{key}=" + ",".join(QuotedString(path, Quote.single).with_quotes() for path in paths)
 
 
 def _hydra_cause(error: Exception) -> str:

@@ -1,0 +1,103 @@
+"""Overrides as they were typed. Hydra's grammar would refuse `;` or `âge`, and respell `1.10`."""
+
+import os
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+
+DATA_KEYS = ("dataset.train", "dataset.valid", "dataset.test", "architecture.mask")
+FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
+# These hold words of a table, whatever the words look like.
+WORD_KEYS = ("dataset.separator", "dataset.decimal", "dataset.encoding", "dataset.sheet")
+LIST_KEYS = ("dataset.inputs", "dataset.missing")
+TYPES_KEY = "dataset.types"
+TOKEN = re.compile(r"""(?<![^\s,:\[{(])(['"])(?:\\.|.)*?\1(?=\s*(?:[,:\]})]|$))|\\.|.""", re.S)
+
+
+def literal(argument: str, sweeping: bool) -> str:
+    """Quote what Hydra would refuse or change, and read a W&B agent's `None`."""
+    name, _, value = argument.partition("=")
+    key = name.lstrip("+")
+    if not value or not re.fullmatch(r"\w[\w.]*", key):
+        return argument
+    if value in ("None", "null"):
+        return f"{name}=null"
+    if name in DATA_KEYS + FOLDER_KEYS and value[0] not in "'\"":
+        several = sweeping and key in DATA_KEYS and not Path(value).expanduser().exists()
+        paths = map(os.path.expanduser, value.split(",") if several else [value])
+        return f"{name}=" + ",".join(map(_quoted, paths))
+    parsed = _parsed(value)
+    if parsed and key not in (*WORD_KEYS, *LIST_KEYS, TYPES_KEY):
+        return argument
+    choices = _split(value)
+    if not all(choices) or (not sweeping and (key in WORD_KEYS or not parsed)):
+        choices = [value]
+    return f"{name}=" + ",".join(_choice(key, choice, sweeping) for choice in choices)
+
+
+def mapping(text: str) -> dict[str, str]:
+    """Read `{âge:number}`, which passes through Hydra as text: its keys cannot be quoted."""
+    pairs = (pair.rpartition(":") for pair in _split(text.strip()[1:-1]) if pair)
+    return {_word(name.strip()): _word(kind.strip()) for name, _, kind in pairs}
+
+
+def _choice(key: str, text: str, sweeping: bool) -> str:
+    parsed, ends = _parsed(text), text[0] + text[-1]
+    if parsed and (sweeping if parsed.is_sweep_override() else parsed.value() is None):
+        return text
+    if ends == "[]" and key not in WORD_KEYS:
+        return f"[{','.join(map(_protected, _split(text[1:-1]) if text[1:-1].strip() else []))}]"
+    if ends == "{}" and key not in WORD_KEYS:
+        return _quoted(text) if key == TYPES_KEY and not _reads(parsed, mapping(text)) else text
+    return _protected(text)
+
+
+def _reads(parsed: Override | None, types: dict[str, str]) -> bool:
+    value: Any = parsed and parsed.value()
+    return isinstance(value, dict) and list(map(str, value)) == list(types)
+
+
+def _protected(text: str) -> str:
+    return _quoted(text) if _meaning(text) is None else text
+
+
+def _word(text: str) -> str:
+    return text if (meaning := _meaning(text)) is None else meaning
+
+
+def _meaning(text: str) -> str | None:
+    """What Hydra reads, if that is a word, or a number that it spells as it was typed."""
+    parsed = _parsed(text) if text.strip() else None
+    value = parsed.value() if parsed and not parsed.is_sweep_override() else None
+    if isinstance(value, str) or (type(value) in (int, float) and str(value) == text):
+        return str(value)
+    return None
+
+
+def _split(text: str) -> list[str]:
+    """At the commas that are not escaped, in quotes or in brackets."""
+    pieces, depth = [""], 0
+    for token in (match[0] for match in TOKEN.finditer(text)):
+        depth = max(0, depth + (token in ("(", "[", "{")) - (token in (")", "]", "}")))
+        if token == "," and not depth:
+            pieces.append("")
+        else:
+            pieces[-1] += token
+    return [piece if piece.endswith("\\ ") else piece.strip() for piece in pieces]
+
+
+@cache
+def _parsed(value: str) -> Override | None:
+    try:
+        return OverridesParser.create().parse_overrides([f"key={value}"])[0]
+    except HydraException:
+        return None
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
