@@ -5,14 +5,17 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
 PROCESS = "BMJAX_PROCESS"
+UNREADABLE = r"Error reading persistent compilation cache entry for '([\w.-]+)'"
 
 
 def use_all_cores() -> None:
@@ -28,6 +31,7 @@ def use_all_cores() -> None:
 
 def keep_compiled() -> None:
     """JAX reads these when it is imported. What the user has set stands."""
+    heal_compiled()
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         folder = platformdirs.user_cache_path("bmjax") / "compiled"
         try:
@@ -36,6 +40,29 @@ def keep_compiled() -> None:
             return  # a home that cannot be written to only costs time
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def heal_compiled() -> None:
+    """JAX warns of a cache entry that it cannot read, and compiles, but never replaces the entry.
+
+    Its warning names the program. Once that program's entries are gone, it stores the new one.
+    """
+    warnings.filterwarnings("always", UNREADABLE)
+    if getattr(warnings.showwarning, "func", None) is not _discard_or_show:
+        warnings.showwarning = partial(_discard_or_show, warnings.showwarning)
+
+
+def _discard_or_show(show: Callable[..., None], message: Warning | str, *details: Any) -> None:
+    if program := re.match(UNREADABLE, str(message)):
+        import jax
+
+        folder = Path(jax.config.values["jax_compilation_cache_dir"])
+        with suppress(OSError):
+            if entries := list(folder.glob(f"{program[1]}-*")):
+                for entry in entries:
+                    entry.unlink(missing_ok=True)
+                return
+    show(message, *details)
 
 
 @contextmanager
