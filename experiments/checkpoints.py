@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from bmjax import archives
 from bmjax.learning import State
 
+from . import records
 from .messages import warn
 
 FORMAT_VERSION = 1
@@ -54,7 +55,7 @@ def _read(path: Path, like: State) -> tuple[State, dict[str, Any]]:
                 raise ValueError(f"{_name(place)} does not fit the run's config")
             return array
 
-        return jax.tree.map_with_path(stored, like), header
+        return jax.tree.map_with_path(stored, like), dict(records.Checkpoint.model_validate(header))
 
 
 def _name(path: tuple) -> str:

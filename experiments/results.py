@@ -12,7 +12,7 @@ from bmjax.evaluation import Evaluator
 from bmjax.fitting import outcome
 from bmjax.learning import State
 
-from . import figures, measurements, reports
+from . import figures, measurements, records, reports
 from .assembly import Assembly, replica
 from .messages import warn
 from .run_folder import Metrics, RunFolder, read_json, read_metrics, write_json
@@ -54,8 +54,8 @@ def write(
         finals.append(final)
     summary = finals[0] if len(finals) == 1 else _pooled(finals)
     summary["learning_seconds"] = round(seconds, 3)
-    if folder.search_file.exists():
-        summary["chosen"] = read_json(folder.search_file)["chosen"]
+    if config.search:
+        summary["chosen"] = read_json(folder.search_file, records.Search)["chosen"]
     if config.tracking.figures and finals[0]["status"] != "diverged":
         summary |= measurements.take(folder, assembly, replica(on_host, 0))
     if config.tracking.figures:

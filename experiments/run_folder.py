@@ -11,8 +11,12 @@ from typing import Any, cast
 
 import filelock
 from omegaconf import OmegaConf
+from pydantic import BaseModel, ValidationError
 
 from bmjax import atomic
+
+from . import records
+from .config import Config, validated
 
 FORMAT_VERSION = 1
 Metrics = dict[str, Any]
@@ -91,41 +95,70 @@ class RunFolder:
         self.search_file.unlink(missing_ok=True)
         self.study_file.unlink(missing_ok=True)
 
-    def config(self) -> dict[str, Any]:
+    def config(self) -> Config:
         if not self.config_file.is_file():
-            raise ValueError(f"{self.path} is not a run folder: it has no config.yaml")
+            raise ValueError(
+                f"{self.path} is not a run folder: it has no config.yaml, nor a sweep's"
+                " multirun.yaml"
+            )
         try:
             values = dict(cast(dict, OmegaConf.to_container(OmegaConf.load(self.config_file))))
+            return validated({key: value for key, value in values.items() if key != "defaults"})
         except Exception as error:  # PyYAML's and OmegaConf's own kinds
             raise ValueError(f"{self.config_file} is damaged: {error}") from error
-        return {key: value for key, value in values.items() if key != "defaults"}
 
     def provenance(self) -> dict[str, Any]:
-        provenance = read_json(self.provenance_file)
-        if provenance.get("format_version", 0) > FORMAT_VERSION:
+        if (
+            read_json(self.provenance_file, records.Version).get("format_version", 0)
+            > FORMAT_VERSION
+        ):
             raise ValueError(f"{self.path} was written by a newer bmjax: upgrade bmjax")
-        return provenance
+        return read_json(self.provenance_file, records.Provenance)
+
+    def summary(self) -> dict[str, Any]:
+        try:
+            return read_json(self.summary_file, records.Summary)
+        except ValueError as error:
+            raise ValueError(f"{error}; delete it, and bmjax resume writes it again") from error
 
 
 def write_json(path: Path, values: dict[str, Any]) -> None:
     atomic.write_text(path, json.dumps(_strict(values), indent=2, ensure_ascii=False) + "\n")
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"{path} is damaged: {error}") from error
+def read_json(path: Path, record: type[BaseModel]) -> dict[str, Any]:
+    with blaming(path):
+        return _checked(path.read_bytes(), record)
 
 
 def read_metrics(folder: Path) -> list[Metrics]:
     """The whole lines of `metrics.jsonl`. A kill or a full disk may have torn the last."""
     path = folder / "metrics.jsonl"
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    with blaming(path):
+        return [_checked(line, records.Line) for line in lines]
+
+
+def _checked(text: bytes, record: type[BaseModel]) -> dict[str, Any]:
+    values = json.loads(text)
+    if not isinstance(values, dict):
+        raise ValueError("it does not hold a JSON object")
+    record.model_validate(values, strict=True)
+    return values
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """For a block that works on the file's contents alone: report a fault there as damage."""
     try:
-        lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
-        return [json.loads(line) for line in lines]
-    except ValueError as error:
-        raise ValueError(f"{path} is damaged: {error}") from error
+        yield
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"]))
+        raise ValueError(f"{path} is damaged: '{place}': {fault['msg']}") from error
+    except (LookupError, TypeError, ValueError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is damaged: {cause}") from error
 
 
 class MetricsLog:
@@ -134,6 +167,10 @@ class MetricsLog:
     def __init__(self, folder: Path, step: int) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.path = folder / "metrics.jsonl"
+        if step >= 0 and not self.path.exists():
+            raise ValueError(
+                f"{self.path} is missing: restore it, or make an empty one to go on without it"
+            )
         kept = [line for line in read_metrics(folder) if line["step"] <= step]
         self.last: Metrics = kept[-1] if kept else {"step": -1}
         if self.path.exists():

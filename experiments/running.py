@@ -6,7 +6,7 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
-from . import hardware, provenance, sweeps
+from . import hardware, provenance, sweeps, tracking
 from .config import Config, validated
 from .messages import note, warn
 from .run_folder import RunFolder
@@ -29,8 +29,9 @@ def resume(folder: str) -> None:
     if sweeps.job_folders(run.path):
         _resume_sweep(run.path)
         return
-    values = run.config()
+    config = run.config()
     if run.summary_file.exists():
+        run.summary()
         print(f"{run.path} is finished; nothing to do")
         return
     recorded = run.provenance()
@@ -39,13 +40,14 @@ def resume(folder: str) -> None:
     home = Path(recorded["working_directory"])
     with run.locked(), chdir(home if home.is_dir() else Path.cwd()):
         run.tidy()
-        _run(run, validated(values))
+        _run(run, config)
 
 
 def _resume_sweep(sweep: Path) -> None:
     """Go on with every job that had started, one after another."""
+    sweeps.collect(sweep)  # damage to what the table needs shows before any work
     for job in sweeps.job_folders(sweep):
-        if RunFolder(job).config_file.exists():
+        if RunFolder(job).config_file.exists() or RunFolder(job).provenance_file.exists():
             with sweeps.failure_recorded(job):
                 resume(str(job))
     note("jobs that had not started are not run: launch those as a new sweep")
@@ -53,6 +55,8 @@ def _resume_sweep(sweep: Path) -> None:
 
 
 def _run(folder: RunFolder, config: Config) -> None:
+    tracking.check(config)
+    hardware.heal_compiled()  # a launcher's worker has not been through the command line
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # for the user's own components
     if config.replicas > 1:  # a single machine's products use all cores as they are

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from bmjax.fitting import STEPS_BETWEEN_INTERRUPTS
 
-from . import reports
+from . import records, reports
 from .assembly import assemble, replica
 from .config import Config, Search, validated
 from .messages import note
@@ -26,7 +26,8 @@ def chosen(folder: RunFolder, config: Config) -> Config:
     """
     search = config.search
     assert search is not None
-    trials = read_json(folder.search_file)["trials"] if folder.search_file.exists() else []
+    begun = folder.search_file.exists()
+    trials = read_json(folder.search_file, records.Search)["trials"] if begun else []
     visited: list[Choice] = []
 
     def score(choice: Choice) -> float:

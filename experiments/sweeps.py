@@ -10,6 +10,7 @@ from typing import Any
 
 from bmjax import atomic
 
+from . import records
 from .messages import cause, is_mistake, note
 from .run_folder import RunFolder, read_json, write_json
 
@@ -32,19 +33,22 @@ def failure_recorded(folder: Path) -> Iterator[None]:
         if not is_mistake(error):
             traceback.print_exc()
         note(f"error: job {folder.name}: {cause(error)}")
-        write_json(folder / JOB_FILE, read_json(folder / JOB_FILE) | {"error": cause(error)})
+        job = read_json(folder / JOB_FILE, records.Job)
+        write_json(folder / JOB_FILE, job | {"error": cause(error)})
 
 
 def job_folders(sweep: Path) -> list[Path]:
     if not (sweep / "multirun.yaml").exists():
         return []
-    folders = (path.parent for path in sweep.glob(f"**/{JOB_FILE}"))
+    folders = {path.parent for path in sweep.glob(f"**/{JOB_FILE}")}
+    # A job that has lost that file must not drop out of the table unnoticed.
+    folders |= {path.parent for path in sweep.glob("*/config.yaml") if path.parent.name.isdecimal()}
     return sorted(folders, key=lambda folder: (len(str(folder)), folder))
 
 
 def collect(sweep: Path) -> tuple[list[Row], list[str]]:
     """Write `results.csv`. Gives its rows, one for each job and replica, and the swept keys."""
-    jobs = {folder: read_json(folder / JOB_FILE) for folder in job_folders(sweep)}
+    jobs = {folder: read_json(folder / JOB_FILE, records.Job) for folder in job_folders(sweep)}
     overrides = [job["overrides"] for job in jobs.values()]
     given = dict.fromkeys(key for each in overrides for key in each)
     keys = [key for key in given if len({each.get(key) for each in overrides}) > 1]
@@ -78,10 +82,10 @@ def finish(sweep: Path) -> None:
 
 
 def _finals(folder: Path, job: dict[str, Any]) -> list[Row]:
-    summary_file = RunFolder(folder).summary_file
-    if not summary_file.exists():
+    run = RunFolder(folder)
+    if not run.summary_file.exists():
         return [{"status": "failed" if "error" in job else "unfinished", "error": job.get("error")}]
-    summary = read_json(summary_file)
+    summary = run.summary()
     return [
         {name: value for name, value in final.items() if not isinstance(value, dict | list)}
         for final in summary.get("by_replica", [summary])

@@ -9,15 +9,34 @@ from typing import Any
 
 from .config import Config
 from .messages import note, warn
-from .run_folder import Metrics, RunFolder, read_json, read_metrics
+from .run_folder import Metrics, RunFolder, read_metrics
 
 CONNECT_SECONDS = 20
+
+
+def check(config: Config) -> None:
+    """Refuse a project's name that W&B would. It reads the variable even where the key is set."""
+    if _disabled(config):
+        return
+    projects = {
+        "WANDB_PROJECT": os.environ.get("WANDB_PROJECT"),
+        "config key 'tracking.project'": config.tracking.project,
+    }
+    for source, project in projects.items():
+        try:
+            _wandb().Settings(project=project)
+        except _wandb().Error as error:
+            raise ValueError(f"{source}: {error}; a team's name goes in tracking.entity") from error
+
+
+def _disabled(config: Config) -> bool:
+    return "disabled" in (config.tracking.mode, os.environ.get("WANDB_MODE"))
 
 
 @contextmanager
 def tracked(folder: RunFolder, config: Config) -> Iterator[Callable[[Metrics], None]]:
     """Gives the function that logs a line. A resumed run first sends what W&B lacks."""
-    if "disabled" in (config.tracking.mode, os.environ.get("WANDB_MODE")):
+    if _disabled(config):
         yield lambda metrics: None
         return
     run = _open(folder, config)
@@ -32,7 +51,7 @@ def tracked(folder: RunFolder, config: Config) -> Iterator[Callable[[Metrics], N
         for metrics in read_metrics(folder.path):
             log(metrics)
         yield log
-        summary = read_json(folder.summary_file)
+        summary = folder.summary()
         run.summary.update({name: summary[name] for name in summary if name != "provenance"})
         for picture in sorted(folder.path.glob("figures/*.png")):
             run.summary[f"figures/{picture.stem}"] = _wandb().Image(str(picture))
@@ -58,8 +77,8 @@ def _open(folder: RunFolder, config: Config) -> Any:
         "id": provenance["id"],
         "name": f"{sweep}/{folder.path.name}" if sweep else folder.path.name,
         "group": sweep,
-        "project": provenance["wandb_agent"]["project"] or tracking.project,
-        "entity": provenance["wandb_agent"]["entity"] or tracking.entity,
+        "project": provenance["wandb_agent"]["project"] or tracking.project or "bmjax",
+        "entity": provenance["wandb_agent"]["entity"] or tracking.entity or None,
         "dir": folder.path,
         "config": config.model_dump(mode="json"),
         "reinit": "create_new",

@@ -96,6 +96,10 @@ class _Loop:
         every = self.config.tracking.every or max(1, steps // LOGGED_POINTS)
         checks = validation_steps(steps) if self.config.learning.patience else []
         chunk, saved = 1, time.monotonic()
+        if self.step >= 0 and self._lacks_lines(every):
+            warn(f"a metrics.jsonl in {self.folder.path} was cut short: its curves will have a gap")
+            if self.over:
+                self._log(track, every)
         with tqdm(total=steps, initial=max(self.step, 0), desc="learning", unit="step") as bar:
             while not (stop := int(devices.agreed(max(caught, default=0)))) and not self.over:
                 until = min(steps, self.step + chunk, (self.step // every + 1) * every)
@@ -116,6 +120,13 @@ class _Loop:
         if stop:
             again = f"bmjax resume {shlex.quote(str(self.folder.path))}"
             raise Interrupted(stop, f"saved at step {max(self.step, 0)}; to go on: {again}")
+
+    def _lacks_lines(self, every: int) -> bool:
+        """Whether a log ends before the last line that was due at the checkpoint."""
+        due = np.minimum(self.states.step, self.step - (0 if self.over else self.step % every))
+        ends = [log.last["step"] for log in self.logs]
+        overall = self.overall or self.logs[0]
+        return bool((ends < due).any() or overall.last["step"] < due.max())
 
     def _advance(self, until: int, chunk: int) -> int:
         """Gives the next chunk's length. The results do not depend on where the chunks end."""

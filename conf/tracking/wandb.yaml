@@ -1,5 +1,5 @@
 mode: auto
-project: bmjax
-entity: null
+project: ${oc.env:WANDB_PROJECT,bmjax}
+entity: ${oc.env:WANDB_ENTITY,null}
 every: null
 figures: true

@@ -6,7 +6,10 @@ import numpy as np
 
 from bmjax import archives, storage
 
-from ..run_folder import FORMAT_VERSION, RunFolder, read_json
+from .. import records
+from ..config import Config
+from ..messages import warn
+from ..run_folder import FORMAT_VERSION, RunFolder, blaming, read_json
 from . import completions, pictures, studies, weights
 from .curves import draw_learning
 from .style import COLOURS, band, figure, logarithmic
@@ -16,9 +19,14 @@ MOST_POINTS = 5000
 
 def draw_run(folder: RunFolder) -> None:
     """Draw what the folder has the numbers for. All but the curves show the first replica."""
-    replicas = folder.replicas(folder.config()["replicas"])
+    config = folder.config()
+    replicas = folder.replicas(config.replicas)
+    if folder.summary_file.exists():
+        _warn_of_losses(folder, config)
     if folder.study_file.exists():
-        studies.draw(folder.path, **read_json(folder.study_file))
+        study = read_json(folder.study_file, records.Study)
+        with blaming(folder.study_file):
+            studies.draw(folder.path, study["study"], study["rows"])
     draw_learning(folder.path, replicas)
     if not (replicas[0] / "model.npz").exists():
         return
@@ -29,12 +37,24 @@ def draw_run(folder: RunFolder) -> None:
         return
     with archives.reading(folder.measurements_file, "run", FORMAT_VERSION) as (header, arrays):
         image = header["image"]
-    _cooccurrences(folder.path, arrays["clamped"], arrays["free"], arrays["is_bias"])
-    _energy(folder.path, arrays["temperatures"], arrays["energies"])
-    completions.draw(folder.path, arrays, image)
-    if "samples" in arrays:
-        pictures.draw_samples(folder.path, arrays["samples"], image)
-        pictures.draw_filters(folder.path, machine, image)
+    with blaming(folder.measurements_file):
+        _cooccurrences(folder.path, arrays["clamped"], arrays["free"], arrays["is_bias"])
+        _energy(folder.path, arrays["temperatures"], arrays["energies"])
+        completions.draw(folder.path, arrays, image)
+        if "samples" in arrays:
+            pictures.draw_samples(folder.path, arrays["samples"], image)
+            pictures.draw_filters(folder.path, machine, image)
+
+
+def _warn_of_losses(folder: RunFolder, config: Config) -> None:
+    """Name the files of a finished run that are gone."""
+    replicas = folder.replicas(config.replicas)
+    files = [replicas[0] / "model.npz", *(path / "metrics.jsonl" for path in replicas)]
+    if "completion_rows" in folder.summary():
+        files.append(folder.measurements_file)
+    files = [folder.study_file] if config.study else files
+    if lost := [path for path in files if not path.exists()]:
+        warn(f"the figures lack what was in {', '.join(map(str, lost))}: no such file")
 
 
 def _cooccurrences(folder: Path, clamped: np.ndarray, free: np.ndarray, bias: np.ndarray) -> None:

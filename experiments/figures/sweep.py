@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..messages import note
-from ..run_folder import RunFolder, read_metrics
+from ..run_folder import RunFolder, blaming, read_metrics
 from ..sweeps import Row
 from .curves import aligned
 from .style import (
@@ -35,9 +35,9 @@ def draw_sweep(
     metric = metric or next((name for name in PREFERRED if name in numeric), None)
     if metric is None:
         return
-    if missing := sum(row.get(metric) is None for row in rows):
-        note(f"{missing} of {len(rows)} rows have no {metric}, and are left out of the figures")
-    rows = [row for row in rows if row.get(metric) is not None]
+    count, rows = len(rows), [row for row in rows if isinstance(row.get(metric), float | int)]
+    if missing := count - len(rows):
+        note(f"{missing} of {count} rows have no {metric}, and are left out of the figures")
     for along in [key] if key else keys:
         others = [name for name in keys if name not in (along, "seed")]
         _final_values(sweep, rows, along, others, metric)
@@ -110,12 +110,18 @@ def _axis(axes: Axes, values: list[str]) -> tuple[dict[str, float], bool]:
 def _curves(sweep: Path, rows: list[Row], keys: list[str], metric: str) -> None:
     def metrics(row: Row) -> list:
         job = RunFolder(sweep / row["job"])
-        return read_metrics(job.replicas(job.config()["replicas"])[row["replica"]])
+        replicas = job.replicas(job.config().replicas)
+        with blaming(job.config_file):
+            folder = replicas[row["replica"]]
+        if not (lines := read_metrics(folder)) and not job.config().study:
+            raise ValueError(f"{folder / 'metrics.jsonl'} is missing or empty")
+        return lines
 
     runs = {name: list(map(metrics, members)) for name, members in _grouped(rows, keys).items()}
     lines = [line for each in runs.values() for run in each for line in run]
     logged = {name for line in lines for name in line}
-    metric = next(name for name in (metric, *PREFERRED) if name in logged)
+    if not (metric := next((name for name in (metric, *PREFERRED) if name in logged), "")):
+        return
     with figure(sweep, "learning", 2.5) as (drawing, numbers):
         axes = drawing.subplots()
         for number, (name, each) in enumerate(runs.items()):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import bmjax
+from bmjax.experiments import figures
 
 import oracle
 import runs
@@ -111,6 +112,7 @@ def test_a_diverging_run_says_so_and_keeps_the_last_good_machine(command):
         ("learning.optimizer=lbfgs", "a gradient alone"),
         ("+search=3", "'search'"),
         ("dataset._target_=3", "dataset._target_"),
+        ("tracking.project=team/proj", "'tracking.project'"),
         ("-m", "hydra.sweep.dir"),
         ("seed=1,2", "add -m"),
         ("seed", "KEY=VALUE"),
@@ -156,3 +158,35 @@ def test_a_file_of_the_user_s_in_the_run_folder_is_not_replaced(command):
     (RUN / "provenance.json").write_text("mine")
     command("train", "hydra.run.dir=run").assert_refused("already holds provenance.json")
     assert (RUN / "provenance.json").read_text() == "mine"
+
+
+@pytest.mark.parametrize("kind", ["categories", "codes"])
+def test_a_one_hot_cell_is_right_only_as_a_whole(command, monkeypatch, kind):
+    monkeypatch.setattr(figures, "draw_run", lambda folder: None)
+    random = np.random.default_rng(0)
+    np.save("noise", np.hstack([np.eye(k)[random.integers(k, size=500)] for k in (3, 10)]))
+    keys = "dataset=file dataset.train=noise.npy learning=pseudolikelihood learning.steps=0"
+    keys += " architecture=semi_restricted architecture.hidden=0 tracking=none hydra.run.dir=run"
+    keys += " architecture.codes=true" if kind == "codes" else " dataset.categories=[3,10]"
+    assert command("train", *keys.split()).status == 0
+    summary, error = runs.summary(RUN), np.sqrt(0.1 * 0.9 / 500)
+    assert summary["completion_baseline"] == pytest.approx(0.1, abs=4 * error)
+    with np.load(RUN / "measurements.npz") as kept:
+        assert (kept["given"][:, :3] >= 0).all()
+        assert (kept["given"][:, 3:] < 0).all()
+        right = (kept["answer"] == kept["truth"])[:, 3:].all(axis=1)
+    assert summary["completion_accuracy"] == right.mean() < 0.1 + 4 * error
+
+
+@pytest.mark.parametrize(
+    ("keys", "names"),
+    [((), ("theirs", "team")), (("tracking.project=bmjax", "tracking.entity=me"), ("bmjax", "me"))],
+)
+def test_wandb_s_variables_stand_in_for_keys_that_are_not_set(command, monkeypatch, keys, names):
+    monkeypatch.setenv("WANDB_PROJECT", "theirs")
+    monkeypatch.setenv("WANDB_ENTITY", "team")
+    Path("idle.py").write_text("def study(config):\n    return []\n")
+    study = "study={_target_:idle.study}", "tracking.figures=false"
+    assert command("train", *study, *keys, "hydra.run.dir=run").status == 0
+    run = runs.wandb_run(*RUN.glob("wandb/offline-*/*.wandb"))
+    assert (run.project, run.entity) == names
