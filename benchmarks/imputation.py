@@ -59,9 +59,7 @@ class Case:
     def ours(self, hidden: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The filled cells, as `bmjax complete` would give them, and their probabilities."""
         cells = [
-            Words.of(np.where(own, "", words.typed), lambda w: not w)._replace(
-                decimal=words.decimal
-            )
+            Words.of(np.where(own, "", words.typed))._replace(decimal=words.decimal)
             for words, own in zip(self.cells, hidden.T, strict=True)
         ]
         encoding = Encoding.of(cells, None, {})

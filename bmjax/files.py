@@ -3,13 +3,30 @@
 import gzip
 import zlib
 from pathlib import Path
-
-import charset_normalizer
+from typing import NamedTuple
 
 from bmjax.atomic import PathLike, replacing
 
 MOST_BYTES = 2**28
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+ENCODINGS = ["utf-8", "windows-1252"]  # in turn, where there is no byte order mark
+BYTE_ORDER_MARK = "\ufeff"
+
+
+class Text(NamedTuple):
+    """A file's text, and what it takes to write it back."""
+
+    text: str
+    encoding: str
+    mark: str
+
+    def encoded(self, changed: str) -> bytes:
+        try:
+            return (self.mark + changed).encode(self.encoding)
+        except UnicodeEncodeError as error:
+            raise ValueError(
+                f"{error.object[error.start : error.end]!r} cannot be written in the file's"
+                f" encoding, {self.encoding}: save it as UTF-8"
+            ) from None
 
 
 def suffix(path: PathLike) -> str:
@@ -36,11 +53,15 @@ def write_bytes(path: PathLike, raw: bytes) -> None:
         file.write(gzip.compress(raw, compresslevel=6, mtime=0) if _is_gzip(path) else raw)
 
 
-def decoded(path: PathLike, raw: bytes, encoding: str | None = None) -> tuple[str, str]:
-    """The text of a file's bytes, and their encoding."""
-    found = charset_normalizer.from_bytes(
-        raw, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=100.0
-    ).best()
-    if found is None or "\0" in str(found):
+def decoded(path: PathLike, raw: bytes, encoding: str | None = None) -> Text:
+    from bs4 import UnicodeDammit  # slow to import
+
+    found = encoding or UnicodeDammit(raw, user_encodings=ENCODINGS).original_encoding or "utf-8"
+    try:
+        text = raw.decode(found)
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text:
         raise ValueError(f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}")
-    return str(found), "utf_8_sig" if found.bom and found.encoding == "utf_8" else found.encoding
+    mark = BYTE_ORDER_MARK * text.startswith(BYTE_ORDER_MARK)
+    return Text(text.removeprefix(mark), found, mark)

@@ -58,7 +58,9 @@ def add_reading(command: argparse.ArgumentParser) -> None:
         metavar="A,B",
         help="what marks an unknown cell besides a blank, in place of ?, NA, N/A, NaN and null",
     )
-    group.add_argument("--sheet", metavar="NAME", help="of a workbook, in place of the largest")
+    group.add_argument(
+        "--sheet", metavar="NAME", help="of a workbook, in place of the largest visible"
+    )
 
 
 def parser() -> Parser:

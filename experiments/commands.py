@@ -78,7 +78,7 @@ def sample(
         kept = {n: column for n, column in enumerate(encoding.columns) if column.size}
         names = [column.name for column in kept.values() if encoding.named]
         decimals = [(words[n] if column.input else column).decimal for n, column in kept.items()]
-        files.write_bytes(output, writing.new(output, names, rows, decimals))
+        files.write_bytes(output, writing.new(output, names, rows, dict(enumerate(decimals))))
     else:
         files.write_bytes(output, binary.new(output, columns, drawn))
     print(f"wrote {count} rows to {output}")

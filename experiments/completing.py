@@ -15,7 +15,7 @@ from bmjax.clamping import FREE, Clamp
 from bmjax.imputation import filling, learning, places
 from bmjax.imputation.filling import Filled
 from bmjax.imputation.search import Progress
-from bmjax.tables import binary, matching, reading, writing
+from bmjax.tables import binary, matching, numerals, reading, writing
 from bmjax.tables.columns import Column
 from bmjax.tables.reading import Options, Table
 
@@ -67,6 +67,11 @@ def complete(
         read, rows = _complete(table, options, stored, targets, seed, cycles, **learned_with)
     if read.empty_rows:
         note(f"left {read.empty_rows} rows of only separators empty; type ? in one to fill it")
+    if read.stale:
+        again = "left blank" if writing.converts(output, read) else "computed when it is opened"
+        print(
+            f"{len(read.stale):,} formulas depend on holes: in {output} their results are {again}"
+        )
     print(f"filled {len(rows)} cells in {len(np.unique(rows))} rows; wrote {output}")
     for others in (probabilities, save_model, " to ".join(targets.draws[:: max(1, draws - 1)])):
         if others:
@@ -95,7 +100,7 @@ def _complete(
         encoding = matching.encoded(table, options, dict(types or ()), inputs or ())
         cells, where = table.cells, {number: number for number in range(len(table.cells))}
     columns = {where[n]: column for n, column in enumerate(encoding.columns) if n in where}
-    writing.check(targets.table, columns.values())
+    writing.check(targets.table, table, columns)
     if files.suffix(targets.probabilities or "") == ".npy":
         raise ValueError("the probabilities name their columns, so they cannot be an .npy")
     print(*table_reports.how_read(table, columns), sep="\n", flush=True)
@@ -104,7 +109,7 @@ def _complete(
             raise ValueError(f"no column of {path} can be learned, so there is no model to save")
         with _bar("learning") as progress:
             learned = learning.learn(learning_random, encoding, cells, effort or 1.0, progress)
-        print(*table_reports.held_out(learned), sep="\n", flush=True)
+        print(*table_reports.held_out(learned, len(table.rows)), sep="\n", flush=True)
         encoding, machine = learned.encoding, learned.places
     with _bar("filling") as progress:
         found = filling.fill(
@@ -124,7 +129,7 @@ def _complete(
 
 
 def _unlocked(table: Table, column: int, filled: Filled) -> Filled:
-    free = ~table.locked(filled.rows, column)
+    free = np.isin(filled.rows, table.holes(column))
     return Filled(*(array[free] for array in filled))
 
 
@@ -136,13 +141,21 @@ def _write(
     best = {k: (own.rows, words[k][own.best]) for k, own in fills.items()}
     content = writing.filled(targets.table, table, best)
     if targets.probabilities:
-        listed = _probabilities(table, columns, fills, words)
+        typed = files.suffix(targets.probabilities) in (".xlsx", ".arff")
+        listed = _probabilities(
+            table, columns, fills, _with_points(table, words) if typed else words
+        )
         raw = writing.new(targets.probabilities, PROBABILITY_COLUMNS, listed)
         files.write_bytes(targets.probabilities, raw)
     for number, path in enumerate(targets.draws):
         drawn = {k: (own.rows, words[k][own.draws[:, number]]) for k, own in fills.items()}
         files.write_bytes(path, writing.filled(path, table, drawn))
     files.write_bytes(targets.table, content)
+
+
+def _with_points(table: Table, words: Mapping[int, np.ndarray]) -> dict[int, np.ndarray]:
+    respelled = np.vectorize(numerals.respelled, [object])
+    return {k: respelled(own, table.cells[k].decimal) for k, own in words.items()}
 
 
 def _probabilities(
@@ -154,7 +167,7 @@ def _probabilities(
     lines = []
     for k, own in fills.items():
         label, ends = table.labels[k], words[k][np.stack([own.low, own.high], axis=1)]
-        ends = ends if columns[k].kind == "number" else np.full(ends.shape, "")
+        ends[(columns[k].kind != "number") | (own.best >= len(columns[k].numbers))] = ""
         cells = own.rows + 1, words[k][own.best], own.probability.round(4), ends.tolist()
         lines += [[str(r), label, v, f"{p:g}", *e] for r, v, p, e in zip(*cells, strict=True)]
     return sorted(lines, key=lambda line: int(line[0]))
@@ -172,6 +185,7 @@ def _complete_binary(
     machine, key, cycles = model.machine, jax.random.key(seed), cycles or BINARY_CYCLES
     table, cells = binary.read(path, machine.layout.observed, model.columns, options)
     binary.require_inputs(table, cells, machine.layout.count("input"))
+    print(*table_reports.how_read(table, None), sep="\n", flush=True)
     unknown = cells == FREE
     open_rows = np.flatnonzero(unknown.any(axis=1))
     answers, chances = cells.copy(), cells.astype(np.float32)
@@ -185,7 +199,7 @@ def _complete_binary(
         results.append((name, commands.draw(own, machine, cells, len(cells), cycles)))
     for name, values in (*results, (targets.table, answers)):
         files.write_bytes(name, binary.filled(name, table, values))
-    return table, np.nonzero(unknown)[0]
+    return table, np.concatenate([table.holes(k) for k in range(len(table.cells))])
 
 
 @contextmanager

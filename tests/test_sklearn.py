@@ -3,6 +3,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -47,14 +48,41 @@ def test_in_a_pipeline_it_recovers_a_column_from_its_twin():
     assert np.abs(pipeline[0].transform(X)[::2, 0] - signal[::2]).mean() < 0.25
 
 
-def test_in_a_factorial_design_the_missing_combination_is_found():
-    """The columns are independent, so any model of single rows is at chance or below."""
-    random = np.random.default_rng(0)
+def test_the_most_probable_value_is_filled_in_even_in_a_factorial_design():
+    """There the less probable one is more often right, and no other table may pay for that."""
     design = np.array(list(product(range(3), repeat=6)), float)
-    hidden = random.random(design.shape) < 0.2
-    imputer = BoltzmannImputer(types=dict.fromkeys(range(6), "category"), effort=0.5)
-    right = (imputer.fit_transform(np.where(hidden, np.nan, design)) == design)[hidden]
-    assert right.mean() > 1 / 3 + 3 * np.sqrt(2 / 9 / len(right))
+    design[np.random.default_rng(0).random(design.shape) < 0.2] = np.nan
+    design[:, 0] = np.where(np.arange(len(design)) % 20 < 9, 0, np.arange(len(design)) % 2 + 1)
+    imputer = BoltzmannImputer(types=dict.fromkeys(range(6), "category"), effort=0.3).fit(design)
+    assert not imputer.transform(np.full((5, 6), np.nan))[:, 0].any()
+
+
+def test_declared_categories_and_long_integers_are_never_merged():
+    kinds = np.arange(60) % 3
+    frame = pd.DataFrame(
+        {
+            "answer": pd.Categorical(np.array(["Yes", "yes", "yes "])[kinds]),
+            "account": pd.array(2**62 + kinds, "Int64"),
+            "owner": np.array(["Ann", "Bob", "Cy"])[kinds],
+        }
+    )
+    holed = frame.copy()
+    holed.iloc[:3, 0], holed.iloc[3:6, 1] = None, None
+    pd.testing.assert_frame_equal(BoltzmannImputer(effort=0.3).fit_transform(holed), frame)
+
+
+@pytest.mark.parametrize("given", ["polars", "pandas", "objects"])
+def test_polars_output_keeps_each_column_s_dtype(given):
+    columns = {"n": [1, 2, None, 2], "x": [0.5, None, 1.5, 2.5], "word": ["a", None, "b", "a"]}
+    frame = pl.DataFrame(columns, {"n": pl.Int64, "x": pl.Float64, "word": pl.String})
+    X = {
+        "polars": frame.cast({"n": pl.Int16, "word": pl.Categorical}),
+        "pandas": pd.DataFrame(columns).astype({"n": "Int64"}),
+        "objects": np.array(frame.rows(), object),
+    }[given]
+    filled = BoltzmannImputer(effort=0.01).set_output(transform="polars").fit_transform(X)
+    assert filled.dtypes == (X if given == "polars" else frame).dtypes
+    assert (filled.row(0), filled.null_count().row(0)) == ((1, 0.5, "a"), (0, 0, 0))
 
 
 def test_probabilities_are_those_of_the_process_behind_the_table():

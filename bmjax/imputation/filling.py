@@ -22,7 +22,7 @@ class Filled(NamedTuple):
     """One column's filled cells. Values are numbers among the column's `values`.
 
     Attributes:
-        probability: That of `best`, or for a "number" column that of lying from `low` to `high`.
+        probability: That of `best`, or if it is a number, that of lying from `low` to `high`.
         draws: (cells, draws). The same draw of a row's cells is one sample of their joint
             distribution.
     """
@@ -79,8 +79,11 @@ def fill(
 
 def _filled(column: Column, rows: np.ndarray, chances: np.ndarray, draws: np.ndarray) -> Filled:
     best = low = high = column.best(chances)
+    probability = column.of_values(chances)[np.arange(len(best)), best]
     if column.kind == "number":
-        low, high, probability = column.interval(chances)
-    else:
-        probability = column.of_values(chances)[np.arange(len(best)), best]
+        interval = column.interval(chances)
+        low, high, probability = (
+            np.where(best < len(column.numbers), of_number, of_word)
+            for of_number, of_word in zip(interval, (low, high, probability), strict=True)
+        )
     return Filled(rows, best, probability, low, high, draws)

@@ -6,13 +6,14 @@ from typing import Any, Self
 
 import jax
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import assert_all_finite, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bmjax.imputation import filling, learning
 from bmjax.tables import kinds, matching, sheets
-from bmjax.tables.columns import UNSEEN
+from bmjax.tables.columns import SCALES, UNSEEN, Column
 from bmjax.tables.encoding import Encoding
 from bmjax.tables.words import UNKNOWN, Words
 
@@ -60,7 +61,11 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             for name, kind in (self.types or {}).items()
         }
         choices = {k: choice for k, own in enumerate(columns) if (choice := _choice(own))}
+        if _is_polars(X):
+            choices |= {k: choice for k, own in enumerate(X) if (choice := _polars_choice(own))}
         encoding = Encoding.of(cells, names, choices | matching.choices(names, types))
+        for column, own in zip(encoding.columns, cells, strict=True):
+            _warn_of_merges(column, own)
         self._seed = int(check_random_state(self.random_state).randint(2**31))
         random, self._drawing = np.random.default_rng(self._seed).spawn(2)
         learned = learning.learn(random, encoding, cells, self.effort)
@@ -96,11 +101,21 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 table.isetitem(
                     k, _with_values(table.iloc[:, k], filled.rows, self._values[k][chosen])
                 )
-        return table
+        if self._gives_polars():
+            return _to_polars(table, self.get_feature_names_out(), X)
+        floats = _is_polars(X) and all(dtype.is_numeric() for dtype in X.dtypes)
+        return table.astype(float) if floats and table.dtype == object else table
+
+    def _gives_polars(self) -> bool:
+        output = getattr(self, "_sklearn_output_config", {}).get("transform")
+        return (output or get_config()["transform_output"]) == "polars"
 
     def _validated(self, X: Any, reset: bool) -> Any:
         if hasattr(X, "iloc") and X.ndim == 2 and X.size:
             return validate_data(self, X, reset=reset, skip_check_array=True)
+        if _is_polars(X) and X.height and not all(dtype.is_float() for dtype in X.dtypes):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return np.array([own.to_list() for own in X], object).T  # each in its own type
         worded = isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U"
         X = np.array(X, object) if worded else X  # or NaN would become a word
         table = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite="allow-nan")
@@ -129,14 +144,53 @@ def _choice(column: Any) -> str | None:
     }.get(column.dtype.kind)
 
 
+def _is_polars(table: Any) -> bool:
+    return type(table).__module__.startswith("polars.") and hasattr(table, "height")
+
+
+def _polars_choice(series: Any) -> str | None:
+    if series.dtype.base_type().__name__ in ("Categorical", "Enum"):
+        return kinds.NOMINAL
+    return kinds.NUMERIC if series.dtype.is_numeric() else "keep" * series.dtype.is_temporal()
+
+
+def _to_polars(table: Any, names: Any, given: Any) -> Any:
+    """Column by column, as scikit-learn would make objects of them all."""
+    import polars
+
+    def series(number: int, column: Any) -> Any:
+        if not _is_polars(given) and isinstance(column.dtype, np.dtype) and column.dtype != object:
+            return polars.Series(np.asarray(column))
+        cells = [None if _is_missing(cell) else cell for cell in column.tolist()]
+        declared = polars.Categorical if _choice(column) == kinds.NOMINAL else None
+        own = polars.Series(cells, strict=False)
+        if _is_polars(given):
+            cast = own.cast(given.dtypes[number], strict=False)
+            return cast if cast.to_list() == cells or cast.dtype.is_float() else own
+        return own.cast(declared) if declared and own.dtype == polars.String else own
+
+    return polars.DataFrame(
+        [series(k, own).alias(names[k]) for k, own in enumerate(_columns(table))]
+    )
+
+
 def _words(column: Any) -> Words:
     series = not isinstance(column, np.ndarray)
+    if column.dtype.kind in "iu" and series:
+        whole = column.to_numpy(f"{column.dtype.kind}8", na_value=0)
+        return Words.of_numbers(whole, column.notna().to_numpy())
     if column.dtype.kind in "iuf":
         numbers = column.to_numpy(float, na_value=np.nan) if series else column
         assert_all_finite(numbers, allow_nan=True, input_name="X")
         return Words.of_numbers(numbers)
     typed = ("" if _is_missing(cell) else str(cell) for cell in column)
-    return Words.of(typed, lambda word: not word)
+    return Words.of(typed, strip=_choice(column) != kinds.NOMINAL)
+
+
+def _warn_of_merges(column: Column, cells: Words) -> None:
+    if column.size and column.kind not in SCALES and len(cells.words) > len(column.values):
+        merged = matching.listed([word for word in cells.words if word not in column.values], 5)
+        warnings.warn(f"in {column.name!r}, {merged} spell other values", stacklevel=3)
 
 
 def _is_missing(cell: Any) -> bool:

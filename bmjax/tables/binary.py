@@ -9,7 +9,7 @@ import numpy as np
 from bmjax import files
 from bmjax.atomic import PathLike
 
-from . import reading, writing
+from . import arrays, reading, writing
 from .lines import Hints
 from .reading import Options, Table
 from .words import UNKNOWN, folded, spelled
@@ -75,7 +75,7 @@ def require_inputs(table: Table, cells: np.ndarray, inputs: int) -> None:
 
 def new(path: PathLike, names: Sequence[str] | None, cells: np.ndarray) -> bytes:
     if files.suffix(path) == ".npy":
-        return writing.array(cells)
+        return arrays.saved(cells)
     return writing.new(path, names, np.array(["0", "1"], object)[cells].tolist())
 
 
@@ -83,12 +83,12 @@ def filled(path: PathLike, table: Table, values: np.ndarray) -> bytes:
     """The table with its unknown cells from `values`: whole ones as their column spells them."""
     order = np.argsort(table.columns).tolist()
     table, values = _ordered(table, order), values[:, order]
-    if files.suffix(path) == ".npy":
-        return writing.array(values)
+    own_dtype = table.sheet.format == "npy" and values.dtype.kind == "i"
+    if files.suffix(path) == ".npy" and not own_dtype:
+        return arrays.saved(values)
     changes = {}
     for column, own in enumerate(table.cells):
-        rows = np.flatnonzero(own.of_rows == UNKNOWN)
-        rows = rows[~table.locked(rows, column)]
+        rows = table.holes(column)
         words = {_meaning(w): w for w in reversed(own.words) if values.dtype.kind == "i"}
         found = values[rows, column].tolist()
         changes[column] = rows, [words.get(v) or spelled(round(v, 4)) for v in found]
@@ -101,6 +101,7 @@ def _ordered(table: Table, order: list[int]) -> Table:
         cells=[table.cells[k] for k in order],
         names=table.names and [table.names[k] for k in order],
         columns=[table.columns[k] for k in order],
+        withheld={new: table.withheld[k] for new, k in enumerate(order) if k in table.withheld},
     )
 
 

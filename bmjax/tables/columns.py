@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from . import numerals
-from .words import UNKNOWN, Words, folded
+from .spellings import meaning, plainly_one
+from .words import UNKNOWN, Words
 
 UNSEEN = -2  # the bin of a cell that is filled, but with nothing that the column knows
 SCALES = ("ordered", "number")
@@ -28,8 +29,8 @@ class Column:
         bins: The bin of each value. Rare categories share one, as neighbouring numbers do.
         decimal: The decimal mark in `values`.
         input: Whether it is an input, which has one more bin, for unknown cells.
-        tie: Below 1, values at least this share as probable as the first count as tied, and the
-            least probable of them is filled in. See `imputation.learning`.
+        words: How many of a "number" column's values, the last ones, are words such as "<0.5".
+            Each has a bin of its own.
     """
 
     name: str
@@ -39,7 +40,7 @@ class Column:
     bins: tuple[int, ...] = ()
     decimal: str = "."
     input: bool = False
-    tie: float = 1.0
+    words: int = 0
 
     def __post_init__(self) -> None:
         for name in ("values", "counts", "bins"):
@@ -52,23 +53,59 @@ class Column:
         """How many bins there are."""
         return max(self.bins) + 1 + self.input if self.bins else 0
 
+    @property
+    def ordered(self) -> int:
+        """How many of the bins, the first ones, lie on a scale."""
+        return self.size - self.input - self.words if self.kind in SCALES else 0
+
     @cached_property
     def numbers(self) -> np.ndarray:
-        return np.array([numerals.value(value, self.decimal) for value in self.values], float)
+        """Those of the values that are no `words`."""
+        own = self.values[: len(self.values) - self.words]
+        return np.array([numerals.value(value, self.decimal) for value in own], float)
 
     @cached_property
     def shares(self) -> np.ndarray:
         """Each value's part of its bin."""
         return self.counts / np.bincount(self.bins, self.counts)[list(self.bins)]
 
+    def spelled(self, cells: Words) -> np.ndarray:
+        """For each of the words, the number of the value that it is a spelling of, or `UNSEEN`."""
+        alike: dict[float | str, dict[str, int]] = {}
+        for number, value in enumerate(self.values):
+            alike.setdefault(meaning(value, self.decimal), {})[value] = number
+
+        def found(word: str) -> int:
+            own = alike.get(meaning(word, cells.decimal), {})
+            plain = [own[word]] if word in own else [own[v] for v in own if plainly_one((v, word))]
+            return plain[0] if len(plain) == 1 else UNSEEN
+
+        return np.array(list(map(found, cells.words if self.values else ())), int)
+
     def nearest(self, cells: Words) -> np.ndarray:
         """Each row's number among `values`, or `UNKNOWN` or `UNSEEN`."""
-        if self.kind not in SCALES:
-            own = {meaning(value, self.decimal): k for k, value in enumerate(self.values)}
-            return cells.mapped(own.get(meaning(w, cells.decimal), UNSEEN) for w in cells.words)
-        numbers = np.array([numerals.value(word, cells.decimal) for word in cells.words], float)
-        places = np.searchsorted(self.numbers[1:] / 2 + self.numbers[:-1] / 2, numbers)
-        return cells.mapped(np.where(np.isnan(numbers), UNSEEN, places))
+        if not self.values:
+            return np.where(cells.of_rows == UNKNOWN, UNKNOWN, UNSEEN)
+        found = self.spelled(cells)
+        if self.kind in SCALES:
+            numbers = self._numbers(cells)
+            places = np.searchsorted(self.numbers[1:] / 2 + self.numbers[:-1] / 2, numbers)
+            found = np.where((found == UNSEEN) & ~np.isnan(numbers), places, found)
+        return cells.mapped(found)
+
+    def numbers_of(self, cells: Words) -> np.ndarray:
+        """Each row's number on this column's scale, or NaN."""
+        return np.append(self._numbers(cells), np.nan)[cells.of_rows]
+
+    def _numbers(self, cells: Words) -> np.ndarray:
+        signs = {"", *map(numerals.sign, self.values[: len(self.numbers)])}
+        numbers = [
+            numerals.value(word, cells.decimal)
+            if len(signs) == 1 or numerals.sign(word) in signs
+            else None
+            for word in cells.words
+        ]
+        return np.array(numbers, float)
 
     def binned(self, nearest: np.ndarray) -> np.ndarray:
         """The bins of these values. Unseen ones are as good as unknown."""
@@ -82,11 +119,11 @@ class Column:
     def best(self, chances: np.ndarray) -> np.ndarray:
         """For each cell the value to fill in: the most probable, or for a number the median."""
         chances = self.of_values(chances)
-        if self.kind == "number":
-            return _quantile(chances, 0.5)
-        if self.tie < 1:
-            tied = chances >= self.tie * chances.max(axis=1, keepdims=True)
-            return np.where(tied, chances, np.inf).argmin(axis=1)
+        if self.kind == "number":  # a word must be more probable than all the numbers together
+            count = len(self.numbers)
+            choices = np.column_stack([chances[:, :count].sum(axis=1), chances[:, count:]])
+            word = choices.argmax(axis=1)
+            return np.where(word, count + word - 1, self._quantile(chances, 0.5))
         if self.kind == "ordered":
             ranks = np.arange(len(self.values))
             spread = np.sqrt(np.cov(ranks, fweights=self.counts, bias=True))
@@ -94,11 +131,19 @@ class Column:
         return chances.argmax(axis=1)
 
     def interval(self, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The lowest and highest values of a central range, and its chance, at least `INTERVAL`."""
+        """The ends of the central `INTERVAL` of the numbers, and the chance of lying within."""
         chances = self.of_values(chances)
-        low, high = (_quantile(chances, (1 + side * INTERVAL) / 2) for side in (-1, 1))
+        low, high = (self._quantile(chances, (1 + side * INTERVAL) / 2) for side in (-1, 1))
         ranks = np.arange(len(self.values))
         return low, high, (chances * ((low[:, None] <= ranks) & (ranks <= high[:, None]))).sum(1)
+
+    def median(self, chances: np.ndarray) -> np.ndarray:
+        return self._quantile(self.of_values(chances), 0.5)
+
+    def _quantile(self, chances: np.ndarray, level: float) -> np.ndarray:
+        """Among the numbers, from the chances of all values."""
+        sums = np.cumsum(chances[:, : len(self.numbers)], axis=1)
+        return (sums[:, :-1] < level * sums[:, -1:]).sum(axis=1)
 
     def drawn(self, random: np.random.Generator, bins: np.ndarray) -> np.ndarray:
         """A value from each of these bins, in proportion to the counts."""
@@ -108,24 +153,9 @@ class Column:
 
     def spellings(self, cells: Words) -> list[str]:
         """`values`, as the table that has these `cells` spells them."""
-        by_use = [cells.words[k] for k in np.argsort(cells.counts, kind="stable")]
-        theirs = {meaning(word, cells.decimal): word for word in by_use}
+        spelled = self.spelled(cells)
+        theirs = {spelled[k]: cells.words[k] for k in np.argsort(cells.counts, kind="stable")}
         return [
-            theirs.get(meaning(value, self.decimal))
-            or (
-                value
-                if np.isnan(number)
-                else numerals.respelled(value, self.decimal, cells.decimal)
-            )
-            for value, number in zip(self.values, self.numbers, strict=True)
+            theirs.get(number) or numerals.respelled(value, self.decimal, cells.decimal)
+            for number, value in enumerate(self.values)
         ]
-
-
-def meaning(word: str, decimal: str) -> float | str:
-    """Words with the same meaning are one value: Yes, YES and "yes.", or 1 and 1.0."""
-    number = numerals.value(word, decimal)
-    return (folded(word).removesuffix(".") or word) if number is None else number
-
-
-def _quantile(chances: np.ndarray, level: float) -> np.ndarray:
-    return (np.cumsum(chances, axis=1)[:, :-1] < level).sum(axis=1)

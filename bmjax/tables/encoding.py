@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from . import kinds
+from . import kinds, spellings
 from .columns import Column
+from .relations import Relations
 from .words import UNKNOWN, Words
 
 MOST_PLACES = 8192
@@ -35,12 +36,17 @@ class Encoding:
         """`choices` and `inputs` go by position. By default, `bins` grows with the rows."""
         labels = names or [str(number + 1) for number in range(len(cells))]
 
+        findings: dict[int, tuple[list[float | str], bool]] = {}
+
         def column(number: int, bins: int) -> Column:
-            found = kinds.column(labels[number], cells[number], bins, choices.get(number))
+            arguments = labels[number], cells[number], bins, choices.get(number)
+            found = kinds.column(*arguments, *findings.get(number, ((), False)))
             return replace(found, input=number in inputs)
 
         wanted = bins or int(np.clip(1.3 * len(cells[0].of_rows) ** 0.5, 8, MOST_BINS))
         columns = [column(number, wanted) for number in range(len(cells))]
+        findings = _findings(columns, cells, choices)
+        columns = [column(n, wanted) if n in findings else own for n, own in enumerate(columns)]
         numeric = [number for number, own in enumerate(columns) if own.kind == "number"]
         if not bins and wanted * len(numeric) > ALL_BINS:
             for number in numeric:
@@ -54,8 +60,10 @@ class Encoding:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Encoding":
-        columns, missing = tuple(Column(**own) for own in stored["columns"]), stored["missing"]
-        return cls(columns, stored["named"], None if missing is None else tuple(missing))
+        """A stored `tie` is of a rule that preferred the less probable value, and is ignored."""
+        columns = (Column(**{k: v for k, v in c.items() if k != "tie"}) for c in stored["columns"])
+        missing = stored["missing"]
+        return cls(tuple(columns), stored["named"], None if missing is None else tuple(missing))
 
     @cached_property
     def units(self) -> list[int]:
@@ -93,3 +101,28 @@ class Encoding:
     def from_one_hot(self, cells: np.ndarray) -> np.ndarray:
         parts = np.split(cells, np.cumsum(self.widths)[:-1], axis=1)
         return np.stack([p[:, 0] if p.shape[1] == 1 else p.argmax(axis=1) for p in parts], axis=1)
+
+
+def _findings(
+    columns: Sequence[Column], cells: Sequence[Words], choices: Mapping[int, str]
+) -> dict[int, tuple[list[float | str], bool]]:
+    """By column, the meanings whose spellings others tell apart, and whether it has no order."""
+    codes = [n for n, c in enumerate(columns) if n not in choices and kinds.like_codes(c, cells[n])]
+    # Two codes that were issued in turn rise together, which gives neither an order.
+    named = {n for n in codes if kinds.is_named_as_code(columns[n].name)}
+    others = [Column(own.name, "kept") if n in named else own for n, own in enumerate(columns)]
+    relations, findings = Relations(others, cells), {}
+    for number, (column, own) in enumerate(zip(columns, cells, strict=True)):
+        apart = []
+        merged = column.size and len(own.words) > len(column.values)
+        if merged and kinds.may_separate(column.kind, choices.get(number), len(column.values)):
+            index = {word: k for k, word in enumerate(own.words)}
+            apart = [
+                key
+                for key, words in spellings.meanings(own).items()
+                if len(words) > 1 and relations.tell_apart(number, [index[w] for w in words])
+            ]
+        unordered = number in codes and not relations.support_order(number, column.numbers_of(own))
+        if apart or unordered:
+            findings[number] = apart, unordered
+    return findings

@@ -1,12 +1,14 @@
 """What kind of column some cells make, and its bins."""
 
 import re
-from collections import Counter
+from collections.abc import Collection
 
 import numpy as np
 
-from .columns import Column, meaning
-from .words import UNKNOWN, Words, folded
+from . import numerals, spellings
+from .columns import SCALES, Column
+from .spellings import Meanings
+from .words import ERROR, UNKNOWN, Words, folded
 
 CHOICES = ("category", "number", "keep")
 # What a file or a dtype can say of a column. A few whole numbers are ordered under either.
@@ -14,6 +16,9 @@ NOMINAL, NUMERIC = "nominal", "numeric"
 MOST_CATEGORIES = 10_000
 MOST_BINS = 128  # rarer categories share the last
 MOST_ORDERED = 10  # whole numbers with so few values may be grades or codes
+MOST_LABELS = 32  # so few numbers may be labels, such as versions, whose spellings differ
+MOST_WORDS = 16  # that recur among numbers, and are values of their own
+SHORTEST_CODE = 5  # digits, where all have as many
 VALUES_IN_A_BIN = 16
 TAILS = 0.8  # below 1, bins hold fewer cells toward the ends, where the numbers lie far apart
 
@@ -31,36 +36,101 @@ _TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|gmt|[-+]\d\d:?\d\d)?"
 DATE = re.compile(rf"([a-z]+,? )?({_DAY})(,?[ t]{_TIME})?|{_TIME}")
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d")
 _IDENTIFYING = re.compile(
-    r"(?i:(^|[\W_])(id|key|no|nr|number|code|phone|zip)\.?$|^id[\W_])|[a-z]I[Dd]$"
+    r"(?i:(^|[\W_])(id|key|no|nr|number|(post|zip)?code|zip|(tele)?phone|tel)\.?$|^id[\W_])"
+    r"|[a-z]I[Dd]$"
 )
 _REMARKING = re.compile(r"(^|[\W_])(notes?|comments?|remarks?)$", re.I)
 
-Meanings = dict[float | str, Counter[str]]  # how often each is spelled in which way
 
+def column(
+    name: str,
+    cells: Words,
+    bins: int,
+    choice: str | None = None,
+    apart: Collection[float | str] = (),
+    unordered: bool = False,
+) -> Column:
+    """The column of `cells`, with at most `bins` for numbers.
 
-def column(name: str, cells: Words, bins: int, choice: str | None = None) -> Column:
-    """The column of `cells`, with at most `bins` for numbers. `choice` overrides its kind."""
-    meanings: Meanings = {}
-    for word, count in zip(cells.words, cells.counts.tolist(), strict=True):
-        meanings.setdefault(meaning(word, cells.decimal), Counter())[word] = count
-    kind = _guessed(name, cells, meanings)
+    `choice` overrides its kind. Other columns may show that the spellings of some meanings are
+    `apart`, or that its numbers are `unordered` codes.
+    """
+    meanings = spellings.meanings(cells)
+    kind = _of_words(name, cells, meanings) if unordered else _guessed(name, cells, meanings)
     if choice and (choice, kind) != (NOMINAL, "ordered"):
         kind = _chosen(name, meanings, choice)
-    if kind in ("ordered", "number"):
-        meanings = _numbers(meanings)
-    elif kind != "category":
+    if kind not in ("category", *SCALES):
         return Column(name, kind)
-    keys = sorted(meanings, key=lambda key: (isinstance(key, str), key))
-    values = np.array([meanings[key].most_common(1)[0][0] for key in keys], object)
-    counts = np.array([meanings[key].total() for key in keys])
-    if len(keys) <= 2:
-        kind = ("constant", "binary")[len(keys) - 1] if kind != "number" or len(keys) < 2 else kind
-    if kind == "number":
-        kept, counts, places = _number_bins(counts, bins)
-        values = values[kept]
-    else:
-        places = _category_bins(counts)
-    return Column(name, kind, values.tolist(), counts.tolist(), places.tolist(), cells.decimal)
+    if may_separate(kind, choice, len(meanings)):
+        keys = _separate(meanings, apart, always=bool(choice))
+        kind = kind if all(isinstance(key, str) for key in keys) else "category"
+        meanings = spellings.separated(meanings, keys) if kind == "category" else meanings
+    ordered = sorted(_numbers(meanings))
+    words = sorted(key for key in meanings if isinstance(key, str))
+    if kind in SCALES:
+        words = _recurring(meanings, words)
+    values = np.array([meanings[key].most_common(1)[0][0] for key in (*ordered, *words)], object)
+    counts = np.array([meanings[key].total() for key in (*ordered, *words)])
+    if len(values) == 1 or (len(values) == 2 and kind != "number"):
+        kind = ("constant", "binary")[len(values) - 1]
+    if kind != "number":
+        places = _category_bins(counts).tolist()
+        return Column(name, kind, values.tolist(), counts.tolist(), places, cells.decimal)
+    kept, shares, places = (own.tolist() for own in _number_bins(counts[: len(ordered)], bins))
+    return Column(
+        name,
+        kind,
+        (*values[kept], *values[len(ordered) :]),
+        (*shares, *counts[len(ordered) :].tolist()),
+        (*places, *range(places[-1] + 1, places[-1] + 1 + len(words))),
+        cells.decimal,
+        words=len(words),
+    )
+
+
+def may_separate(kind: str, choice: str | None, meanings: int) -> bool:
+    """Whether spellings can be different values. Among many numbers, 1.5 and 1.50 are not."""
+    return choice not in ("number", NUMERIC) and (kind not in SCALES or meanings <= MOST_LABELS)
+
+
+def like_codes(column: Column, cells: Words) -> bool:
+    """Whether these numbers could be postcodes or account numbers, by their form or their name."""
+    if column.kind not in SCALES:
+        return False
+    digits = [word for word in cells.words if word.isdecimal()]
+    if len(digits) < 0.9 * len(cells.words) - column.words:
+        return False
+    widths, repeating = set(map(len, digits)), len(cells.words) < 0.8 * cells.counts.sum()
+    fixed = len(widths) == 1 and min(widths) >= SHORTEST_CODE
+    named = is_named_as_code(column.name) and (fixed or column.kind == "number")
+    return named or any(map(numerals.leading_zeros, digits)) or (fixed and repeating)
+
+
+def is_named_as_code(name: str) -> bool:
+    return bool(_IDENTIFYING.search(name))
+
+
+def _separate(
+    meanings: Meanings, apart: Collection[float | str], always: bool
+) -> list[float | str]:
+    """The meanings whose spellings are different values."""
+    return [
+        key
+        for key, own in meanings.items()
+        if len(own) > 1
+        and (
+            always
+            or key in apart
+            or len(meanings) == 1
+            or not spellings.plainly_one(own)
+            or (len(meanings) <= MOST_ORDERED and spellings.like_versions(own))
+        )
+    ]
+
+
+def _recurring(meanings: Meanings, words: list[str]) -> list[str]:
+    own = [w for w in words if meanings[w].total() > 1 and not ERROR.fullmatch(w.upper())]
+    return sorted(sorted(own, key=lambda word: -meanings[word].total())[:MOST_WORDS])
 
 
 def _numbers(meanings: Meanings) -> Meanings:
@@ -68,7 +138,7 @@ def _numbers(meanings: Meanings) -> Meanings:
 
 
 def _cells(meanings: Meanings) -> int:
-    return sum(spellings.total() for spellings in meanings.values())
+    return sum(own.total() for own in meanings.values())
 
 
 def _chosen(name: str, meanings: Meanings, choice: str) -> str:
@@ -77,7 +147,7 @@ def _chosen(name: str, meanings: Meanings, choice: str) -> str:
     if choice in ("number", NUMERIC) and not _numbers(meanings):
         raise ValueError(f"column {name!r} cannot be read as numbers: it has none")
     if choice in ("number", NUMERIC):
-        return choice if choice == "number" else _numeric_kind(_numbers(meanings))
+        return choice if choice == "number" else _numeric_kind(meanings)
     if len(meanings) > MOST_CATEGORIES:
         raise ValueError(
             f"column {name!r} has {len(meanings):,} categories; the limit is {MOST_CATEGORIES:,}"
@@ -93,10 +163,15 @@ def _guessed(name: str, cells: Words, meanings: Meanings) -> str:
     if np.mean([bool(DATE.fullmatch(w) or _COMPACT_DATE.fullmatch(w)) for w in some]) >= 0.8:
         return "date"
     strays, share = len(meanings) - len(numbers), _cells(numbers) / known
-    if not strays or (len(numbers) > MOST_ORDERED and share > (0.5 if strays <= 5 else 0.9)):
-        return "identifier" if _identifies(name, cells, numbers) else _numeric_kind(numbers)
-    single = sum(spellings.total() == 1 for spellings in meanings.values())
-    spaced = np.mean([" " in word for word in some]) > 0.5
+    few = strays <= np.clip(len(numbers) / 4, 5, MOST_WORDS)
+    if not strays or (len(numbers) > MOST_ORDERED and (few or share > 0.9)):
+        return "identifier" if _identifies(name, cells, numbers) else _numeric_kind(meanings)
+    return _of_words(name, cells, meanings)
+
+
+def _of_words(name: str, cells: Words, meanings: Meanings) -> str:
+    known, single = _cells(meanings), sum(own.total() == 1 for own in meanings.values())
+    spaced = np.mean([" " in word for word in cells.words[:200]]) > 0.5
     if spaced and (_REMARKING.search(name) or single == known):
         return "text"
     unlike = single == known > 3 or (single > 0.4 * known and len(meanings) > 8)
@@ -105,10 +180,10 @@ def _guessed(name: str, cells: Words, meanings: Meanings) -> str:
     return "category"
 
 
-def _numeric_kind(numbers: Meanings) -> str:
-    whole = all(float(number).is_integer() for number in numbers)
-    few = whole and len(numbers) <= min(MOST_ORDERED, _cells(numbers) / 2)
-    return "ordered" if few or len(numbers) <= 2 else "number"
+def _numeric_kind(meanings: Meanings) -> str:
+    whole = all(not isinstance(key, str) and key % 1 == 0 for key in meanings)
+    few = whole and len(meanings) <= min(MOST_ORDERED, _cells(meanings) / 2)
+    return "ordered" if few or len(meanings) <= 2 else "number"
 
 
 def _identifies(name: str, cells: Words, numbers: Meanings) -> bool:
@@ -116,7 +191,7 @@ def _identifies(name: str, cells: Words, numbers: Meanings) -> bool:
     values, known = np.array(list(numbers), float), _cells(numbers)
     if len(values) < 3 or (values % 1).any() or values.min() < 0:
         return False
-    if _IDENTIFYING.search(name) and len(values) > 0.8 * known:
+    if is_named_as_code(name) and len(values) > 0.8 * known:
         return True
     if len(values) < known:
         return False

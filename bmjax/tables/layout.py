@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .lines import CLEAR, TOP_LINES, Hints, Lines, Record, is_comment
+from .delimited import BITS
+from .lines import CLEAR, TOP_LINES, Hints, Lines, Record
 from .sheets import Sheet
 
 
@@ -22,6 +23,7 @@ def find(
     records, top = sheet.records, None
     filled = [number for number, record in enumerate(records) if "".join(record).strip()]
     if sheet.names is not None or not filled:
+        filled = [number for number, record in enumerate(records) if record and sheet.names]
         names, rows, width = sheet.names, filled, len(sheet.names or ())
     else:
         lines = Lines(sheet, filled, is_unknown, hints)
@@ -35,9 +37,11 @@ def find(
     if not rows:
         raise ValueError(f"{path} is empty: it has no rows of data")
     columns = _used_columns([records[n] for n in rows], names, width, hints.width)
+    # Under a header, a short row's end is blank. Between spaces, any cell might be the missing one.
+    trimmed = top is not None and sheet.separator not in (" ", BITS)
     for number in rows:
         record = records[number]
-        if len(record) <= columns[-1] or "".join(record[width:]).strip():
+        if (len(record) <= columns[-1] and not trimmed) or "".join(record[width:]).strip():
             raise ValueError(
                 f"{path} is ragged: row {number + 1} has {len(record)} cells, but the table has"
                 f" {width} columns, read as {sheet.about}"
@@ -63,7 +67,7 @@ def _header(path: str, lines: Lines, wanted: bool | None) -> tuple[int | None, i
         start += 1
     if top is None and start and wanted is not False:  # such as numpy.savetxt writes
         last = lines.filled[start - 1]
-        if is_comment(lines.records[last]) and lines.spans(last) and all(lines.names(last)):
+        if lines.is_comment(last) and lines.spans(last) and all(lines.names(last)):
             top = last
     return top, start
 

@@ -11,11 +11,10 @@ from typing import NamedTuple
 from . import numerals
 from .kinds import DATE
 from .sheets import Sheet
-from .words import folded
+from .words import ERROR, folded
 
 TOP_LINES, SAMPLED_ROWS = 50, 300
 CLEAR = 3.0  # nats of evidence from a cell that leaves little doubt
-_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 _TOTAL = re.compile(r"((grand )?totals?|sum|average|mean)( ?\(.*\))?:?")
 _folded = lru_cache(maxsize=2**14)(folded)
 Record = list[str]
@@ -30,22 +29,28 @@ class Hints(NamedTuple):
 
 
 class Lines:
-    """The `filled` lines of a sheet. Most have `width` cells, of which `used` are often filled."""
+    """A sheet's `filled` lines. A whole one has `width` cells, `used` of them often filled."""
 
     def __init__(
         self, sheet: Sheet, filled: list[int], is_unknown: Callable[[str], bool], hints: Hints
     ) -> None:
         self.records, self.locked, self.filled = sheet.records, sheet.locked, filled
         self.is_unknown, self.hints = is_unknown, hints
-        lengths = Counter(len(self.records[n]) for n in filled if not is_comment(self.records[n]))
-        self.width = max(reversed(lengths), key=lengths.__getitem__, default=1)
         sampled = sorted({*filled[:TOP_LINES], *filled[:: max(1, len(filled) // SAMPLED_ROWS)]})
+        hashes = sum(bool(re.match(r"#\w", self.records[n][0])) for n in filled)
+        self.hashes_are_values = 2 * hashes > len(filled)
+        self.width = _width([len(self.records[n]) for n in filled if not self.is_comment(n)])
         self.sample = {n: self.words(n) for n in sampled if len(self.records[n]) == self.width}
         columns = zip(*self.sample.values(), strict=True)
         self.used = sum(column.count("") < 0.9 * len(column) for column in columns)
 
     def words(self, line: int) -> tuple[str, ...]:
         return tuple(map(_folded, self.records[line]))
+
+    def is_comment(self, line: int) -> bool:
+        first = self.records[line][0].strip()
+        value = ERROR.fullmatch(first) or (self.hashes_are_values and re.match(r"#\w", first))
+        return (first.startswith("#") and not value) or first.lower().startswith("sep=")
 
     def names(self, line: int) -> list[str]:
         """The line as a header. It has `width` names unless it has too many."""
@@ -90,7 +95,7 @@ class Lines:
         """A comment, or a line of text that does not span the table."""
         record, evidence = self.records[line], self.evidence(line, below)
         words, fits = list(filter(None, self.words(line))), -CLEAR in evidence
-        if is_comment(record):
+        if self.is_comment(line):
             return not fits or len(record) != self.width
         if _kind(words[0]) != "text" and len(words) > 1:
             return False
@@ -132,9 +137,9 @@ class Lines:
         record = self.records[line]
         if top is not None and _folded(record[0]) == _folded(self.records[top][0]):
             return self.words(line) == self.words(top)
-        if not is_comment(record):
+        if not self.is_comment(line):
             return False
-        whole = len(record) == self.width and record[-1].strip()
+        whole = len(record) == self.width and (record[-1].strip() or " " not in record[0].strip())
         return not whole and self.is_remark(line, below=False)
 
     def is_footer(self, rows: list[int]) -> bool:
@@ -172,10 +177,15 @@ class Lines:
         return all(is_total(k, word) for k, word in cells.items())
 
 
-def is_comment(record: Record) -> bool:
-    first = record[0].strip()
-    marked = first.startswith("#") and not _ERROR.fullmatch(first)
-    return marked or first.lower().startswith("sep=")
+def _width(lengths: list[int]) -> int:
+    """The most common length, or a greater one that stands both above and among such lines.
+
+    That is a header's, over rows whose blank ends are left out.
+    """
+    counts = Counter(lengths)
+    common = max(reversed(counts), key=counts.__getitem__, default=1)
+    first = lengths.index(common) if lengths else 0
+    return max([common, *set(lengths[:first]).intersection(lengths[first:])])
 
 
 @lru_cache(maxsize=2**14)

@@ -46,7 +46,7 @@ def encoded(
     bins: int | None = None,
 ) -> Encoding:
     sheets.check_size(table.path, len(table.rows), len(table.cells))
-    declared = dict.fromkeys(table.sheet.declared if table.sheet else (), kinds.NOMINAL)
+    declared = dict.fromkeys(table.sheet.declared, kinds.NOMINAL)
     given = {position(table.labels, name) for name in inputs}
     unnamed = (k for k, name in enumerate(table.names or ()) if not name)
     notes = {k: "keep" for k in unnamed if table.cells[k].counts.sum() < len(table.rows) / 5}
@@ -72,7 +72,7 @@ def read(
     values = {folded(value) for c in columns if c.kind != "number" for value in c.values}
     options = replace(options, missing=encoding.missing) if options.missing is None else options
     wanted = [n for n, column in enumerate(columns) if column.size and column.input >= inputs]
-    table = reading.read(
+    table = reading.parsed(
         path, options, Hints(len(wanted) if inputs else len(columns), names, values)
     )
     if encoding.named and table.names:
@@ -85,11 +85,12 @@ def read(
             f"{path} has {len(table.cells)} columns, but {len(wanted) if inputs else len(columns)}"
             " are expected, and without two headers they cannot be matched by name"
         )
+    table = reading.interpreted(table, options, {k: columns[n].values for n, k in places.items()})
     absent = Words([], np.full(len(table.rows), UNKNOWN, np.int8))
     cells = [table.cells[places[n]] if n in places else absent for n in range(len(columns))]
     for number, place in places.items():
         rows = np.flatnonzero(columns[number].nearest(cells[number]) == UNSEEN)
-        if rows.size:
+        if rows.size and columns[number].size:
             words = [cells[number].words[k] for k in np.unique(cells[number].of_rows[rows])]
             warn(
                 f"{table.where(rows[0], place)}: the model has not seen {listed(words, 3)}, so"

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 MARKS = (".", ",")
 _PLAIN = re.compile(r"-?\d{1,60}(\.\d+)?([eE][-+]?\d\d?)?", re.A)
-_SYMBOL = r"\s*[$€£¥%]?\s*"
+_SIGN = re.compile("[$€£¥%]")
+_SYMBOL = rf"\s*{_SIGN.pattern}?\s*"
 
 
 def _pattern(decimal: str, grouping: str) -> re.Pattern[str]:
@@ -18,6 +19,11 @@ def _pattern(decimal: str, grouping: str) -> re.Pattern[str]:
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+
+
+def parts(word: str, decimal: str) -> re.Match[str] | None:
+    """The `whole`, `part` and `power` of a number with this decimal mark."""
+    return None if parse(word, decimal) is None else _PATTERNS[decimal].fullmatch(word)
 
 
 def parse(word: str, decimal: str) -> float | None:
@@ -37,6 +43,26 @@ def value(word: str, decimal: str = ".") -> float | None:
     """Like `parse`, with the other mark where only that makes a number."""
     found = parse(word, decimal)
     return parse(word, other(decimal)) if found is None else found
+
+
+def exact(word: str, decimal: str = ".") -> float | None:
+    """Like `value`, but an `int` where a float would round a whole number."""
+    found = value(word, decimal)
+    if found is None or abs(found) < 2**53 or "e" in word.lower():
+        return found
+    own = parts(word, decimal) or parts(word, other(decimal))
+    if own is None or (own["part"] or "").strip("0"):
+        return found
+    return int(re.sub(r"\D", "", own["whole"])) * (-1 if found < 0 else 1)
+
+
+def sign(word: str) -> str:
+    """A number's currency or per cent sign, if it has one."""
+    return found[0] if (found := _SIGN.search(word)) else ""
+
+
+def leading_zeros(word: str) -> int:
+    return len(found[0]) if (found := re.match(r"0+(?=\d)", word)) else 0
 
 
 def is_plain(word: str) -> bool:
@@ -63,10 +89,8 @@ def doubtful(words: list[str]) -> str | None:
     return None
 
 
-def with_point(word: str, decimal: str) -> str:
-    return word if parse(word, decimal) is None else respelled(word, decimal, ".")
-
-
-def respelled(word: str, decimal: str, wanted: str) -> str:
-    """A number that is written with the mark `decimal`, written with the mark `wanted`."""
-    return word if decimal == wanted else word.translate(str.maketrans(".,", ",."))
+def respelled(word: str, decimal: str, wanted: str = ".") -> str:
+    """If `word` is a number with the mark `decimal`, it is written with the mark `wanted`."""
+    if decimal == wanted or parse(word, decimal) is None:
+        return word
+    return word.translate(str.maketrans(".,", ",."))

@@ -1,23 +1,23 @@
 """The one reader of users' tables."""
 
 import codecs
-import io
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import lru_cache, partial
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from bmjax import files
 from bmjax.atomic import PathLike
 
-from . import arff, delimited, layout, numerals
-from .columns import meaning
+from . import arff, arrays, delimited, layout, numerals
+from .holes import Marks
 from .lines import Hints
-from .sheets import Sheet, check_size
-from .words import Words, folded
+from .sheets import Place, Sheet, check_size, check_text
+from .words import UNKNOWN, Words
 
-MISSING = ("?", "NA", "N/A", "#N/A", "NaN", "null")
+_BINARY = re.compile(r"[01.]+(e\+?0+)?|true|false|[na]+|null", re.I)
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -55,7 +55,10 @@ class Table:
     Attributes:
         names: The header's names, if there is one.
         aside: The lines that are titles, comments or footers.
-        sheet: The whole file, or None for an `.npy`.
+        sheet: The whole file.
+        withheld: By column, the rows whose formulas' results are no evidence, for the holes that
+            they may depend on. `cells` has them as unknown.
+        stale: The formulas that do depend on a hole.
     """
 
     path: str
@@ -64,7 +67,9 @@ class Table:
     rows: np.ndarray
     columns: list[int]
     aside: list[int]
-    sheet: Sheet | None
+    sheet: Sheet
+    withheld: dict[int, np.ndarray] = field(default_factory=dict)
+    stale: Collection[Place] = ()
 
     @property
     def labels(self) -> list[str]:
@@ -74,15 +79,19 @@ class Table:
     @property
     def empty_rows(self) -> int:
         """How many lines among the rows have separators and nothing else."""
-        lines = self.sheet.records[self.rows[0] :] if self.sheet else []
+        lines = self.sheet.records[self.rows[0] :]
         return sum(
             len(line) >= min(2, len(self.cells)) and not "".join(line).strip() for line in lines
         )
 
-    def locked(self, rows: np.ndarray, column: int) -> np.ndarray:
-        """Which of these cells must stay as they are, as a formula must."""
-        locked = self.sheet.locked if self.sheet else ()
-        return np.isin(self.rows[rows], [line for line, k in locked if k == self.columns[column]])
+    def holes(self, column: int) -> np.ndarray:
+        """The rows in which a column may be filled: unknown, and no formula or merged cell."""
+        rows = np.flatnonzero(self.cells[column].of_rows == UNKNOWN)
+        return rows[~np.isin(self.rows[rows], self._locked.get(self.columns[column], []))]
+
+    @cached_property
+    def _locked(self) -> dict[int, list[int]]:
+        return _by_column(self.sheet.locked)
 
     def where(self, row: int, column: int) -> str:
         name = f" ({self.names[column]!r})" if self.names and self.names[column] else ""
@@ -92,38 +101,69 @@ class Table:
 def read(
     path: PathLike, options: Options | None = None, hints: Hints | None = None, limited: bool = True
 ) -> Table:
-    """Without `limited`, only the limit on a file's bytes holds."""
-    path, raw, options = str(path), files.read_bytes(path), options or Options()
-    marks = {
-        meaning(w, ".") for w in ("", *(MISSING if options.missing is None else options.missing))
-    }
-    numeric = any(isinstance(mark, float) for mark in marks)
+    """Without `limited`, only the limit on a file's bytes holds for zeros and ones."""
+    options = options or Options()
+    return interpreted(parsed(path, options, hints or Hints(), limited), options)
 
-    @lru_cache(maxsize=2**12)
-    def is_unknown(word: str) -> bool:
-        return (meaning(word, ".") if numeric else folded(word)) in marks
 
+def parsed(path: PathLike, options: Options, hints: Hints, limited: bool = True) -> Table:
+    """The table with only its blank cells unknown."""
+    path, raw = str(path), files.read_bytes(path)
     if files.suffix(path) == ".npy":
-        return _from_array(path, raw, marks, limited)
+        sheet, values = arrays.read(path, raw)
+        check_size(path, *(values.shape if limited else (0, 0)))
+        cells = [Words.of_numbers(own) for own in values.T]
+        return Table(path, cells, None, np.arange(len(values)), [*range(len(cells))], [], sheet)
     sheet = _sheet(path, raw, options, limited)
     names, rows, columns, aside = layout.find(
-        path, sheet, is_unknown, options.header, hints or Hints()
+        path, sheet, Marks(options.missing).resembles, options.header, hints
     )
     records = [sheet.records[number] for number in rows]
     cells = [
-        Words.of((r[k] for r in records), partial(_unless, sheet.declared.get(k, ()), is_unknown))
+        Words.of((r[k] if k < len(r) else "" for r in records), strip=k not in sheet.declared)
         for k in columns
     ]
-    table = Table(path, cells, names, np.array(rows), columns, aside, sheet)
-    cells[:] = [
-        own._replace(decimal=mark)
-        for own, mark in zip(cells, _decimals(table, options.decimal), strict=True)
+    return Table(path, cells, names, np.array(rows), columns, aside, sheet)
+
+
+def interpreted(
+    table: Table, options: Options, known: Mapping[int, Collection[str]] | None = None
+) -> Table:
+    """With its holes and decimal marks. `known` has the values that a model knows, by column."""
+    sheet, given = table.sheet, dict(known or {})
+    if sheet.format == "arff":
+        given |= {k: {"?", *given.get(k, ()), *sheet.declared.get(k, ())} for k in table.columns}
+    table = replace(table, cells=Marks(options.missing).applied(table.cells, given))
+    marks = _decimals(table, options.decimal)
+    cells = [own._replace(decimal=mark) for own, mark in zip(table.cells, marks, strict=True)]
+    table = replace(table, cells=cells)
+    return _without_stale_results(table) if sheet.formulas else table
+
+
+def _without_stale_results(table: Table) -> Table:
+    holes = [
+        (line, column)
+        for k, column in enumerate(table.columns)
+        for line in table.rows[table.holes(k)].tolist()
     ]
-    return table
+    stale, holed = table.sheet.stale(holes), {line for line, _ in holes}
+    doubtful = _by_column(stale | {place for place in table.sheet.formulas if place[0] in holed})
+    withheld = {
+        k: np.flatnonzero(np.isin(table.rows, doubtful[column]) & (own.of_rows != UNKNOWN))
+        for k, (column, own) in enumerate(zip(table.columns, table.cells, strict=True))
+        if column in doubtful
+    }
+    cells = [
+        own.without(withheld[k]) if k in withheld else own for k, own in enumerate(table.cells)
+    ]
+    return replace(table, cells=cells, withheld=withheld, stale=stale)
 
 
-def _unless(declared: Iterable[str], is_unknown: Callable[[str], bool], word: str) -> bool:
-    return is_unknown(word) and (word not in declared or word in "?")
+def _by_column(places: Collection[Place]) -> dict[int, list[int]]:
+    lines: dict[int, list[int]] = {}
+    for line, column in places:
+        lines.setdefault(column, []).append(line)
+    return lines
 
 
 def _sheet(path: str, raw: bytes, options: Options, limited: bool) -> Sheet:
@@ -134,33 +174,23 @@ def _sheet(path: str, raw: bytes, options: Options, limited: bool) -> Sheet:
     if raw.startswith(b"\xd0\xcf\x11\xe0"):
         raise ValueError(f"{path} is an old or a locked workbook: save it as .xlsx or CSV")
     try:
-        text, encoding = files.decoded(path, raw, options.encoding)
+        file = files.decoded(path, raw, options.encoding)
     except ValueError as error:
         raise ValueError(f"{error}: save it as UTF-8, or name its encoding") from None
-    if arff.is_arff(text):
-        return arff.read(path, text, encoding, limited)
-    return delimited.read(path, text, encoding, options.separator, limited)
+    if limited := limited or not (options.missing or _looks_binary(file.text)):
+        check_text(path, file.text)
+    if arff.is_arff(file.text):
+        return arff.read(path, file, limited)
+    return delimited.read(path, file, options.separator, limited)
 
 
-def _from_array(path: str, raw: bytes, marks: set[float | str], limited: bool) -> Table:
-    try:
-        values = np.lib.format.read_array(io.BytesIO(raw), allow_pickle=False)
-    except (ValueError, EOFError) as error:
-        raise ValueError(f"{path} is damaged or is not an .npy of numbers: {error}") from error
-    if values.dtype.kind not in "biuf" or values.ndim != 2:
-        raise ValueError(f"{path} must hold rows of numbers, not {values.dtype} {values.shape}")
-    if not values.size:
-        raise ValueError(f"{path} is empty: it has no rows of data")
-    if limited:
-        check_size(path, *values.shape)
-    unknown = [mark for mark in marks if isinstance(mark, float)]
-    cells = [Words.of_numbers(np.where(np.isin(own, unknown), np.nan, own)) for own in values.T]
-    return Table(path, cells, None, np.arange(len(values)), list(range(len(cells))), [], None)
+def _looks_binary(text: str) -> bool:
+    words = re.findall(r"[\w.+]+", text[len(text) // 2 : len(text) // 2 + 10_000])
+    return sum(bool(_BINARY.fullmatch(word)) for word in words) >= 0.9 * len(words) - 2
 
 
 def _decimals(table: Table, given: str | None) -> list[str]:
     """Each column's decimal mark: as its own numbers prove, or else as the other columns' do."""
-    assert table.sheet is not None
     shown = [given or numerals.shown_mark(own.words[:1000]) for own in table.cells]
     proved = set(shown) - {None}
     usual = proved.pop() if len(proved) == 1 else None

@@ -1,39 +1,66 @@
 """A column's cells as text."""
 
+import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 UNKNOWN = -1
+ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")  # what a spreadsheet shows for a formula that fails
 
 
 class Words(NamedTuple):
-    """Each distinct known cell once, and for each row its number among them, or `UNKNOWN`."""
+    """Each distinct known cell once, and for each row its number among them, or `UNKNOWN`.
+
+    Attributes:
+        marks: The words that were taken for holes, as blank cells are, and how often each stood.
+        doubtful: The words that look like such marks, but may be values, and so stay.
+    """
 
     words: list[str]
     of_rows: np.ndarray
     decimal: str = "."
+    marks: tuple[tuple[str, int], ...] = ()
+    doubtful: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, cells: Iterable[str], is_unknown: Callable[[str], bool]) -> "Words":
+    def of(cls, cells: Iterable[str], strip: bool = True) -> "Words":
         typed: dict[str, int] = {}
         index = [typed.setdefault(cell, len(typed)) for cell in cells]
         words: dict[str, int] = {}
         numbers = [
-            UNKNOWN if is_unknown(word) else words.setdefault(word, len(words))
-            for word in map(str.strip, typed)
+            words.setdefault(word, len(words)) if word else UNKNOWN
+            for word in (map(str.strip, typed) if strip else typed)
         ]
         return cls(list(words), np.array(numbers, np.min_scalar_type(-1 - len(words)))[index])
 
     @classmethod
-    def of_numbers(cls, cells: np.ndarray) -> "Words":
-        """NaN is unknown."""
-        numbers, index = np.unique(cells, return_inverse=True)
-        words = [spelled(number) for number in numbers.tolist() if number == number]
-        index = np.where(index < len(words), index, UNKNOWN)
-        return cls(words, index.astype(np.min_scalar_type(-1 - len(words))))
+    def of_numbers(cls, cells: np.ndarray, known: np.ndarray | None = None) -> "Words":
+        """By default, all but NaN are `known`."""
+        known = cells == cells if known is None else known
+        numbers, index = np.unique(cells[known], return_inverse=True)
+        of_rows = np.full(len(cells), UNKNOWN, np.min_scalar_type(-1 - len(numbers)))
+        of_rows[known] = index
+        spell = str if cells.dtype.kind in "iu" else spelled
+        return cls(list(map(spell, numbers.tolist())), of_rows)
+
+    def with_holes(self, marks: Collection[str]) -> "Words":
+        if not marks:
+            return self
+        numbers, counts = [self.words.index(mark) for mark in marks], self.counts
+        found = tuple(zip(marks, counts[numbers].tolist(), strict=True))
+        return self.without(np.isin(self.of_rows, numbers))._replace(marks=found)
+
+    def without(self, rows: np.ndarray) -> "Words":
+        """These rows become unknown."""
+        of_rows = self.of_rows.copy()
+        of_rows[rows] = UNKNOWN
+        left = np.flatnonzero(self._replace(of_rows=of_rows).counts)
+        numbers = np.full(len(self.words) + 1, UNKNOWN, of_rows.dtype)
+        numbers[left] = range(len(left))
+        return self._replace(words=[self.words[k] for k in left], of_rows=numbers[of_rows])
 
     @property
     def counts(self) -> np.ndarray:

@@ -32,14 +32,43 @@ def complete(command):
     return run
 
 
-def test_every_form_of_file_gives_the_clean_one_s_completions(complete):
-    found = {}
-    for name, raw in FORMS.items():
-        Path(name).write_bytes(raw)
-        complete(name, "-o", f"out-{name}", "--effort", 0.05, "--cycles", 4)
-        found[name] = surveys.cells(rows_of(f"out-{name}"), lambda c: c.lower().replace(",", "."))
-    assert "" not in np.ravel(found["clean.csv"])
-    assert [name for name in found if found[name] != found["clean.csv"]] == []
+def test_the_report_counts_every_decision(complete):
+    rows = [["country", "smokes", "lead", "element"]]
+    for k in range(60):
+        lead = "<0.5" if k % 3 == 0 else f"{k / 7:.2f}"
+        rows.append([["NA", "ZA", "BW"][k % 3], ["Yes", "No"][k % 2], lead, ["Na", "K"][k % 2]])
+    for row, column, word in [(1, 1, "yes"), (2, 1, "n/a"), (3, 1, ""), (4, 2, ""), (5, 2, "lost")]:
+        rows[row][column] = word
+    rows[6][2], rows[8][2] = "NA", "NA"
+    Path("t.csv").write_text(surveys.text(rows))
+    out = complete("t.csv", "-o", "out.csv", "--probabilities", "p.csv", *QUICK).out
+    for told in [
+        "2 (1 blank, 1 'n/a')",
+        "3 (1 blank, 2 'NA')",
+        "'NA' (20) may be a value, so it stays; if it marks a hole, name it with --missing",
+        "'Na' (30) may be a value",
+        "merged 'yes' (1), 'Yes' (28) into 'Yes'",
+        "'<0.5' (19) is a value of its own",
+        "1 cells are no evidence, and stay as typed: 'lost' (1)",
+        "filled 5 cells",
+    ]:
+        assert told in out
+    before, after = (
+        np.array(rows),
+        np.array(list(csv.reader(Path("out.csv").read_text().splitlines()))),
+    )
+    assert np.argwhere(before != after).tolist() == [[2, 1], [3, 1], [4, 2], [6, 2], [8, 2]]
+    assert after[4, 2] == "<0.5" != after[6, 2]
+    line = Path("p.csv").read_text().splitlines()[3].split(",")
+    assert (line[2], float(line[3]) > 0.5, line[4:]) == ("<0.5", True, ["", ""])
+
+
+def test_a_model_knows_that_its_code_is_no_hole(complete):
+    Path("t.csv").write_text("land,city\n" + "NA,Windhoek\nZA,Pretoria\nBW,Gaborone\n" * 20)
+    complete("t.csv", "-o", "out.csv", "--save-model", "m.npz", *QUICK)
+    Path("new.csv").write_text("land,city\nNA,NA\n")
+    complete("new.csv", "-o", "out.csv", "--model", "m.npz")
+    assert Path("out.csv").read_text() == "land,city\nNA,Windhoek\n"
 
 
 def test_it_fills_well_and_says_how_well(complete):

@@ -29,6 +29,8 @@ FORMS = {
     "floats": "0.0,1.0,1.0\n1.0,nan,0.0\n0.0,0.0,1.0",
     "decimal commas": "0,0;1,0;1,0\n1,0;;0,0\n0,0;0,0;1,0",
     "words": "FALSE,True,true\nTRUE,,False\nfalse,false,TRUE",
+    "bits": CLEAN.replace(",", ""),
+    "titled bits": "# three rows\n" + CLEAN.replace(",", "").replace("\n", "\r\n"),
     "quoted": '"0","1","1"\n"1","","0"\n"0","0","1"',
 }
 
@@ -75,7 +77,8 @@ def test_filling_changes_nothing_but_the_unknown_cells(tmp_path, cells, separato
         ("t.csv", b"l,?,?\n1,0,1\n", "row 1, column 1 is 'l'"),
         ("t.csv", b"yes,no\nno,yes\n1,0\n", "row 2, column 1"),
         ("t.csv", b"x1,x2,x3\n1,0\n0,1\n", "3 names for 2 columns"),
-        ("t.csv", b"0001\n0000\n", "'0001'"),
+        ("t.csv", b"0,0001\n1,0000\n", "'0001'"),
+        ("t.txt", b"0001\n000\n0101\n", "ragged: row 2"),
         ("t.csv", b"1,-1\n", "±1 spins"),
         ("t.csv", b"0,1,1\n1,0\n0,0,1\n", "ragged: row 2 has 2 cells"),
         ("t.csv", b"", "empty"),

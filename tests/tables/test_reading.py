@@ -1,57 +1,119 @@
-import csv
+import gzip
 import io
-import zipfile
+import tracemalloc
 
 import numpy as np
 import openpyxl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from openpyxl.chart import BarChart, Reference
 
-from bmjax.tables import matching, reading, sheets, writing
+from bmjax import files
+from bmjax.tables import matching, reading, sheets
 from bmjax.tables.reading import Options
 
 import surveys
-
-
-@pytest.fixture
-def read(tmp_path):
-    def saved_and_read(content, name="t.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return reading.read(tmp_path / name, Options(**options))
-
-    return saved_and_read
 
 
 def typed(table):
     return np.stack([own.typed for own in table.cells], axis=1).tolist()
 
 
-def filled(table, word, name="out"):
-    holes = [np.flatnonzero(own.of_rows < 0) for own in table.cells]
-    holes = [rows[~table.locked(rows, k)] for k, rows in enumerate(holes)]
-    return writing.filled(name, table, {k: (r, [word] * len(r)) for k, r in enumerate(holes)})
+FORMS = surveys.forms(surveys.survey()[1])
 
 
-WORDS = st.text("ab 07,;\"'\n=é", max_size=5).map(lambda word: word * bool(word.strip()))
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_of_file_gives_the_clean_one_s_columns_and_bins(read, name):
+    """The imputer sees nothing else of a table."""
+
+    def seen(name):
+        table = read(FORMS[name], name)
+        encoding = matching.encoded(table, Options(), {})
+        columns = [
+            (c.kind, [v.lower().replace(",", ".") for v in c.values], c.counts, c.bins)
+            for c in encoding.columns
+        ]
+        return columns, encoding.bins(table.cells).tolist()
+
+    assert seen(name) == seen("clean.csv")
 
 
-@settings(max_examples=150)
-@given(
-    st.lists(st.tuples(WORDS, WORDS, WORDS), min_size=1, max_size=5),
-    st.sampled_from(",;\t|"),
-    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-    st.sampled_from(["utf-8", "utf-16"]),
-    WORDS.map(str.strip).filter(bool),
+@pytest.mark.parametrize("word", ["€265.72", "≥65", "Süd", "東京", "–"])
+def test_valid_utf_8_is_utf_8_however_late_it_shows(read, word):
+    table = read("a,b\n" + "x,1\n" * 60_000 + f"{word},2\n")
+    assert table.cells[0].words == ["x", word]
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("a,b,c\n1,x,u\n3,x\n2,y,v\n4\n", ["1xu", "3x", "2yv", "4"]),
+        ("a,b,c\n1,x\n3,x\n2,y,v\n4,y\n", ["1x", "3x", "2yv", "4y"]),
+        ("town\n" + "New York\n?\nSan Diego\n" * 2, ["New York", "", "San Diego"] * 2),
+        ("town\n" + "New York\nSan Diego\n" * 9, ["New York", "San Diego"] * 9),
+        (
+            "colour,size\n#f00,S\n#f01,\n# a remark\n#f02\n#f03,S\n",
+            ["#f00S", "#f01", "#f02", "#f03S"],
+        ),
+        ("id,n\nA1,1\nA2,2\n#12,\n# a remark,\nA3,3\n", ["A11", "A22", "#12", "A33"]),
+        ("@relation r\n@attribute a {'?',x}\n@data\n'?'\n?\nx\n", ["?", "", "x"]),
+    ],
+    ids=lambda value: str(value)[:20],
 )
-def test_no_known_cell_ever_changes(read, rows, separator, quoting, encoding, word):
-    rows = [["p", "q", "r", "s"], *([f"{k:03}", *row] for k, row in enumerate(rows))]
-    text = surveys.text(rows, separator, quoting=quoting, lineterminator="\r\n")
-    table = read(text.encode(encoding), separator=separator, header=True)
-    assert writing.filled("out", table, {}) == text.encode(encoding)
-    out = io.StringIO(filled(table, word).decode(encoding), newline="")
-    assert list(csv.reader(out, delimiter=separator)) == surveys.cells(rows, lambda c: c or word)
+def test_no_row_is_lost_or_split(read, text, rows):
+    assert list(map("".join, typed(read(text)))) == rows
+
+
+def test_strings_of_bits_are_columns_unless_a_separator_is_named(read):
+    assert typed(read("0001\n11?1\n")) == [["0", "0", "0", "1"], ["1", "1", "", "1"]]
+    assert typed(read("0001\n1101\n", separator=",")) == [["0001"], ["1101"]]
+
+
+@pytest.mark.parametrize(
+    ("others", "mark", "is_hole"),
+    [
+        *(
+            (["cat", "dog"], mark, True)
+            for mark in ["NA", "n/a", "N/a", "NaN", "nan", "null", "NULL"]
+        ),
+        *((["1.5", "2"], mark, True) for mark in ["NA", "na", "NAN", "Null"]),
+        (["YES", "NO"], "NA", True),
+        (["M", "F"], "NA", True),
+        (["ZA", "BW"], "NA", False),
+        (["EMEA", "APAC"], "NA", False),
+        (["ZA", "BW"], "NULL", True),
+        (["K", "Ca"], "Na", False),
+        (["Ann", "Bob"], "Nan", False),
+        (["Smith", "Jones"], "Null", False),
+    ],
+)
+def test_a_mark_is_a_hole_unless_it_could_be_a_value(read, others, mark, is_hole):
+    text = "a,b\n" + "".join(f"{word},1\n" for word in [*others, mark] * 3)
+    cells = read(text, header=True).cells[0]
+    assert (cells.marks, cells.doubtful) == ((((mark, 3),), ()) if is_hole else ((), (mark,)))
+    assert (cells.typed == "").sum() == 3 * is_hole
+    assert read(text, header=True, missing=(mark,)).cells[0].marks == ((mark, 3),)
+
+
+def test_a_file_of_very_many_lines_is_refused_before_it_is_cut_up(read, tmp_path):
+    raw = b"a,b\n" + b"2,x\n" * 4_000_000
+    (tmp_path / "t.gz").write_bytes(gzip.compress(raw, 1))
+    for limited in (True, False):
+        tracemalloc.start()
+        with pytest.raises(ValueError, match="rows; the limit"):
+            reading.read(tmp_path / "t.gz", limited=limited)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < files.MOST_BYTES + 4 * len(raw)
+
+
+def test_a_hidden_sheet_is_read_only_by_name(read):
+    book, buffer = openpyxl.Workbook(), io.BytesIO()
+    hidden = book.create_sheet("lookup")
+    hidden.sheet_state = "hidden"
+    for sheet, rows in ((book.active, 2), (hidden, 9)):
+        for row in [["a", "b"], *[[1, 2]] * rows]:
+            sheet.append(row)
+    book.save(buffer)
+    assert [len(read(buffer.getvalue(), sheet=name).rows) for name in (None, "lookup")] == [2, 9]
 
 
 @pytest.mark.parametrize(
@@ -90,8 +152,9 @@ def test_the_header_is_told_from_the_data(read, text, names, rows):
         ("al,rome\nbo,oslo\ncy,lima\n", "row 1 may be a header or data"),
         ("a;b\n1,234;x\n12;y\n", r"row 2, column 1 \('a'\) is 1,234.*--decimal"),
         ('a,b\n1,"x\n2,y\n3,z\n', "line 2.*not closed"),
-        ("a,b,c\n1,x,2\n2,y\n3,x,4\n", "ragged: row 3"),
-        ("a,b,c\n1,x,2\n3,y,4\n2,y\n", "ragged: row 4"),
+        ("1,x,2\n2,y\n3,x,4\n", "ragged: row 2"),
+        ("a b c\n1 5 2\n3 6 4\n2 5\n", "ragged: row 4"),
+        ("@relation r\n@attribute a real\n@data\n1, {0.5}\n", "instance weights"),
         ("a,b\n1,x\n2,y,z\n3,x\n", "ragged: row 3"),
         ("@relation r\n@attribute a real\n@data\n{0 1}\n", "sparse ARFF"),
         ("@relation r\n@attribute a real\n", "no @data"),
@@ -126,56 +189,9 @@ def test_options_override_the_reader(read):
     ]
 
 
-def test_decimal_commas_stay_decimals_in_an_array(read):
-    table = read("h;w\n1,250;2\n1,5;3\n")
-    assert np.load(io.BytesIO(filled(table, "", "out.npy"))).tolist() == [[1.25, 2], [1.5, 3]]
-
-
 def test_notes_beside_the_table_are_left_alone(read):
     rows = [["a", "b"], *[["x", "1"], ["y", "2"]] * 9]
     rows[3] = [*rows[3], "", "to", "do", "on", "Monday"]
     table = read(surveys.workbook(rows))
     assert matching.encoded(table, Options(), {}).units == [0, 1]
     assert not any(column.size for column in matching.encoded(table, Options(), {}).columns[2:])
-
-
-def test_arff_keeps_its_declarations_and_quotes_what_it_fills(read):
-    text = "@relation r\n@attribute a {NA,'it\\'s'}\n@attribute b real\n@data\nNA, 1 % x\n ? ,2\n"
-    table = read(text)
-    assert typed(table) == [["NA", "1"], ["", "2"]]
-    assert filled(table, "it's").decode() == text.replace("?", "'it\\'s'")
-
-
-def test_a_workbook_keeps_its_formulas_charts_and_types(read):
-    book, buffer = openpyxl.Workbook(), io.BytesIO()
-    sheet = book.active
-    for row in (
-        ["a", "b", "c", "d"],
-        ["=x", 0.25, True, "=B2"],
-        [None, None, None, "=B3"],
-        ["007"],
-    ):
-        sheet.append(row)
-    sheet["A2"].data_type, sheet["B2"].number_format, sheet["B4"] = "s", "0%", 0.5
-    sheet["A3"], sheet["C4"] = "?", False
-    chart = BarChart()
-    chart.add_data(Reference(sheet, 2, 2, 2, 4))
-    book.create_sheet("chart").add_chart(chart)
-    book.save(buffer)
-    table = read(buffer.getvalue(), "t.xlsx")
-    assert table.locked(np.arange(3), 3).tolist() == [True, True, False]
-    changes = {k: (np.array([1]), [word]) for k, word in enumerate(["=x", "0.25", "TRUE"])}
-    out = io.BytesIO(writing.filled("out.xlsx", table, changes))
-    assert zipfile.ZipFile(out).namelist() == zipfile.ZipFile(buffer).namelist()
-    sheet = openpyxl.load_workbook(out).active
-    found = [(cell.value, cell.data_type) for cell in sheet[3]]
-    assert found == [("=x", "s"), (0.25, "n"), (True, "b"), ("=B3", "f")]
-    assert (sheet["B3"].number_format, sheet["A4"].value) == ("0%", "007")
-
-
-@pytest.mark.parametrize("name", ["out.xlsx", "out.arff", "out.tsv"])
-def test_another_format_holds_the_same_cells(read, name):
-    content = surveys.workbook if name == "out.tsv" else surveys.text
-    rows = [["a", "b", "c"], ["007", "x, y", "1.5"], ["+cmd", "it's", ""]]
-    table = read(filled(read(content(rows)), "=1+1", name), name)
-    assert [table.names, *typed(table)] == surveys.cells(rows, lambda cell: cell or "=1+1")
