@@ -14,8 +14,7 @@ from bmjax.machine import Group, Layout, Link, Machine, Params
 from bmjax.sparse import edge_table
 from bmjax.tables.encoding import Encoding
 
-FORMAT_VERSION = 2
-DENSE_VERSION = 1  # a machine with no sparse block and no encoding is written as this
+FORMAT_VERSION = 3
 
 
 class Model(NamedTuple):
@@ -47,7 +46,7 @@ def write(
     groups = [asdict(group) for group in layout.groups]
     header: dict[str, Any] = {"groups": groups, "links": layout.links, "columns": names}
     header |= {"encoding": asdict(encoding)} if encoding else {}
-    version = FORMAT_VERSION if machine.edges or encoding else DENSE_VERSION
+    version = 3 if encoding else 2 if machine.edges else 1  # the oldest that can hold it
     archives.write(path, version, header, arrays)
 
 

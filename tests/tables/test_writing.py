@@ -60,6 +60,20 @@ def test_text_is_filled_in_place(read, rows, separator, quoting, encoding, word)
     assert list(csv.reader(out, delimiter=separator)) == surveys.cells(rows, lambda c: c or word)
 
 
+FORMS = surveys.forms(surveys.survey()[1])
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_of_file_takes_its_fills_in_the_right_places(read, name):
+    table, whole = read(FORMS[name], name), np.array(surveys.survey()[0])
+    holes = map(table.holes, range(whole.shape[1]))
+    changes = {k: (rows, whole[rows, k].tolist()) for k, rows in enumerate(holes)}
+    out = name.removesuffix(".gz")
+    found = [own.typed for own in read(writing.filled(out, table, changes), out).cells]
+    found = surveys.cells(np.transpose(found), lambda cell: cell.lower().replace(",", "."))
+    assert found == surveys.cells(whole, str.lower)
+
+
 def written(format, rows):
     """By other writers than the product's. Below the header, blank is a hole."""
     if format == "npy":
