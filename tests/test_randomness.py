@@ -10,8 +10,8 @@ from oracle import KEY, P_VALUE
 
 
 def test_a_rare_event_says_nothing_about_any_other_unit():
-    """Some 600 units take their rare value, on in a quarter of the machine and off in another."""
-    biases = np.repeat([-11, 11, 0, 0], 16)
+    """Some 200 units take their rare value: on in a quarter of the machine, and off in another."""
+    biases = np.repeat([-12, 12, 0, 0], 16)
     machine = bmjax.from_edges([], [], biases)
 
     @jax.jit
@@ -20,11 +20,12 @@ def test_a_rare_event_says_nothing_about_any_other_unit():
         return (states[:, :32] == (biases[:32] < 0)).T @ states.at[:, :32].set(1)
 
     counts = sum(np.asarray(rare_events(key), int) for key in jax.random.split(KEY, 64))
-    events, partners = counts[:, :1], counts[:, 32:]
-    for side in np.split(events, 2):
-        assert stats.binomtest(side.sum(), 2**24, special.expit(-11)).pvalue > P_VALUE
-    least = stats.binom.cdf(np.minimum(partners, events - partners), events, 0.5)
-    assert stats.chi2.sf(np.sum((2 * partners - events) ** 2 / events), least.size) > P_VALUE
+    by_distance = np.array([np.roll(row[32:], -unit) for unit, row in enumerate(counts)])
+    for side in (slice(16), slice(16, 32)):
+        events = counts[side, 0].sum()
+        assert stats.binomtest(events, 2**24, special.expit(-12)).pvalue > P_VALUE
+        for on in by_distance[side].sum(axis=0):
+            assert stats.binomtest(on, events).pvalue > P_VALUE
 
 
 @pytest.mark.parametrize("word", [0, 1, 2**16 - 1, 2**32 - 1])
