@@ -24,10 +24,10 @@ def test_frozen_chains_are_settled_at_one_energy_and_stuck_at_two():
         result = bmjax.equilibrate(KEY, TWO_WELLS, [0], **start)
         return int(result.cycles[0]), bool(result.stuck[0]), bool(result.capped[0])
 
-    apart = np.array([[0, 0], [1, 1]])
-    assert stage(initial=np.ones((2, 2))) == (16, False, False)
+    apart = np.tile([[0, 0], [1, 1]], (256, 1))  # as many as below, to share the compiling
+    assert stage(initial=np.ones_like(apart)) == (16, False, False)
     assert stage(initial=apart) == (16, True, False)
-    assert stage(initial=apart, known=[[0, np.nan], [1, np.nan]]) == (16, False, False)
+    assert stage(initial=apart, known=np.where([1, 0], apart, np.nan)) == (16, False, False)
 
 
 def test_the_cap_is_kept_and_reported():
