@@ -103,7 +103,7 @@ def _run(
         new = jnp.minimum((matmul(chances, running) < level).sum(axis=1), size - 1)
         new = jnp.where(turn < due, new, bins[turn])
         return (
-            bins.at[turn].set(new),
+            bins.at[turn].set(new.astype(bins.dtype)),
             gaps + places.weights[start + new] - places.weights[start + bins[turn]],
             hidden_gaps + places.hidden_weights[start + new],
             totals.at[turn].add(jnp.where(cycle < warming, 0, chances)),
