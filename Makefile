@@ -22,7 +22,7 @@ demo: $(INSTALLED)
 # Only the tests of plumbing may use it. The library, and every command in the manual's examples,
 # are tested under the generator that users get.
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
-PLUMBING := tests/experiments tests/release tests/tables $(wildcard tests/test_sklearn*.py)
+PLUMBING := tests/experiments tests/release tests/io/tables $(wildcard tests/sklearn)
 OLD_GENERATOR := --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1
 
 test: $(INSTALLED)

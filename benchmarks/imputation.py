@@ -20,9 +20,9 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 
 from bmjax.imputation import filling, learning
-from bmjax.tables import matching, numerals, reading
-from bmjax.tables.encoding import Encoding
-from bmjax.tables.words import UNKNOWN, Words
+from bmjax.io.tables import matching, numerals, reading
+from bmjax.io.tables.encoding import Encoding
+from bmjax.io.tables.words import UNKNOWN, Words
 
 TABLES = ("house-votes-84.data", "agaricus-lepiota.data", "credit.a.arff")
 HIDDEN_SHARE, CALIBRATION_BINS = 0.2, 10

@@ -6,6 +6,8 @@ Names are imported on first use, so that the command line can answer without loa
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from bmjax import compatibility
+
 if TYPE_CHECKING:
     from bmjax import ais as ais
     from bmjax import architectures as architectures
@@ -16,31 +18,31 @@ if TYPE_CHECKING:
     from bmjax import information as information
     from bmjax import problems as problems
     from bmjax import schedules as schedules
-    from bmjax.annealing import anneal as anneal
-    from bmjax.clamping import Clamp as Clamp
-    from bmjax.completion import complete as complete
-    from bmjax.conversions import from_dense as from_dense
-    from bmjax.conversions import from_ising as from_ising
-    from bmjax.conversions import from_spins as from_spins
-    from bmjax.conversions import to_dense as to_dense
-    from bmjax.conversions import to_ising as to_ising
-    from bmjax.conversions import to_spins as to_spins
-    from bmjax.energies import energy as energy
-    from bmjax.energies import energy_gaps as energy_gaps
-    from bmjax.equilibrium import equilibrate as equilibrate
-    from bmjax.evaluation import evaluate as evaluate
-    from bmjax.fitting import fit as fit
-    from bmjax.gibbs import cycle as cycle
-    from bmjax.graphs import from_edges as from_edges
-    from bmjax.graphs import from_networkx as from_networkx
-    from bmjax.graphs import from_scipy as from_scipy
-    from bmjax.graphs import lattice as lattice
-    from bmjax.graphs import to_edges as to_edges
+    from bmjax.inference.completion import complete as complete
+    from bmjax.inference.evaluation import evaluate as evaluate
+    from bmjax.io.models import load as load
+    from bmjax.io.models import save as save
+    from bmjax.learning.fitting import fit as fit
     from bmjax.machine import Machine as Machine
-    from bmjax.solving import solve as solve
-    from bmjax.storage import load as load
-    from bmjax.storage import save as save
-    from bmjax.tempering import temper as temper
+    from bmjax.machine.clamps import Clamp as Clamp
+    from bmjax.machine.conversions import from_dense as from_dense
+    from bmjax.machine.conversions import from_ising as from_ising
+    from bmjax.machine.conversions import from_spins as from_spins
+    from bmjax.machine.conversions import to_dense as to_dense
+    from bmjax.machine.conversions import to_ising as to_ising
+    from bmjax.machine.conversions import to_spins as to_spins
+    from bmjax.machine.energies import energy as energy
+    from bmjax.machine.energies import energy_gaps as energy_gaps
+    from bmjax.machine.graphs import from_edges as from_edges
+    from bmjax.machine.graphs import from_networkx as from_networkx
+    from bmjax.machine.graphs import from_scipy as from_scipy
+    from bmjax.machine.graphs import lattice as lattice
+    from bmjax.machine.graphs import to_edges as to_edges
+    from bmjax.sampling.annealing import anneal as anneal
+    from bmjax.sampling.chains import cycle as cycle
+    from bmjax.sampling.equilibrium import equilibrate as equilibrate
+    from bmjax.sampling.tempering import temper as temper
+    from bmjax.solver.search import solve as solve
 
 __version__ = "0.1.0"
 
@@ -56,33 +58,34 @@ _MODULES = (
     "schedules",
 )
 _HOMES = {
-    "Clamp": "clamping",
+    "Clamp": "machine.clamps",
     "Machine": "machine",
-    "anneal": "annealing",
-    "complete": "completion",
-    "cycle": "gibbs",
-    "energy": "energies",
-    "energy_gaps": "energies",
-    "equilibrate": "equilibrium",
-    "evaluate": "evaluation",
-    "fit": "fitting",
-    "from_dense": "conversions",
-    "from_edges": "graphs",
-    "from_ising": "conversions",
-    "from_networkx": "graphs",
-    "from_scipy": "graphs",
-    "from_spins": "conversions",
-    "lattice": "graphs",
-    "load": "storage",
-    "save": "storage",
-    "solve": "solving",
-    "temper": "tempering",
-    "to_dense": "conversions",
-    "to_edges": "graphs",
-    "to_ising": "conversions",
-    "to_spins": "conversions",
+    "anneal": "sampling.annealing",
+    "complete": "inference.completion",
+    "cycle": "sampling.chains",
+    "energy": "machine.energies",
+    "energy_gaps": "machine.energies",
+    "equilibrate": "sampling.equilibrium",
+    "evaluate": "inference.evaluation",
+    "fit": "learning.fitting",
+    "from_dense": "machine.conversions",
+    "from_edges": "machine.graphs",
+    "from_ising": "machine.conversions",
+    "from_networkx": "machine.graphs",
+    "from_scipy": "machine.graphs",
+    "from_spins": "machine.conversions",
+    "lattice": "machine.graphs",
+    "load": "io.models",
+    "save": "io.models",
+    "solve": "solver.search",
+    "temper": "sampling.tempering",
+    "to_dense": "machine.conversions",
+    "to_edges": "machine.graphs",
+    "to_ising": "machine.conversions",
+    "to_spins": "machine.conversions",
 }
 __all__ = [*_HOMES, *_MODULES]
+compatibility.install()
 
 
 def __getattr__(name: str) -> object:

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from bmjax import checks
-from bmjax.public_data import density, mnist
+from bmjax.io.downloads import density, mnist
 
 __all__ = ["bars_and_stripes", "density", "digits", "encoder", "mnist", "parity", "shifter"]
 

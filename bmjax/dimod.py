@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
-from bmjax import checks, graphs, schedules
-from bmjax.annealing import anneal
-from bmjax.conversions import from_ising
-from bmjax.machine import Machine
+from bmjax import checks, schedules
+from bmjax.machine import Machine, graphs
+from bmjax.machine.conversions import from_ising
+from bmjax.sampling.annealing import anneal
 
 try:
     import dimod

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bmjax import files, graphs
-from bmjax.atomic import PathLike
-from bmjax.machine import Machine
+from bmjax.io import files
+from bmjax.io.atomic import PathLike
+from bmjax.machine import Machine, graphs
 
 __all__ = ["Problem", "read"]
 

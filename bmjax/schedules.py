@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from bmjax import checks
-from bmjax.conversions import to_dense
-from bmjax.graphs import to_edges
 from bmjax.machine import Machine
+from bmjax.machine.conversions import to_dense
+from bmjax.machine.graphs import to_edges
 
 __all__ = [
     "constant",

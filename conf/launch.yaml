@@ -17,7 +17,7 @@ hydra:
     dir: multirun/${now:%Y-%m-%d_%H-%M-%S_%f}
   callbacks:
     sweep:
-      _target_: bmjax.experiments.launching.SweepFolder
+      _target_: bmjax.experiments.commands.train.SweepFolder
   help:
     app_name: bmjax train
     template: |

@@ -68,22 +68,22 @@ def parser() -> Parser:
     root.add_argument("--version", action="version", version=f"bmjax {bmjax.__version__}")
     commands = root.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, module: str, summary: str) -> argparse.ArgumentParser:
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary)
-        added.set_defaults(function=f"bmjax.experiments.{module}:{name}")
+        added.set_defaults(function=f"bmjax.experiments.commands.{name}:{name}")
         return added
 
-    command("train", "launching", "learn, and write a run folder (takes Hydra overrides)")
+    command("train", "learn, and write a run folder (takes Hydra overrides)")
 
-    resume = command("resume", "running", "go on with a run that was stopped")
+    resume = command("resume", "go on with a run that was stopped")
     resume.add_argument("folder", metavar="RUN_FOLDER")
 
-    figures = command("figures", "figures", "draw the figures of a run or a sweep again")
+    figures = command("figures", "draw the figures of a run or a sweep again")
     figures.add_argument("folder", metavar="RUN_OR_SWEEP_FOLDER")
     figures.add_argument("--key", help="compare a sweep along this key alone")
     figures.add_argument("--metric", help="compare this column of a sweep's results.csv")
 
-    evaluate = command("evaluate", "commands", "the log-likelihood of a table")
+    evaluate = command("evaluate", "the log-likelihood of a table")
     evaluate.add_argument("model", metavar="MODEL")
     evaluate.add_argument("data", metavar="DATA")
     evaluate.add_argument("--json", dest="as_json", action="store_true", help="print one object")
@@ -97,12 +97,12 @@ def parser() -> Parser:
     )
     evaluate.add_argument("--seed", type=whole_number(0), default=0, metavar="N")
 
-    sample = command("sample", "commands", "draw rows from a model")
+    sample = command("sample", "draw rows from a model")
     sample.add_argument("model", metavar="MODEL")
     sample.add_argument("-n", dest="count", type=whole_number(1), required=True, metavar="N")
     sample.add_argument("--inputs", help="for an input-output model: a table of inputs, in turn")
 
-    complete = command("complete", "completing", "fill in the unknown cells of a table")
+    complete = command("complete", "fill in the unknown cells of a table")
     complete.add_argument("table", metavar="TABLE")
     complete.add_argument("--model", help="use this model, in place of learning from the table")
     complete.add_argument("--save-model", metavar="FILE", help="also write what was learned")
@@ -130,7 +130,7 @@ def parser() -> Parser:
     complete.add_argument("--effort", type=positive, help="scales the time spent on learning")
     complete.add_argument("--overwrite", action="store_true", help="let the output replace TABLE")
 
-    solve = command("solve", "solving", "the best solution of a max-cut, QUBO or Ising file")
+    solve = command("solve", "the best solution of a max-cut, QUBO or Ising file")
     solve.add_argument("file", metavar="FILE")
     solve.add_argument(
         "--format",

@@ -8,8 +8,9 @@ import numpy as np
 import pooch
 import pytest
 
-from bmjax import datasets, public_data
-from bmjax.categories import find_codes
+from bmjax import datasets
+from bmjax.io import downloads
+from bmjax.machine.categories import find_codes
 
 TEXT, FILE = b"0,1,1\n1,0,0\n", "density/dna.train.data.gz"
 
@@ -26,7 +27,7 @@ def server(tmp_path, monkeypatch):
         monkeypatch.setenv("BMJAX_DATA", str(tmp_path / "own"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(pooch, "os_cache", lambda name: tmp_path / "cache")
-        monkeypatch.setitem(public_data.CHECKSUMS, FILE[:-3], hashlib.sha256(TEXT).hexdigest()[:32])
+        monkeypatch.setitem(downloads.CHECKSUMS, FILE[:-3], hashlib.sha256(TEXT).hexdigest()[:32])
         yield mirror
         mirror.shutdown()
 

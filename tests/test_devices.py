@@ -11,9 +11,11 @@ import optax
 import pytest
 
 import bmjax
-from bmjax import estimators, search_stage, training_data
-from bmjax.landscape import Landscape
-from bmjax.learning import Learner
+from bmjax import estimators
+from bmjax.estimators import training_data
+from bmjax.learning.step import Learner
+from bmjax.solver import search_stage
+from bmjax.solver.landscape import Landscape
 
 import oracle
 from oracle import KEY

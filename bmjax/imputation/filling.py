@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmjax.tables.columns import Column
-from bmjax.tables.encoding import Encoding
-from bmjax.tables.words import UNKNOWN, Words
+from bmjax.io.tables.columns import Column
+from bmjax.io.tables.encoding import Encoding
+from bmjax.io.tables.words import UNKNOWN, Words
 
 from . import sampling
 from .places import Places

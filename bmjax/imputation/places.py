@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bmjax.conversions import to_dense
 from bmjax.machine import Group, Layout, Link, Machine, Params, blank, restrict
+from bmjax.machine.conversions import to_dense
 
 
 class Grid(NamedTuple):

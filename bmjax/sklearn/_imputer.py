@@ -12,10 +12,10 @@ from sklearn.utils import assert_all_finite, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bmjax.imputation import filling, learning
-from bmjax.tables import kinds, matching, sheets
-from bmjax.tables.columns import SCALES, UNSEEN, Column
-from bmjax.tables.encoding import Encoding
-from bmjax.tables.words import UNKNOWN, Words
+from bmjax.io.tables import kinds, matching, sheets
+from bmjax.io.tables.columns import SCALES, UNSEEN, Column
+from bmjax.io.tables.encoding import Encoding
+from bmjax.io.tables.words import UNKNOWN, Words
 
 
 class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):

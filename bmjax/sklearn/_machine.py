@@ -10,12 +10,13 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bmjax import architectures, mean_field, schedules
-from bmjax.annealing import anneal
-from bmjax.clamping import FREE, Clamp, clamped_phase, row_cells
-from bmjax.evaluation import evaluate
-from bmjax.fitting import fit
+from bmjax import architectures, schedules
+from bmjax.inference.evaluation import evaluate
+from bmjax.learning.fitting import fit
 from bmjax.machine import Machine
+from bmjax.machine.clamps import FREE, Clamp, clamped_phase, row_cells
+from bmjax.sampling import mean_field
+from bmjax.sampling.annealing import anneal
 
 ARCHITECTURES = ("restricted", "semi_restricted", "completion", "deep")
 SETTLING_CYCLES = MEAN_FIELD_ITERATIONS = 50

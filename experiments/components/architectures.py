@@ -7,10 +7,10 @@ from jax import Array
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from bmjax import architectures
-from bmjax.categories import find_codes
-from bmjax.clamping import to_cells
+from bmjax.io.tables import binary
 from bmjax.machine import Group, Machine
-from bmjax.tables import binary
+from bmjax.machine.categories import find_codes
+from bmjax.machine.clamps import to_cells
 
 from .datasets import Dataset
 

@@ -8,15 +8,15 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from bmjax import datasets
-from bmjax.clamping import FREE
-from bmjax.public_data import SPLITS
-from bmjax.tables import binary, matching, reading
-from bmjax.tables.encoding import Encoding
-from bmjax.tables.reading import Options, Table
-from bmjax.tables.words import Words
+from bmjax.io.downloads import SPLITS
+from bmjax.io.tables import binary, matching, reading
+from bmjax.io.tables.encoding import Encoding
+from bmjax.io.tables.reading import Options, Table
+from bmjax.io.tables.words import Words
+from bmjax.machine.clamps import FREE
 
 from ..messages import warn
-from ..table_reports import how_read
+from ..reports.table_reports import how_read
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 import matplotlib as mpl
 import numpy as np
 
-from bmjax.clamping import FREE
+from bmjax.machine.clamps import FREE
 
 from .style import COLOURS, figure
 

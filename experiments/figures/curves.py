@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..run_folder import Metrics, read_metrics
+from ..folders.run_folder import Metrics, read_metrics
 from .style import band, figure, label, log_scale_if_wide
 
 

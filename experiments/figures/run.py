@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from bmjax import archives, storage
+from bmjax.io import archives, models
 
-from .. import records
 from ..config import Config
+from ..folders import records
+from ..folders.run_folder import FORMAT_VERSION, RunFolder, blaming, read_json
 from ..messages import warn
-from ..run_folder import FORMAT_VERSION, RunFolder, blaming, read_json
 from . import completions, pictures, studies, weights
 from .curves import draw_learning
 from .style import COLOURS, band, figure, logarithmic
@@ -30,7 +30,7 @@ def draw_run(folder: RunFolder) -> None:
     draw_learning(folder.path, replicas)
     if not (replicas[0] / "model.npz").exists():
         return
-    machine = storage.load(replicas[0] / "model.npz")
+    machine = models.load(replicas[0] / "model.npz")
     weights.draw_matrix(folder.path, machine)
     weights.draw_hinton(folder.path, machine)
     if not folder.measurements_file.exists():

@@ -7,19 +7,11 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 
+from ..folders.run_folder import RunFolder, blaming, read_metrics
+from ..folders.sweeps import Row
 from ..messages import note
-from ..run_folder import RunFolder, blaming, read_metrics
-from ..sweeps import Row
 from .curves import aligned
-from .style import (
-    DASHES,
-    MARKERS,
-    band,
-    figure,
-    label,
-    log_scale_if_wide,
-    verbatim,
-)
+from .style import DASHES, MARKERS, band, figure, label, log_scale_if_wide, verbatim
 
 PREFERRED = ("test_log_likelihood", "kl", "cooccurrence_gap")
 

@@ -5,10 +5,11 @@ A study takes the whole `Config` and its own keys, and returns the rows of a tab
 
 import time
 
-from .. import figures, tracking
+from .. import figures
 from ..config import Config, build
-from ..provenance import device
-from ..run_folder import RunFolder, write_json
+from ..folders.provenance import device
+from ..folders.run_folder import RunFolder, write_json
+from ..run import tracking
 
 
 def run(folder: RunFolder, config: Config) -> None:

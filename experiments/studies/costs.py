@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from bmjax.exact_likelihood import likelihood
+from bmjax.exact.likelihood import likelihood
 
-from ..assembly import assemble, replica
 from ..config import Config, Learning
+from ..run.assembly import assemble, replica
 
 POINTS = 25
 

@@ -50,7 +50,7 @@ def test_every_recipe_is_a_valid_configuration(command, choice):
 
 @pytest.mark.parametrize("reach", [0.5, "null"])
 def test_the_l1_penalty_fades_past_its_reach(command, reach):
-    from bmjax.experiments.assembly import assemble
+    from bmjax.experiments.run.assembly import assemble
 
     job = "learning=classic", "learning.rate=1", "learning.l1=0.1", f"learning.l1_reach={reach}"
     optimizer = assemble(configured(command, *runs.SMALL[:2], *job)).learner.optimizer

@@ -1,0 +1,131 @@
+"""The chains of annealed importance sampling, from independent units to a machine or back.
+
+The path is E_β = β E - (1 - β) base · s. Unlinked groups are summed out of the weights.
+The base is (units,), or has a row for each chain.
+"""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from bmjax import devices
+from bmjax.exact.enumeration import heaviest_independent_set
+from bmjax.machine import Layout, Machine, Params, blocks, categories, matmul, split
+from bmjax.machine.clamps import FREE
+from bmjax.sampling.chains import run_chains
+
+WORK_BETWEEN_INTERRUPTS = 2e10
+
+
+def step_work(machine: Machine) -> int:
+    """About how many multiplications one step of one chain costs; a random number counts as 300."""
+    weights = sum(block.size for block in machine.params.weights.values())
+    return 3 * weights + 300 * machine.layout.units
+
+
+def log_weights(
+    key: Array,
+    machine: Machine,
+    base: Array,
+    cells: np.ndarray,
+    steps: int,
+    data: np.ndarray | None,
+) -> np.ndarray:
+    """For each row of `cells`, one chain's log of an unbiased estimate of Z, or of 1 / Z.
+
+    It is the second if `data` gives rows of cells to start at. Those chains first run at β = 1,
+    clamped and then free, for a tenth of the `steps`.
+    """
+    layout, keys = machine.layout, jax.random.split(key, 4)
+    held, summed = _roles(layout, cells)
+    segment = partial(_segment, held=held, summed=summed)
+    states, log_base = _start(keys[0], layout, base, cells if data is None else data, cells)
+    path, total = (0.0, 1 / steps), np.asarray(log_base, np.float64) - float(machine.offset)
+    if data is not None:
+        for own, clamps in ((keys[1], data), (keys[2], cells)):
+            states, _ = segment(own, machine, base, states, clamps, (1.0, 0.0), 0, 1 + steps // 20)
+        path, total = (1.0, -1 / steps), -total
+    length = int(np.clip(WORK_BETWEEN_INTERRUPTS / (step_work(machine) * len(cells)), 1, 1000))
+    for start in range(0, steps, length):
+        stop = min(steps, start + length)
+        states, gain = segment(keys[3], machine, base, states, cells, path, start, stop)
+        total = total + np.asarray(gain, np.float64)
+    return total
+
+
+def _roles(layout: Layout, cells: np.ndarray) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The groups that are wholly clamped, and the largest set of others that sums out."""
+    loose = [name for name, place in layout.places.items() if (cells[:, place] == FREE).any()]
+    summed = heaviest_independent_set(layout, {name: layout.sizes[name] for name in loose})
+    return tuple(name for name in layout.places if name not in loose), summed
+
+
+@partial(jax.jit, static_argnames="layout")
+def _start(key: Array, layout: Layout, base: Array, at: Array, cells: Array) -> tuple[Array, Array]:
+    log_sums = categories.log_sums(layout.widths, base, cells).sum(axis=-1)
+    return categories.drawn(key, layout.widths, base, at), log_sums
+
+
+@devices.program
+def _segment(
+    key: Array,
+    machine: Machine,
+    base: Array,
+    states: Array,
+    cells: Array,
+    path: tuple[float, float],
+    start: int,
+    stop: int,
+    *,
+    held: tuple[str, ...],
+    summed: tuple[str, ...],
+) -> tuple[Array, Array]:
+    """Steps `start` to `stop` of the path β_k = path[0] + k × path[1], and their log weight."""
+    layout = machine.layout
+    bases, clamps = split(layout, base), split(layout, cells)
+
+    def step(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        states, total = carry
+        old, new = (path[0] + k * path[1] for k in (number, number + 1))
+        linear, gaps = _exponents(machine, bases, split(layout, states), summed)
+        total += (new - old) * linear
+        for name in summed:
+            widths, rise = layout.group(name).widths, gaps[name] - bases[name]
+            before, after = (
+                categories.log_sums(widths, bases[name] + b * rise, clamps[name])
+                for b in (old, new)
+            )
+            total += jnp.sum(after - before, axis=-1)
+        weights, biases = jax.tree.map(lambda leaf: new * leaf, machine.params)
+        biases = {name: bias + (1 - new) * bases[name] for name, bias in biases.items()}
+        between, own_key = (
+            machine.with_params(Params(weights, biases)),
+            jax.random.fold_in(key, number),
+        )
+        # The weights ignored the summed groups' states, so those must be drawn afresh first.
+        once = jnp.ones(1, jnp.float32)
+        return run_chains(own_key, between, states, cells, once, held=held, first=summed), total
+
+    return lax.fori_loop(start, stop, step, (states, jnp.zeros(len(states), jnp.float32)))
+
+
+def _exponents(
+    machine: Machine, bases: dict[str, Array], parts: dict[str, Array], summed: tuple[str, ...]
+) -> tuple[Array, dict[str, Array]]:
+    """-E - base · s without the offset and the `summed` groups, and those groups' gaps."""
+    biases = machine.params.biases
+    gaps, linear = {name: biases[name] for name in summed}, jnp.float32(0)
+    for name in parts:
+        if name not in summed:
+            linear += jnp.sum(parts[name] * (biases.get(name, 0.0) - bases[name]), axis=-1)
+    for (first, second), block in blocks(machine):
+        if first in summed:
+            gaps[first] += matmul(parts[second], block.T)
+        elif second in summed:
+            gaps[second] += matmul(parts[first], block)
+        else:
+            linear += jnp.sum(matmul(parts[first], block) * parts[second], axis=-1)
+    return linear, gaps

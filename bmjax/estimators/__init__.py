@@ -1,0 +1,245 @@
+"""Interchangeable ways to estimate the co-occurrences p⁺ and p⁻ that learning needs."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from bmjax import checks, schedules
+from bmjax.checks import Numbers
+from bmjax.estimators import phases
+from bmjax.estimators.phases import Batch, Phase
+from bmjax.estimators.statistics import Phases, counted
+from bmjax.estimators.training_data import Data
+from bmjax.exact.enumeration import plan_for_counts, planned_log_sums
+from bmjax.machine import Machine, Params, categories, matmul
+from bmjax.machine.clamps import free_phase
+from bmjax.machine.energies import energy_gaps
+from bmjax.sampling import tempering
+from bmjax.sampling.chains import random_states, run_chains
+from bmjax.sampling.equilibrium import settle
+
+__all__ = [
+    "Estimator",
+    "Phases",
+    "annealed",
+    "contrastive",
+    "exact",
+    "mean_field",
+    "persistent",
+    "pseudolikelihood",
+    "tempered",
+]
+
+
+class Estimator(NamedTuple):
+    """`init(key, machine, data) -> state`; `step(key, state, machine, data, rows)` gives the new
+    state and the `Phases` for the batch of row numbers `rows`. Both are pure, and are compiled.
+    `report(state)` may give further metrics by name.
+    """
+
+    init: Callable[[Array, Machine, Data], Any]
+    step: Callable[[Array, Any, Machine, Data, Array], tuple[Any, Phases]]
+    report: Callable[[Any], dict[str, Array]] = lambda state: {}
+
+
+def exact(temperature: float = 1.0) -> Estimator:
+    """Both phases by enumeration. No noise, at a cost that doubles with every unit."""
+    start = checks.temperature(temperature)
+
+    def step(
+        key: Array, temperature: Array, machine: Machine, data: Data, rows: Array
+    ) -> tuple[Array, Phases]:
+        layout, machine = machine.layout, machine.rescaled(temperature)
+        cells, shares = data.batch(key, layout, rows)
+        clamped = _enumerated(machine, cells, shares, dict(data.most_free))
+        cells = free_phase(layout, cells)
+        if not layout.count("input"):
+            cells, shares = cells[:1], shares.sum(keepdims=True)
+        sizes = layout.sizes | dict.fromkeys(layout.names("input"), 0)
+        return temperature, Phases(clamped, _enumerated(machine, cells, shares, sizes), temperature)
+
+    return Estimator(lambda key, machine, data: jnp.asarray(start), step)
+
+
+def _enumerated(machine: Machine, cells: Array, shares: Array, free: dict[str, int]) -> Params:
+    """The co-occurrences are the derivatives of log Z with respect to the weights."""
+    plan = plan_for_counts(machine.layout, free)
+    return jax.grad(
+        lambda params: jnp.sum(shares * planned_log_sums(machine.with_params(params), cells, plan))
+    )(machine.params)
+
+
+def annealed(
+    temperatures: Numbers | None = None,
+    *,
+    repeats: int = 8,
+    count_cycles: int = 10,
+    order: str = "sequential",
+    until_equilibrium: bool = False,
+) -> Estimator:
+    """The classic procedure: anneal from random states at every step, and count the pairs on.
+
+    Each row is annealed `repeats` times clamped, and as often free. The pairs are counted after
+    each of `count_cycles` further cycles at the last temperature, which is the one learned at.
+
+    Args:
+        temperatures: One for each cycle; by default 20, from 4 down to 1.
+        until_equilibrium: Hold each of `temperatures` until it passes the test of `equilibrate`.
+    """
+    start = schedules.geometric(4, 1, 20) if temperatures is None else checks.schedule(temperatures)
+    if start[-1] == 0:
+        raise ValueError("learning needs a last temperature above 0")
+    checks.count(repeats, "repeats")
+    checks.count(count_cycles, "count_cycles")
+
+    def phase(key: Array, schedule: Array, machine: Machine, cells: Array, shares: Array) -> Params:
+        keys = jax.random.split(key, 2 + count_cycles)
+        states = random_states(keys[0], machine.layout, cells)
+        if until_equilibrium:
+            states = settle(keys[1], machine, states, cells, schedule, order=order).states
+        else:
+            states = run_chains(keys[1], machine, states, cells, schedule, order=order)
+
+        def count(carry: tuple[Array, Params], key: Array) -> tuple[tuple[Array, Params], None]:
+            states = run_chains(key, machine, carry[0], cells, schedule[-1:], order=order)
+            seen = counted(machine, states, shares)
+            return (states, jax.tree.map(jnp.add, carry[1], seen)), None
+
+        nothing = jax.tree.map(jnp.zeros_like, machine.params)
+        (_, total), _ = lax.scan(count, (states, nothing), keys[2:])
+        return jax.tree.map(lambda leaf: leaf / count_cycles, total)
+
+    def step(
+        key: Array, schedule: Array, machine: Machine, data: Data, rows: Array
+    ) -> tuple[Array, Phases]:
+        keys = jax.random.split(key, 3)
+        cells, shares = data.batch(keys[0], machine.layout, jnp.repeat(rows, repeats))
+        both = keys[1:], jnp.stack([cells, free_phase(machine.layout, cells)])
+        found = lax.map(lambda own: phase(own[0], schedule, machine, own[1], shares), both)
+        clamped, free = (jax.tree.map(lambda leaf, i=i: leaf[i], found) for i in range(2))
+        return schedule, Phases(clamped, free, schedule[-1])
+
+    return Estimator(lambda key, machine, data: jnp.asarray(start), step)
+
+
+def persistent(
+    chains: int = 256, cycles: int = 5, *, temperature: float = 1.0, order: str = "sequential"
+) -> Estimator:
+    """Chains that carry over from one step to the next, counted by conditional means.
+
+    Every step runs `cycles` cycles of each phase. Each training row keeps a clamped chain of its
+    own, or several if a batch has fewer rows than `chains`. In an input-output machine it keeps
+    its free chains as well.
+    """
+    free = phases.carried(chains, cycles, order)
+    return _combined(phases.sampled(cycles, order), free, chains, temperature)
+
+
+def tempered(
+    chains: int = 64,
+    cycles: int = 1,
+    *,
+    rungs: int = 8,
+    hottest: float = 4.0,
+    temperature: float = 1.0,
+    order: str = "sequential",
+) -> Estimator:
+    """Like `persistent`, with parallel tempering in the free phase, for chains that stick.
+
+    The ladder starts at `hottest` times `temperature`. Its rungs move toward equal swap rates, and
+    draw together where those are under 0.2. It reports `swap_rate`, the lowest, and `hottest`.
+    """
+    if not hottest > 1:
+        raise ValueError(f"hottest must be above 1, got {hottest}")
+    ladder = tempering.ladder(schedules.geometric(hottest, 1, checks.count(rungs, "rungs", 2)))
+    free = phases.tempered(chains, cycles, ladder, order)
+    estimator = _combined(phases.sampled(cycles, order), free, chains, temperature)
+
+    def report(state: _Both) -> dict[str, Array]:
+        return {"swap_rate": state.free[1].rates.min(), "hottest": 1 / state.free[1].betas[0]}
+
+    return estimator._replace(report=report)
+
+
+def contrastive(cycles: int = 1, *, temperature: float = 1.0) -> Estimator:
+    """CD-k: the free chains start at the batch's rows and run k = `cycles` cycles. Biased."""
+    return _combined(phases.sampled(cycles, "sequential"), phases.restarted(cycles), 1, temperature)
+
+
+def mean_field(
+    chains: int = 256, cycles: int = 5, *, iterations: int = 10, temperature: float = 1.0
+) -> Estimator:
+    """Persistent free chains and a deterministic clamped phase, for deep machines.
+
+    It is biased wherever the units that a row leaves free are linked to each other.
+    """
+    free = phases.carried(checks.count(chains, "chains"), cycles, "sequential")
+    return _combined(phases.averaged(iterations), free, 1, temperature)
+
+
+def pseudolikelihood() -> Estimator:
+    """Raise Σ_i log P(s_i | the rest) in place of the likelihood, with no sampling at all.
+
+    It is for whole rows and no hidden units. The gap that it reports is its own gradient.
+    """
+
+    def init(key: Array, machine: Machine, data: Data) -> None:
+        if machine.layout.count("hidden"):
+            raise ValueError("pseudolikelihood needs a machine with no hidden units")
+        if len(data.held) < len(machine.layout.groups):
+            raise ValueError("pseudolikelihood needs rows with no missing cells")
+
+    def step(key: Array, _: None, machine: Machine, data: Data, rows: Array) -> tuple[None, Phases]:
+        layout = machine.layout
+        cells, shares = data.batch(key, layout, rows)
+        states = cells.astype(jnp.float32)
+
+        def objective(params: Params) -> Array:
+            gaps = energy_gaps(machine.with_params(params), states)
+            sums = categories.log_sums(layout.widths, gaps, free_phase(layout, cells))
+            return matmul(shares, jnp.sum(gaps * states, axis=1) - sums.sum(axis=1))
+
+        clamped = counted(machine, states, shares)
+        free = jax.tree.map(jnp.subtract, clamped, jax.grad(objective)(machine.params))
+        return None, Phases(clamped, free, jnp.float32(1))
+
+    return Estimator(init, step)
+
+
+class _Both(NamedTuple):
+    clamped: Any
+    free: Any
+    temperature: Array
+
+
+def _combined(clamped: Phase, free: Phase, chains: int, temperature: float) -> Estimator:
+    """A batch of fewer rows than `chains` takes each of them several times."""
+    start = checks.temperature(temperature)
+    checks.count(chains, "chains")
+
+    def copies(data: Data) -> int:
+        return max(1, chains // data.batch_size)
+
+    def init(key: Array, machine: Machine, data: Data) -> _Both:
+        keys, shared = jax.random.split(key), (machine, data, copies(data) * len(data.cells))
+        return _Both(
+            clamped.init(keys[0], *shared), free.init(keys[1], *shared), jnp.asarray(start)
+        )
+
+    def step(
+        key: Array, state: _Both, machine: Machine, data: Data, rows: Array
+    ) -> tuple[_Both, Phases]:
+        keys = jax.random.split(key, 3)
+        if checks.traced(start) or start != 1:
+            machine = machine.rescaled(state.temperature)
+        numbers = (rows + len(data.cells) * jnp.arange(copies(data))[:, None]).ravel()
+        cells, shares = data.batch(keys[0], machine.layout, numbers % len(data.cells))
+        batch = Batch(numbers, cells, shares, data.held, (cells == 1).astype(jnp.float32))
+        kept, states, positive = clamped.step(keys[1], state.clamped, machine, batch)
+        own, _, negative = free.step(keys[2], state.free, machine, batch._replace(states=states))
+        return _Both(kept, own, state.temperature), Phases(positive, negative, state.temperature)
+
+    return Estimator(init, step)

@@ -1,0 +1,87 @@
+"""Co-occurrences counted from the states of chains, shaped like a machine's parameters."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bmjax.machine import (
+    Machine,
+    Params,
+    matmul,
+    on_links,
+    parameter_count,
+    restrict,
+    split,
+)
+from bmjax.machine.energies import conditional_means
+
+
+class Phases(NamedTuple):
+    """What an estimator finds: p⁺ and p⁻ for every link and bias, and the T they were taken at."""
+
+    clamped: Params
+    free: Params
+    temperature: Array
+
+    @property
+    def gap(self) -> Params:
+        """p⁺ - p⁻."""
+        return jax.tree.map(jnp.subtract, self.clamped, self.free)
+
+
+def mean_square(machine: Machine, values: Params) -> Array:
+    """The mean of `values`² over the machine's links and biases."""
+    return sum(jnp.sum(leaf**2) for leaf in jax.tree.leaves(values)) / parameter_count(machine)
+
+
+def largest(values: Params) -> Array:
+    return jnp.stack([jnp.abs(leaf).max() for leaf in jax.tree.leaves(values)]).max()
+
+
+def counted(machine: Machine, states: Array, shares: Array) -> Params:
+    """How often pairs and units are on in `states` (chains, units), weighted by `shares`."""
+    parts = split(machine.layout, states)
+    weights = {
+        link.name: on_links(machine, link, parts[link.first], parts[link.second] * shares[:, None])
+        for link in machine.layout.links
+    }
+    biases = {name: matmul(shares, parts[name]) for name in machine.params.biases}
+    return restrict(machine, Params(weights, biases))
+
+
+def smoothed(
+    machine: Machine, s: dict[str, Array], cells: Array, shares: Array, held: tuple[str, ...] = ()
+) -> Params:
+    """Like `counted` for states `s` by group, with conditional means: less noise at T = 1.
+
+    A pair counts (m_i s_j + s_i m_j) / 2, since m_i m_j is biased for linked units. Either term
+    alone is unbiased too, so one is enough where it averages over a whole unlinked hidden group,
+    or where the other group is `held` and has nothing to average.
+    """
+    layout = machine.layout
+    m = conditional_means(machine, s, split(layout, cells), held)
+    fixed = (*held, *layout.names("input"))
+    unlinked = [name for name in layout.names("hidden") if layout.independent((name,))]
+    weights = {}
+    for link in layout.links:
+        first, second = link
+        one = on_links(machine, link, s[first], m[second] * shares[:, None])
+        other = on_links(machine, link, m[first], s[second] * shares[:, None])
+        if link.internal and link.name not in machine.edges:
+            weights[link.name] = (one + one.T) / 2
+        elif first in fixed or second in unlinked:
+            weights[link.name] = one
+        else:
+            weights[link.name] = (
+                other if second in fixed or first in unlinked else (one + other) / 2
+            )
+    # A group that meets only unlinked hidden ones needs no means, which saves their product.
+    plain = [
+        name
+        for name in layout.names("visible")
+        if unlinked and not any(layout.linked(name, n) for n in layout.places if n not in unlinked)
+    ]
+    biases = {n: matmul(shares, (s if n in plain else m)[n]) for n in machine.params.biases}
+    return restrict(machine, Params(weights, biases))

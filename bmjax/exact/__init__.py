@@ -1,0 +1,284 @@
+"""Exact answers by enumeration: a feature, and the oracle for every sampler.
+
+Up to 24 free units are enumerated, not counting groups without links among them, which sum out.
+`known` is as in `anneal`: with one row it conditions the answer, with several it gives an answer
+for each. Machines and temperatures may be traced. `known` and data rows may not, since they
+decide what is enumerated.
+
+Answers are float32, but are summed in float64 where the energies are large, and refused where even
+that could spoil them. Under a JAX transformation sums stay in float32, and a spoiled answer is NaN.
+"""
+
+import math
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from bmjax import checks
+from bmjax.checks import Numbers
+from bmjax.exact.enumeration import (
+    CHUNK,
+    LIMIT,
+    Plan,
+    TooLargeError,
+    isolated_units,
+    make_plan,
+    planned_log_sums,
+    sums,
+)
+from bmjax.exact.likelihood import Likelihood, likelihood
+from bmjax.information import in_unit
+from bmjax.machine import Machine, Params, matmul, precision, split
+from bmjax.machine.categories import slots
+from bmjax.machine.clamps import FREE, Known, clamped_phase, row_cells, unit_cells
+from bmjax.machine.conversions import check_dense_size
+from bmjax.machine.energies import energy
+
+__all__ = [
+    "cooccurrences",
+    "distribution",
+    "entropy",
+    "free_energy",
+    "gradient",
+    "kl_divergence",
+    "log_likelihood",
+    "log_partition",
+    "marginals",
+    "mean_energy",
+]
+
+
+def log_partition(
+    machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None
+) -> Array:
+    """log Z = log Σ_s exp(-E(s) / T), over the states that agree with `known`."""
+    cells = _concrete(unit_cells(machine.layout, known))
+    plan = sums(machine.layout, np.atleast_2d(cells), machine)
+    answers = _precisely(
+        lambda m, t: plan.of(_at(m, t)) - m.offset / t, machine, temperature, cells
+    )
+    return answers if cells.ndim == 2 else answers[0]
+
+
+def marginals(machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None) -> Array:
+    """p_i, each unit's probability of being on: (units,)."""
+    return _for_each_clamp(partial(_mapped, _marginals), machine, temperature, known)
+
+
+def cooccurrences(
+    machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None
+) -> Array:
+    """p_ij, each pair's probability of being on together: (units, units), p_i on the diagonal."""
+    check_dense_size(machine)
+    return _for_each_clamp(partial(_mapped, _cooccurrences), machine, temperature, known)
+
+
+def mean_energy(
+    machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None
+) -> Array:
+    """<E> = Σ_s P(s) E(s)."""
+    return _for_each_clamp(_mean_energy, machine, temperature, known, is_energy=True)
+
+
+def entropy(
+    machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None, unit: str = "nats"
+) -> Array:
+    """H = log Z + <E> / T, of the distribution over whole states."""
+    return in_unit(_for_each_clamp(_entropy, machine, temperature, known), unit)
+
+
+def distribution(
+    machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None
+) -> Array:
+    """P(s) for every state of the free units, hidden ones included: (2^free,).
+
+    Entry k is the state whose free units spell k in binary, the first the most significant.
+    A categorical unit is one digit, which counts through the values that `known` leaves it.
+    """
+    cells = _concrete(unit_cells(machine.layout, known))
+    if cells.ndim != 1:
+        raise ValueError("distribution takes one row of known values")
+    table, free = slots(machine.layout.widths), cells == FREE
+    options = free[table.places] & table.real
+    bases = np.maximum(options.sum(axis=1) + table.binary, 1)
+    if (count := math.prod(bases.tolist())) > 2**LIMIT:
+        raise TooLargeError(
+            f"the machine is too large to enumerate: {np.sum(bases > 1)} free units, and the limit"
+            f" is {LIMIT} binary ones"
+        )
+    digits = (options.cumsum(axis=1) - ~table.binary[:, None])[table.unit, table.value]
+    spelling = (count // bases.cumprod())[table.unit], bases[table.unit], digits
+    return _precisely(
+        lambda m, t: _distribution(_at(m, t), cells, spelling, count), machine, temperature, cells
+    )
+
+
+def free_energy(machine: Machine, rows: Known, temperature: Numbers = 1.0) -> Array:
+    """F(v) = -T log Σ_h exp(-E(v, h) / T) for each row. Unknown cells are summed over too."""
+    cells = clamped_phase(machine.layout, _concrete(row_cells(machine.layout, rows)))
+    plan = sums(machine.layout, cells, machine)
+    return _precisely(
+        lambda m, t: m.offset - t * plan.of(_at(m, t)), machine, temperature, cells, is_energy=True
+    )
+
+
+def log_likelihood(machine: Machine, rows: Known, temperature: Numbers = 1.0) -> Array:
+    """log P of each row's known cells, in nats; given its inputs, if the machine has any."""
+    plan, free = _likelihood(machine, rows, None)
+    return _precisely(lambda m, t: plan.of_rows(_at(m, t)), machine, temperature, free)
+
+
+def kl_divergence(
+    machine: Machine,
+    rows: Known,
+    temperature: Numbers = 1.0,
+    *,
+    weights: Numbers | None = None,
+    unit: str = "nats",
+) -> Array:
+    """G(P⁺, P⁻), from the distribution of `rows` to the machine's.
+
+    It is an average over the distinct inputs, and over the distinct patterns of missing cells.
+    """
+    plan, free = _likelihood(machine, rows, weights)
+    return in_unit(_precisely(lambda m, t: plan.kl(_at(m, t)), machine, temperature, free), unit)
+
+
+def gradient(
+    machine: Machine, rows: Known, temperature: Numbers = 1.0, *, weights: Numbers | None = None
+) -> Params:
+    """∂G/∂w_ij = -(p⁺_ij - p⁻_ij) / T and likewise for the biases, shaped like `machine.params`."""
+    plan, free = _likelihood(machine, rows, weights)
+
+    def gaps(machine: Machine, temperature: Array) -> Params:
+        scaled = _at(machine, temperature)
+        return jax.grad(lambda params: plan.kl(scaled.with_params(params)))(scaled.params)
+
+    found = _precisely(gaps, machine, temperature, free)
+    return jax.tree.map(lambda gap: gap / checks.temperature(temperature), found)
+
+
+def _likelihood(
+    machine: Machine, rows: Known, weights: Numbers | None
+) -> tuple[Likelihood, np.ndarray]:
+    """The plan, and the distinct cells of its free phase."""
+    cells = _concrete(row_cells(machine.layout, rows))
+    plan = likelihood(machine.layout, cells, weights, machine)
+    return plan, np.concatenate(plan.free.batches)
+
+
+def _at(machine: Machine, temperature: Array) -> Machine:
+    return precision.without_offset(machine).rescaled(temperature)
+
+
+def _precisely(
+    answer: Callable[[Machine, Array], Any],
+    machine: Machine,
+    temperature: Numbers,
+    cells: np.ndarray,
+    *,
+    is_energy: bool = False,
+) -> Any:
+    """`answer(machine, temperature)`, summed with enough digits for the states within `cells`."""
+    temperature = checks.temperature(temperature)
+    if precision.fits_float32(machine, temperature):
+        return jax.tree.map(jnp.float32, answer(machine, jnp.asarray(temperature)))
+    traced = checks.staged(machine, temperature)
+    with nullcontext(machine) if traced else precision.widened(machine) as machine:
+        temperature = jnp.asarray(temperature, jnp.float32 if traced else jnp.float64)
+        size = precision.reach(machine, cells) / (1 if is_energy else temperature)
+
+        def checked(found: Array) -> Array:
+            lost = precision.is_lost(jnp.float32(found) if traced else found, size)
+            if not traced and lost.any():
+                raise precision.refusal(float(size))
+            return jnp.float32(found * jnp.where(lost, jnp.nan, 1))
+
+        return jax.tree.map(checked, answer(machine, temperature))
+
+
+def _concrete(cells: np.ndarray) -> np.ndarray:
+    if checks.traced(cells):
+        raise ValueError("exact answers need known values and data that are not traced")
+    return cells
+
+
+def _for_each_clamp(
+    answer: Callable[..., Array],
+    machine: Machine,
+    temperature: Numbers,
+    known: Known | None,
+    *,
+    is_energy: bool = False,
+) -> Array:
+    cells = _concrete(unit_cells(machine.layout, known))
+    rows = np.atleast_2d(cells)
+    plan = make_plan(machine.layout, rows, isolated_units(machine))
+
+    def of_rows(machine: Machine, temperature: Array) -> Array:
+        found = answer(_at(machine, temperature), rows, plan)
+        return machine.offset + temperature * found if is_energy else found
+
+    answers = _precisely(of_rows, machine, temperature, rows, is_energy=is_energy)
+    return answers if cells.ndim == 2 else answers[0]
+
+
+@partial(jax.jit, static_argnames=("answer", "plan"))
+def _mapped(answer: Callable[..., Any], machine: Machine, rows: Array, plan: Plan) -> Any:
+    return lax.map(lambda cells: answer(machine, cells, plan), rows)
+
+
+def _marginals(machine: Machine, cells: Array, plan: Plan, nudge: Array | None = None) -> Array:
+    def log_sum(nudge: Array) -> Array:
+        parts = split(machine.layout, nudge)
+        biases = {name: bias + parts[name] for name, bias in machine.params.biases.items()}
+        nudged = machine.with_params(machine.params._replace(biases=biases))
+        return planned_log_sums(nudged, cells[None], plan)[0]
+
+    slopes = jax.grad(log_sum)(
+        jnp.zeros_like(machine.offset, shape=len(cells)) if nudge is None else nudge
+    )
+    return jnp.where(cells == FREE, slopes, cells)
+
+
+def _cooccurrences(machine: Machine, cells: Array, plan: Plan) -> Array:
+    """The covariances are the derivatives of the marginals with respect to the biases."""
+    origin = jnp.zeros_like(machine.offset, shape=len(cells))
+
+    def row(direction: Array) -> Array:
+        means, slopes = jax.jvp(partial(_marginals, machine, cells, plan), (origin,), (direction,))
+        return slopes + means * matmul(means, direction)
+
+    return jnp.clip(lax.map(row, jnp.eye(len(cells), dtype=origin.dtype)), 0, 1)
+
+
+def _log_sum_and_energy(machine: Machine, cells: Array, plan: Plan) -> tuple[Array, Array]:
+    log_sum = jax.value_and_grad(
+        lambda t: planned_log_sums(machine.rescaled(t), cells[None], plan)[0]
+    )
+    return log_sum(jnp.ones_like(machine.offset))
+
+
+def _mean_energy(machine: Machine, rows: Array, plan: Plan) -> Array:
+    return _mapped(_log_sum_and_energy, machine, rows, plan)[1]
+
+
+def _entropy(machine: Machine, rows: Array, plan: Plan) -> Array:
+    return jnp.maximum(jnp.add(*_mapped(_log_sum_and_energy, machine, rows, plan)), 0)
+
+
+@partial(jax.jit, static_argnames="count")
+def _distribution(machine: Machine, cells: Array, spelling: tuple, count: int) -> Array:
+    worth, base, digit = spelling  # of each place
+
+    def log_weight(number: Array) -> Array:
+        return -energy(machine, jnp.where(cells == FREE, number // worth % base == digit, cells))
+
+    at_once = min(count, 2**14, max(1, CHUNK // len(cells)))
+    return jax.nn.softmax(lax.map(log_weight, jnp.arange(count), batch_size=at_once))

@@ -1,0 +1,1 @@
+"""Questions to a learned machine: completions, likelihoods, and whether its chains mix."""

@@ -1,0 +1,117 @@
+"""Completion of partly known patterns."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from bmjax import checks, devices, schedules
+from bmjax.checks import Numbers
+from bmjax.machine import Machine, join, precision, split
+from bmjax.machine.clamps import FREE, Known, checked_rows, clamped_phase, to_cells
+from bmjax.machine.energies import conditional_means, energy
+from bmjax.randomness import checked_key, fast_key
+from bmjax.sampling.chains import run_chains
+
+CHAINS_AT_ONCE = 1024
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Completion:
+    """Both arrays are shaped like the patterns, and equal to them where those are known.
+
+    Attributes:
+        answer: The annealed answer: the visible units of the chain that ended lowest in energy.
+        probabilities: Each unit's probability of being on at T = 1, estimated by sampling.
+    """
+
+    answer: Array
+    probabilities: Array
+
+
+def complete(
+    key: Array,
+    machine: Machine,
+    patterns: Known,
+    temperatures: Numbers | None = None,
+    *,
+    chains: int = 16,
+    cycles: int = 200,
+    order: str = "sequential",
+) -> Completion:
+    """Fill in the unknown (NaN) cells of one pattern, or of each row of several.
+
+    Args:
+        key: A JAX random key of any kind.
+        machine: The machine.
+        patterns: A column for each input and visible unit, and none for hidden units.
+        temperatures: The anneal that gives the answer. By default `schedules.default`.
+        chains: How many run for each pattern.
+        cycles: The length of the default anneal, and of the run that gives the probabilities.
+            That one cools to T = 1 and averages conditional means over its last quarter.
+        order: "sequential" or "random".
+    """
+    machine = precision.narrowed(machine)
+    cells = to_cells(patterns, "patterns")
+    rows = checked_rows(machine.layout, cells[None] if cells.ndim == 1 else cells)
+    if temperatures is None:
+        temperatures = schedules.default(machine, cycles)
+    completion = _complete(
+        checked_key(key),
+        machine,
+        rows,
+        checks.schedule(temperatures),
+        schedules.settling(machine, checks.count(cycles, "cycles", least=4)),
+        chains=checks.count(chains, "chains"),
+        order=order,
+    )
+    return jax.tree.map(lambda array: array.reshape(cells.shape), completion)
+
+
+@devices.program
+def _complete(
+    key: Array,
+    machine: Machine,
+    rows: Array,
+    cooling: Array,
+    settling: Array,
+    *,
+    chains: int,
+    order: str,
+) -> Completion:
+    layout = machine.layout
+
+    def one_chunk(inputs: tuple[Array, Array]) -> Completion:
+        key, rows = inputs
+        answer_key, probability_key = jax.random.split(key)
+        cells = jnp.repeat(clamped_phase(layout, rows), chains, axis=0)
+        states = run_chains(answer_key, machine, None, cells, cooling, order=order)
+        states = states.reshape(len(rows), chains, -1)
+        best = states[jnp.arange(len(rows)), energy(machine, states).argmin(axis=1)]
+        means = _probabilities(probability_key, machine, cells, settling, order)
+        means = means.reshape(states.shape).mean(axis=1)[:, : layout.observed]
+        return Completion(best[:, : layout.observed], jnp.where(rows == FREE, means, rows))
+
+    chunks = min(len(rows), -(-len(rows) * chains // CHAINS_AT_ONCE))
+    padded = jnp.resize(rows, (chunks, -(-len(rows) // chunks), layout.observed))
+    done = lax.map(one_chunk, (jax.random.split(fast_key(key), chunks), padded))
+    return jax.tree.map(lambda array: array.reshape(-1, layout.observed)[: len(rows)], done)
+
+
+def _probabilities(
+    key: Array, machine: Machine, cells: Array, settling: Array, order: str
+) -> Array:
+    layout, counted = machine.layout, len(settling) // 4
+    keys = jax.random.split(key, counted + 1)
+
+    def add_cycle(carry: tuple[Array, Array], key: Array) -> tuple[tuple[Array, Array], None]:
+        states, total = carry
+        states = run_chains(key, machine, states, cells, settling[-1:], order=order)
+        means = conditional_means(machine, split(layout, states), split(layout, cells))
+        return (states, total + join(layout, means)), None
+
+    states = run_chains(keys[0], machine, None, cells, settling[:-counted], order=order)
+    (_, total), _ = lax.scan(add_cycle, (states, jnp.zeros_like(states)), keys[1:])
+    return total / counted

@@ -1,0 +1,177 @@
+"""The log-likelihood of rows under any machine, with its method and its uncertainty."""
+
+import math
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+from jax import Array
+
+from bmjax import ais
+from bmjax.exact.enumeration import Sums, TooLargeError, sums
+from bmjax.machine import Layout, Machine, precision
+from bmjax.machine.clamps import Known, clamped_phase, distinct, free_phase, row_cells
+from bmjax.randomness import checked_key, fast_key
+
+METHODS = ("auto", "exact", "estimate")
+MOST_TERMS = 2**34  # that "auto" enumerates; two cores add up some 2²⁷ a second
+WIDE_SPREAD = 1.5  # of log weights; a tenth of the chains then carry the estimate
+NEGLIGIBLE_NATS = 0.1
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A mean log-likelihood of the known cells, in nats per row.
+
+    Attributes:
+        log_likelihood: The exact value, or the lower of `forward` and `reverse`.
+        method: "exact" or "estimate".
+        standard_error: Of `log_likelihood` as an estimate for these rows; 0 if it is exact.
+        row_standard_error: How much it depends on the choice of rows; None for one row.
+        forward: The value with log Z from forward AIS, or None if log Z is exact.
+        reverse: The same from reverse AIS.
+        warnings: Reasons not to trust the estimate.
+        of_rows: Each row's log-likelihood.
+    """
+
+    log_likelihood: float
+    method: str
+    standard_error: float
+    row_standard_error: float | None
+    forward: float | None
+    reverse: float | None
+    warnings: tuple[str, ...]
+    of_rows: np.ndarray
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval. It holds only if there are no warnings."""
+        margin = 1.96 * self.standard_error
+        return self.log_likelihood - margin, self.log_likelihood + margin
+
+
+def evaluate(
+    key: Array,
+    machine: Machine,
+    rows: Known,
+    *,
+    method: str = "auto",
+    chains: int = 256,
+    steps: int | None = None,
+    effort: float = 1.0,
+) -> Evaluation:
+    """log P(known cells), given the inputs if there are any: exact if that is quick, else by AIS.
+
+    `method` "exact" refuses to estimate, and "estimate" never enumerates log Z. The other
+    keywords are those of `ais.log_partition`.
+    """
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {METHODS}, got {method!r}")
+    machine = precision.narrowed(machine)
+    layout, cells = machine.layout, row_cells(machine.layout, rows)
+    evaluator = Evaluator(layout, cells, method, machine=machine)
+    found = evaluator(checked_key(key), machine, ais.Settings(chains, steps, effort))
+    if not precision.fits_float32(machine):
+        _check_rounding(machine, distinct(free_phase(layout, cells))[0], found)
+    return found
+
+
+def _check_rounding(machine: Machine, free: np.ndarray, found: Evaluation) -> None:
+    with precision.widened(machine) as wide:
+        size = float(precision.reach(wide, free))
+    if found.method == "exact" and precision.is_lost(found.of_rows, size).any():
+        raise precision.refusal(size)
+    if found.method != "exact" and precision.is_lost(np.asarray(found.log_likelihood, "f"), size):
+        raise precision.refusal(size, "float32, which AIS uses,")
+
+
+class Evaluator:
+    """Plans once what can be enumerated for these rows, and is then asked of many machines.
+
+    If a `machine` is given, they must all have its edges.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        cells: np.ndarray,
+        method: str = "auto",
+        most_terms: int = MOST_TERMS,
+        machine: Machine | None = None,
+    ) -> None:
+        def planned(cells: np.ndarray) -> Sums | None:
+            try:
+                plan = sums(layout, cells, machine)
+            except TooLargeError:
+                if method == "exact":
+                    raise
+                return None
+            return plan if method == "exact" or plan.work(layout) <= most_terms else None
+
+        self.cells = cells
+        self.free = None if method == "estimate" else planned(free_phase(layout, cells))
+        self.clamped = planned(clamped_phase(layout, cells))
+
+    @property
+    def method(self) -> str:
+        return "estimate" if self.free is None or self.clamped is None else "exact"
+
+    def __call__(
+        self, key: Array, machine: Machine, settings: ais.Settings, *, reverse: bool = True
+    ) -> Evaluation:
+        keys, cells = jax.random.split(fast_key(key), 3), self.cells
+        machine = precision.without_offset(machine)
+        if self.clamped is None:
+            clamped = ais.log_sums(
+                keys[0], machine, None, clamped_phase(machine.layout, cells), settings
+            )
+        else:
+            clamped = _known(self.clamped, machine)
+        if self.free is None:
+            shared = machine, ais.fitted_base(machine, cells)
+            frees = {"forward": ais.forward(keys[1], *shared, cells, settings)}
+            if reverse:
+                frees["reverse"] = ais.backward(keys[2], *shared, cells, settings)
+        else:
+            frees = {"exact": _known(self.free, machine)}
+        cautious = max(frees.values(), key=lambda estimate: estimate.value)
+        values = {name: clamped.value - estimate.value for name, estimate in frees.items()}
+        of_rows = clamped.of_rows - cautious.of_rows
+        return Evaluation(
+            min(values.values()),
+            self.method,
+            math.hypot(clamped.standard_error, cautious.standard_error),
+            float(of_rows.std(ddof=1) / math.sqrt(len(cells))) if len(cells) > 1 else None,
+            values.get("forward"),
+            values.get("reverse"),
+            _doubts(frees | {"clamped": clamped}),
+            of_rows,
+        )
+
+
+def _known(plan: Sums, machine: Machine) -> ais.Estimate:
+    narrow = precision.fits_float32(machine)
+    with nullcontext(machine) if narrow else precision.widened(machine) as machine:
+        values = np.asarray(plan.of(machine), np.float64)
+    return ais.Estimate(float(values.mean()), 0.0, 0.0, 0, values)
+
+
+def _doubts(estimates: dict[str, ais.Estimate]) -> tuple[str, ...]:
+    doubts = [
+        f"the weights of the {name} AIS chains are degenerate (their logs spread by"
+        f" {estimate.spread:.1f}): raise the effort"
+        for name, estimate in estimates.items()
+        if not estimate.spread <= WIDE_SPREAD
+    ]
+    if "reverse" in estimates:
+        forward, reverse = estimates["forward"], estimates["reverse"]
+        apart = abs(forward.value - reverse.value)
+        if apart > max(
+            NEGLIGIBLE_NATS, 3 * math.hypot(forward.standard_error, reverse.standard_error)
+        ):
+            doubts.append(
+                f"forward and reverse AIS disagree by {apart:.2f} nats, so the chains do not mix:"
+                " raise the effort, or learn with tempering or a stronger penalty"
+            )
+    return tuple(doubts)

@@ -1,0 +1,1 @@
+"""Files: atomic writes, models, tables and downloads."""

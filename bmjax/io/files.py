@@ -1,0 +1,67 @@
+"""The bytes and the text of users' files, gzipped or not."""
+
+import gzip
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+from bmjax.io.atomic import PathLike, replacing
+
+MOST_BYTES = 2**28
+ENCODINGS = ["utf-8", "windows-1252"]  # in turn, where there is no byte order mark
+BYTE_ORDER_MARK = "\ufeff"
+
+
+class Text(NamedTuple):
+    """A file's text, and what it takes to write it back."""
+
+    text: str
+    encoding: str
+    mark: str
+
+    def encoded(self, changed: str) -> bytes:
+        try:
+            return (self.mark + changed).encode(self.encoding)
+        except UnicodeEncodeError as error:
+            raise ValueError(
+                f"{error.object[error.start : error.end]!r} cannot be written in the file's"
+                f" encoding, {self.encoding}: save it as UTF-8"
+            ) from None
+
+
+def suffix(path: PathLike) -> str:
+    return Path(str(path).lower().removesuffix(".gz")).suffix
+
+
+def _is_gzip(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".gz"
+
+
+def read_bytes(path: PathLike) -> bytes:
+    try:
+        with gzip.open(path) if _is_gzip(path) else open(path, "rb") as file:
+            raw = file.read(MOST_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ValueError(f"{path} is damaged or is not gzip: {error}") from error
+    if len(raw) > MOST_BYTES:
+        raise ValueError(f"{path} holds more than the limit of {MOST_BYTES >> 20} MiB")
+    return raw
+
+
+def write_bytes(path: PathLike, raw: bytes) -> None:
+    with replacing(path) as file:
+        file.write(gzip.compress(raw, compresslevel=6, mtime=0) if _is_gzip(path) else raw)
+
+
+def decoded(path: PathLike, raw: bytes, encoding: str | None = None) -> Text:
+    from bs4 import UnicodeDammit  # slow to import
+
+    found = encoding or UnicodeDammit(raw, user_encodings=ENCODINGS).original_encoding or "utf-8"
+    try:
+        text = raw.decode(found)
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text:
+        raise ValueError(f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}")
+    mark = BYTE_ORDER_MARK * text.startswith(BYTE_ORDER_MARK)
+    return Text(text.removeprefix(mark), found, mark)

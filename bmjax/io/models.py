@@ -1,0 +1,108 @@
+"""Model files. docs/model.md describes the format."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bmjax import checks
+from bmjax.io import archives
+from bmjax.io.atomic import PathLike
+from bmjax.io.tables.encoding import Encoding
+from bmjax.machine import Group, Layout, Link, Machine, Params, precision
+from bmjax.machine.sparse import edge_table
+
+FORMAT_VERSION = 3
+
+
+class Model(NamedTuple):
+    """Without an encoding, a table has a column of zeros and ones for each place."""
+
+    machine: Machine
+    columns: list[str] | None
+    encoding: Encoding | None
+
+
+def save(path: PathLike, machine: Machine, *, columns: Sequence[str] | None = None) -> None:
+    """Write `machine` to exactly `path`. A failure leaves an existing file as it was.
+
+    `columns` names the inputs and visible units, so that the commands can match a table's header.
+    """
+    write(path, machine, columns, None)
+
+
+def write(
+    path: PathLike, machine: Machine, columns: Sequence[str] | None, encoding: Encoding | None
+) -> None:
+    layout = machine.layout
+    arrays = precision.named(machine)
+    for kind, leaves in (("masks", machine.masks), ("unrounded", precision.unrounded(machine))):
+        arrays |= {f"{kind}/{name}": leaf for name, leaf in leaves.items()}
+    arrays |= {f"edges/{name}": jnp.stack(edges[:2], 1) for name, edges in machine.edges.items()}
+    names = None if columns is None else [str(name) for name in columns]
+    _checked(layout, arrays, names)
+    groups = [asdict(group) for group in layout.groups]
+    header: dict[str, Any] = {"groups": groups, "links": layout.links, "columns": names}
+    header |= {"encoding": asdict(encoding)} if encoding else {}
+    version = 3 if encoding else 2 if machine.edges else 1  # the oldest that can hold it
+    archives.write(path, version, header, arrays)
+
+
+def load(path: PathLike) -> Machine:
+    """Read a machine that `save` or `bmjax train` wrote."""
+    return read(path).machine
+
+
+def read(path: PathLike) -> Model:
+    with archives.reading(path, "model", FORMAT_VERSION) as (header, arrays):
+        layout = Layout(
+            tuple(Group(**group) for group in header["groups"]),
+            tuple(Link(*link) for link in header["links"]),
+        )
+        machine, pairs = _checked(layout, arrays, header["columns"])
+        encoding = Encoding.from_json(header["encoding"]) if "encoding" in header else None
+        seen = sum((g.widths for g in layout.groups if g.role != "hidden"), ())
+        if encoding and encoding.widths != seen:
+            raise ValueError("its columns do not fit its units")
+        digits = {
+            name: checks.precise(arrays[f"unrounded/{name}"], name)
+            for name in precision.named(machine)
+            if f"unrounded/{name}" in arrays
+        }
+    edges = {
+        link.name: edge_table(own, layout.sizes[link.first] if link.internal else None)
+        for link, own in pairs.items()
+    }
+    machine = replace(machine, edges=jax.tree.map(jnp.asarray, edges))
+    return Model(precision.keeping(machine, digits), header["columns"], encoding)
+
+
+def _checked(
+    layout: Layout, arrays: dict, columns: list[str] | None
+) -> tuple[Machine, dict[Link, np.ndarray]]:
+    """The machine and its sparse blocks' edges, if the arrays are finite and fit the layout."""
+    if columns is not None and len(columns) != layout.observed:
+        raise ValueError(f"{len(columns)} column names for {layout.observed} columns")
+
+    def leaf(name: str, *shape: int) -> jax.Array:
+        array = checks.finite(arrays[name], name)
+        if array.shape != shape:
+            raise ValueError(f"{name} must have shape {shape}, got {array.shape}")
+        return jnp.asarray(array)
+
+    weights, masks, pairs, sizes = {}, {}, {}, layout.sizes
+    for link in layout.links:
+        shape = [sizes[name] for name in link]
+        if (name := f"edges/{link.name}") in arrays:
+            pairs[link] = own = np.asarray(arrays[name], np.int64).reshape(-1, 2)
+            if (own < 0).any() or (own >= shape).any() or (link.internal and 0 in np.diff(own)):
+                raise ValueError(f"{name} joins a unit to itself, or to one that does not exist")
+            shape = [len(own)]
+        weights[link.name] = leaf(f"weights/{link.name}", *shape)
+        if f"masks/{link.name}" in arrays:
+            masks[link.name] = leaf(f"masks/{link.name}", *shape) != 0
+    biases = {n: leaf(f"biases/{n}", sizes[n]) for n in layout.names("visible", "hidden")}
+    return Machine(layout, Params(weights, biases), leaf("offset"), masks), pairs

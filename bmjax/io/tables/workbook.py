@@ -1,0 +1,270 @@
+"""Excel workbooks.
+
+openpyxl reads the values. Filling edits the one sheet's XML and copies every other part, as saving
+through openpyxl would drop charts, pictures and the results of formulas.
+"""
+
+import copy
+import io
+import posixpath
+import warnings
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import product
+from typing import Any
+
+import numpy as np
+import openpyxl
+from lxml import etree
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+from openpyxl.utils import coordinate_to_tuple, get_column_letter, range_boundaries
+
+from bmjax.io.files import MOST_BYTES
+
+from . import formulas, number_formats, numerals
+from .sheets import Fills, Place, Sheet, check_size
+from .words import folded
+
+BOOK, MOST_SHEET_ROWS, LONGEST_CELL = "xl/workbook.xml", 2**20, 32_767
+Cell = tuple[Any, str]  # a value and its number format
+BLANK: Cell = None, number_formats.GENERAL
+_DAMAGE = zipfile.BadZipFile, zlib.error, LookupError, SyntaxError, TypeError, OSError, EOFError
+
+
+def read(path: str, raw: bytes, name: str | None) -> Sheet:
+    """The sheet with that name, or else the visible one with the most cells."""
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(raw))
+        if sum(part.file_size for part in archive.infolist()) > MOST_BYTES:
+            raise ValueError(f"{path} unpacks to more than the limit of {MOST_BYTES >> 20} MiB")
+        parts = _parts(archive)
+        title = _chosen(path, archive, parts, name)
+        cells, root = _cells(path, raw, title), _parsed(archive, parts[title])
+        sources = _formula_sources(root, cells)
+        merged = (_covered(each.get("ref"), cells) for each in root.iter("{*}mergeCell"))
+        locked = frozenset(sources).union(*merged)
+    except _DAMAGE as error:
+        raise ValueError(f"{path} is damaged or is not an .xlsx workbook: {error}") from error
+    records = [[_word(*cell) for cell in row] for row in cells]
+
+    @cache
+    def texts() -> dict[Place, str]:
+        written = _cells(path, raw, title, results=False)
+        own = {place: written[line][k][0] for place, (line, k) in sources.items()}
+        return {place: getattr(text, "text", str(text)) for place, text in own.items()}
+
+    def stale(places: Collection[Place]) -> set[Place]:
+        if not (places and sources):
+            return set()
+        changed = np.zeros(np.max([*places, *sources], axis=0) + 1, bool)
+        changed[tuple(np.transpose(list(places)))] = True
+        return formulas.stale(texts(), title, changed)
+
+    @cache
+    def examples(column: int) -> tuple[dict[str, Cell], str]:
+        """A cell for each of a column's words, and its numbers' usual format."""
+        own = {
+            record[column].strip(): row[column] for record, row in zip(records, cells, strict=True)
+        }
+        formats = Counter(format for value, format in own.values() if type(value) in (int, float))
+        return own, max(formats, key=formats.__getitem__, default=number_formats.GENERAL)
+
+    def shown(line: int, column: int, word: str) -> str:
+        if word == records[line][column]:
+            return number_formats.shown(*cells[line][column])
+        known, usual = examples(column)
+        number = float(word) if numerals.is_plain(word) and len(word) < 16 else word
+        return word and number_formats.shown(*known.get(word, (number, usual)))
+
+    def filled(fills: Fills) -> bytes:
+        root, book = _parsed(archive, parts[title]), _parsed(archive, BOOK)
+        _fill(root, records, sources, fills)
+        _forget_results(root, stale([(line, k) for line in fills for k in fills[line]]))
+        for calculation in book.iterfind("{*}calcPr"):  # formulas may use the filled cells
+            calculation.set("fullCalcOnLoad", "1")
+        edited, buffer = {parts[title]: root, BOOK: book}, io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as out:
+            for part in archive.namelist():
+                own = _serialised(edited[part]) if part in edited else archive.read(part)
+                out.writestr(zipfile.ZipInfo(part), own, zipfile.ZIP_DEFLATED)
+        return buffer.getvalue()
+
+    about, results = f"the sheet {title!r}", frozenset(sources)
+    return Sheet(
+        "xlsx", records, filled, about, locked=locked, formulas=results, stale=stale, shown=shown
+    )
+
+
+def new(records: Sequence[Sequence[str]], decimals: Mapping[int, str]) -> bytes:
+    """Numbers get a format that shows them as typed. A column of codes, such as 007, is text."""
+    if len(records) > MOST_SHEET_ROWS:
+        raise ValueError(f"a workbook holds at most {MOST_SHEET_ROWS:,} rows: write CSV")
+    words = {(k, word) for record in records for k, word in enumerate(record)}
+    for _, word in words:
+        check(word)
+    codes = {k for k, word in words if number_formats.is_code(word.strip(), decimals.get(k, "."))}
+    numbers = {
+        (k, word): number_formats.typed(word.strip(), decimals.get(k, "."))
+        for k, word in words
+        if k not in codes
+    }
+    book, buffer = openpyxl.Workbook(write_only=True), io.BytesIO()
+    sheet = book.create_sheet()
+
+    def cell(column: int, word: str) -> Any:
+        number = numbers.get((column, word))
+        own = WriteOnlyCell(sheet, number[0] if number else word)
+        own.data_type = "n" if number else "s"  # with all its digits, and never a formula
+        if number and number[1] != number_formats.GENERAL:
+            own.number_format = number[1]
+        return own
+
+    for record in records:
+        sheet.append([cell(k, word) if word else None for k, word in enumerate(record)])
+    book.save(buffer)
+    return buffer.getvalue()
+
+
+def check(word: str) -> None:
+    if ILLEGAL_CHARACTERS_RE.search(word):
+        raise ValueError(f"a workbook cannot hold {word[:40]!r}: write CSV")
+    if len(word) > LONGEST_CELL // 2 and len(word.encode("utf-16-le")) > 2 * LONGEST_CELL:
+        raise ValueError(
+            f"a workbook's cell holds at most {LONGEST_CELL:,} characters, and {word[:20]!r}... has"
+            " more: write CSV"
+        )
+
+
+def _parsed(archive: zipfile.ZipFile, part: str) -> Any:
+    return etree.fromstring(archive.read(part), etree.XMLParser(resolve_entities=False))
+
+
+def _serialised(root: Any) -> bytes:
+    return etree.tostring(root, xml_declaration=True, encoding="UTF-8", standalone=True)
+
+
+def _parts(archive: zipfile.ZipFile) -> dict[str, str]:
+    """Each worksheet's file in the archive, by its title."""
+    targets = {
+        link.get("Id"): posixpath.join("/xl", link.get("Target"))[1:]
+        for link in _parsed(archive, "xl/_rels/workbook.xml.rels")
+        if link.get("Type").endswith("/worksheet")
+    }
+    return {
+        sheet.get("name"): targets[value]
+        for sheet in _parsed(archive, BOOK).iter("{*}sheet")
+        for key, value in sheet.items()
+        if key.endswith("}id") and value in targets
+    }
+
+
+def _chosen(path: str, archive: zipfile.ZipFile, parts: dict[str, str], name: str | None) -> str:
+    titles = [title for title in parts if name is None or folded(title) == folded(name)]
+    if not titles:
+        raise ValueError(f"{path} has no sheet {name!r}; it has {', '.join(map(repr, parts))}")
+    states = {own.get("name"): own.get("state") for own in _parsed(archive, BOOK).iter("{*}sheet")}
+    visible = [title for title in titles if states[title] in (None, "visible")]
+    return max(visible or titles, key=lambda title: archive.read(parts[title]).count(b"c>"))
+
+
+def _cells(path: str, raw: bytes, title: str, results: bool = True) -> list[list[Cell]]:
+    """With each formula's last result, or else with its text."""
+    with warnings.catch_warnings(action="ignore"):  # about parts that it would not save
+        sheet = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=results)[title]
+        sheet.reset_dimensions()
+        rows, width, count = [], 0, 0
+        for own in sheet.iter_rows():
+            row = [BLANK if c.value is None else (c.value, c.number_format) for c in own]
+            while row and row[-1] is BLANK:
+                row.pop()
+            rows.append(row)
+            width, count = max(width, len(row)), len(rows) if row else count
+            check_size(path, count, width)
+    return [row + [BLANK] * (width - len(row)) for row in rows[:count]]
+
+
+def _word(value: Any, format: str) -> str:
+    """A value whatever its format, but for the leading zeros that make a number a code."""
+    shown = number_formats.shown(value, format) if "00" in format.partition(".")[0] else ""
+    return shown if shown.isdecimal() else number_formats.plain(value)
+
+
+def _numbered(elements: Iterable[Any]) -> Iterator[tuple[int, Any]]:
+    """Rows, or a row's cells, with their numbers from 0. A missing address means the next."""
+    number = -1
+    for element in elements:
+        at = element.get("r") or str(number + 2)
+        number = (int(at) if at.isdecimal() else coordinate_to_tuple(at)[1]) - 1
+        yield number, element
+
+
+def _covered(address: str, cells: list[list[Cell]]) -> Iterator[Place]:
+    left, top, right, bottom = range_boundaries(address)
+    rows, columns = range(len(cells)), range(len(cells[0]) if cells else 0)
+    return product(rows[top - 1 : bottom], columns[left - 1 : right])
+
+
+def _formula_cells(root: Any) -> Iterator[tuple[Place, Any]]:
+    for line, row in _numbered(root.iter("{*}row")):
+        if row.find("{*}c/{*}f") is not None:
+            cells = _numbered(row.iterfind("{*}c"))
+            yield from (((line, k), cell) for k, cell in cells if cell.find("{*}f") is not None)
+
+
+def _formula_sources(root: Any, cells: list[list[Cell]]) -> dict[Place, Place]:
+    """For each result, the cell that has its formula: itself, or the one that spills into it."""
+    found = {place: cell.find("{*}f") for place, cell in _formula_cells(root)}
+    spills = {place: own.get("ref") for place, own in found.items() if own.get("ref")}
+    spilled = {to: place for place, address in spills.items() for to in _covered(address, cells)}
+    return spilled | {place: place for place in found}
+
+
+def _forget_results(root: Any, places: Collection[Place]) -> None:
+    """A spreadsheet computes them when it opens the file. Other programs see no wrong value."""
+    for place, cell in _formula_cells(root) if places else ():
+        if place in places:
+            cell[:] = cell.findall("{*}f")
+            cell.attrib.pop("t", None)
+
+
+def _fill(root: Any, records: list[list[str]], results: Collection[Place], fills: Fills) -> None:
+    """A filled cell copies one with the same word, and that one's style if it has none."""
+    rows, space = dict(_numbered(root.iter("{*}row"))), root.tag.removesuffix("worksheet")
+    examples: dict[tuple[int, str], Any] = {}
+    wanted = {pair for cells in fills.values() for pair in cells.items()}
+    for line, record in enumerate(records):
+        for column, word in wanted.intersection(enumerate(map(str.strip, record))):
+            if (line, column) not in results:
+                examples[column, word] = dict(_numbered(rows[line].iterfind("{*}c")))[column]
+                wanted.remove((column, word))
+    examples |= {pair: _new_cell(space, pair[1]) for pair in wanted}
+    for line, words in fills.items():
+        cells = dict(_numbered(rows[line].iterfind("{*}c")))
+        for column, word in words.items():
+            cell = copy.deepcopy(examples[column, word])
+            cell.set("s", _style(cells.get(column), cell.get("s")))
+            cells[column] = cell
+        for column, cell in cells.items():
+            cell.set("r", f"{get_column_letter(column + 1)}{line + 1}")
+        rows[line][:] = [cells[column] for column in sorted(cells)]
+        rows[line].attrib.pop("spans", None)
+
+
+def _new_cell(space: str, word: str) -> Any:
+    check(word)
+    number = None if number_formats.is_code(word, ".") else number_formats.typed(word, ".")
+    cell = etree.Element(f"{space}c", t="n" if number else "inlineStr")
+    if number:
+        etree.SubElement(cell, f"{space}v").text = number[0]
+    else:
+        etree.SubElement(etree.SubElement(cell, f"{space}is"), f"{space}t").text = word
+    return cell
+
+
+def _style(replaced: Any, donated: str | None) -> str:
+    own = "0" if replaced is None else replaced.get("s", "0")
+    return own if own != "0" else donated or "0"

@@ -1,0 +1,1 @@
+"""The kernel contract: whole runs of cycles, for many chains."""

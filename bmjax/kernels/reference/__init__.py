@@ -1,0 +1,1 @@
+"""The back end in plain JAX, which runs on every device."""

@@ -1,0 +1,91 @@
+"""Gibbs updates that choose one place of a unit, by softmax. Arrays are (places, chains).
+
+The same update moves the one active unit of a one-hot code of binary units. Single flips would
+have to pass through a state that the data never shows. Where a code has no unit on, or several,
+it is left alone, so the move is Gibbs sampling within a set of states and keeps the equilibrium.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from bmjax.machine import matmul
+from bmjax.machine.categories import Widths, slots
+from bmjax.randomness import gumbel, thresholds
+
+
+def sweep(
+    widths: Widths,
+    weights: Array | None,
+    states: Array,
+    fields: Array,
+    free: Array,
+    draw: Callable[[int, int], Array],
+    temperature: Array,
+    *,
+    codes: bool = False,
+) -> Array:
+    """Update each unit in turn, or all at once if there are no `weights` among them.
+
+    `draw(stream, count)` gives random bits (count, chains). Units are padded to one width, so they
+    are taken in batches of similar ones: a single wide unit would slow all the others.
+    """
+    table, sizes = slots(widths), np.array(widths)
+    classes = np.where(table.binary & codes, 0, np.maximum(1, np.ceil(np.log2(sizes) / 2)))
+    for stream, kind in enumerate(np.unique(classes[classes > 0]), 1):
+        units = np.flatnonzero(classes == kind)
+        places, real = (array[units, : sizes[units].max()] for array in (table.places, table.real))
+        bits = draw(stream, places.size).reshape(*places.shape, -1)
+        noises = noise(bits, temperature, table.binary[units, None, None])
+        inputs: tuple = fields[places], free[places] & real[..., None], noises, table.binary[units]
+        if weights is None:
+            own = jax.vmap(partial(_updated, codes))(states[places], *inputs)
+            states = states.at[places[real]].set(own[real], unique_indices=True)
+        else:
+            states = _in_turn(codes, weights, states, places, inputs)
+    return states
+
+
+def _in_turn(
+    codes: bool, weights: Array, states: Array, places: np.ndarray, inputs: tuple
+) -> Array:
+    widest = places.shape[1]
+    padded = jnp.pad(weights, (0, widest))
+
+    def turn(states: Array, inputs: tuple) -> tuple[Array, None]:
+        start, fields, free, noise, binary = inputs
+        rows, own = (lax.dynamic_slice_in_dim(array, start, widest) for array in (padded, states))
+        gaps = fields + matmul(rows, states)
+        if codes:  # the active unit's pull on its rivals ends when it gives way
+            gaps -= matmul(lax.dynamic_slice_in_dim(rows, start, widest, axis=1), own * free)
+        new = _updated(codes, own, gaps, free, noise, binary)
+        return lax.dynamic_update_slice_in_dim(states, new, start, 0), None
+
+    end, _ = lax.scan(turn, jnp.pad(states, ((0, widest), (0, 0))), (places[:, 0], *inputs))
+    return end[: len(states)]
+
+
+def _updated(
+    codes: bool, own: Array, gaps: Array, free: Array, noise: Array, binary: Array
+) -> Array:
+    if codes:
+        free &= jnp.sum(own * free, axis=0) == 1
+    return jnp.where(free, chosen(gaps, free, noise, binary), own)
+
+
+def noise(bits: Array, temperature: Array, binary: Array | np.ndarray) -> Array:
+    """What is added to the gaps: T × Gumbel noise, or logistic noise for a binary unit."""
+    return jnp.where(binary, thresholds(bits, temperature), gumbel(bits, temperature))
+
+
+def chosen(gaps: Array, free: Array, noise: Array, binary: Array) -> Array:
+    """One unit's new places, along the first axis. A `binary` unit may choose none."""
+    # With the best gap at 0, the faint noise of T = 0 still breaks a tie.
+    best = jnp.where(binary, 0, jnp.max(jnp.where(free, gaps, -jnp.inf), axis=0))
+    scores = jnp.where(free, gaps - best + noise, -jnp.inf)
+    winner = lax.broadcasted_iota(jnp.int32, scores.shape, 0) == scores.argmax(axis=0)
+    return jnp.where(binary, scores > 0, winner).astype(jnp.float32)

@@ -1,0 +1,1 @@
+"""The learning step, the wrappers of its optimiser, and the driver."""

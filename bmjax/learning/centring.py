@@ -1,0 +1,67 @@
+"""Learning in the coordinates s - μ, so that nothing depends on which state is called 1."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from bmjax.estimators.training_data import with_hidden
+from bmjax.machine import Machine, Params, categories, couplings, matmul, on_links, restrict, split
+
+DRIFT = 0.05  # how far the centres move toward the latest means in one step
+
+
+class Centred(NamedTuple):
+    centres: dict[str, Array]
+    inner: Any
+
+
+def centred(optimizer: optax.GradientTransformation) -> optax.GradientTransformationExtraArgs:
+    """Wrap `optimizer`. Its `update` takes the `machine`, and the groups' `means` as well.
+
+    The inner optimiser sees the weight gradient g_ij - μ_i g_j - g_i μ_j and the biases θ + wμ.
+    A change Δw then moves the biases by -Δw μ.
+    """
+
+    def init(params: Params) -> Centred:
+        return Centred(jax.tree.map(lambda b: b * 0 + 0.5, params.biases), optimizer.init(params))
+
+    def update(
+        gradient: Params, state: Centred, params: Params, *, machine: Machine, means: dict
+    ) -> tuple[Params, Centred]:
+        moving = {n: old + DRIFT * (means[n] - old) for n, old in state.centres.items()}
+        centres = means | moving
+        slopes = jax.tree.map(jnp.zeros_like, centres) | gradient.biases
+        weights = {
+            link.name: gradient.weights[link.name]
+            - on_links(machine, link, centres[link.first][None], slopes[link.second][None])
+            - on_links(machine, link, slopes[link.first][None], centres[link.second][None])
+            for link in machine.layout.links
+        }
+        gradient = restrict(machine, Params(weights, gradient.biases))
+        change, inner = optimizer.update(gradient, state.inner, shifted(machine, params, centres))
+        opposite = jax.tree.map(jnp.negative, centres)
+        return shifted(machine, change, opposite), Centred(moving, inner)
+
+    return optax.GradientTransformationExtraArgs(init, update)
+
+
+def shifted(machine: Machine, params: Params, centres: dict[str, Array]) -> Params:
+    """`params` with wμ added to the biases."""
+    other = machine.with_params(params)
+    biases = {
+        name: bias + sum(matmul(block, centres[group]) for group, block in couplings(other, name))
+        for name, bias in params.biases.items()
+    }
+    return Params(params.weights, biases)
+
+
+def matched(machine: Machine, means: Array) -> Machine:
+    """Set the biases so that, to first order, the observed units have `means` and hidden ones ½."""
+    layout = machine.layout
+    means = with_hidden(layout, means)
+    centres, gaps = split(layout, means), split(layout, categories.log_odds(layout.widths, means))
+    params = Params(machine.params.weights, {name: gaps[name] for name in machine.params.biases})
+    return machine.with_params(shifted(machine, params, jax.tree.map(jnp.negative, centres)))

@@ -1,0 +1,188 @@
+"""The one learning step: gradient = (p⁻ - p⁺) / T, handed to an Optax optimiser."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from bmjax.estimators import Estimator
+from bmjax.estimators.statistics import Phases, largest, mean_square
+from bmjax.estimators.training_data import Data
+from bmjax.learning import centring, stopping
+from bmjax.machine import Machine, Params, restrict, split
+from bmjax.randomness import fast_key
+
+
+class Status(IntEnum):
+    RUNNING = 0
+    CONVERGED = 1
+    DIVERGED = 2
+    STOPPED_EARLY = 3
+
+
+class Best(NamedTuple):
+    """The parameters with the highest validation score, their step, and the checks since."""
+
+    params: Params
+    score: Array
+    step: Array
+    age: Array
+
+
+class State(NamedTuple):
+    """All that a run needs to go on. Each step's key is `key` folded with the step's number."""
+
+    step: Array  # weight changes made; -1 until the first machine has been measured
+    status: Array
+    key: Array
+    machine: Machine
+    phases: Phases  # of `machine`
+    optimizer: Any
+    estimator: Any
+    window: stopping.Window | None
+    average: Params | None
+    best: Best | None
+    order: Array  # the rows, shuffled
+    position: Array  # where in `order` the next batch starts
+
+    @property
+    def learned(self) -> Machine:
+        """The machine, with its averaged parameters if there are any, rescaled to T = 1."""
+        return self.machine.with_params(self.result).rescaled(self.phases.temperature)
+
+    @property
+    def result(self) -> Params:
+        return self.machine.params if self.average is None else self.average
+
+
+@dataclass(frozen=True)
+class Learner:
+    """Pure `init`, `step` and `advance` functions, to be compiled and mapped over replicas."""
+
+    estimator: Estimator
+    optimizer: optax.GradientTransformation
+    centre: bool = True
+    tolerance: float | None = None
+    averaging: float = 0.0
+    patience: int | None = None
+
+    @property
+    def _optimizer(self) -> optax.GradientTransformationExtraArgs:
+        wrap = centring.centred if self.centre else optax.with_extra_args_support
+        return wrap(self.optimizer)
+
+    def init(self, key: Array, machine: Machine, data: Data) -> State:
+        key, order_key, estimator_key = jax.random.split(fast_key(key), 3)
+        zeros = jax.tree.map(jnp.zeros_like, machine.params)
+        order = jnp.arange(len(data.cells), dtype=jnp.int32)
+        if data.batch_size < len(order):
+            order = jax.random.permutation(order_key, order)
+        return State(
+            step=jnp.int32(-1),
+            status=jnp.int32(Status.RUNNING),
+            key=key,
+            machine=machine,
+            phases=Phases(zeros, zeros, jnp.float32(1)),
+            optimizer=self._optimizer.init(machine.params),
+            estimator=self.estimator.init(estimator_key, machine, data),
+            window=None if self.tolerance is None else stopping.empty_window(machine),
+            average=machine.params if self.averaging else None,
+            best=Best(machine.params, jnp.float32(-jnp.inf), jnp.int32(0), jnp.int32(0))
+            if self.patience
+            else None,
+            order=order,
+            position=jnp.int32(0),
+        )
+
+    def step(self, state: State, data: Data) -> State:
+        """Change the weights by the phases in hand, then estimate those of the new machine.
+
+        The first step only estimates, so the estimator is compiled once. A change that is not
+        finite is not made: the last good machine stays, and the status says so.
+        """
+        changed, optimizer = self._changed(state, data)
+        finite = jnp.isfinite(sum(leaf.sum() for leaf in jax.tree.leaves(changed.params)))
+        started = state.step >= 0
+        good = finite | ~started
+        machine, optimizer = optax.tree.where(
+            started & finite, (changed, optimizer), (state.machine, state.optimizer)
+        )
+        rows = state.order[(state.position + jnp.arange(data.batch_size)) % len(state.order)]
+        key = jax.random.fold_in(state.key, state.step + 1)
+        estimator, phases = self.estimator.step(key, state.estimator, machine, data, rows)
+        status, window = jnp.int32(Status.RUNNING), state.window
+        if window is not None and self.tolerance is not None:
+            last_gap = optax.tree.where(started, state.phases.gap, phases.gap)
+            window, done = stopping.observe(machine, window, phases.gap, last_gap, self.tolerance)
+            status = jnp.where(done, jnp.int32(Status.CONVERGED), status)
+        average = state.average
+        if average is not None:
+            share = jnp.maximum(1 - self.averaging, 9 / (state.step + 10))  # short memory at first
+            average = jax.tree.map(lambda a, new: a + share * (new - a), average, machine.params)
+        return state._replace(
+            average=average,
+            step=state.step + good,
+            status=jnp.where(good, status, jnp.int32(Status.DIVERGED)),
+            machine=machine,
+            phases=phases,
+            optimizer=optimizer,
+            estimator=estimator,
+            window=window,
+            position=(state.position + data.batch_size) % len(state.order),
+        )
+
+    def advance(self, state: State, data: Data, until: Array | int) -> State:
+        """Step until `until` changes are made, or learning has converged or diverged."""
+        return lax.while_loop(
+            lambda state: (state.step < until) & (state.status == Status.RUNNING),
+            lambda state: self.step(state, data),
+            state,
+        )
+
+    def judged(self, state: State, score: Array, last: Array) -> State:
+        """Note a validation score. Stop if `patience` checks in a row brought no better one.
+
+        A run that ends here, or whose `last` step this is, goes back to its best parameters.
+        """
+        assert state.best is not None
+        assert self.patience is not None
+        old = state.best._replace(age=state.best.age + 1)
+        best = optax.tree.where(
+            (score > old.score) | ~jnp.isfinite(old.score),
+            Best(state.result, score, state.step, jnp.int32(0)),
+            old,
+        )
+        running = state.status == Status.RUNNING
+        spent = running & (best.age >= self.patience) & ~last
+        ended = state._replace(
+            status=jnp.where(spent, jnp.int32(Status.STOPPED_EARLY), state.status),
+            machine=state.machine.with_params(best.params),
+            average=None if state.average is None else best.params,
+        )
+        return optax.tree.where(spent | last | ~running, ended, state)._replace(best=best)
+
+    def _changed(self, state: State, data: Data) -> tuple[Machine, Any]:
+        machine, phases = state.machine, state.phases
+        gradient = jax.tree.map(lambda gap: -gap / phases.temperature, phases.gap)
+        extra = {}
+        if self.centre:
+            observed = split(machine.layout, data.means)
+            inputs = {name: observed[name] for name in machine.layout.names("input")}
+            extra = {"machine": machine, "means": inputs | phases.clamped.biases}
+        change, optimizer = self._optimizer.update(
+            gradient, state.optimizer, machine.params, **extra
+        )
+        params = optax.apply_updates(machine.params, restrict(machine, change))
+        return machine.with_params(params), optimizer
+
+
+def gap_metrics(state: State) -> dict[str, Array]:
+    gap = state.phases.gap
+    return {
+        "cooccurrence_gap": jnp.sqrt(mean_square(state.machine, gap)),
+        "cooccurrence_gap_max": largest(gap),
+    }

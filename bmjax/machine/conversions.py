@@ -1,0 +1,121 @@
+"""Machines from and to plain matrices and Ising models."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bmjax import checks
+from bmjax.checks import Numbers
+from bmjax.machine import precision
+from bmjax.machine.layout import Group, Layout, Link
+from bmjax.machine.model import Machine, Params, couplings, join
+from bmjax.machine.sparse import Sparse
+
+MOST_DENSE_UNITS = 2**15
+ASYMMETRY = 1e-6  # of a pair of entries, as a share of its own size, that passes for rounding
+
+
+def from_dense(weights: Numbers, biases: Numbers) -> Machine:
+    """A machine of visible units from symmetric `weights` (n, n), zero on the diagonal."""
+    return _dense(*_checked(weights, biases, "weights", "biases"), 0.0)
+
+
+def _dense(weights: Any, biases: Any, offset: Any) -> Machine:
+    link, upper = Link("visible", "visible"), (jnp if checks.traced(weights) else np).triu
+    params = Params({link.name: upper(weights, 1)}, {"visible": biases})
+    layout = Layout((Group("visible", len(biases)),), (link,))
+    return precision.rounded(Machine(layout, params, offset))
+
+
+def check_dense_size(machine: Machine) -> None:
+    if machine.sparse and (units := machine.layout.units) > MOST_DENSE_UNITS:
+        raise ValueError(
+            f"a sparse machine of {units:,} units is too large for a matrix (the limit is"
+            f" {MOST_DENSE_UNITS:,}): use bmjax.to_edges"
+        )
+
+
+@jax.jit
+def to_dense(machine: Machine) -> tuple[Array, Array]:
+    """The symmetric weights and the biases. Units are ordered: inputs, visible, hidden."""
+    check_dense_size(machine)
+    layout = machine.layout
+    weights = jnp.zeros((layout.units,) * 2, jnp.result_type(*jax.tree.leaves(machine.params), "f"))
+    for name, place in layout.places.items():
+        for other, block in couplings(machine, name):
+            full = block.dense() if isinstance(block, Sparse) else block
+            weights = weights.at[place, layout.places[other]].set(full)
+    return weights, join(layout, machine.params.biases)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Ising:
+    """H(σ) = -Σ_{i<j} J_ij σ_i σ_j - Σ_i h_i σ_i + offset: `couplings` J and `fields` h."""
+
+    couplings: Array
+    fields: Array
+    offset: Array
+
+
+def from_ising(couplings: Numbers, fields: Numbers, offset: Numbers = 0.0) -> Machine:
+    """The machine whose energy at s is the Ising energy H(σ) at σ = 2s - 1, constant included."""
+    spin_weights, spin_biases = _checked(couplings, fields, "couplings", "fields")
+    if not checks.traced(spin_weights):  # the biases must be those of the triangle that is kept
+        spin_weights = np.triu(spin_weights) + np.triu(spin_weights).T
+    row_sums = spin_weights.sum(axis=1)
+    constant = checks.precise(offset, "offset") + spin_biases.sum() - row_sums.sum() / 2
+    return _dense(4 * spin_weights, 2 * spin_biases - 2 * row_sums, constant)
+
+
+def to_ising(machine: Machine) -> Ising:
+    """The Ising model with the same energies as `machine`."""
+    with nullcontext(machine) if checks.staged(machine) else precision.widened(machine) as wide:
+        weights, biases = to_dense(wide)
+        offset = wide.offset - biases.sum() / 2 - weights.sum() / 8
+        ising = Ising(weights / 4, biases / 2 + weights.sum(axis=1) / 4, offset)
+        return jax.tree.map(jnp.float32, ising)
+
+
+def to_spins(states: Numbers) -> Array:
+    """σ = 2s - 1. NaN stays NaN."""
+    return 2 * _two_valued(states, "states", 0) - 1
+
+
+def from_spins(spins: Numbers) -> Array:
+    """s = (σ + 1) / 2. NaN stays NaN."""
+    return (_two_valued(spins, "spins", -1) + 1) / 2
+
+
+def _two_valued(values: Numbers, name: str, low: int) -> Array:
+    array = checks.numeric(values, name).astype(np.float32)
+    if not checks.traced(array):
+        wrong = array[(array != low) & (array != 1) & ~np.isnan(array)]
+        if wrong.size:
+            raise ValueError(f"{name} must be {low} or 1, got {wrong[0]:g}")
+    return jnp.asarray(array)
+
+
+def _checked(matrix: Numbers, vector: Numbers, name: str, vector_name: str) -> tuple[Any, Any]:
+    square, line = checks.precise(matrix, name), checks.precise(vector, vector_name)
+    if square.ndim != 2 or square.shape[0] != square.shape[1] or not square.size:
+        raise ValueError(f"{name} must be a non-empty square matrix, got shape {square.shape}")
+    if line.shape != square.shape[:1]:
+        raise ValueError(f"{vector_name} must have shape {square.shape[:1]}, got {line.shape}")
+    if checks.traced(square):
+        return square, line
+    if square.diagonal().any():
+        i = square.diagonal().nonzero()[0][0]
+        raise ValueError(f"{name} must have a zero diagonal, but [{i}, {i}] is {square[i, i]:g}")
+    if (uneven := np.abs(square - square.T) > ASYMMETRY * np.abs(square)).any():
+        i, j = np.argwhere(uneven | uneven.T)[0]
+        raise ValueError(
+            f"{name} must be symmetric, but [{i}, {j}] is {square[i, j]:.8g} and [{j}, {i}] is"
+            f" {square[j, i]:.8g}; if that is only rounding, pass ({name} + {name}.T) / 2"
+        )
+    return square, line

@@ -1,0 +1,47 @@
+"""The energy of states, and the units' energy gaps."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from bmjax.checks import Numbers
+from bmjax.machine import categories
+from bmjax.machine.clamps import checked_states
+from bmjax.machine.model import Machine, blocks, couplings, join, matmul, split
+
+
+def energy(machine: Machine, states: Numbers) -> Array:
+    """E(s) = -(Σ_{i<j} w_ij s_i s_j + Σ_i θ_i s_i) for states (..., units)."""
+    parts = split(machine.layout, checked_states(machine.layout, states))
+    total = machine.offset
+    for name, bias in machine.params.biases.items():
+        total -= matmul(parts[name], bias)
+    for link, block in blocks(machine):
+        total -= jnp.sum(matmul(parts[link.first], block) * parts[link.second], -1)
+    return total
+
+
+def energy_gaps(machine: Machine, states: Numbers) -> Array:
+    """ΔE_i = E(s_i = 0) - E(s_i = 1) = Σ_j w_ij s_j + θ_i, shaped like `states`."""
+    parts = split(machine.layout, checked_states(machine.layout, states))
+    return join(machine.layout, {name: group_gaps(machine, name, parts) for name in parts})
+
+
+def group_gaps(machine: Machine, name: str, parts: dict[str, Array]) -> Array:
+    """The energy gaps of one group's units, given the states of all groups."""
+    gaps = jnp.zeros_like(parts[name]) + machine.params.biases.get(name, 0.0)
+    for other, block in couplings(machine, name):
+        gaps += matmul(parts[other], block.T)
+    return gaps
+
+
+def conditional_means(
+    machine: Machine, states: dict[str, Array], cells: dict[str, Array], held: tuple[str, ...] = ()
+) -> dict[str, Array]:
+    """m_i = P(s_i = 1 | the rest) at T = 1 for a free unit, and s_i for a clamped one."""
+    return states | {
+        name: categories.means(
+            machine.layout.group(name).widths, group_gaps(machine, name, states), cells[name]
+        )
+        for name in machine.layout.names("visible", "hidden")
+        if name not in held
+    }

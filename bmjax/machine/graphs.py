@@ -1,0 +1,184 @@
+"""Sparse machines: from lists of edges, lattices, SciPy matrices and NetworkX graphs."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bmjax import checks
+from bmjax.checks import Numbers
+from bmjax.machine import precision
+from bmjax.machine.conversions import ASYMMETRY
+from bmjax.machine.layout import Group, Layout, Link
+from bmjax.machine.model import Machine, Params, entries, join
+from bmjax.machine.sparse import edge_table
+
+MOST_UNITS, MOST_EDGES = 10_000_000, 50_000_000
+
+
+def check_size(units: int, edges: int) -> None:
+    for count, limit, name in ((units, MOST_UNITS, "units"), (edges, MOST_EDGES, "edges")):
+        if count > limit:
+            raise ValueError(f"{count:,} {name} are past the limit of {limit:,}")
+
+
+def from_edges(edges: Numbers, weights: Numbers, biases: Numbers, *, hidden: int = 0) -> Machine:
+    """A sparse machine, whose time and memory grow with its edges.
+
+    Args:
+        edges: (m, 2) unit numbers from 0. The weights of a repeated edge are added up.
+        weights: (m,).
+        biases: (n,), which gives the number of units.
+        hidden: How many units, the last ones, are hidden.
+    """
+    return _sparse(edges, weights, biases, hidden, 0.0)
+
+
+def _sparse(edges: Numbers, weights: Numbers, biases: Numbers, hidden: int, offset: Any) -> Machine:
+    pairs, biases = checks.numeric(edges, "edges"), checks.numeric(biases, "biases")
+    if biases.ndim != 1 or not biases.size:
+        raise ValueError(f"biases must be a non-empty list, got shape {biases.shape}")
+    size = len(biases)
+    check_size(size, pairs.size // 2)
+    pairs, weights = _checked_pairs(pairs, size), checks.precise(weights, "weights")
+    if weights.shape != (len(pairs),):
+        raise ValueError(f"weights must have shape ({len(pairs)},), got {weights.shape}")
+    if checks.count(hidden, "hidden", least=0) >= size:
+        raise ValueError(f"{hidden} hidden units leave none of the {size} visible")
+    pairs, weights = merged(pairs, weights)
+    groups = Group("visible", size - hidden), Group("hidden", hidden, "hidden")
+    links, blocks, tables = [], {}, {}
+    for hidden_ends, (first, second) in enumerate(((0, 0), (0, 1), (1, 1))):
+        own = np.flatnonzero((pairs >= size - hidden).sum(axis=1) == hidden_ends)
+        if own.size:
+            links.append(link := Link(groups[first].name, groups[second].name))
+            local = pairs[own] - (size - hidden) * np.array([first, second])
+            tables[link.name] = edge_table(local, groups[first].size if link.internal else None)
+            blocks[link.name] = weights[own]
+    layout = Layout(groups[: 1 + bool(hidden)], tuple(links))
+    biases = checks.precise(biases, "biases")
+    params = Params(blocks, {name: biases[place] for name, place in layout.places.items()})
+    tables = jax.tree.map(jnp.asarray, tables)
+    return precision.rounded(Machine(layout, params, offset, edges=tables))
+
+
+def merged(pairs: np.ndarray, weights: Any) -> tuple[np.ndarray, Any]:
+    """Each edge once, lower end first, in the order of first mention, with its total weight."""
+    pairs = np.sort(pairs, axis=1)
+    codes = pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1]
+    _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
+    if len(first) == len(pairs):
+        return pairs, weights
+    order = np.argsort(first)
+    totals = (jax.ops.segment_sum if checks.traced(weights) else _sum_by)(
+        weights, inverse, len(first)
+    )
+    return pairs[first[order]], totals[order]
+
+
+def _sum_by(values: np.ndarray, numbers: np.ndarray, count: int) -> np.ndarray:
+    return np.bincount(numbers, values, count)
+
+
+def _checked_pairs(pairs: Any, size: int) -> np.ndarray:
+    if checks.traced(pairs):
+        raise ValueError("edges cannot be traced: build the machine first, and pass that to jit")
+    if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2):
+        raise ValueError(f"edges must have shape (m, 2), got {pairs.shape}")
+    pairs = pairs.reshape(-1, 2)
+    wrong = (pairs < 0) | (pairs >= size) | (pairs != np.floor(pairs))
+    for row, end in np.argwhere(wrong)[:1]:
+        raise ValueError(
+            f"edge {row} names unit {pairs[row, end]}, but the units are 0 to {size - 1}"
+        )
+    for row in np.flatnonzero(pairs[:, 0] == pairs[:, 1])[:1]:
+        raise ValueError(f"edge {row} joins unit {pairs[row, 0]} to itself: use its bias")
+    return pairs.astype(np.int32)
+
+
+@jax.jit
+def to_edges(machine: Machine) -> tuple[Array, Array, Array]:
+    """The edges (m, 2), weights and biases of any machine, with units ordered as in `to_dense`."""
+    weights, first, second, _ = entries(machine)
+    return jnp.stack([first, second], 1), weights, join(machine.layout, machine.params.biases)
+
+
+def lattice(
+    shape: Sequence[int], coupling: Numbers = 1.0, field: Numbers = 0.0, *, periodic: bool = True
+) -> Machine:
+    """The Ising model H(σ) = -Σ J_ij σ_i σ_j - Σ h_i σ_i on a grid of any dimension, σ = 2s - 1.
+
+    Args:
+        shape: The sides. Units are numbered in row-major order.
+        coupling: J: one number, or an array (dimensions, *shape) with each site's bond to the next
+            site along each axis.
+        field: h: one number, or an array of the grid's shape.
+        periodic: Whether the last site along an axis is bonded to the first, on sides above 2.
+    """
+    sides = tuple(checks.count(side, "a side") for side in np.ravel(shape).tolist())
+    check_size(size := prod(sides), size * sum(side > 1 for side in sides))
+    sites = np.arange(size, dtype=np.int32).reshape(sides)
+    couplings = _spread(coupling, (len(sides), *sides), "coupling")
+    following = np.stack([np.roll(sites, -1, axis) for axis in range(len(sides))])
+    wraps = np.reshape([periodic and side > 2 for side in sides], (-1, *[1] * len(sides)))
+    bonded = (following > sites) | wraps
+    pairs = np.stack([np.broadcast_to(sites, bonded.shape)[bonded], following[bonded]], axis=1)
+    return from_spin_edges(pairs, couplings[bonded], _spread(field, sides, "field").ravel())
+
+
+def from_spin_edges(pairs: np.ndarray, couplings: np.ndarray, fields: np.ndarray) -> Machine:
+    """The sparse machine with the energy -Σ J_ij σ_i σ_j - Σ h_i σ_i, constant included."""
+    totals = _sum_by(np.repeat(couplings, 2), pairs.ravel(), len(fields))
+    return _sparse(pairs, 4 * couplings, 2 * fields - 2 * totals, 0, fields.sum() - couplings.sum())
+
+
+def _spread(values: Numbers, shape: tuple[int, ...], name: str) -> np.ndarray:
+    array = checks.precise(values, name)
+    if array.shape not in ((), shape):
+        raise ValueError(f"{name} must be one number or have shape {shape}, got {array.shape}")
+    return np.broadcast_to(array, shape)
+
+
+def from_scipy(weights: Any, biases: Numbers | None = None, *, hidden: int = 0) -> Machine:
+    """A sparse machine from a symmetric SciPy sparse matrix with a zero diagonal."""
+    if not hasattr(weights, "tocoo") or weights.shape != (weights.shape[0],) * 2:
+        raise ValueError("weights must be a square SciPy sparse matrix")
+    check_size(size := weights.shape[0], weights.nnz // 2)
+    matrix = weights.astype(np.float64).tocsr()
+    checks.finite(matrix.data, "weights")
+    for i in np.flatnonzero(matrix.diagonal())[:1]:
+        raise ValueError(f"weights must have a zero diagonal, but [{i}, {i}] is {matrix[i, i]:g}")
+    uneven = abs(matrix - matrix.T) > ASYMMETRY * abs(matrix)
+    if uneven.nnz:
+        i, j = np.transpose(uneven.nonzero())[0]
+        raise ValueError(
+            f"weights must be symmetric, but [{i}, {j}] is {matrix[i, j]:.8g} and [{j}, {i}] is"
+            f" {matrix[j, i]:.8g}; for one triangle, pass weights + weights.T"
+        )
+    found = matrix.tocoo()
+    upper = found.row < found.col
+    pairs = np.stack([found.row[upper], found.col[upper]], axis=1)
+    biases = _spread(0 if biases is None else biases, (size,), "biases")
+    return from_edges(pairs, found.data[upper], biases, hidden=hidden)
+
+
+def from_networkx(graph: Any, *, weight: str = "weight", bias: str = "bias") -> Machine:
+    """A sparse machine with a unit for each node, in the order of `graph.nodes`.
+
+    Edges without the attribute `weight` weigh 1, and nodes without the attribute `bias` have 0.
+    """
+    if graph.is_directed():
+        raise ValueError("links are symmetric, so the graph must be undirected")
+    check_size(len(graph), graph.number_of_edges())
+    for node in (node for node in graph if graph.has_edge(node, node)):
+        raise ValueError(f"the node {node!r} is joined to itself: use its bias")
+    number, edges = {node: k for k, node in enumerate(graph)}, graph.edges(data=weight, default=1)
+    return from_edges(
+        [(number[first], number[second]) for first, second, _ in edges],
+        [value for *_, value in edges],
+        [value for _, value in graph.nodes(data=bias, default=0)],
+    )

@@ -1,0 +1,127 @@
+"""What is static of a machine: its groups of units, and which of them are linked."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
+
+from bmjax import checks
+from bmjax.machine.categories import Widths
+
+ROLES = ("input", "visible", "hidden")
+
+
+@dataclass(frozen=True)
+class Group:
+    """`size` places with one role: "input", "visible" (outputs too) or "hidden".
+
+    Attributes:
+        categories: Splits the places into units. K places are a categorical unit with K values,
+            one-hot, and 1 place is a binary unit. By default all are binary.
+        codes: Splits binary units likewise, into runs that are usually one-hot. That changes no
+            probability: sequential cycles add a move of the active unit within each run.
+    """
+
+    name: str
+    size: int
+    role: str = "visible"
+    categories: Widths = ()
+    codes: Widths = ()
+
+    def __post_init__(self) -> None:
+        if not self.name.isidentifier():
+            raise ValueError(f"a group's name must be one word, got {self.name!r}")
+        if self.role not in ROLES:
+            raise ValueError(f"a group's role must be one of {ROLES}, got {self.role!r}")
+        object.__setattr__(self, "size", checks.count(self.size, f"the size of {self.name!r}", 0))
+        for kind in ("categories", "codes"):
+            widths = tuple(checks.count(width, kind) for width in getattr(self, kind))
+            if widths and sum(widths) != self.size:
+                raise ValueError(
+                    f"the {kind} of {self.name!r} must add up to its size, {self.size}"
+                )
+            object.__setattr__(self, kind, widths if max(widths, default=1) > 1 else ())
+        if self.categories and self.codes:
+            raise ValueError(f"{self.name!r} cannot have both categories and codes")
+
+    @property
+    def widths(self) -> Widths:
+        return self.categories or (1,) * self.size
+
+
+class Link(NamedTuple):
+    """A block of weights between two groups, or within one."""
+
+    first: str
+    second: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.first}:{self.second}"
+
+    @property
+    def internal(self) -> bool:
+        return self.first == self.second
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which groups there are and which are linked. It is static: programs compile for it."""
+
+    groups: tuple[Group, ...]
+    links: tuple[Link, ...]
+
+    def __post_init__(self) -> None:
+        roles = {group.name: group.role for group in self.groups}
+        if len(roles) != len(self.groups):
+            raise ValueError("two groups have the same name")
+        if list(roles.values()) != sorted(roles.values(), key=ROLES.index):
+            raise ValueError("groups must be ordered: inputs, visible, hidden")
+        if not self.count("visible"):
+            raise ValueError("a machine needs at least one visible or output unit")
+        if len({frozenset(link) for link in self.links}) != len(self.links):
+            raise ValueError("two groups are linked twice")
+        for link in self.links:
+            if not set(link) <= set(roles):
+                raise ValueError(f"the link {link.name} names a group that does not exist")
+            if roles[link.first] == roles[link.second] == "input":
+                raise ValueError(f"inputs cannot be linked to each other, as in {link.name}")
+
+    def count(self, *roles: str) -> int:
+        return sum(group.size for group in self.groups if group.role in roles)
+
+    def names(self, *roles: str) -> tuple[str, ...]:
+        return tuple(group.name for group in self.groups if group.role in roles)
+
+    @property
+    def units(self) -> int:
+        return self.count(*ROLES)
+
+    @property
+    def observed(self) -> int:
+        """The width of a data row: inputs, then visible units."""
+        return self.count("input", "visible")
+
+    @property
+    def widths(self) -> Widths:
+        """How many places each unit takes in a flat state."""
+        return sum((group.widths for group in self.groups), ())
+
+    def group(self, name: str) -> Group:
+        return next(group for group in self.groups if group.name == name)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {group.name: group.size for group in self.groups}
+
+    @property
+    def places(self) -> dict[str, slice]:
+        """Where each group stands in a flat state."""
+        ends = accumulate(group.size for group in self.groups)
+        return {g.name: slice(end - g.size, end) for g, end in zip(self.groups, ends, strict=True)}
+
+    def linked(self, first: str, second: str) -> bool:
+        return (first, second) in self.links or (second, first) in self.links
+
+    def independent(self, names: tuple[str, ...]) -> bool:
+        """Whether no link joins any two units of these groups."""
+        return not any(self.linked(first, second) for first in names for second in names)

@@ -1,0 +1,120 @@
+"""Float64 where float32 would give a wrong answer.
+
+A machine is float32. One that is built from numbers with more digits also keeps those, on the host
+and outside its pytree, for the answers that claim to be exact.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bmjax import checks
+from bmjax.machine.categories import slots
+from bmjax.machine.energies import energy
+from bmjax.machine.model import Machine, Params, restrict
+
+FLOAT32_REACH = 2**10  # terms of up to this many nats in all are summed to about 1e-4
+# Past these, rounding may move an answer by over 1e-2 and 1e-3: as a share, if it is above 1.
+LARGEST_TERMS = {"float32": 1e-2 * 2**24, "float64": 1e-3 * 2**52}
+
+
+def named(machine: Machine) -> dict[str, Any]:
+    """The offset, weights and biases, under their names in a model file."""
+    kinds = machine.params._asdict().items()
+    arrays = {f"{kind}/{name}": leaf for kind, leaves in kinds for name, leaf in leaves.items()}
+    return {"offset": machine.offset} | arrays
+
+
+def with_named(machine: Machine, arrays: dict[str, Any]) -> Machine:
+    """`machine` with some of its `named` arrays replaced."""
+    arrays, kinds = named(machine) | arrays, machine.params._asdict().items()
+    params = Params(*({n: arrays[f"{kind}/{n}"] for n in leaves} for kind, leaves in kinds))
+    return replace(machine, params=params, offset=arrays["offset"])
+
+
+def rounded(machine: Machine) -> Machine:
+    """In float32, from arrays of any type. It keeps those that float32 does not hold."""
+    given = named(machine)
+    narrow = {name: checks.finite(array, name.split("/")[0]) for name, array in given.items()}
+    machine = with_named(machine, jax.tree.map(jnp.asarray, narrow))
+    if checks.traced(given):
+        return machine
+    lost = (name for name, array in given.items() if np.any(np.asarray(array) != narrow[name]))
+    return keeping(machine, {name: np.array(given[name], float) for name in lost})
+
+
+def narrowed(machine: Machine) -> Machine:
+    """For the samplers, which are float32 even if JAX's 64-bit mode has let in wider weights."""
+    wide = any(jnp.result_type(array) == np.float64 for array in named(machine).values())
+    return rounded(machine) if wide else machine
+
+
+def keeping(machine: Machine, arrays: dict[str, np.ndarray]) -> Machine:
+    """`machine`, with the float64 originals of some of its `named` arrays."""
+    object.__setattr__(machine := replace(machine), "_unrounded", arrays)
+    return machine
+
+
+def unrounded(machine: Machine) -> dict[str, np.ndarray]:
+    """The float64 originals that it keeps, if they still round to the machine's own arrays."""
+    own, kept = named(machine), machine._unrounded
+    if checks.traced(own):
+        return {}
+    return {n: a for n, a in kept.items() if np.array_equal(a.astype(np.float32), own.get(n, ()))}
+
+
+def without_offset(machine: Machine) -> Machine:
+    """The offset changes no probability, and would only cost digits."""
+    kept = {name: array for name, array in unrounded(machine).items() if name != "offset"}
+    return keeping(replace(machine, offset=jnp.zeros_like(machine.offset)), kept)
+
+
+@contextmanager
+def widened(machine: Machine) -> Iterator[Machine]:
+    """`machine` in float64 with all its digits, in a block where JAX computes so.
+
+    Never under a transformation: JAX would replay the block outside it, partly in float32.
+    """
+    with jax.enable_x64(True):
+        arrays = named(machine) | unrounded(machine)
+        yield with_named(machine, {n: jnp.asarray(np.array(a, float)) for n, a in arrays.items()})
+
+
+def fits_float32(machine: Machine, temperature: Any = 1.0) -> bool:
+    """Whether float32 is known to do for sums of exp(-E / T)."""
+    if checks.traced(machine, temperature):
+        return False
+    sizes = sum(np.abs(np.asarray(leaf)).sum(dtype=float) for leaf in named(machine).values())
+    return bool(sizes <= FLOAT32_REACH * float(temperature))
+
+
+@jax.jit
+def reach(machine: Machine, cells: Array) -> Array:
+    """About the most that the terms of the energy add up to, signs apart, in a likely state.
+
+    Such a state is no worse than the one with all free binary units off, so the terms that only
+    rule states out do not count, however large.
+    """
+    table = slots(machine.layout.widths)
+    on = jnp.where(table.binary[table.unit], cells == 1, cells != 0)
+    sizes = replace(machine, params=jax.tree.map(jnp.abs, machine.params), offset=jnp.float32(0))
+    gains = (jnp.maximum(x, 0).sum() for x in jax.tree.leaves(restrict(machine, machine.params)))
+    return sum(gains) - energy(sizes, on).min()
+
+
+def is_lost(answer: Any, size: Any) -> Any:
+    """Whether the rounding of terms of this `size` could spoil `answer`, in the type it has."""
+    return LARGEST_TERMS[answer.dtype.name] * abs(answer).clip(min=1) < size
+
+
+def refusal(size: float, kind: str = "float64") -> ValueError:
+    return ValueError(
+        f"the weights are too large, or the temperature too low: the terms of E / T reach"
+        f" {size:.1e}, and rounding in {kind} could hide the differences between states"
+    )

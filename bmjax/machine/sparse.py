@@ -1,0 +1,50 @@
+"""Blocks of weights that are held as lists of edges."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bmjax.machine.tiling import Tiling, tiling
+
+
+class Edges(NamedTuple):
+    """Which units a sparse block's weights join, each numbered within its own group."""
+
+    first: Any
+    second: Any
+    tiling: Tiling | None  # for a block within one group
+
+
+def edge_table(pairs: np.ndarray, size: int | None) -> Edges:
+    """From distinct `pairs` (edges, 2). `size` is the group's, if both ends are in the same one."""
+    first, second = pairs.T.astype(np.int32)
+    return Edges(first, second, None if size is None else tiling(first, second, size))
+
+
+class Sparse(NamedTuple):
+    """A matrix by its entries. `machine.matmul` takes it on either side."""
+
+    values: Array
+    rows: Array
+    columns: Array
+    shape: tuple[int, int]
+
+    @property
+    def T(self) -> "Sparse":
+        return Sparse(self.values, self.columns, self.rows, (self.shape[1], self.shape[0]))
+
+    def symmetric(self) -> "Sparse":
+        values, rows, columns = (
+            jnp.concatenate(pair) for pair in zip(self[:3], self.T[:3], strict=True)
+        )
+        return Sparse(values, rows, columns, self.shape)
+
+    def times(self, other: Array) -> Array:
+        """The product with `other` (columns, ...)."""
+        terms = self.values.reshape(-1, *[1] * (other.ndim - 1)) * other[self.columns]
+        return jnp.zeros((self.shape[0], *other.shape[1:]), terms.dtype).at[self.rows].add(terms)
+
+    def dense(self) -> Array:
+        return jnp.zeros(self.shape, jnp.float32).at[self.rows, self.columns].add(self.values)

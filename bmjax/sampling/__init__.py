@@ -1,0 +1,1 @@
+"""Chains and their temperatures: cycles, annealing, equilibrium and tempering."""

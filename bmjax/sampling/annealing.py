@@ -1,0 +1,148 @@
+"""Simulated annealing for a set number of cycles."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from bmjax import checks, devices, schedules
+from bmjax.checks import Numbers
+from bmjax.machine import Layout, Machine, precision
+from bmjax.machine.clamps import Known, checked_states, unit_cells
+from bmjax.machine.energies import energy
+from bmjax.randomness import checked_key, fast_key
+from bmjax.sampling.chains import random_states, run_chains
+
+DEFAULT_CHAINS = 256
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Annealed:
+    """The end of an anneal.
+
+    Attributes:
+        states: (chains, units), float32 zeros and ones, ordered as in `to_dense`.
+        energies: (chains,), the energies of `states`.
+        history: (chains, cycles), the energy after every cycle, or None if not asked for.
+        best_states: (chains, units), each chain's lowest state at the end of any cycle, or None if
+            not asked for.
+        best_energies: (chains,), their energies, or None.
+    """
+
+    states: Array
+    energies: Array
+    history: Array | None
+    best_states: Array | None = None
+    best_energies: Array | None = None
+
+
+def anneal(
+    key: Array,
+    machine: Machine,
+    temperatures: Numbers | None = None,
+    *,
+    chains: int | None = None,
+    known: Known | None = None,
+    order: str = "sequential",
+    initial: Numbers | None = None,
+    history: bool = False,
+    update: str = "gibbs",
+    keep_best: bool = False,
+) -> Annealed:
+    """Run independent chains through a schedule, on all the devices that JAX has.
+
+    Args:
+        key: A JAX random key of any kind.
+        machine: The machine.
+        temperatures: One for each cycle. By default, `schedules.default(machine)`.
+        chains: How many. By default the rows of `known` or `initial`, or else 256.
+        known: (units,) or (chains, units) with NaN where a unit is free, or a `Clamp`.
+        order: "sequential", or "random" for picks with replacement. The equilibrium is the same.
+        initial: (units,) or (chains, units): states to start from, in place of random ones.
+        history: Whether to keep every cycle's energies.
+        update: "gibbs", or "metropolis", which flips more often. The equilibrium is the same.
+            Categorical units always take Gibbs updates.
+        keep_best: Whether to keep each chain's best state, at the cost of an energy in every cycle.
+    """
+    machine = precision.narrowed(machine)
+    schedule = schedules.default(machine) if temperatures is None else checks.schedule(temperatures)
+    chains, cells, states = checked_start(machine.layout, chains, known, initial)
+    static = {"order": order, "update": update, "history": history, "keep_best": keep_best}
+    return _anneal(checked_key(key), machine, schedule, cells, states, chains=chains, **static)
+
+
+def checked_start(
+    layout: Layout, chains: int | None, known: Known | None, initial: Numbers | None
+) -> tuple[int, Any, Array | None]:
+    """The number of chains, their cells, and their first states if any are given."""
+    cells = unit_cells(layout, known)
+    states = None if initial is None else checked_states(layout, initial)
+    if states is not None and states.ndim > 2:
+        raise ValueError(f"initial must have one row for each chain, got shape {states.shape}")
+    given = {"known": cells, "initial": states}
+    rows = {name: len(a) for name, a in given.items() if a is not None and a.ndim == 2}
+    if chains is None:
+        chains = next(iter(rows.values()), DEFAULT_CHAINS)
+    chains = checks.count(chains, "chains")
+    for name, count in rows.items():
+        if count != chains:
+            raise ValueError(f"{name} has {count} rows, but there are {chains} chains")
+    return chains, cells, states
+
+
+def started(
+    key: Array, layout: Layout, chains: int, cells: Array, states: Array | None
+) -> tuple[Array, Array]:
+    """Cells and first states with one row for each chain."""
+    shape = (chains, cells.shape[-1])
+    cells = jnp.broadcast_to(cells, shape)
+    if states is None:
+        return cells, random_states(key, layout, cells)
+    return cells, jnp.broadcast_to(states, shape)
+
+
+@devices.program
+def _anneal(
+    key: Array,
+    machine: Machine,
+    temperatures: Array,
+    cells: Array,
+    states: Array | None,
+    *,
+    chains: int,
+    order: str,
+    update: str,
+    history: bool,
+    keep_best: bool,
+) -> Annealed:
+    start_key, key = jax.random.split(fast_key(key))
+    cells, states = started(start_key, machine.layout, chains, cells, states)
+
+    def run(states: Array, temperatures: Array, done: Array | int) -> Annealed:
+        states = run_chains(
+            key, machine, states, cells, temperatures, order=order, update=update, done=done
+        )
+        return Annealed(states, energy(machine, states), None)
+
+    if not history and not keep_best:
+        return run(states, temperatures, 0)
+
+    def recorded(old: Annealed, stage: tuple[Array, Array]) -> tuple[Annealed, Array | None]:
+        new = run(old.states, *stage)
+        if old.best_states is not None and old.best_energies is not None:
+            better = new.energies < old.best_energies
+            new = replace(
+                new,
+                best_states=jnp.where(better[:, None], new.states, old.best_states),
+                best_energies=jnp.minimum(new.energies, old.best_energies),
+            )
+        return new, new.energies if history else None
+
+    worst = jnp.full(chains, jnp.inf, jnp.float32)
+    start = Annealed(states, worst, None, *((states, worst) if keep_best else ()))
+    stages = temperatures[:, None], jnp.arange(len(temperatures))
+    end, energies = lax.scan(recorded, start, stages)
+    return replace(end, history=None if energies is None else energies.T)

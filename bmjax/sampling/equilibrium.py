@@ -1,0 +1,189 @@
+"""Annealing that stays at each temperature until the chains' energies pass split R-hat."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from bmjax import checks, devices
+from bmjax.checks import Numbers
+from bmjax.machine import Machine, precision
+from bmjax.machine.clamps import Known, imposed
+from bmjax.machine.energies import energy
+from bmjax.randomness import checked_key, fast_key
+from bmjax.sampling.annealing import checked_start, started
+from bmjax.sampling.chains import run_chains
+
+FIRST_HALF_WINDOW = 8
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Equilibrated:
+    """The final states and energies, and a report with one entry for each temperature.
+
+    Attributes:
+        cycles: How many were run.
+        mean_energy: The mean over the chains and the last half window.
+        rhat: The largest split R-hat among the sets of chains with the same clamps.
+        capped: Whether `max_cycles` ended the stage before the test passed.
+        stuck: Whether chains with the same clamps were frozen at different energies.
+    """
+
+    states: Array
+    energies: Array
+    cycles: Array
+    mean_energy: Array
+    rhat: Array
+    capped: Array
+    stuck: Array
+
+
+def equilibrate(
+    key: Array,
+    machine: Machine,
+    temperatures: Numbers,
+    *,
+    chains: int | None = None,
+    known: Known | None = None,
+    order: str = "sequential",
+    initial: Numbers | None = None,
+    rhat: float = 1.05,
+    max_cycles: int = 1024,
+) -> Equilibrated:
+    """Like `anneal`, but each entry of `temperatures` is held until equilibrium.
+
+    The chains run for a window of 16 cycles, then 32, 64 and so on, until split R-hat over the
+    latest window is below `rhat` or `max_cycles` are spent. Only chains with the same clamps are
+    compared, and a lone chain with its own earlier half. Chains frozen at one energy have
+    settled. Chains frozen at different energies are stuck, which is reported and not waited out.
+    """
+    machine = precision.narrowed(machine)
+    schedule = checks.schedule(temperatures)
+    max_cycles = checks.count(max_cycles, "max_cycles", least=4)
+    if not rhat > 1:
+        raise ValueError(f"rhat must be above 1, got {rhat}")
+    chains, cells, states = checked_start(machine.layout, chains, known, initial)
+    start_key, key = jax.random.split(fast_key(checked_key(key)))
+    cells, states = started(start_key, machine.layout, chains, cells, states)
+    return _settle(key, machine, states, cells, schedule, rhat, max_cycles, order=order)
+
+
+class _Stage(NamedTuple):
+    states: Array
+    half: Array
+    cycles: Array
+    mean_energy: Array
+    rhat: Array
+    done: Array
+    stuck: Array
+
+
+def settle(
+    key: Array,
+    machine: Machine,
+    states: Array,
+    cells: Array,
+    temperatures: Array,
+    rhat: float = 1.05,
+    max_cycles: int = 1024,
+    *,
+    order: str,
+) -> Equilibrated:
+    """`equilibrate`, with a row of `states` and `cells` for each chain."""
+    peers = _peers(cells)
+
+    def stage(states: Array, inputs: tuple[Array, Array]) -> tuple[Array, tuple[Array, ...]]:
+        key, temperature = inputs
+
+        def window(at: _Stage) -> _Stage:
+            half = jnp.minimum(at.half, (max_cycles - at.cycles) // 2)
+            own_key = jax.random.fold_in(key, at.cycles)
+            states, means, variances = _window(
+                own_key, machine, at.states, cells, temperature, half, order
+            )
+            values, stuck = _split_rhat(means, variances, half, peers, _rounding(machine, states))
+            done = jnp.all((values < rhat) | stuck)
+            report = means[1].mean(), values.max(), done, stuck.any()
+            return _Stage(states, 2 * half, at.cycles + 2 * half, *report)
+
+        zero, no = jnp.float32(0), jnp.bool_(False)
+        start = _Stage(states, jnp.int32(FIRST_HALF_WINDOW), jnp.int32(0), zero, zero, no, no)
+        end = lax.while_loop(lambda at: ~at.done & _has_room(at, max_cycles), window, start)
+        return end.states, (end.cycles, end.mean_energy, end.rhat, ~end.done, end.stuck)
+
+    stages = jax.random.split(key, len(temperatures)), temperatures
+    states, report = lax.scan(stage, imposed(cells, states), stages)
+    return Equilibrated(states, energy(machine, states), *report)
+
+
+_settle = devices.program(settle)
+
+
+def _has_room(at: _Stage, max_cycles: int) -> Array:
+    """Whether the cap leaves a window as long as the last: a shorter one could pass by chance."""
+    return (at.cycles == 0) | (max_cycles - at.cycles >= at.half)
+
+
+def _window(
+    key: Array,
+    machine: Machine,
+    states: Array,
+    cells: Array,
+    temperature: Array,
+    half: Array,
+    order: str,
+) -> tuple[Array, Array, Array]:
+    """Run 2 × `half` cycles. Gives the states, and each half's mean energies and variances."""
+
+    def one_cycle(number: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        states, means, squares = carry
+        own_key = jax.random.fold_in(key, number)
+        states = run_chains(own_key, machine, states, cells, temperature[None], order=order)
+        energies, side = energy(machine, states), number // half
+        # Welford's update, which is exact for a frozen chain.
+        change = energies - means[side]
+        mean = means[side] + change / (number % half + 1)
+        return states, means.at[side].set(mean), squares.at[side].add(change * (energies - mean))
+
+    zeros = jnp.zeros((2, len(states)), jnp.float32)
+    states, means, squares = lax.fori_loop(0, 2 * half, one_cycle, (states, zeros, zeros))
+    return states, means, squares / (half - 1)
+
+
+def _peers(cells: Array) -> Array:
+    """For each chain, a number that it shares with the chains that have the same clamps."""
+    rows = jnp.arange(len(cells), dtype=jnp.int32)
+
+    def refine(numbers: Array, column: Array) -> tuple[Array, None]:
+        codes = 3 * numbers + column + 1
+        return jnp.full(3 * len(cells), len(cells), jnp.int32).at[codes].min(rows)[codes], None
+
+    return lax.scan(refine, jnp.zeros_like(rows), cells.T)[0]
+
+
+def _rounding(machine: Machine, states: Array) -> Array:
+    """The difference of energies that float32 cannot tell from none."""
+    sizes = jax.tree.map(jnp.abs, machine)
+    return 1e-6 * jnp.max(2 * sizes.offset - energy(sizes, states))
+
+
+def _split_rhat(
+    means: Array, variances: Array, half: Array, peers: Array, rounding: Array
+) -> tuple[Array, Array]:
+    """For each chain, the split R-hat of its peers and whether they are stuck."""
+
+    def total(values: Array) -> Array:
+        return jax.ops.segment_sum(values, peers, len(peers))[peers]
+
+    halves = total(jnp.full(len(peers), 2.0, jnp.float32))
+    shifted = means - means[0, peers]
+    centred = shifted - total(shifted.sum(axis=0)) / halves
+    between = total(jnp.sum(centred**2, axis=0)) / (halves - 1)
+    within = total(variances.sum(axis=0)) / halves
+    frozen = within + total((means[0] - means[1]) ** 2) / halves <= rounding**2
+    level = between <= rounding**2
+    values = jnp.where(frozen & level, 1.0, jnp.sqrt((half - 1) / half + between / within))
+    return values, frozen & ~level

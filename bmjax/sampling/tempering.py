@@ -1,0 +1,166 @@
+"""Parallel tempering: copies of a chain at several temperatures swap states across barriers."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from bmjax import checks, devices, schedules
+from bmjax.checks import Numbers
+from bmjax.machine import Machine, precision
+from bmjax.machine.clamps import Known
+from bmjax.machine.energies import energy
+from bmjax.randomness import checked_key, fast_key
+from bmjax.sampling.annealing import checked_start, started
+from bmjax.sampling.chains import run_chains
+
+DEFAULT_RUNGS = 12
+USEFUL_RATE = 0.2
+MEMORY = 0.9  # of the swap rates that a ladder adapts to
+ADAPTATION = 0.02  # how far the rungs move in a round toward equal rates
+
+
+class Ladder(NamedTuple):
+    """Inverse temperatures from hot to cold, and the recent swap rates between neighbours."""
+
+    betas: Array
+    rates: Array
+    rounds: Array
+
+    def adapted(self, rates: Array, strength: Array | float = ADAPTATION) -> "Ladder":
+        """Space the inner rungs so that every pair rejects as often (Syed and others, 2022)."""
+        rates += MEMORY * (self.rounds > 0) * (self.rates - rates)
+        barrier = jnp.cumsum(jnp.pad(1.01 - rates, (1, 0)))
+        equal = jnp.interp(jnp.linspace(0, barrier[-1], len(barrier)), barrier, self.betas)
+        betas = self.betas.at[1:-1].add(strength * (equal - self.betas)[1:-1])
+        return Ladder(betas, rates, self.rounds + 1)
+
+    def stretched(self, lowest_beta: Array) -> "Ladder":
+        """Move the hot end, no further than `lowest_beta`, to where swaps keep a useful rate."""
+        span = self.betas[-1] - self.betas
+        wanted = jnp.exp(ADAPTATION * (self.rates.mean() - USEFUL_RATE))
+        factor = jnp.minimum(wanted, (self.betas[-1] - lowest_beta) / span[0])
+        return self._replace(betas=self.betas[-1] - factor * span)
+
+
+def ladder(temperatures: Numbers) -> Ladder:
+    values = checks.schedule(checks.temperatures(temperatures, allow_zero=False))
+    if len(values) < 2 or (not checks.traced(values) and np.any(np.diff(values) > 0)):
+        raise ValueError("a ladder needs two or more temperatures, from hot to cold")
+    return Ladder(1 / jnp.asarray(values), jnp.ones(len(values) - 1, jnp.float32), jnp.int32(0))
+
+
+def exchange(
+    key: Array,
+    machine: Machine,
+    states: Array,
+    cells: Array,
+    ladder: Ladder,
+    cycles: int,
+    order: str,
+) -> tuple[Array, Array]:
+    """One round for `states` (chains, rungs, units): run each rung, then offer swaps.
+
+    Even and odd pairs take turns, which keeps a state travelling in one direction. Gives the
+    states, and every pair's mean chance of a swap.
+    """
+    run_key, swap_key = jax.random.split(key)
+    chains, rungs, units = states.shape
+    temperatures = jnp.broadcast_to(
+        jnp.tile(1 / ladder.betas, chains)[:, None], (chains * rungs, cycles)
+    )
+    cells = jnp.repeat(cells, rungs, axis=0)
+    flat = run_chains(run_key, machine, states.reshape(-1, units), cells, temperatures, order=order)
+    states = flat.reshape(states.shape)
+    chances = jnp.exp(jnp.minimum(jnp.diff(ladder.betas) * jnp.diff(energy(machine, states)), 0))
+    offered = (jnp.arange(rungs - 1) + ladder.rounds) % 2 == 0
+    swapped = (offered & (jax.random.uniform(swap_key, chances.shape) < chances)).astype(jnp.int32)
+    source = (
+        jnp.arange(rungs) + jnp.pad(swapped, ((0, 0), (0, 1))) - jnp.pad(swapped, ((0, 0), (1, 0)))
+    )
+    return jnp.take_along_axis(states, source[..., None], axis=1), chances.mean(axis=0)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Tempered:
+    """The end of parallel tempering.
+
+    Attributes:
+        states: (chains, units), at the coldest temperature.
+        energies: (chains,), the energies of `states`.
+        temperatures: The ladder as it ended, from hot to cold.
+        swap_rates: Between neighbouring rungs, over the second half of the run.
+        history: (chains, cycles), the coldest rung's energies, or None if not asked for.
+    """
+
+    states: Array
+    energies: Array
+    temperatures: Array
+    swap_rates: Array
+    history: Array | None
+
+
+def temper(
+    key: Array,
+    machine: Machine,
+    temperatures: Numbers | None = None,
+    *,
+    cycles: int = 1000,
+    chains: int | None = None,
+    known: Known | None = None,
+    order: str = "sequential",
+    initial: Numbers | None = None,
+    adapt: bool = True,
+    history: bool = False,
+) -> Tempered:
+    """Sample at the last of `temperatures`. Each chain has a copy at every one of them.
+
+    The default ladder has 12 rungs, from the hot end of `schedules.temperature_range` down to 1.
+    With `adapt`, the inner rungs move toward equal swap rates in the first half of the `cycles`,
+    and then stay. The other arguments are those of `anneal`.
+    """
+    machine = precision.narrowed(machine)
+    if temperatures is None:
+        hot = max(schedules.temperature_range(machine)[0], 2)
+        temperatures = schedules.geometric(hot, 1, DEFAULT_RUNGS)
+    chains, cells, states = checked_start(machine.layout, chains, known, initial)
+    arrays = checked_key(key), machine, ladder(temperatures), cells, states, adapt
+    cycles = checks.count(cycles, "cycles")
+    return _temper(*arrays, chains=chains, cycles=cycles, order=order, history=history)
+
+
+@devices.program
+def _temper(
+    key: Array,
+    machine: Machine,
+    first: Ladder,
+    cells: Array,
+    states: Array | None,
+    adapt: bool,
+    *,
+    chains: int,
+    cycles: int,
+    order: str,
+    history: bool,
+) -> Tempered:
+    start_key, key = jax.random.split(fast_key(key))
+    cells, states = started(start_key, machine.layout, chains, cells, states)
+
+    def one_round(carry: tuple[Array, Ladder, Array], _: None) -> tuple[tuple, Array | None]:
+        states, at, total = carry
+        states, rates = exchange(
+            jax.random.fold_in(key, at.rounds), machine, states, cells, at, 1, order
+        )
+        late = at.rounds >= cycles // 2
+        carry = states, at.adapted(rates, ADAPTATION * (adapt & ~late)), total + late * rates
+        return carry, energy(machine, states[:, -1]) if history else None
+
+    start = jnp.repeat(states[:, None], len(first.betas), axis=1), first, 0 * first.rates
+    (states, last, total), energies = lax.scan(one_round, start, length=cycles)
+    cold, rates = states[:, -1], total / (cycles - cycles // 2)
+    trace = None if energies is None else energies.T
+    return Tempered(cold, energy(machine, cold), 1 / last.betas, rates, trace)

@@ -1,0 +1,1 @@
+"""The search for the lowest state within a time budget."""

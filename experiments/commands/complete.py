@@ -1,0 +1,211 @@
+"""`bmjax complete`: from a table with holes to a filled one."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+import bmjax
+from bmjax.imputation import filling, learning, places
+from bmjax.imputation.filling import Filled
+from bmjax.imputation.search import Progress
+from bmjax.io import files, models
+from bmjax.io.tables import binary, matching, numerals, reading, writing
+from bmjax.io.tables.columns import Column
+from bmjax.io.tables.reading import Options, Table
+from bmjax.machine.clamps import FREE, Clamp
+
+from ..messages import note, warn
+from ..reports import table_reports
+from . import outputs, sample
+
+MOST_DRAWS, BINARY_CYCLES = 1000, 200
+PROBABILITY_COLUMNS = ["row", "column", "value", "probability", "low", "high"]
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The files to write."""
+
+    table: str
+    probabilities: str | None
+    draws: list[str]
+    model: str | None
+
+
+def complete(
+    table: str,
+    model: str | None,
+    output: str,
+    probabilities: str | None,
+    save_model: str | None,
+    draws: int,
+    overwrite: bool,
+    seed: int,
+    cycles: int | None,
+    reading: dict[str, Any],
+    **learned_with: Any,
+) -> None:
+    if draws > MOST_DRAWS:
+        raise ValueError(f"{draws:,} draws are past the limit of {MOST_DRAWS:,}")
+    if model is not None and (save_model or any(learned_with.values())):
+        raise ValueError(
+            "--type, --inputs, --effort and --save-model are for learning: drop --model"
+        )
+    outputs.check([output], [model])
+    if not overwrite:
+        outputs.check([output], [table], "give --overwrite, or choose another name")
+    targets = Targets(output, probabilities, outputs.numbered(output, draws), save_model)
+    outputs.check([probabilities, save_model, *targets.draws], [model, table, output])
+    stored, options = None if model is None else models.read(model), Options(**reading)
+    if stored and not stored.encoding:
+        read, rows = _complete_binary(table, options, stored, targets, seed, cycles)
+    else:
+        read, rows = _complete(table, options, stored, targets, seed, cycles, **learned_with)
+    if read.empty_rows:
+        note(f"left {read.empty_rows} rows of only separators empty; type ? in one to fill it")
+    if read.stale:
+        again = "left blank" if writing.converts(output, read) else "computed when it is opened"
+        print(
+            f"{len(read.stale):,} formulas depend on holes: in {output} their results are {again}"
+        )
+    print(f"filled {len(rows)} cells in {len(np.unique(rows))} rows; wrote {output}")
+    for others in (probabilities, save_model, " to ".join(targets.draws[:: max(1, draws - 1)])):
+        if others:
+            print(f"wrote {others}")
+
+
+def _complete(
+    path: str,
+    options: Options,
+    stored: models.Model | None,
+    targets: Targets,
+    seed: int,
+    cycles: int | None,
+    types: list[tuple[str, str]] | None,
+    inputs: tuple[str, ...] | None,
+    effort: float | None,
+) -> tuple[Table, np.ndarray]:
+    """Gives the table, and the row of each cell that was filled."""
+    learning_random, random = np.random.default_rng(seed).spawn(2)
+    machine: places.Places | None = None
+    if stored and stored.encoding:
+        encoding, machine = stored.encoding, places.from_machine(stored.machine)
+        table, cells, where = matching.read(path, encoding, options, warn)
+    else:
+        table = reading.read(path, options)
+        encoding = matching.encoded(table, options, dict(types or ()), inputs or ())
+        cells, where = table.cells, {number: number for number in range(len(table.cells))}
+    columns = {where[n]: column for n, column in enumerate(encoding.columns) if n in where}
+    writing.check(targets.table, table, columns)
+    if files.suffix(targets.probabilities or "") == ".npy":
+        raise ValueError("the probabilities name their columns, so they cannot be an .npy")
+    print(*table_reports.how_read(table, columns), sep="\n", flush=True)
+    if not stored:
+        if targets.model and not encoding.units:
+            raise ValueError(f"no column of {path} can be learned, so there is no model to save")
+        with _bar("learning") as progress:
+            learned = learning.learn(learning_random, encoding, cells, effort or 1.0, progress)
+        print(*table_reports.held_out(learned, len(table.rows)), sep="\n", flush=True)
+        encoding, machine = learned.encoding, learned.places
+    with _bar("filling") as progress:
+        found = filling.fill(
+            random,
+            encoding,
+            machine,
+            cells,
+            draws=len(targets.draws),
+            cycles=cycles or filling.CYCLES,
+            progress=progress,
+        )
+    fills = {where[n]: _unlocked(table, where[n], own) for n, own in found.items() if n in where}
+    if targets.model and machine:
+        models.write(targets.model, places.to_machine(machine, encoding.inputs), None, encoding)
+    _write(table, columns, fills, targets)
+    return table, np.concatenate([[], *(own.rows for own in fills.values())])
+
+
+def _unlocked(table: Table, column: int, filled: Filled) -> Filled:
+    free = np.isin(filled.rows, table.holes(column))
+    return Filled(*(array[free] for array in filled))
+
+
+def _write(
+    table: Table, columns: Mapping[int, Column], fills: Mapping[int, Filled], targets: Targets
+) -> None:
+    """The table comes last, as it may replace the input."""
+    words = {k: np.array(columns[k].spellings(table.cells[k]), object) for k in fills}
+    best = {k: (own.rows, words[k][own.best]) for k, own in fills.items()}
+    content = writing.filled(targets.table, table, best)
+    if targets.probabilities:
+        typed = files.suffix(targets.probabilities) in (".xlsx", ".arff")
+        listed = _probabilities(
+            table, columns, fills, _with_points(table, words) if typed else words
+        )
+        raw = writing.new(targets.probabilities, PROBABILITY_COLUMNS, listed)
+        files.write_bytes(targets.probabilities, raw)
+    for number, path in enumerate(targets.draws):
+        drawn = {k: (own.rows, words[k][own.draws[:, number]]) for k, own in fills.items()}
+        files.write_bytes(path, writing.filled(path, table, drawn))
+    files.write_bytes(targets.table, content)
+
+
+def _with_points(table: Table, words: Mapping[int, np.ndarray]) -> dict[int, np.ndarray]:
+    respelled = np.vectorize(numerals.respelled, [object])
+    return {k: respelled(own, table.cells[k].decimal) for k, own in words.items()}
+
+
+def _probabilities(
+    table: Table,
+    columns: Mapping[int, Column],
+    fills: Mapping[int, Filled],
+    words: Mapping[int, np.ndarray],
+) -> list[list[str]]:
+    lines = []
+    for k, own in fills.items():
+        label, ends = table.labels[k], words[k][np.stack([own.low, own.high], axis=1)]
+        ends[(columns[k].kind != "number") | (own.best >= len(columns[k].numbers))] = ""
+        cells = own.rows + 1, words[k][own.best], own.probability.round(4), ends.tolist()
+        lines += [[str(r), label, v, f"{p:g}", *e] for r, v, p, e in zip(*cells, strict=True)]
+    return sorted(lines, key=lambda line: int(line[0]))
+
+
+def _complete_binary(
+    path: str,
+    options: Options,
+    model: models.Model,
+    targets: Targets,
+    seed: int,
+    cycles: int | None,
+) -> tuple[Table, np.ndarray]:
+    """With a model of zeros and ones, a row gets the annealed answer."""
+    machine, key, cycles = model.machine, jax.random.key(seed), cycles or BINARY_CYCLES
+    table, cells = binary.read(path, machine.layout.observed, model.columns, options)
+    binary.require_inputs(table, cells, machine.layout.count("input"))
+    print(*table_reports.how_read(table, None), sep="\n", flush=True)
+    unknown = cells == FREE
+    open_rows = np.flatnonzero(unknown.any(axis=1))
+    answers, chances = cells.copy(), cells.astype(np.float32)
+    for number, chunk in enumerate(sample.chunks(len(open_rows), "completing")):
+        rows = open_rows[chunk % len(open_rows)]
+        known = Clamp(cells[rows], ~unknown[rows])
+        done = bmjax.complete(jax.random.fold_in(key, number), machine, known, cycles=cycles)
+        answers[rows], chances[rows] = done.answer, done.probabilities
+    results = [(targets.probabilities, chances.round(4))] if targets.probabilities else []
+    for name, own in zip(targets.draws, jax.random.split(key, len(targets.draws)), strict=True):
+        results.append((name, sample.draw(own, machine, cells, len(cells), cycles)))
+    for name, values in (*results, (targets.table, answers)):
+        files.write_bytes(name, binary.filled(name, table, values))
+    return table, np.concatenate([table.holes(k) for k in range(len(table.cells))])
+
+
+@contextmanager
+def _bar(label: str) -> Iterator[Progress]:
+    shape = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    with tqdm(total=1.0, desc=label, bar_format=shape, mininterval=0.5, miniters=0) as bar:
+        yield lambda share: bar.update(min(share, 1.0) - bar.n)
+        bar.update(1.0 - bar.n)

@@ -1,0 +1,65 @@
+"""`bmjax solve`: the best solution of a max-cut, QUBO or Ising file."""
+
+import json
+import signal
+import time
+import warnings
+
+import jax
+from tqdm import tqdm
+
+import bmjax
+from bmjax import problems
+
+from ..messages import Interrupted, note, warn
+
+
+def solve(
+    file: str, format: str | None, seed: int, as_json: bool, **limits: float | int | None
+) -> None:
+    began = time.perf_counter()
+    problem = problems.read(file, format)
+    machine, cut = problem.machine(), problem.format == "maxcut"
+    reading, goal = time.perf_counter() - began, "cut" if cut else "minimum"
+    note(
+        f"read {file} as {problems.FORMATS[problem.format]}: {problem.variables:,} variables,"
+        f" {len(problem.pairs):,} entries"
+    )
+    shape = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
+    with (
+        tqdm(total=1.0, desc="searching", bar_format=shape, mininterval=0.5, miniters=0) as bar,
+        warnings.catch_warnings(),
+    ):
+        warnings.showwarning = lambda message, *_, **__: warn(str(message))
+
+        def progress(share: float, energy: float) -> None:
+            bar.set_postfix_str(f"{goal} {-energy if cut else energy:.7g}", refresh=False)
+            bar.update(share - bar.n)
+
+        found = bmjax.solve(jax.random.key(seed), machine, progress=progress, **limits)  # type: ignore[arg-type]
+        if found.cycles:
+            progress(1.0, found.energy)
+    objective, assignment = f"{problem.objective(found.state):f}", problem.assignment(found.state)
+    if as_json:
+        rest = {
+            "assignment": assignment.tolist(),
+            "format": problem.format,
+            "path": found.path,
+            "seed": seed,
+            "cycles": found.cycles,
+            "chains": found.chains,
+            "seconds": round(found.seconds, 3),
+            "reading_seconds": round(reading, 3),
+            "compiling_seconds": round(found.setup_seconds, 3),
+        }
+        print(f'{{"objective": {objective}, {json.dumps(rest)[1:]}')  # with all its digits
+    else:
+        print(f"{goal}: {objective}\nassignment: {' '.join(map(str, assignment.tolist()))}")
+        print(
+            f"searched for {found.seconds:.1f} s on the {found.path} path, after {reading:.1f} s of"
+            f" reading and {found.setup_seconds:.1f} s of compiling"
+        )
+        if found.cycles:
+            print(f"to repeat: --seed {seed} --cycles {found.cycles} --chains {found.chains}")
+    if not found.cycles:
+        raise Interrupted(signal.SIGINT, "interrupted: that is the best answer so far")

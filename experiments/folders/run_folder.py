@@ -1,0 +1,207 @@
+"""The files of a run. Each is replaced whole, or only ever appended to."""
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import filelock
+from omegaconf import OmegaConf
+from pydantic import BaseModel, ValidationError
+
+from bmjax.io import atomic
+
+from ..config import Config, validated
+from . import records
+
+FORMAT_VERSION = 1
+Metrics = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config_file(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def provenance_file(self) -> Path:
+        return self.path / "provenance.json"
+
+    @property
+    def summary_file(self) -> Path:
+        """Written last: a run that has it is finished."""
+        return self.path / "summary.json"
+
+    @property
+    def measurements_file(self) -> Path:
+        return self.path / "measurements.npz"
+
+    @property
+    def study_file(self) -> Path:
+        return self.path / "study.json"
+
+    @property
+    def search_file(self) -> Path:
+        return self.path / "search.json"
+
+    def replicas(self, count: int) -> list[Path]:
+        """Where each replica's model and metrics go."""
+        if count == 1:
+            return [self.path]
+        return [self.path / "replicas" / f"{number:03d}" for number in range(count)]
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        try:
+            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise ValueError(f"{self.path} is in use by a run that is still going") from None
+        with lock:
+            yield
+
+    def tidy(self) -> None:
+        """Remove the drafts of files that a killed run was writing."""
+        for draft in self.path.rglob(atomic.DRAFT.format("?" * 12)):
+            draft.unlink()
+
+    def claim(self, config: dict[str, Any], provenance: dict[str, Any]) -> None:
+        """Make this the folder of a new run, if it holds nothing that the run would replace."""
+        taken = (
+            "config.yaml provenance.json summary.json metrics.jsonl model.npz checkpoint.npz"
+            " measurements.npz search.json study.json replicas figures multirun.yaml"
+        )
+        for name in taken.split():
+            if (self.path / name).exists():
+                raise ValueError(
+                    f"{self.path} already holds {name}: choose another hydra.run.dir, or go on with"
+                    " that run by bmjax resume"
+                )
+        write_json(self.provenance_file, {"format_version": FORMAT_VERSION} | provenance)
+        # With this defaults list the file is a whole Hydra config, which repeats the run.
+        text = OmegaConf.to_yaml({"defaults": ["launch", "_self_"]} | config)
+        atomic.write_text(self.config_file, text)
+
+    def release(self) -> None:
+        """Undo `claim`, for a run that could not start."""
+        self.config_file.unlink()
+        self.provenance_file.unlink()
+        self.search_file.unlink(missing_ok=True)
+        self.study_file.unlink(missing_ok=True)
+
+    def config(self) -> Config:
+        if not self.config_file.is_file():
+            raise ValueError(
+                f"{self.path} is not a run folder: it has no config.yaml, nor a sweep's"
+                " multirun.yaml"
+            )
+        try:
+            values = dict(cast(dict, OmegaConf.to_container(OmegaConf.load(self.config_file))))
+            return validated({key: value for key, value in values.items() if key != "defaults"})
+        except Exception as error:  # PyYAML's and OmegaConf's own kinds
+            raise ValueError(f"{self.config_file} is damaged: {error}") from error
+
+    def provenance(self) -> dict[str, Any]:
+        if (
+            read_json(self.provenance_file, records.Version).get("format_version", 0)
+            > FORMAT_VERSION
+        ):
+            raise ValueError(f"{self.path} was written by a newer bmjax: upgrade bmjax")
+        return read_json(self.provenance_file, records.Provenance)
+
+    def summary(self) -> dict[str, Any]:
+        try:
+            return read_json(self.summary_file, records.Summary)
+        except ValueError as error:
+            raise ValueError(f"{error}; delete it, and bmjax resume writes it again") from error
+
+
+def write_json(path: Path, values: dict[str, Any]) -> None:
+    atomic.write_text(path, json.dumps(_strict(values), indent=2, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path, record: type[BaseModel]) -> dict[str, Any]:
+    with blaming(path):
+        return _checked(path.read_bytes(), record)
+
+
+def read_metrics(folder: Path) -> list[Metrics]:
+    """The whole lines of `metrics.jsonl`. A kill or a full disk may have torn the last."""
+    path = folder / "metrics.jsonl"
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    with blaming(path):
+        return [_checked(line, records.Line) for line in lines]
+
+
+def _checked(text: bytes, record: type[BaseModel]) -> dict[str, Any]:
+    values = json.loads(text)
+    if not isinstance(values, dict):
+        raise ValueError("it does not hold a JSON object")
+    record.model_validate(values, strict=True)
+    return values
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """For a block that works on the file's contents alone: report a fault there as damage."""
+    try:
+        yield
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"]))
+        raise ValueError(f"{path} is damaged: '{place}': {fault['msg']}") from error
+    except (LookupError, TypeError, ValueError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is damaged: {cause}") from error
+
+
+class MetricsLog:
+    """A `metrics.jsonl`, cut back to the step that the run goes on from."""
+
+    def __init__(self, folder: Path, step: int) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.path = folder / "metrics.jsonl"
+        if step >= 0 and not self.path.exists():
+            raise ValueError(
+                f"{self.path} is missing: restore it, or make an empty one to go on without it"
+            )
+        kept = [line for line in read_metrics(folder) if line["step"] <= step]
+        self.last: Metrics = kept[-1] if kept else {"step": -1}
+        if self.path.exists():
+            atomic.write_text(self.path, "".join(map(_line, kept)))
+
+    def append(self, metrics: Metrics, *, final: bool = False) -> bool:
+        """Add the line, unless its step is logged already. A `final` one then replaces that."""
+        if metrics["step"] > self.last["step"]:
+            with self.path.open("a") as file:
+                file.write(_line(metrics))
+        elif final and metrics != self.last:
+            lines = [*read_metrics(self.path.parent)[:-1], metrics]
+            atomic.write_text(self.path, "".join(map(_line, lines)))
+        else:
+            return False
+        self.last = metrics
+        return True
+
+    def sync(self) -> None:
+        with self.path.open("a") as file:
+            os.fsync(file.fileno())
+
+
+def _line(metrics: Metrics) -> str:
+    return json.dumps(_strict(metrics)) + "\n"
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no NaN or infinity: those become null."""
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_strict, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

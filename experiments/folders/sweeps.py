@@ -1,0 +1,77 @@
+"""A sweep's folder: what became of each job, and the one table of results."""
+
+import csv
+import io
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from bmjax.io import atomic
+
+from ..messages import cause, is_mistake, note
+from . import records
+from .run_folder import RunFolder, read_json, write_json
+
+JOB_FILE = "job.json"
+Row = dict[str, Any]
+
+
+def record_job(folder: Path, overrides: Iterable[str]) -> None:
+    pairs = (override.partition("=") for override in overrides)
+    values = {key.lstrip("+"): value.strip("'") for key, _, value in pairs}
+    write_json(folder / JOB_FILE, {"overrides": values})
+
+
+@contextmanager
+def failure_recorded(folder: Path) -> Iterator[None]:
+    """One failing job must not end the others."""
+    try:
+        yield
+    except Exception as error:
+        if not is_mistake(error):
+            traceback.print_exc()
+        note(f"error: job {folder.name}: {cause(error)}")
+        job = read_json(folder / JOB_FILE, records.Job)
+        write_json(folder / JOB_FILE, job | {"error": cause(error)})
+
+
+def job_folders(sweep: Path) -> list[Path]:
+    if not (sweep / "multirun.yaml").exists():
+        return []
+    folders = {path.parent for path in sweep.glob(f"**/{JOB_FILE}")}
+    # A job that has lost that file must not drop out of the table unnoticed.
+    folders |= {path.parent for path in sweep.glob("*/config.yaml") if path.parent.name.isdecimal()}
+    return sorted(folders, key=lambda folder: (len(str(folder)), folder))
+
+
+def collect(sweep: Path) -> tuple[list[Row], list[str]]:
+    """Write `results.csv`. Gives its rows, one for each job and replica, and the swept keys."""
+    jobs = {folder: read_json(folder / JOB_FILE, records.Job) for folder in job_folders(sweep)}
+    overrides = [job["overrides"] for job in jobs.values()]
+    given = dict.fromkeys(key for each in overrides for key in each)
+    keys = [key for key in given if len({each.get(key) for each in overrides}) > 1]
+    rows = []
+    for folder, job in jobs.items():
+        swept = {key: job["overrides"].get(key) for key in keys}
+        for number, final in enumerate(_finals(folder, job)):
+            place = {"job": folder.relative_to(sweep).as_posix(), "replica": number}
+            rows.append(place | swept | final)
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)))
+    writer.writeheader()
+    writer.writerows(rows)
+    atomic.write_text(sweep / "results.csv", text.getvalue())
+    return rows, keys
+
+
+def _finals(folder: Path, job: dict[str, Any]) -> list[Row]:
+    run = RunFolder(folder)
+    if not run.summary_file.exists():
+        return [{"status": "failed" if "error" in job else "unfinished", "error": job.get("error")}]
+    summary = run.summary()
+    return [
+        {name: value for name, value in final.items() if not isinstance(value, dict | list)}
+        for final in summary.get("by_replica", [summary])
+    ]

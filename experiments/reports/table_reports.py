@@ -1,0 +1,149 @@
+"""What `bmjax complete` tells of a table: how it was read, and how well it is predicted."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from bmjax.imputation.learning import Learned
+from bmjax.imputation.search import MOST_ROWS
+from bmjax.io.tables import spellings
+from bmjax.io.tables.columns import UNSEEN, Column
+from bmjax.io.tables.matching import listed
+from bmjax.io.tables.reading import Table
+from bmjax.io.tables.words import UNKNOWN, Words
+
+LISTED = 5  # words of one kind, where there may be any number of them
+
+
+def how_read(table: Table, columns: Mapping[int, Column] | None) -> list[str]:
+    """`columns` go by their position in the table. A table of zeros and ones has none."""
+    lines = [
+        f"read {table.path} as {table.sheet.about}, with {'a' if table.names else 'no'} header:"
+        f" {len(table.rows):,} rows, {len(table.cells):,} columns"
+    ]
+    if table.aside:
+        numbers = ", ".join(str(line + 1) for line in table.aside[:10])
+        more = f" and {len(table.aside) - 10:,} more" * (len(table.aside) > 10)
+        lines.append(f"titles and remarks, left as they are: line {numbers}{more}")
+    records = table.sheet.records
+    if short := sum(len(records[n]) <= max(table.columns) for n in table.rows if records):
+        lines.append(f"{short:,} rows are shorter than the header, so their ends are blank")
+    rows, notes = [("column", "read as", "unknown", "")], []
+    for k, (label, cells) in enumerate(zip(table.labels, table.cells, strict=True)):
+        column, unknown = (columns or {}).get(k), _unknown(table, k)
+        if column:
+            kind = f"{column.kind} input" if column.input else column.kind
+            rows.append((label, kind, unknown, _values(column)))
+        elif columns is not None:
+            rows.append((label, "not learned", unknown, "left as it is"))
+        elif unknown != "0":
+            rows.append((label, "binary", unknown, ""))
+        found = [*_set_aside(table, k), *(_decisions(column, cells) if column else ())]
+        notes += [f"  {label!r}: {note}" for note in found]
+    return lines + _aligned(rows) * (len(rows) > 1) + ["decided:"] * bool(notes) + notes
+
+
+def _unknown(table: Table, column: int) -> str:
+    """The count of the unknown cells, and of each mark."""
+    cells = table.cells[column]
+    count = np.count_nonzero(cells.of_rows == UNKNOWN) - len(table.withheld.get(column, ()))
+    if not cells.marks:
+        return f"{count:,}"
+    blank = count - sum(own for _, own in cells.marks)
+    marks = [f"{blank:,} blank"] * bool(blank) + [f"{own:,} {mark!r}" for mark, own in cells.marks]
+    return f"{count:,} ({', '.join(marks)})"
+
+
+def _values(column: Column) -> str:
+    if not column.size:
+        return "left as it is"
+    if column.kind == "number":
+        low, high = column.values[0], column.values[len(column.numbers) - 1]
+        return f"{low} to {high}, in {column.ordered} bins"
+    return listed(column.values, LISTED)
+
+
+def _set_aside(table: Table, column: int) -> Iterator[str]:
+    cells, withheld = table.cells[column], len(table.withheld.get(column, ()))
+    for word in cells.doubtful:
+        counted = _counted(cells, [cells.words.index(word)])
+        yield f"{counted} may be a value, so it stays; if it marks a hole, name it with --missing"
+    if withheld:
+        yield f"{withheld:,} results of formulas are no evidence, as they may depend on holes"
+    if locked := np.sum(cells.of_rows == UNKNOWN) - withheld - len(table.holes(column)):
+        yield f"{locked:,} unknown cells are not filled: they are formulas, merged or quoted"
+
+
+def _decisions(column: Column, cells: Words) -> Iterator[str]:
+    """What became of the words of a column that is learned."""
+    if not column.size:
+        return
+    nearest = np.zeros(len(cells.words) + 1, int)
+    nearest[cells.of_rows] = column.nearest(cells)
+    spelled = column.spelled(cells)
+    alike: dict[float | str, list[int]] = {}
+    for k, word in enumerate(cells.words):
+        alike.setdefault(spellings.meaning(word, cells.decimal), []).append(k)
+    merges = []
+    for words in alike.values():
+        values = {nearest[k] for k in words} - {UNSEEN}
+        for value in sorted(values):
+            own = [k for k in words if nearest[k] == value]
+            renamed = column.kind != "number" and spelled[own[0]] == value
+            if len(own) > 1 or (renamed and cells.words[own[0]] != column.values[value]):
+                merges.append((own, column.values[value] if renamed else cells.words[own[0]]))
+        if len(values) > 1:
+            yield f"kept {_counted(cells, words, None)} apart"
+    most = LISTED if column.kind == "number" else len(merges)
+    yield from (f"merged {_counted(cells, own, None)} into {to!r}" for own, to in merges[:most])
+    if merges[most:]:
+        count = cells.counts[[k for own, _ in merges[most:] for k in own]].sum()
+        yield f"merged the spellings of {len(merges) - most:,} more numbers, in {count:,} cells"
+    if words := np.flatnonzero(nearest[:-1] >= len(column.numbers)).tolist():
+        yield (
+            f"among its numbers, {_counted(cells, words, None)} is a value of its own; if it marks"
+            " a hole, name it with --missing"
+        )
+    if unseen := np.flatnonzero(nearest[:-1] == UNSEEN).tolist():
+        count = cells.counts[unseen].sum()
+        yield f"{count:,} cells are no evidence, and stay as typed: {_counted(cells, unseen)}"
+    if column.kind == "category" and (rare := column.bins.count(max(column.bins))) > 1:
+        count = np.sum(column.counts, where=np.equal(column.bins, max(column.bins)))
+        yield f"its {rare:,} rarest categories, in {count:,} cells, are learned as one"
+
+
+def _counted(cells: Words, words: Sequence[int], most: int | None = LISTED) -> str:
+    counts = cells.counts
+    shown = [f"{cells.words[k][:40]!r} ({counts[k]:,})" for k in words[:most]]
+    return ", ".join(shown) + f" and {len(words) - len(shown):,} more" * (len(shown) < len(words))
+
+
+def held_out(learned: Learned, count: int) -> list[str]:
+    if not learned.records:
+        return ["there are too few known cells to measure the accuracy"]
+    rows, counted = [("column", "held out", "bmjax", "baseline", "")], []
+    for number, record in learned.records.items():
+        column = learned.encoding.columns[number]
+        if column.kind == "number":
+            scores = f"{record.score:.4g}", f"{record.baseline:.4g}", "mean error; the median's"
+        else:
+            scores = f"{record.score:.1%}", f"{record.baseline:.1%}", ""
+            counted.append(record)
+        rows.append((column.name, str(record.cells), *scores))
+    if counted:
+        cells, *shares = np.transpose(counted)
+        ours, theirs = np.average(shares, axis=1, weights=cells)
+        rows.append(("all but numbers", f"{cells.sum():.0f}", f"{ours:.1%}", f"{theirs:.1%}", ""))
+    return [
+        f"chose {learned.settings.hidden} hidden units and weights of about"
+        f" {learned.settings.spread:g}",
+        *[f"learned from {MOST_ROWS:,} random rows of the {count:,}"] * (count > MOST_ROWS),
+        "accuracy on held-out cells, beside that of the most common value:",
+        *_aligned(rows),
+    ]
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    rows = [[" ".join(row[0].split())[:40], *row[1:]] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in rows]

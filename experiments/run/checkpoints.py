@@ -1,0 +1,66 @@
+"""A run's whole state on disk. The checkpoint before the latest is kept as well."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from bmjax.io import archives
+from bmjax.learning.step import State
+
+from ..folders import records
+from ..messages import warn
+
+FORMAT_VERSION = 1
+LATEST, PREVIOUS, NEXT = "checkpoint.npz", "checkpoint.previous.npz", "checkpoint.next.npz"
+
+
+def save(folder: Path, states: State, header: dict[str, Any]) -> None:
+    arrays = {
+        _name(path): jax.random.key_data(leaf) if _is_key(leaf) else leaf
+        for path, leaf in jax.tree.leaves_with_path(states)
+    }
+    archives.write(folder / NEXT, FORMAT_VERSION, header, arrays)
+    if (folder / LATEST).exists():
+        os.replace(folder / LATEST, folder / PREVIOUS)
+    os.replace(folder / NEXT, folder / LATEST)
+
+
+def restore(folder: Path, like: State) -> tuple[State, dict[str, Any]] | None:
+    """The last good checkpoint and its header, or None if there has been none."""
+    latest, previous = folder / LATEST, folder / PREVIOUS
+    if not latest.exists():
+        return _read(previous, like) if previous.exists() else None
+    try:
+        return _read(latest, like)
+    except ValueError as error:
+        if not previous.exists():
+            raise ValueError(f"{error}; delete it to start the run again") from error
+        restored = _read(previous, like)
+        warn(f"{error}; going on from {PREVIOUS}")
+        os.replace(latest, folder / "checkpoint.damaged.npz")
+        return restored
+
+
+def _read(path: Path, like: State) -> tuple[State, dict[str, Any]]:
+    with archives.reading(path, "checkpoint", FORMAT_VERSION) as (header, arrays):
+
+        def stored(place: tuple, leaf: jax.Array) -> jax.Array:
+            array = jnp.asarray(arrays[_name(place)])
+            if _is_key(leaf):
+                array = jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf))
+            if (array.shape, array.dtype) != (leaf.shape, leaf.dtype):
+                raise ValueError(f"{_name(place)} does not fit the run's config")
+            return array
+
+        return jax.tree.map_with_path(stored, like), dict(records.Checkpoint.model_validate(header))
+
+
+def _name(path: tuple) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="/")
+
+
+def _is_key(leaf: jax.Array) -> bool:
+    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)

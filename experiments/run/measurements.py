@@ -1,0 +1,103 @@
+"""What the figures need of a trained machine, kept so that they can be drawn from the folder."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+import bmjax
+from bmjax import schedules
+from bmjax.io import archives
+from bmjax.learning.step import State
+from bmjax.machine import Machine, restrict
+from bmjax.machine.clamps import FREE, Clamp, free_phase
+
+from ..components.schedules import Span
+from ..config import build
+from ..folders.run_folder import FORMAT_VERSION, RunFolder
+from .assembly import Assembly
+
+CYCLES = 200
+MOST_UNITS_COMPLETED = 2**15  # rows × units
+ENERGY_CHAINS = 128
+SAMPLES, SAMPLE_CYCLES = 48, 3000
+
+
+def take(folder: RunFolder, assembly: Assembly, state: State) -> dict[str, Any]:
+    """Write the measurements of the first replica, and give those that belong in the summary."""
+    machine = state.learned
+    energy_key, completion_key, sample_key = jax.random.split(
+        jax.random.key(assembly.config.seed), 3
+    )
+    completions, summary = _completions(completion_key, assembly, machine)
+    arrays = _cooccurrences(state) | _energies(energy_key, assembly, machine) | completions
+    if assembly.dataset.image and not machine.layout.count("input"):
+        settling = schedules.settling(machine, SAMPLE_CYCLES)
+        states = bmjax.anneal(sample_key, machine, settling, chains=SAMPLES).states
+        arrays["samples"] = np.asarray(states[:, : machine.layout.observed], np.int8)
+    archives.write(
+        folder.measurements_file, FORMAT_VERSION, {"image": assembly.dataset.image}, arrays
+    )
+    return summary
+
+
+def _cooccurrences(state: State) -> dict[str, np.ndarray]:
+    def flat(tree: object) -> np.ndarray:
+        return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)])
+
+    exists = flat(restrict(state.machine, jax.tree.map(np.ones_like, state.machine.params))) > 0
+    is_bias = np.arange(len(exists)) >= len(exists) - len(flat(state.machine.params.biases))
+    return {
+        "clamped": flat(state.phases.clamped)[exists],
+        "free": flat(state.phases.free)[exists],
+        "is_bias": is_bias[exists],
+    }
+
+
+def _energies(key: Array, assembly: Assembly, machine: Machine) -> dict[str, np.ndarray]:
+    hot, cold = schedules.temperature_range(machine)
+    temperatures = schedules.geometric(max(4 * hot, 2), min(cold, 0.5), CYCLES)
+    cells = free_phase(machine.layout, assembly.cells["train"])
+    cells = cells[np.linspace(0, len(cells) - 1, ENERGY_CHAINS).astype(int)]
+    run = bmjax.anneal(key, machine, temperatures, known=Clamp(cells, cells != FREE), history=True)
+    return {"temperatures": temperatures, "energies": np.asarray(run.history)}
+
+
+def _completions(
+    key: Array, assembly: Assembly, machine: Machine
+) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """Erase the outputs, or else the second half of the columns, and anneal to fill them in.
+
+    A categorical unit or a one-hot code is one cell, which is right only as a whole.
+    """
+    layout, split = machine.layout, list(assembly.cells)[-1]
+    truth = assembly.cells[split]
+    most = max(16, MOST_UNITS_COMPLETED // layout.units)
+    truth = truth[np.sort(np.random.default_rng(0).permutation(len(truth))[:most])]
+    groups = (group for group in layout.groups if group.role != "hidden")
+    widths = np.concatenate([group.codes or group.widths for group in groups])
+    starts = np.cumsum(widths) - widths
+    erased = np.arange(layout.observed) >= (layout.count("input") or starts[len(starts) // 2])
+    given = np.where(erased, np.int8(FREE), truth)
+    span = Span(*schedules.temperature_range(machine), CYCLES)
+    temperatures = build("schedule", assembly.config.schedule, span)
+    done = bmjax.complete(key, machine, Clamp(given, given != FREE), temperatures)
+    answer = np.asarray(done.answer, np.int8)
+    scored = np.logical_and.reduceat(erased & (truth != FREE), starts, axis=1)
+    arrays = {"truth": truth, "given": given, "answer": answer}
+    arrays["probabilities"] = np.asarray(done.probabilities)
+    if not scored.any():
+        return arrays, {}
+
+    def accuracy(guess: np.ndarray) -> float:
+        return float(np.logical_and.reduceat(guess == truth, starts, axis=1)[scored].mean())
+
+    means = np.split(np.asarray(assembly.data.means), starts[1:])
+    most_common = [m > 0.5 if len(m) == 1 else np.arange(len(m)) == m.argmax() for m in means]
+    return arrays, {
+        "completion_accuracy": accuracy(answer),
+        "completion_baseline": accuracy(np.concatenate(most_common)),
+        "completion_rows": len(truth),
+        "completion_split": split,
+    }

@@ -1,0 +1,131 @@
+"""The end of a run: models, measurements, figures and the summary."""
+
+import math
+from itertools import takewhile
+from typing import Any
+
+import jax
+import numpy as np
+
+from bmjax.inference.evaluation import Evaluator
+from bmjax.io import models
+from bmjax.learning.fitting import outcome
+from bmjax.learning.step import State
+
+from .. import figures
+from ..folders import records
+from ..folders.run_folder import Metrics, RunFolder, read_json, read_metrics, write_json
+from ..messages import warn
+from ..reports import likelihoods
+from . import measurements
+from .assembly import Assembly, replica
+from .scoring import Scorer, column, numeric
+
+
+def write(
+    folder: RunFolder,
+    assembly: Assembly,
+    scorer: Scorer,
+    states: State,
+    lines: list[Metrics],
+    seconds: float,
+) -> None:
+    config, dataset = assembly.config, assembly.dataset
+    on_host = jax.device_get(states._replace(key=states.step, estimator=None, optimizer=None))
+    # Without test data, the validation figure is the result, so it gets the full estimate.
+    split = "test" if "test" in assembly.cells else "valid"
+    name, finals = f"{split}_log_likelihood", []
+    tester = Evaluator(assembly.layout, assembly.cells[split]) if split in assembly.cells else None
+    for number, path in enumerate(folder.replicas(config.replicas)):
+        state = replica(on_host, number)
+        models.write(path / "model.npz", state.learned, dataset.columns, dataset.encoding)
+        final = {"status": outcome(state)} | lines[number]
+        if tester and final["status"] != "diverged":
+            found = tester(
+                jax.random.fold_in(jax.random.key(config.seed), number),
+                state.learned,
+                scorer.settings,
+            )
+            final[name] = found.log_likelihood
+            final |= {
+                f"{name}_{field}": value for field, value in likelihoods.fields(found).items()
+            }
+            for warning in found.warnings:
+                warn(f"{warning}")
+        if "success" in final:
+            final["solved_step"] = _solved_step(read_metrics(path))
+        if state.best is not None:
+            final["best_step"] = int(state.best.step)
+        finals.append(final)
+    summary = finals[0] if len(finals) == 1 else _pooled(finals)
+    summary["learning_seconds"] = round(seconds, 3)
+    if config.search:
+        summary["chosen"] = read_json(folder.search_file, records.Search)["chosen"]
+    if config.tracking.figures and finals[0]["status"] != "diverged":
+        summary |= measurements.take(folder, assembly, replica(on_host, 0))
+    if config.tracking.figures:
+        figures.draw_run(folder)
+    write_json(folder.summary_file, summary | {"provenance": folder.provenance()})
+    print(*_report(summary), f"run folder: {folder.path}", sep="\n")
+    if (picture := folder.path / "figures" / "completions.png").exists():
+        print(f"completions: {picture}")
+
+
+def _solved_step(lines: list[Metrics]) -> float:
+    """The logged step from which success holds to the end. A first one may be luck."""
+    held = list(takewhile(lambda line: line["success"], reversed(lines)))
+    return held[-1]["step"] if held else math.inf
+
+
+def _pooled(finals: list[dict[str, Any]]) -> dict[str, Any]:
+    """Medians under the usual names, then the spread, then every replica's own figures."""
+    names = numeric(finals[0])
+    levels = {"min": 0, "q25": 0.25, "q75": 0.75, "max": 1}
+    statuses = [final["status"] for final in finals]
+    successes = np.array(statuses) != "diverged"
+    if "success" in names:
+        successes &= column(finals, "success") == 1
+    return {
+        **{name: value for name, value in finals[0].items() if isinstance(value, str)},
+        "status": "diverged" if "diverged" in statuses else max(statuses),
+        **{name: float(np.median(column(finals, name))) for name in names if name != "success"},
+        "replicas": len(finals),
+        "success_count": int(successes.sum()),
+        "spread": {
+            name: {
+                k: float(np.quantile(column(finals, name), q, method="nearest"))
+                for k, q in levels.items()
+            }
+            for name in names
+        },
+        "by_replica": finals,
+    }
+
+
+def _report(summary: dict[str, Any]) -> list[str]:
+    lines = [f"{summary['status'].replace('_', ' ')} after {summary['step']:.0f} steps"]
+    if "replicas" in summary:
+        lines.append(f"{summary['success_count']} of {summary['replicas']} replicas succeeded")
+    prefix = "median " if "replicas" in summary else ""
+    if summary.get("kl") is not None:
+        error = summary.get("kl_standard_error")
+        method = "exact" if error is None else f"a quick estimate; standard error {error:.2f}"
+        lines.append(f"{prefix}KL divergence: {summary['kl']:.4g} nats ({method})")
+    for split in ("valid", "test"):
+        name = f"{split}_log_likelihood"
+        if f"{name}_method" in summary:
+            own = {n.removeprefix(f"{name}_"): x for n, x in summary.items() if n.startswith(name)}
+            lines.append(
+                f"{prefix}{split} log-likelihood: {likelihoods.sentence(summary[name], own)}"
+            )
+    if math.isfinite(summary.get("solved_step", math.inf)):
+        lines.append(f"{prefix}solved from step {summary['solved_step']:g} on")
+    for name in (name for name in summary if name.endswith("_recall")):
+        lines.append(f"{prefix}{name.replace('_', ' ')}: {summary[name]:.2%}")
+    if "completion_accuracy" in summary:
+        lines.append(
+            f"completion of {summary['completion_rows']} {summary['completion_split']} rows by"
+            f" annealing: {summary['completion_accuracy']:.1%} of erased cells right, against"
+            f" {summary['completion_baseline']:.1%} for each cell's most common value"
+        )
+    return lines

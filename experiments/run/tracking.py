@@ -1,0 +1,94 @@
+"""The run's metrics, mirrored to Weights & Biases: online with credentials, else offline."""
+
+import os
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..config import Config
+from ..folders.run_folder import Metrics, RunFolder, read_metrics
+from ..messages import note, warn
+
+CONNECT_SECONDS = 20
+
+
+def check(config: Config) -> None:
+    """Refuse a project's name that W&B would. It reads the variable even where the key is set."""
+    if _disabled(config):
+        return
+    projects = {
+        "WANDB_PROJECT": os.environ.get("WANDB_PROJECT"),
+        "config key 'tracking.project'": config.tracking.project,
+    }
+    for source, project in projects.items():
+        try:
+            _wandb().Settings(project=project)
+        except _wandb().Error as error:
+            raise ValueError(f"{source}: {error}; a team's name goes in tracking.entity") from error
+
+
+def _disabled(config: Config) -> bool:
+    return "disabled" in (config.tracking.mode, os.environ.get("WANDB_MODE"))
+
+
+@contextmanager
+def tracked(folder: RunFolder, config: Config) -> Iterator[Callable[[Metrics], None]]:
+    """Gives the function that logs a line. A resumed run first sends what W&B lacks."""
+    if _disabled(config):
+        yield lambda metrics: None
+        return
+    run = _open(folder, config)
+    first_unsent = run.step
+
+    def log(metrics: Metrics) -> None:
+        if metrics["step"] >= first_unsent:
+            run.log(metrics, step=metrics["step"], commit=True)
+
+    exit_code = 1
+    try:
+        for metrics in read_metrics(folder.path):
+            log(metrics)
+        yield log
+        summary = folder.summary()
+        run.summary.update({name: summary[name] for name in summary if name != "provenance"})
+        for picture in sorted(folder.path.glob("figures/*.png")):
+            run.summary[f"figures/{picture.stem}"] = _wandb().Image(str(picture))
+        exit_code = 0
+    finally:
+        offline, files = run.offline, Path(run.dir).parent
+        run.finish(exit_code=exit_code)
+    if offline:
+        note(f"W&B is offline; to upload: wandb login && wandb sync {shlex.quote(str(files))}")
+
+
+def _wandb() -> Any:
+    import wandb  # takes seconds
+
+    return wandb
+
+
+def _open(folder: RunFolder, config: Config) -> Any:
+    os.environ.setdefault("WANDB_SILENT", "true")
+    wandb, provenance, tracking = _wandb(), folder.provenance(), config.tracking
+    sweep = provenance["sweep"]
+    options = {
+        "id": provenance["id"],
+        "name": f"{sweep}/{folder.path.name}" if sweep else folder.path.name,
+        "group": sweep,
+        "project": provenance["wandb_agent"]["project"] or tracking.project or "bmjax",
+        "entity": provenance["wandb_agent"]["entity"] or tracking.entity or None,
+        "dir": folder.path,
+        "config": config.model_dump(mode="json"),
+        "reinit": "create_new",
+        "settings": wandb.Settings(console="off", init_timeout=CONNECT_SECONDS),
+    }
+    if tracking.mode == "auto":
+        try:
+            # With credentials at hand this asks nothing and calls no server. It is False offline.
+            if wandb.login(prompt=False, verify=False):
+                return wandb.init(mode="online", resume="allow", **options)
+        except wandb.Error as error:
+            warn(f"cannot reach W&B, so logging offline: {error}")
+    return wandb.init(mode="offline", **options)

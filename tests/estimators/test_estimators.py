@@ -1,0 +1,124 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import special
+
+from bmjax import architectures, estimators, schedules
+from bmjax.architectures import Group
+from bmjax.estimators import training_data
+from bmjax.machine.clamps import row_cells
+from bmjax.randomness import fast_key
+from bmjax.sampling import mean_field
+
+import oracle
+from oracle import KEY
+
+TEMPERATURE = 1.5
+COOLING = schedules.table([(3, 5), (TEMPERATURE, 25)])
+WEIGHTS = [1, 2, 3, 4, 5]
+# Each with the steps that its chains need to forget their start.
+UNBIASED = {
+    "exact": (estimators.exact(TEMPERATURE), 1),
+    "annealed": (estimators.annealed(COOLING, repeats=4), 1),
+    "persistent": (estimators.persistent(20, 2, temperature=TEMPERATURE), 20),
+    "tempered": (estimators.tempered(10, 2, rungs=3, temperature=TEMPERATURE), 20),
+    # Unbiased in the limit of many cycles; and exact where a row leaves only unlinked units free.
+    "contrastive": (estimators.contrastive(30, temperature=TEMPERATURE), 1),
+    "mean_field": (estimators.mean_field(20, 2, temperature=TEMPERATURE), 20),
+}
+VARIANTS = {
+    "random": (estimators.annealed(COOLING, repeats=4, order="random"), 1),
+    "until_equilibrium": (estimators.annealed([3, TEMPERATURE], until_equilibrium=True), 1),
+}
+
+
+def gaps(estimator, steps, machine, rows):
+    """The estimates of 200 independent runs, as matrices."""
+    data = training_data.prepare(machine.layout, row_cells(machine.layout, rows), weights=WEIGHTS)
+
+    def run(key):
+        def step(state, key):
+            state, phases = estimator.step(key, state, machine, data, jnp.arange(data.batch_size))
+            return state, phases.gap
+
+        first, *_ = keys = jax.random.split(key, steps + 1)
+        found = jax.lax.scan(step, estimator.init(first, machine, data), keys[1:])[1]
+        return jax.tree.map(lambda leaf: leaf[-1], found)
+
+    found = jax.device_get(jax.lax.map(run, jax.random.split(fast_key(KEY), 200)))
+    each = (jax.tree.map(lambda leaf, k=k: leaf[k], found) for k in range(200))
+    return np.array([oracle.as_matrix(machine, one) for one in each])
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "missing"),
+    [("persistent", name, 0.25) for name in oracle.ARCHITECTURES if name != "encoder"]
+    + [("persistent", name, 0) for name in ("encoder", "softmax")]
+    + [
+        (k, name, 0.25)
+        for k in ("exact", "annealed", "tempered")
+        for name in ("input_output", "categorical")
+    ]
+    + [
+        ("contrastive", "restricted", 0),
+        ("contrastive", "deep", 0.25),
+        ("mean_field", "softmax", 0),
+        ("tempered", "sparse", 0),
+    ]
+    + [(kind, "completion", 0.25) for kind in VARIANTS],
+)
+def test_the_estimate_agrees_with_the_exact_gradient(kind, name, missing):
+    machine = oracle.example(name)
+    rows = oracle.some_rows(machine, missing=missing)
+    found = gaps(*(UNBIASED | VARIANTS)[kind], machine, rows)
+    oracle.assert_mean(found, oracle.gap(machine, rows, TEMPERATURE, WEIGHTS))
+
+
+def test_the_gradient_test_tells_missing_cells_from_zeros():
+    machine = oracle.example("completion")
+    rows = oracle.some_rows(machine, missing=0.25)
+    found = gaps(*UNBIASED["persistent"], machine, rows)
+    with pytest.raises(AssertionError):
+        oracle.assert_mean(found, oracle.gap(machine, np.nan_to_num(rows), TEMPERATURE, WEIGHTS))
+
+
+@pytest.mark.parametrize("categories", [(), (3, 1, 2)])
+def test_pseudolikelihood_s_gap_is_the_slope_of_the_exact_conditionals(categories):
+    machine = oracle.randomised(
+        architectures.completion(KEY, Group("v", 6, categories=categories), 0)
+    )
+    rows, direction = oracle.some_rows(machine), oracle.randomised(machine, seed=1).params
+    unit = np.repeat(np.arange(len(machine.layout.widths)), machine.layout.widths)
+
+    def objective(step):
+        moved = machine.with_params(
+            jax.tree.map(lambda w, d: w + step * d, machine.params, direction)
+        )
+        sums = [
+            [oracle.log_partition(moved, 1, np.where(unit == u, np.nan, row)) for u in set(unit)]
+            for row in rows
+        ]
+        return np.average(
+            np.sum(-oracle.energies(moved, rows)[:, None] - sums, axis=1), weights=WEIGHTS
+        )
+
+    gap = gaps(estimators.pseudolikelihood(), 1, machine, rows)[0]
+    slope = np.triu(gap * oracle.as_matrix(machine, direction)).sum()
+    assert slope == pytest.approx((objective(0.01) - objective(-0.01)) / 0.02, rel=1e-3)
+    with pytest.raises(ValueError, match="no missing cells"):
+        gaps(estimators.pseudolikelihood(), 1, machine, oracle.some_rows(machine, missing=0.5))
+
+
+def test_mean_field_means_solve_their_equations():
+    machine = oracle.example("completion")
+    means = np.asarray(mean_field.means(machine, np.int8([[1, 0, -1, -1, -1, -1]]), 100))[0]
+    weights, biases = oracle.dense(machine)
+    np.testing.assert_allclose(
+        means, [1, 0, *special.expit(weights @ means + biases)[2:]], atol=1e-5
+    )
+
+
+def test_learning_at_zero_temperature_is_refused():
+    with pytest.raises(ValueError, match="above 0"):
+        estimators.annealed([1, 0])

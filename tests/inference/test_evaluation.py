@@ -1,0 +1,88 @@
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+
+import bmjax
+from bmjax import ais, architectures, datasets, estimators
+from bmjax.inference.evaluation import Evaluator
+from bmjax.machine.clamps import row_cells
+
+import oracle
+from oracle import KEY, P_VALUE, SIGMAS
+
+
+@pytest.mark.parametrize(
+    "name", ["input_output", "deep", "masked", "categorical", "softmax", "codes"]
+)
+def test_both_estimates_agree_with_enumeration_with_every_sum_estimated(name):
+    machine = oracle.example(name)
+    rows = oracle.some_rows(machine, 16, missing=0.2)
+    evaluator = Evaluator(machine.layout, row_cells(machine.layout, rows), most_terms=0)
+    found, truth = (
+        evaluator(KEY, machine, ais.Settings()),
+        oracle.log_likelihoods(machine, rows).mean(),
+    )
+    assert (found.method, found.warnings) == ("estimate", ())
+    assert [found.forward, found.reverse] == pytest.approx([truth] * 2, abs=0.05)
+    assert found.log_likelihood == min(found.forward, found.reverse)
+    assert abs(found.log_likelihood - truth) < SIGMAS * found.standard_error
+
+
+@pytest.mark.parametrize("steps", [1, 2])
+def test_the_weights_are_right_with_two_or_three_temperatures(steps):
+    machine = oracle.example("semi_restricted", scale=0.6)
+    found = ais.log_partition(
+        KEY, machine, oracle.states(machine)[:, :4], chains=20_000, steps=steps
+    )
+    assert abs(found.value - oracle.log_partition(machine)) < SIGMAS * found.standard_error < 0.1
+
+
+@pytest.fixture(scope="module")
+def trained():
+    rows, start = datasets.bars_and_stripes(3), architectures.semi_restricted(KEY, 9, 2)
+    machine = bmjax.fit(KEY, start, rows, steps=300, estimator=estimators.exact()).machine
+    return machine, rows, oracle.log_likelihoods(machine, rows).mean()
+
+
+def test_on_a_trained_machine_both_methods_agree_with_enumeration(trained):
+    machine, rows, truth = trained
+    exact = bmjax.evaluate(KEY, machine, rows)
+    assert (exact.method, exact.interval) == ("exact", pytest.approx((truth, truth), abs=1e-4))
+    found = bmjax.evaluate(KEY, machine, rows, method="estimate")
+    assert [found.forward, found.reverse] == pytest.approx([truth] * 2, abs=0.05)
+
+
+def coverage_p_value(errors):
+    """For errors in half-widths of a 95% interval. The interval's inner half is tested too: it
+    shows too wide an interval long before the whole one does."""
+    return min(
+        stats.binomtest(
+            int(np.sum(errors < part)), len(errors), 2 * stats.norm.cdf(1.96 * part) - 1
+        ).pvalue
+        for part in (1, 0.5)
+    )
+
+
+def test_the_interval_covers_the_truth_as_often_as_it_claims(trained):
+    machine, rows, truth = trained
+    low, high = np.transpose(
+        [
+            bmjax.evaluate(key, machine, rows, method="estimate", steps=80).interval
+            for key in jax.random.split(KEY, 500)
+        ]
+    )
+    errors = abs(2 * truth - low - high) / (high - low)
+    assert coverage_p_value(errors) > P_VALUE
+    assert coverage_p_value(errors / np.quantile(errors, 0.85)) < P_VALUE  # cut to cover 85%
+    assert coverage_p_value(errors / 1.5) < P_VALUE  # half as wide again
+
+
+def test_a_mode_that_the_forward_chains_miss_and_wild_weights_get_warnings():
+    magnet = bmjax.from_ising(1 - np.eye(30), np.full(30, 0.2))
+    rows = np.repeat([[0] * 30, [1] * 30], [3, 1], axis=0)
+    found = bmjax.evaluate(KEY, magnet, rows, steps=20)
+    assert any("disagree" in warning for warning in found.warnings)
+    assert any("degenerate" in warning for warning in found.warnings)
+    with pytest.raises(ValueError, match="too large to enumerate"):
+        bmjax.evaluate(KEY, magnet, rows, method="exact")

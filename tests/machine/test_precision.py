@@ -1,0 +1,192 @@
+"""Large weights, large offsets and low temperatures: the right value, or a word of why not."""
+
+import pickle
+import warnings
+from dataclasses import replace
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special, stats
+
+import bmjax
+from bmjax import exact, problems
+from bmjax.experiments.commands import solve
+from bmjax.solver.landscape import Landscape
+
+import oracle
+from oracle import KEY
+
+NO_LINKS = np.zeros((4, 4))
+ROWS = np.array([[1, 1, 0, 1], [1, 0, 0, 1]])
+
+
+def close(found, expected):
+    """To within what the float32 sums of an ordinary machine give."""
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
+
+
+def some_huge(seed, scale):
+    """Large terms that cancel: a random pair is tied together, beside small differences."""
+    machine, random = oracle.example("restricted", seed), np.random.default_rng(seed)
+    weights, biases = jax.tree.map(np.array, machine.params)
+    block = weights["visible:hidden"]
+    i, j = random.integers(block.shape)
+    block[i, j], biases["visible"][i], biases["hidden"][j] = np.array([2, -1, -1]) * scale
+    biases["visible"][i - 1] = scale * random.normal()
+    params = type(machine.params)(weights, biases)
+    return replace(machine, params=params, offset=np.float32(scale * random.normal()))
+
+
+@given(st.integers(0, 2**32 - 1), st.sampled_from([1e4, 1e6, 1e8]), st.sampled_from([1, 1 / 16]))
+def test_exact_answers_survive_large_terms(seed, scale, temperature):
+    machine = some_huge(seed, scale)
+    states, chances = oracle.distribution(machine, temperature)
+    close(exact.distribution(machine, temperature), chances)
+    close(exact.entropy(machine, temperature), stats.entropy(chances))
+    close(exact.cooccurrences(machine, temperature), oracle.cooccurrences(machine, temperature))
+    close(exact.mean_energy(machine, temperature), chances @ oracle.energies(machine, states))
+    rows = np.tile(states[chances.argmax(), : machine.layout.observed], (2, 1))
+    expected = oracle.log_likelihoods(machine, rows, temperature)
+    close(exact.log_likelihood(machine, rows, temperature), expected)
+    close(exact.kl_divergence(machine, rows, temperature), -expected[0])
+    close(bmjax.evaluate(KEY, machine.rescaled(temperature), rows).of_rows, expected)
+
+
+@pytest.mark.parametrize("bias", [1e8, -1e8, -1e30])
+def test_a_unit_that_is_all_but_clamped_leaves_the_others_entropy(bias):
+    machine, means = bmjax.from_dense(NO_LINKS, [bias, 1, -1, 0.3]), special.expit([1, -1, 0.3])
+    expected = stats.bernoulli(means).entropy().sum()
+    close(exact.entropy(machine), expected)
+    close(exact.gradient(machine, ROWS).biases["visible"][1:], means - ROWS.mean(axis=0)[1:])
+
+
+def test_an_exact_answer_can_be_differentiated_under_jit():
+    machine = bmjax.from_dense(NO_LINKS, [2, 1, -1, 0.3])
+    slopes = jax.grad(jax.jit(lambda p: exact.log_partition(machine.with_params(p))))(
+        machine.params
+    )
+    close(slopes.biases["visible"], special.expit([2, 1, -1, 0.3]))
+
+
+def test_an_offset_changes_no_likelihood():
+    machine = bmjax.from_dense(NO_LINKS, [2, 1, -1, 0.3])
+    shifted = replace(machine, offset=np.float32(1e30))
+    for method in ("exact", "estimate"):
+        found, expected = (
+            bmjax.evaluate(KEY, own, ROWS, method=method, steps=10, chains=8)
+            for own in (shifted, machine)
+        )
+        close(found.of_rows, expected.of_rows)
+
+
+def test_what_rounding_could_spoil_is_refused():
+    small, large, huge = (bmjax.from_dense(NO_LINKS, [b, 1, -1, 0.3]) for b in (2, 1e8, 1e20))
+    for ask in (
+        lambda: exact.entropy(huge),
+        lambda: exact.entropy(small, 1e-30),
+        lambda: bmjax.evaluate(KEY, huge, ROWS),
+        lambda: bmjax.evaluate(KEY, large, ROWS, method="estimate", steps=10, chains=8),
+    ):
+        with pytest.raises(ValueError, match="weights are too large, or the temperature too low"):
+            ask()
+    found = jax.vmap(partial(exact.entropy, small))(np.array([1, 1e-8]))
+    close(found, [exact.entropy(small), np.nan])
+    close(exact.mean_energy(small, 1e-30), -3.3)
+    close(exact.log_partition(huge), 1e20)
+
+
+def partition(largest):
+    """Numbers, and the machine whose energy is the squared difference of their two parts."""
+    numbers = np.random.default_rng(largest).integers(1, largest, 20)
+    couplings = -2 * np.outer(numbers, numbers) * (1 - np.eye(20, dtype=int))
+    return numbers, bmjax.from_ising(couplings, np.zeros(20), numbers @ numbers)
+
+
+def solved(machine):
+    with warnings.catch_warnings(action="ignore"):
+        return bmjax.solve(KEY, machine, cycles=20, chains=8)
+
+
+@pytest.mark.parametrize("largest", [1000, 10**6])
+def test_a_solution_s_energy_is_that_of_the_numbers_given(tmp_path, largest):
+    numbers, machine = partition(largest)
+    bmjax.save(tmp_path / "model.npz", machine)
+    for own in (machine, bmjax.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(machine))):
+        found = solved(own)
+        assert found.energy == (numbers @ (2 * found.state - 1)) ** 2
+    close(bmjax.to_ising(machine).fields, 0)
+
+
+def test_the_digits_beyond_float32_are_no_part_of_the_pytree_and_never_stale():
+    machine = partition(10**6)[1]
+    plain = bmjax.from_dense(np.zeros((20, 20)), np.zeros(20))
+    assert jax.tree.structure(machine) == jax.tree.structure(plain)
+    changed = [
+        machine.rescaled(2),
+        machine.with_params(plain.params),
+        replace(machine, offset=plain.offset),
+        jax.tree.map(np.negative, machine),
+    ]
+    for own in changed:
+        found = solved(own)
+        assert found.energy == oracle.energies(own, found.state)
+    machine.params.biases["visible"] = plain.params.biases["visible"]
+    assert not Landscape.of(machine).biases.any()
+
+
+def test_lattices_and_problems_keep_their_digits():
+    random = np.random.default_rng(0)
+    couplings, fields = random.integers(-(10**9), 10**9, (2, 1, 20))
+    found = solved(bmjax.lattice([20], couplings, fields[0]))
+    spins = 2 * found.state.astype(int) - 1
+    assert found.energy == -couplings[0] @ (spins * np.roll(spins, -1)) - fields[0] @ spins
+    pairs = np.stack([np.arange(20), np.arange(1, 21) % 20], axis=1)
+    for format in problems.FORMATS:
+        problem = problems.Problem(format, 20, pairs, list(map(str, couplings[0])))
+        found = solved(problem.machine())
+        assert found.energy * (-1 if format == "maxcut" else 1) == problem.objective(found.state)
+
+
+def one_hot(penalty, costs):
+    weights = -2 * penalty * np.kron(np.eye(len(costs) // 4), 1 - np.eye(4))
+    return bmjax.from_dense(weights, penalty - costs)
+
+
+def cut(weights):
+    pairs = np.transpose(np.triu_indices(60, 1))[: len(weights)]
+    return problems.Problem("maxcut", 60, pairs, list(map(str, weights))).machine()
+
+
+def test_the_differences_that_float32_could_lose_are_found_at_any_scale():
+    random = np.random.default_rng(0)
+    costs, light = random.integers(1, 20, 60), random.integers(1, 4, 1770)
+    heavy = np.where(np.arange(1770) % 500, light, 10**8)
+    for scale in (1, 1e-8, 0.37, 1e6):
+        for machine in (one_hot(1e8 * scale, costs * scale), cut(heavy * scale)):
+            assert Landscape.of(machine).lost_difference()
+        for machine in (one_hot(1000 * scale, costs * scale), cut(light * scale)):
+            assert not Landscape.of(machine).lost_difference()
+    normal = random.normal(size=1770)
+    for weights in (
+        normal,
+        normal.round(2),
+        (normal * 1e4).round(),
+        random.random(1770),
+        0 * light,
+    ):
+        assert not Landscape.of(cut(weights)).lost_difference()
+    assert Landscape.of(partition(10**4)[1]).lost_difference()
+
+
+def test_python_and_the_command_both_warn_of_them(tmp_path, capsys):
+    with pytest.warns(RuntimeWarning, match="about 7 digits"):
+        bmjax.solve(KEY, partition(10**6)[1], cycles=20, chains=8)
+    for heavy, count in (("1e8", 1), ("1e3", 0)):
+        lines = (f"{k + 1} {(k + 1) % 20 + 1} {1 if k else heavy}" for k in range(20))
+        (tmp_path / "ring.txt").write_text("\n".join(["20 20", *lines]))
+        solve.solve(str(tmp_path / "ring.txt"), None, 0, True, cycles=20, chains=8)
+        assert capsys.readouterr().err.count("bmjax: warning: the search sees") == count

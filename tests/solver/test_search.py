@@ -1,0 +1,167 @@
+import itertools
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bmjax
+from bmjax.machine.graphs import from_spin_edges
+from bmjax.solver import search, search_stage
+from bmjax.solver.landscape import Landscape
+
+import oracle
+from oracle import KEY
+
+
+def planted(pairs, couplings):
+    """A problem that is least with all spins up, hidden by flipping spins; and that energy."""
+    spins = np.random.default_rng(0).choice([-1, 1], pairs.max() + 1)
+    hidden = couplings * spins[pairs].prod(axis=1)
+    return from_spin_edges(pairs, hidden, np.zeros(len(spins))), -couplings.sum()
+
+
+def tiles(scale=1.0):
+    """A torus cut into squares that share no bond. Each square must break one bond, and all spins
+    up breaks one of its weakest."""
+    at = np.arange(18 * 18).reshape(18, 18)
+    corners = np.stack([np.roll(at, by, (0, 1)) for by in ((0, 0), (0, 1), (1, 1), (1, 0))], -1)
+    squares = corners[np.indices(at.shape).sum(axis=0) % 2 == 0]
+    pairs = np.stack([squares, np.roll(squares, 1, axis=1)], -1).reshape(-1, 2)
+    bonds = np.random.default_rng(0).permuted(np.tile([-1, 1, 2, 2], (len(squares), 1)), axis=1)
+    return planted(pairs, scale * bonds.ravel())
+
+
+def wishart(scale=1.0):
+    """The energy is |W σ|² and a constant, and each row of W adds up to 0."""
+    rows = np.random.default_rng(0).normal(size=(130, 130))
+    rows -= rows.mean(axis=1, keepdims=True)
+    pairs = np.triu_indices(130, 1)
+    return planted(np.transpose(pairs), -scale * (rows.T @ rows)[pairs] / 130)
+
+
+FRUSTRATED = {"dense": wishart, "sparse": tiles}
+
+
+def test_the_answer_is_the_least_of_all_states():
+    for scale in (1, 1000, 0.001):
+        machine = oracle.spin_glass(12).rescaled(1 / scale)
+        found = bmjax.solve(KEY, machine, cycles=300)
+        assert found.energy == pytest.approx(oracle.energies(machine, oracle.states(machine)).min())
+        assert found.energy == pytest.approx(oracle.energies(machine, found.state))
+
+
+def successes(path, scale):
+    """How many of five searches end at the least energy."""
+    machine, least = FRUSTRATED[path](scale)
+    found = [bmjax.solve(key, machine, cycles=2000, chains=32) for key in jax.random.split(KEY, 5)]
+    assert {each.path for each in found} == {path}
+    return sum(each.energy == pytest.approx(least, 1e-5) for each in found)
+
+
+@pytest.mark.parametrize("path", FRUSTRATED)
+@pytest.mark.parametrize("scale", [1, 1000, 0.001])
+def test_a_frustrated_problem_s_planted_state_is_found_at_any_scale(path, scale):
+    assert successes(path, scale) >= 3
+
+
+@pytest.mark.parametrize("path", FRUSTRATED)
+def test_the_planted_test_catches_a_quench(monkeypatch, path):
+    stage = search._Search._stage
+    monkeypatch.setattr(
+        search._Search, "_stage", lambda search, number, _, n: stage(search, number, 0.0, n)
+    )
+    assert successes(path, 1) < 3
+
+
+def test_sums_that_would_overflow_16_bits_are_made_in_32():
+    for weight, kind in ((16_000, np.int16), (17_000, np.float32)):
+        machine = bmjax.from_edges([[0, 1], [0, 2]], [weight, weight + 1], [1, 0, 0])
+        assert search_stage.tables(machine, Landscape.of(machine)).biases.dtype == kind
+
+
+def test_chains_too_few_for_16_bits_move_as_they_would_in_them():
+    machine, _ = tiles()
+    tables = search_stage.tables(machine, Landscape.of(machine))
+    assert tables.biases.dtype == np.int16
+    keys, starts = jax.random.split(KEY, search_stage.LANES), np.arange(search_stage.POOL)
+
+    def ends(count):
+        states = np.zeros((count, len(tables.biases)), np.int8)
+        chains = search_stage.Chains(states, states, np.full(count, np.inf))
+        return jax.jit(search_stage._stage)(keys[:count], chains, tables, starts, 1.0, 5).states
+
+    few = ends(3)
+    assert 0.2 < few.mean() < 0.8
+    np.testing.assert_array_equal(few, ends(search_stage.LANES)[:3])
+
+
+def solved_by_a_made_up_clock(monkeypatch, machine, seconds, cycle_seconds):
+    """The solution and its time, on a clock that adds `cycle_seconds(now)` for every cycle."""
+    now, stage = [0.0], search._Search._stage
+
+    def timed(search, number, temperature, cycles):
+        now[0] += (cycles + 1) * cycle_seconds(now[0])
+        stage(search, number, temperature, cycles)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(search._Search, "_stage", timed)
+        patch.setattr(search, "_clock", lambda: lambda: now[0])
+        return bmjax.solve(KEY, machine, seconds=seconds, chains=32), now[0]
+
+
+@pytest.mark.parametrize("start", [0.35, 0.4, 0.5])
+def test_a_search_that_slows_to_half_its_pace_still_makes_a_long_anneal(monkeypatch, start):
+    found, spent = solved_by_a_made_up_clock(
+        monkeypatch, tiles()[0], 10, lambda now: 1e-3 * (1 + (now > 10 * start))
+    )
+    assert spent < 10.1
+    assert found.cycles > 1500
+
+
+@pytest.mark.parametrize("slowing", [0, 2e-4, 0.01])
+def test_the_cycles_repeat_a_search_whatever_the_clock_did(monkeypatch, slowing):
+    couplings = np.random.default_rng(0).choice([-1, 1], (2, 18, 18))
+    machine, pace = bmjax.lattice([18, 18], couplings), itertools.count(1, slowing * 10)
+    found, spent = solved_by_a_made_up_clock(monkeypatch, machine, 2, lambda now: 1e-3 * next(pace))
+    assert 1 < spent < 2.2
+    again = bmjax.solve(KEY, machine, cycles=found.cycles, chains=found.chains)
+    np.testing.assert_array_equal(again.state, found.state)
+
+
+def test_an_interrupt_gives_the_best_state_so_far():
+    seen = []
+
+    def progress(share, energy):
+        seen.append(energy)
+        if share > 0.5:
+            raise KeyboardInterrupt
+
+    found = bmjax.solve(KEY, tiles()[0], cycles=100, progress=progress)
+    assert (found.cycles, found.energy) == (None, min(seen))
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_recombining_beats_both_parents(seed):
+    random = np.random.default_rng(seed)
+    landscape = Landscape(
+        np.arange(29), np.arange(1, 30), *(random.normal(size=n) for n in (29, 30))
+    )
+    parents = random.integers(0, 2, (2, 30), np.int8)
+    child = landscape.recombined(*parents)
+    assert landscape.energy(child) < min(map(landscape.energy, parents)) + 1e-12
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("sparse", {"seconds": np.nan}, "positive"),
+        ("sparse", {"seconds": 1, "cycles": 1}, "not both"),
+        ("sparse", {"chains": 10**9}, "limit"),
+        ("categorical", {}, "binary units"),
+    ],
+)
+def test_bad_arguments_are_refused_by_name(name, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        bmjax.solve(KEY, oracle.example(name), **options)
