@@ -100,7 +100,7 @@ def masked(key: Array, mask: Numbers, hidden: int = 0, *, scale: float = 0.1) ->
     layout = completion(key, len(links) - hidden, hidden).layout
     links = np.triu(links == 1, 1)
     blocks = {
-        link: links[layout.places[link.first], layout.places[link.second]] for link in layout.links
+        link: links[layout.slices[link.first], layout.slices[link.second]] for link in layout.links
     }
     machine = custom(
         key, layout.groups, [link for link in blocks if blocks[link].any()], scale=scale
@@ -153,7 +153,7 @@ def input_output(
     scales = {
         "input:hidden": 2
         * checks.finite(spread, "spread")
-        / checks.count(len(groups[0].widths), "inputs") ** 0.5
+        / checks.count(len(groups[0].categories) or groups[0].size, "inputs") ** 0.5
     }
     weights = {
         name: block * scales.get(name, checks.finite(scale, "scale"))

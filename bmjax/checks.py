@@ -19,6 +19,11 @@ def staged(*values: object) -> bool:
     return traced(values, jax.device_put(0))
 
 
+def first(wrong: np.ndarray) -> list[int]:
+    """The index of the first true entry."""
+    return [int(i) for i in np.unravel_index(wrong.argmax(), wrong.shape)]
+
+
 def numeric(values: Numbers, name: str) -> Any:
     """`values` as a NumPy array of real numbers in their own type, or as the tracer they are."""
     if isinstance(values, jax.core.Tracer):

@@ -94,7 +94,7 @@ def _by_key_data(move: Callable[[jax.Array], jax.Array], keys: jax.Array) -> jax
     return jax.random.wrap_key_data(move(jax.random.key_data(keys)), impl=jax.random.key_impl(keys))
 
 
-def agreed(value: float) -> float:
+def max_over_processes(value: float) -> float:
     """The largest of the processes' values, in float32 if there are several.
 
     Whatever a clock or a signal decides must pass through here, or they would part ways.

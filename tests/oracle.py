@@ -76,7 +76,7 @@ def some_rows(machine, count=5, seed=0, missing=0.0):
 
 def clamps(machine, clamped=False):
     """The inputs, and if `clamped` a visible unit and the last place too."""
-    layout, known = machine.layout, np.full(machine.layout.units, np.nan)
+    layout, known = machine.layout, np.full(machine.layout.state_size, np.nan)
     known[: layout.count("input")] = (1 + np.arange(layout.count("input"))) % 2
     if clamped:
         known[layout.count("input")], known[-1] = 1, 0
@@ -85,7 +85,7 @@ def clamps(machine, clamped=False):
 
 def padded(machine, row):
     return np.pad(
-        np.asarray(row, float), (0, machine.layout.units - len(row)), constant_values=np.nan
+        np.asarray(row, float), (0, machine.layout.state_size - len(row)), constant_values=np.nan
     )
 
 
@@ -100,7 +100,7 @@ def energies(machine, states):
 
 
 def states(machine, known=None):
-    known = np.full(machine.layout.units, np.nan) if known is None else known
+    known = np.full(machine.layout.state_size, np.nan) if known is None else known
     units = [
         [[0], [1]] if width == 1 else np.eye(width).tolist() for width in machine.layout.widths
     ]

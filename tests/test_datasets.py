@@ -10,7 +10,7 @@ import pytest
 
 from bmjax import datasets
 from bmjax.io import downloads
-from bmjax.machine.categories import find_codes
+from bmjax.machine.codes import find_codes
 
 TEXT, FILE = b"0,1,1\n1,0,0\n", "density/dna.train.data.gz"
 

@@ -13,10 +13,11 @@ from jax import Array
 
 from bmjax import checks
 from bmjax.ais import importance
-from bmjax.machine import Machine, categories, precision
-from bmjax.machine.clamps import Known, clamped_phase, distinct, free_phase, row_cells
+from bmjax.machine import Machine, precision
+from bmjax.machine.clamps import ClampArray, Known, distinct
+from bmjax.machine.known import clamped_phase, free_phase, row_clamp
 from bmjax.randomness import checked_key, fast_key
-from bmjax.sampling import mean_field
+from bmjax.sampling.mean_field import mean_field_means
 
 __all__ = ["log_partition"]
 
@@ -82,45 +83,45 @@ def log_partition(
         effort: Scales the most work that the default `steps` may take.
     """
     machine = precision.narrowed(machine)
-    cells, settings = row_cells(machine.layout, rows), Settings(chains, steps, effort)
+    clamp, settings = row_clamp(machine.layout, rows), Settings(chains, steps, effort)
     key = fast_key(checked_key(key))
     estimate = backward if reverse else forward
-    return estimate(key, machine, fitted_base(machine, cells), cells, settings)
+    return estimate(key, machine, fitted_base(machine, clamp), clamp, settings)
 
 
-def fitted_base(machine: Machine, cells: np.ndarray) -> Array:
+def fitted_base(machine: Machine, clamp: ClampArray) -> Array:
     """The gaps of independent units with the means that the machine's have on these rows."""
-    some = cells[np.linspace(0, len(cells) - 1, BASE_ROWS).astype(int)]
-    return _base(machine, clamped_phase(machine.layout, some), min(len(cells), BASE_ROWS))
+    some = clamp[np.linspace(0, len(clamp) - 1, BASE_ROWS).astype(int)]
+    return _base(machine, clamped_phase(machine.layout, some), min(len(clamp), BASE_ROWS))
 
 
 @jax.jit
-def _base(machine: Machine, cells: Array, rows: int) -> Array:
-    widths, means = machine.layout.widths, mean_field.means(machine, cells, 10).mean(axis=0)
-    return categories.log_odds(widths, means + (categories.even(widths) - means) * 2 / (rows + 2))
+def _base(machine: Machine, clamp: ClampArray, rows: int) -> Array:
+    units, means = machine.layout.conditional(), mean_field_means(machine, clamp, 10).mean(axis=0)
+    return units.gaps_for(means + (units.uniform_mean() - means) * 2 / (rows + 2))
 
 
 @jax.jit
-def _own_bases(machine: Machine, cells: Array) -> Array:
-    """For each row of cells, its mean-field approximation, softened."""
-    widths, means = machine.layout.widths, mean_field.means(machine, cells, 10)
-    return categories.log_odds(widths, means + SOFTENING * (categories.even(widths) - means))
+def _own_bases(machine: Machine, clamp: ClampArray) -> Array:
+    """For each row of `clamp`, its mean-field approximation, softened."""
+    units, means = machine.layout.conditional(), mean_field_means(machine, clamp, 10)
+    return units.gaps_for(means + SOFTENING * (units.uniform_mean() - means))
 
 
 def forward(
-    key: Array, machine: Machine, base: Array, cells: np.ndarray, settings: Settings
+    key: Array, machine: Machine, base: Array, clamp: ClampArray, settings: Settings
 ) -> Estimate:
-    return log_sums(key, machine, base, free_phase(machine.layout, cells), settings)
+    return log_sums(key, machine, base, free_phase(machine.layout, clamp), settings)
 
 
 def log_sums(
-    key: Array, machine: Machine, base: Array | None, cells: np.ndarray, settings: Settings
+    key: Array, machine: Machine, base: Array | None, clamp: ClampArray, settings: Settings
 ) -> Estimate:
-    """log Σ exp(-E) over the free units of each row of `cells` (rows, units), by forward AIS.
+    """log Σ exp(-E) over the free units of each row of `clamp` (rows, units), by forward AIS.
 
     With no `base`, each row has its own.
     """
-    unique, inverse = distinct(cells)
+    unique, inverse = distinct(clamp)
     chains = max(CHAINS_FOR_A_ROW, settings.chains // len(unique))
     weights, steps = _weights(key, machine, base, unique, None, chains, settings)
     values, variances = _log_means(weights)
@@ -128,23 +129,23 @@ def log_sums(
 
 
 def backward(
-    key: Array, machine: Machine, base: Array, cells: np.ndarray, settings: Settings
+    key: Array, machine: Machine, base: Array, clamp: ClampArray, settings: Settings
 ) -> Estimate:
     """Each starting row gives its own estimate, and their logs are averaged, as in RAISE."""
     layout = machine.layout
     if layout.count("input"):
-        starts, inverse = distinct(cells)
+        starts, inverse = distinct(clamp)
         chains = max(CHAINS_FOR_A_ROW, settings.chains // len(starts))
     else:
-        order = np.random.default_rng(0).permutation(len(cells))
-        starts = cells[np.resize(order, settings.chains // CHAINS_FOR_A_ROW)]
+        order = np.random.default_rng(0).permutation(len(clamp))
+        starts = clamp[np.resize(order, settings.chains // CHAINS_FOR_A_ROW)]
         chains = CHAINS_FOR_A_ROW
     free, data = free_phase(layout, starts), clamped_phase(layout, starts)
     weights, steps = _weights(key, machine, base, free, data, chains, settings)
     values, variances = _log_means(weights)
     if layout.count("input"):
         return _of_rows(-values, variances, inverse, _spread(weights), steps)
-    of_rows, error = np.full(len(cells), -values.mean()), values.std(ddof=1) / np.sqrt(len(values))
+    of_rows, error = np.full(len(clamp), -values.mean()), values.std(ddof=1) / np.sqrt(len(values))
     return Estimate(float(of_rows.mean()), float(error), _spread(weights), steps, of_rows)
 
 
@@ -160,24 +161,24 @@ def _weights(
     key: Array,
     machine: Machine,
     base: Array | None,
-    cells: np.ndarray,
-    data: np.ndarray | None,
+    clamp: ClampArray,
+    data: ClampArray | None,
     chains: int,
     settings: Settings,
 ) -> tuple[np.ndarray, int]:
     """Log weights (rows, chains), and the steps they took. The first batch sets the steps."""
-    count = min(len(cells), -(-len(cells) * chains // CHAINS_AT_ONCE))
-    batches = np.resize(np.arange(len(cells)), (count, -(-len(cells) // count)))
+    count = min(len(clamp), -(-len(clamp) * chains // CHAINS_AT_ONCE))
+    batches = np.resize(np.arange(len(clamp)), (count, -(-len(clamp) // count)))
 
     def run(number: int, steps: int) -> np.ndarray:
         rows = np.repeat(batches[number], chains)
         own_key = jax.random.fold_in(jax.random.fold_in(key, number), steps)
         own_base = base
         if own_base is None:
-            own_base = _own_bases(machine, cells[batches[number]]).repeat(chains, axis=0)
+            own_base = _own_bases(machine, clamp[batches[number]]).repeat(chains, axis=0)
         starts = None if data is None else data[rows]
         return importance.log_weights(
-            own_key, machine, own_base, cells[rows], steps, starts
+            own_key, machine, own_base, clamp[rows], steps, starts
         ).reshape(-1, chains)
 
     work = importance.step_work(machine) * batches.size * chains
@@ -188,7 +189,7 @@ def _weights(
         steps = int(min(most, 2 * steps * _spread(first) ** 2 / GOOD_VARIANCE))
         steps = most if 2 * steps > most else steps
         first = run(0, steps)
-    return np.vstack([first, *(run(k, steps) for k in range(1, count))])[: len(cells)], steps
+    return np.vstack([first, *(run(k, steps) for k in range(1, count))])[: len(clamp)], steps
 
 
 def _log_means(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

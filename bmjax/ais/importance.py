@@ -13,8 +13,8 @@ from jax import Array, lax
 
 from bmjax import devices
 from bmjax.exact.enumeration import heaviest_independent_set
-from bmjax.machine import Layout, Machine, Params, blocks, categories, matmul, split
-from bmjax.machine.clamps import FREE
+from bmjax.machine import Layout, Machine, Params, blocks, matmul, split
+from bmjax.machine.clamps import ClampArray
 from bmjax.sampling.chains import run_chains
 
 WORK_BETWEEN_INTERRUPTS = 2e10
@@ -23,50 +23,54 @@ WORK_BETWEEN_INTERRUPTS = 2e10
 def step_work(machine: Machine) -> int:
     """About how many multiplications one step of one chain costs; a random number counts as 300."""
     weights = sum(block.size for block in machine.params.weights.values())
-    return 3 * weights + 300 * machine.layout.units
+    return 3 * weights + 300 * machine.layout.state_size
 
 
 def log_weights(
     key: Array,
     machine: Machine,
     base: Array,
-    cells: np.ndarray,
+    clamp: ClampArray,
     steps: int,
-    data: np.ndarray | None,
+    data: ClampArray | None,
 ) -> np.ndarray:
-    """For each row of `cells`, one chain's log of an unbiased estimate of Z, or of 1 / Z.
+    """For each row of `clamp`, one chain's log of an unbiased estimate of Z, or of 1 / Z.
 
-    It is the second if `data` gives rows of cells to start at. Those chains first run at β = 1,
+    It is the second if `data` gives the clamps to start at. Those chains first run at β = 1,
     clamped and then free, for a tenth of the `steps`.
     """
     layout, keys = machine.layout, jax.random.split(key, 4)
-    held, summed = _roles(layout, cells)
+    held, summed = _roles(layout, clamp)
     segment = partial(_segment, held=held, summed=summed)
-    states, log_base = _start(keys[0], layout, base, cells if data is None else data, cells)
+    states, log_base = _start(keys[0], layout, base, clamp if data is None else data, clamp)
     path, total = (0.0, 1 / steps), np.asarray(log_base, np.float64) - float(machine.offset)
     if data is not None:
-        for own, clamps in ((keys[1], data), (keys[2], cells)):
-            states, _ = segment(own, machine, base, states, clamps, (1.0, 0.0), 0, 1 + steps // 20)
+        for stage_key, stage_clamp in ((keys[1], data), (keys[2], clamp)):
+            states, _ = segment(
+                stage_key, machine, base, states, stage_clamp, (1.0, 0.0), 0, 1 + steps // 20
+            )
         path, total = (1.0, -1 / steps), -total
-    length = int(np.clip(WORK_BETWEEN_INTERRUPTS / (step_work(machine) * len(cells)), 1, 1000))
+    length = int(np.clip(WORK_BETWEEN_INTERRUPTS / (step_work(machine) * len(clamp)), 1, 1000))
     for start in range(0, steps, length):
         stop = min(steps, start + length)
-        states, gain = segment(keys[3], machine, base, states, cells, path, start, stop)
+        states, gain = segment(keys[3], machine, base, states, clamp, path, start, stop)
         total = total + np.asarray(gain, np.float64)
     return total
 
 
-def _roles(layout: Layout, cells: np.ndarray) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _roles(layout: Layout, clamp: ClampArray) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The groups that are wholly clamped, and the largest set of others that sums out."""
-    loose = [name for name, place in layout.places.items() if (cells[:, place] == FREE).any()]
+    loose = [name for name, part in layout.slices.items() if clamp[:, part].free.any()]
     summed = heaviest_independent_set(layout, {name: layout.sizes[name] for name in loose})
-    return tuple(name for name in layout.places if name not in loose), summed
+    return tuple(name for name in layout.slices if name not in loose), summed
 
 
 @partial(jax.jit, static_argnames="layout")
-def _start(key: Array, layout: Layout, base: Array, at: Array, cells: Array) -> tuple[Array, Array]:
-    log_sums = categories.log_sums(layout.widths, base, cells).sum(axis=-1)
-    return categories.drawn(key, layout.widths, base, at), log_sums
+def _start(
+    key: Array, layout: Layout, base: Array, at: ClampArray, clamp: ClampArray
+) -> tuple[Array, Array]:
+    log_sums = layout.conditional().log_normalizer(base, clamp).sum(axis=-1)
+    return layout.conditional().sample(key, base, at), log_sums
 
 
 @devices.program
@@ -75,7 +79,7 @@ def _segment(
     machine: Machine,
     base: Array,
     states: Array,
-    cells: Array,
+    clamp: ClampArray,
     path: tuple[float, float],
     start: int,
     stop: int,
@@ -85,7 +89,7 @@ def _segment(
 ) -> tuple[Array, Array]:
     """Steps `start` to `stop` of the path β_k = path[0] + k × path[1], and their log weight."""
     layout = machine.layout
-    bases, clamps = split(layout, base), split(layout, cells)
+    bases, clamps = split(layout, base), split(layout, clamp)
 
     def step(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         states, total = carry
@@ -93,10 +97,9 @@ def _segment(
         linear, gaps = _exponents(machine, bases, split(layout, states), summed)
         total += (new - old) * linear
         for name in summed:
-            widths, rise = layout.group(name).widths, gaps[name] - bases[name]
+            units, rise = layout.group(name).conditional, gaps[name] - bases[name]
             before, after = (
-                categories.log_sums(widths, bases[name] + b * rise, clamps[name])
-                for b in (old, new)
+                units.log_normalizer(bases[name] + b * rise, clamps[name]) for b in (old, new)
             )
             total += jnp.sum(after - before, axis=-1)
         weights, biases = jax.tree.map(lambda leaf: new * leaf, machine.params)
@@ -107,7 +110,7 @@ def _segment(
         )
         # The weights ignored the summed groups' states, so those must be drawn afresh first.
         once = jnp.ones(1, jnp.float32)
-        return run_chains(own_key, between, states, cells, once, held=held, first=summed), total
+        return run_chains(own_key, between, states, clamp, once, held=held, first=summed), total
 
     return lax.fori_loop(start, stop, step, (states, jnp.zeros(len(states), jnp.float32)))
 

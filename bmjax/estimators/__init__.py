@@ -11,12 +11,13 @@ from bmjax import checks, schedules
 from bmjax.checks import Numbers
 from bmjax.estimators import phases
 from bmjax.estimators.phases import Batch, Phase
-from bmjax.estimators.statistics import Phases, counted
+from bmjax.estimators.statistics import Phases, sufficient_statistics
 from bmjax.estimators.training_data import Data
 from bmjax.exact.enumeration import plan_for_counts, planned_log_sums
-from bmjax.machine import Machine, Params, categories, matmul
-from bmjax.machine.clamps import free_phase
+from bmjax.machine import Machine, Params, matmul
+from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy_gaps
+from bmjax.machine.known import free_phase
 from bmjax.sampling import tempering
 from bmjax.sampling.chains import random_states, run_chains
 from bmjax.sampling.equilibrium import settle
@@ -35,8 +36,8 @@ __all__ = [
 
 
 class Estimator(NamedTuple):
-    """`init(key, machine, data) -> state`; `step(key, state, machine, data, rows)` gives the new
-    state and the `Phases` for the batch of row numbers `rows`. Both are pure, and are compiled.
+    """`init(key, machine, data) -> state`; `step(key, state, machine, data, indices)` gives the
+    new state and the `Phases` for the rows with these `indices`. Both are pure, and are compiled.
     `report(state)` may give further metrics by name.
     """
 
@@ -50,25 +51,31 @@ def exact(temperature: float = 1.0) -> Estimator:
     start = checks.temperature(temperature)
 
     def step(
-        key: Array, temperature: Array, machine: Machine, data: Data, rows: Array
+        key: Array, temperature: Array, machine: Machine, data: Data, indices: Array
     ) -> tuple[Array, Phases]:
         layout, machine = machine.layout, machine.rescaled(temperature)
-        cells, shares = data.batch(key, layout, rows)
-        clamped = _enumerated(machine, cells, shares, dict(data.most_free))
-        cells = free_phase(layout, cells)
+        clamp, row_weights = data.minibatch(key, layout, indices)
+        clamped = _enumerated(machine, clamp, row_weights, dict(data.most_free))
+        clamp = free_phase(layout, clamp)
         if not layout.count("input"):
-            cells, shares = cells[:1], shares.sum(keepdims=True)
+            clamp, row_weights = clamp[:1], row_weights.sum(keepdims=True)
         sizes = layout.sizes | dict.fromkeys(layout.names("input"), 0)
-        return temperature, Phases(clamped, _enumerated(machine, cells, shares, sizes), temperature)
+        return temperature, Phases(
+            clamped, _enumerated(machine, clamp, row_weights, sizes), temperature
+        )
 
     return Estimator(lambda key, machine, data: jnp.asarray(start), step)
 
 
-def _enumerated(machine: Machine, cells: Array, shares: Array, free: dict[str, int]) -> Params:
+def _enumerated(
+    machine: Machine, clamp: ClampArray, row_weights: Array, free: dict[str, int]
+) -> Params:
     """The co-occurrences are the derivatives of log Z with respect to the weights."""
     plan = plan_for_counts(machine.layout, free)
     return jax.grad(
-        lambda params: jnp.sum(shares * planned_log_sums(machine.with_params(params), cells, plan))
+        lambda params: jnp.sum(
+            row_weights * planned_log_sums(machine.with_params(params), clamp, plan)
+        )
     )(machine.params)
 
 
@@ -95,17 +102,19 @@ def annealed(
     checks.count(repeats, "repeats")
     checks.count(count_cycles, "count_cycles")
 
-    def phase(key: Array, schedule: Array, machine: Machine, cells: Array, shares: Array) -> Params:
+    def phase(
+        key: Array, schedule: Array, machine: Machine, clamp: ClampArray, row_weights: Array
+    ) -> Params:
         keys = jax.random.split(key, 2 + count_cycles)
-        states = random_states(keys[0], machine.layout, cells)
+        states = random_states(keys[0], machine.layout, clamp)
         if until_equilibrium:
-            states = settle(keys[1], machine, states, cells, schedule, order=order).states
+            states = settle(keys[1], machine, states, clamp, schedule, order=order).states
         else:
-            states = run_chains(keys[1], machine, states, cells, schedule, order=order)
+            states = run_chains(keys[1], machine, states, clamp, schedule, order=order)
 
         def count(carry: tuple[Array, Params], key: Array) -> tuple[tuple[Array, Params], None]:
-            states = run_chains(key, machine, carry[0], cells, schedule[-1:], order=order)
-            seen = counted(machine, states, shares)
+            states = run_chains(key, machine, carry[0], clamp, schedule[-1:], order=order)
+            seen = sufficient_statistics(machine, states, row_weights)
             return (states, jax.tree.map(jnp.add, carry[1], seen)), None
 
         nothing = jax.tree.map(jnp.zeros_like, machine.params)
@@ -113,12 +122,15 @@ def annealed(
         return jax.tree.map(lambda leaf: leaf / count_cycles, total)
 
     def step(
-        key: Array, schedule: Array, machine: Machine, data: Data, rows: Array
+        key: Array, schedule: Array, machine: Machine, data: Data, indices: Array
     ) -> tuple[Array, Phases]:
         keys = jax.random.split(key, 3)
-        cells, shares = data.batch(keys[0], machine.layout, jnp.repeat(rows, repeats))
-        both = keys[1:], jnp.stack([cells, free_phase(machine.layout, cells)])
-        found = lax.map(lambda own: phase(own[0], schedule, machine, own[1], shares), both)
+        clamp, row_weights = data.minibatch(keys[0], machine.layout, jnp.repeat(indices, repeats))
+        both = (
+            keys[1:],
+            ClampArray.concatenate([clamp[None], free_phase(machine.layout, clamp)[None]]),
+        )
+        found = lax.map(lambda pair: phase(pair[0], schedule, machine, pair[1], row_weights), both)
         clamped, free = (jax.tree.map(lambda leaf, i=i: leaf[i], found) for i in range(2))
         return schedule, Phases(clamped, free, schedule[-1])
 
@@ -134,7 +146,7 @@ def persistent(
     own, or several if a batch has fewer rows than `chains`. In an input-output machine it keeps
     its free chains as well.
     """
-    free = phases.carried(chains, cycles, order)
+    free = phases.persistent(chains, cycles, order)
     return _combined(phases.sampled(cycles, order), free, chains, temperature)
 
 
@@ -166,7 +178,9 @@ def tempered(
 
 def contrastive(cycles: int = 1, *, temperature: float = 1.0) -> Estimator:
     """CD-k: the free chains start at the batch's rows and run k = `cycles` cycles. Biased."""
-    return _combined(phases.sampled(cycles, "sequential"), phases.restarted(cycles), 1, temperature)
+    return _combined(
+        phases.sampled(cycles, "sequential"), phases.contrastive(cycles), 1, temperature
+    )
 
 
 def mean_field(
@@ -176,8 +190,8 @@ def mean_field(
 
     It is biased wherever the units that a row leaves free are linked to each other.
     """
-    free = phases.carried(checks.count(chains, "chains"), cycles, "sequential")
-    return _combined(phases.averaged(iterations), free, 1, temperature)
+    free = phases.persistent(checks.count(chains, "chains"), cycles, "sequential")
+    return _combined(phases.mean_field(iterations), free, 1, temperature)
 
 
 def pseudolikelihood() -> Estimator:
@@ -192,17 +206,19 @@ def pseudolikelihood() -> Estimator:
         if len(data.held) < len(machine.layout.groups):
             raise ValueError("pseudolikelihood needs rows with no missing cells")
 
-    def step(key: Array, _: None, machine: Machine, data: Data, rows: Array) -> tuple[None, Phases]:
+    def step(
+        key: Array, _: None, machine: Machine, data: Data, indices: Array
+    ) -> tuple[None, Phases]:
         layout = machine.layout
-        cells, shares = data.batch(key, layout, rows)
-        states = cells.astype(jnp.float32)
+        clamp, row_weights = data.minibatch(key, layout, indices)
+        states = clamp.values.astype(jnp.float32)
 
         def objective(params: Params) -> Array:
             gaps = energy_gaps(machine.with_params(params), states)
-            sums = categories.log_sums(layout.widths, gaps, free_phase(layout, cells))
-            return matmul(shares, jnp.sum(gaps * states, axis=1) - sums.sum(axis=1))
+            sums = layout.conditional().log_normalizer(gaps, free_phase(layout, clamp))
+            return matmul(row_weights, jnp.sum(gaps * states, axis=1) - sums.sum(axis=1))
 
-        clamped = counted(machine, states, shares)
+        clamped = sufficient_statistics(machine, states, row_weights)
         free = jax.tree.map(jnp.subtract, clamped, jax.grad(objective)(machine.params))
         return None, Phases(clamped, free, jnp.float32(1))
 
@@ -224,22 +240,26 @@ def _combined(clamped: Phase, free: Phase, chains: int, temperature: float) -> E
         return max(1, chains // data.batch_size)
 
     def init(key: Array, machine: Machine, data: Data) -> _Both:
-        keys, shared = jax.random.split(key), (machine, data, copies(data) * len(data.cells))
+        keys, shared = jax.random.split(key), (machine, data, copies(data) * len(data.rows))
         return _Both(
             clamped.init(keys[0], *shared), free.init(keys[1], *shared), jnp.asarray(start)
         )
 
     def step(
-        key: Array, state: _Both, machine: Machine, data: Data, rows: Array
+        key: Array, state: _Both, machine: Machine, data: Data, indices: Array
     ) -> tuple[_Both, Phases]:
         keys = jax.random.split(key, 3)
         if checks.traced(start) or start != 1:
             machine = machine.rescaled(state.temperature)
-        numbers = (rows + len(data.cells) * jnp.arange(copies(data))[:, None]).ravel()
-        cells, shares = data.batch(keys[0], machine.layout, numbers % len(data.cells))
-        batch = Batch(numbers, cells, shares, data.held, (cells == 1).astype(jnp.float32))
+        copied = (indices + len(data.rows) * jnp.arange(copies(data))[:, None]).ravel()
+        clamp, row_weights = data.minibatch(keys[0], machine.layout, copied % len(data.rows))
+        batch = Batch(copied, clamp, row_weights, data.held, clamp.on.astype(jnp.float32))
         kept, states, positive = clamped.step(keys[1], state.clamped, machine, batch)
-        own, _, negative = free.step(keys[2], state.free, machine, batch._replace(states=states))
-        return _Both(kept, own, state.temperature), Phases(positive, negative, state.temperature)
+        chain_state, _, negative = free.step(
+            keys[2], state.free, machine, batch._replace(states=states)
+        )
+        return _Both(kept, chain_state, state.temperature), Phases(
+            positive, negative, state.temperature
+        )
 
     return Estimator(init, step)

@@ -8,23 +8,25 @@ import jax.numpy as jnp
 from jax import Array
 
 from bmjax import checks, schedules
-from bmjax.estimators.statistics import counted, smoothed
+from bmjax.estimators.statistics import rao_blackwellized_statistics, sufficient_statistics
 from bmjax.estimators.training_data import Data, with_hidden
-from bmjax.machine import Machine, Params, categories, join, split
-from bmjax.machine.clamps import FREE, free_phase
+from bmjax.machine import Machine, Params, join, split
+from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import group_gaps
-from bmjax.sampling import mean_field, tempering
+from bmjax.machine.known import free_phase
+from bmjax.sampling import tempering
 from bmjax.sampling.chains import random_states, run_chains
+from bmjax.sampling.mean_field import mean_field_means
 
 
 class Batch(NamedTuple):
-    """A step's rows. Each may come in several copies, which have a number and chains each."""
+    """A step's rows. Each may come in several copies, which have an index and chains each."""
 
-    numbers: Array
-    cells: Array
-    shares: Array
+    indices: Array
+    clamp: ClampArray
+    row_weights: Array
     held: tuple[str, ...]
-    states: Array  # the cells, and in the free phase what the clamped phase made of them
+    states: Array  # the clamped values, and in the free phase what the clamped phase made of them
 
 
 class Phase(NamedTuple):
@@ -47,27 +49,29 @@ def sampled(cycles: int, order: str) -> Phase:
     def init(key: Array, machine: Machine, data: Data, count: int) -> Array:
         first = _first_kept(machine, data.held)
         start = random_states(
-            key, machine.layout, jnp.full((data.batch_size, machine.layout.units), FREE)
+            key, machine.layout, ClampArray.unclamped(data.batch_size, machine.layout.state_size)
         )
-        return jnp.resize(start[:, first:].astype(jnp.int8), (count, machine.layout.units - first))
+        return jnp.resize(
+            start[:, first:].astype(jnp.int8), (count, machine.layout.state_size - first)
+        )
 
     def step(
         key: Array, kept: Array, machine: Machine, batch: Batch
     ) -> tuple[Array, Array, Params]:
         first, states = _first_kept(machine, batch.held), batch.states
-        if first < machine.layout.units:
-            states = jnp.pad(kept[batch.numbers], ((0, 0), (first, 0)))
+        if first < machine.layout.state_size:
+            states = jnp.pad(kept[batch.indices], ((0, 0), (first, 0)))
             states = run_chains(
-                key, machine, states, batch.cells, temperatures, order=order, held=batch.held
+                key, machine, states, batch.clamp, temperatures, order=order, held=batch.held
             )
-            kept = kept.at[batch.numbers].set(
+            kept = kept.at[batch.indices].set(
                 states[:, first:].astype(jnp.int8), unique_indices=True
             )
-        return (
-            kept,
-            states,
-            smoothed(machine, split(machine.layout, states), batch.cells, batch.shares, batch.held),
+        parts = split(machine.layout, states)
+        found = rao_blackwellized_statistics(
+            machine, parts, batch.clamp, batch.row_weights, batch.held
         )
+        return kept, states, found
 
     return Phase(init, step)
 
@@ -79,36 +83,37 @@ def _first_kept(machine: Machine, held: tuple[str, ...]) -> int:
     give the clamped phase exactly.
     """
     layout = machine.layout
-    loose = tuple(name for name in layout.places if name not in held)
+    loose = tuple(name for name in layout.slices if name not in held)
     if set(loose) <= set(layout.names("hidden")) and layout.independent(loose):
-        return layout.units
-    return layout.places[loose[0]].start
+        return layout.state_size
+    return layout.slices[loose[0]].start
 
 
-def averaged(iterations: int) -> Phase:
+def mean_field(iterations: int) -> Phase:
     """The mean-field clamped phase."""
     checks.count(iterations, "iterations")
 
     def step(key: Array, _: None, machine: Machine, batch: Batch) -> tuple[None, Array, Params]:
-        means = mean_field.means(machine, batch.cells, iterations, batch.held)
-        return None, means, counted(machine, means, batch.shares)
+        means = mean_field_means(machine, batch.clamp, iterations, batch.held)
+        return None, means, sufficient_statistics(machine, means, batch.row_weights)
 
     return Phase(_stateless, step)
 
 
-def restarted(cycles: int) -> Phase:
+def contrastive(cycles: int) -> Phase:
     """Free chains that start at the clamped ones, with the hidden units drawn first."""
     temperatures = schedules.constant(1, cycles)
 
     def step(key: Array, _: None, machine: Machine, batch: Batch) -> tuple[None, Array, Params]:
-        cells, hidden = free_phase(machine.layout, batch.cells), machine.layout.names("hidden")
-        states = run_chains(key, machine, batch.states, cells, temperatures, first=hidden)
-        return None, states, smoothed(machine, split(machine.layout, states), cells, batch.shares)
+        clamp, hidden = free_phase(machine.layout, batch.clamp), machine.layout.names("hidden")
+        states = run_chains(key, machine, batch.states, clamp, temperatures, first=hidden)
+        parts = split(machine.layout, states)
+        return None, states, rao_blackwellized_statistics(machine, parts, clamp, batch.row_weights)
 
     return Phase(_stateless, step)
 
 
-def carried(chains: int, cycles: int, order: str) -> Phase:
+def persistent(chains: int, cycles: int, order: str) -> Phase:
     """Free chains that carry over from step to step."""
     temperatures = schedules.constant(1, cycles)
 
@@ -120,21 +125,21 @@ def carried(chains: int, cycles: int, order: str) -> Phase:
     def step(
         key: Array, kept: Array, machine: Machine, batch: Batch
     ) -> tuple[Array, Array, Params]:
-        own, cells, shares = _free_chains(machine, batch, chains)
+        indices, clamp, row_weights = _free_chains(machine, batch, chains)
         layout, hidden = machine.layout, machine.layout.names("hidden")
         # In a single cycle, unlinked hidden units are drawn from the gaps that counting needs too.
         single = cycles == 1 and order == "sequential"
         held = hidden if single and layout.independent(hidden) else ()
-        states = run_chains(key, machine, kept[own], cells, temperatures, order=order, held=held)
-        parts, clamps = split(layout, states), split(layout, cells)
+        states = run_chains(
+            key, machine, kept[indices], clamp, temperatures, order=order, held=held
+        )
+        parts, clamps = split(layout, states), split(layout, clamp)
         for number, name in enumerate(held):
-            gaps, widths = group_gaps(machine, name, parts), layout.group(name).widths
-            parts[name] = categories.drawn(
-                jax.random.fold_in(key, number), widths, gaps, clamps[name]
-            )
-        counts = smoothed(machine, parts, cells, shares)
+            gaps, units = group_gaps(machine, name, parts), layout.group(name).conditional
+            parts[name] = units.sample(jax.random.fold_in(key, number), gaps, clamps[name])
+        counts = rao_blackwellized_statistics(machine, parts, clamp, row_weights)
         states = join(layout, parts)
-        return kept.at[own].set(states.astype(jnp.int8)), states, counts
+        return kept.at[indices].set(states.astype(jnp.int8)), states, counts
 
     return Phase(init, step)
 
@@ -152,33 +157,38 @@ def tempered(chains: int, cycles: int, first: tempering.Ladder, order: str) -> P
     def step(
         key: Array, state: tuple, machine: Machine, batch: Batch
     ) -> tuple[tuple, Array, Params]:
-        (kept, ladder), (own, cells, shares) = state, _free_chains(machine, batch, chains)
-        states, rates = tempering.exchange(key, machine, kept[own], cells, ladder, cycles, order)
+        (kept, ladder), (indices, clamp, row_weights) = state, _free_chains(machine, batch, chains)
+        states, rates = tempering.exchange(
+            key, machine, kept[indices], clamp, ladder, cycles, order
+        )
         state = (
-            kept.at[own].set(states.astype(jnp.int8)),
+            kept.at[indices].set(states.astype(jnp.int8)),
             ladder.adapted(rates).stretched(first.betas[0]),
         )
         cold = states[:, -1]
-        return state, cold, smoothed(machine, split(machine.layout, cold), cells, shares)
+        parts = split(machine.layout, cold)
+        return state, cold, rao_blackwellized_statistics(machine, parts, clamp, row_weights)
 
     return Phase(init, step)
 
 
 def _like_the_data(key: Array, machine: Machine, data: Data, count: int) -> Array:
     layout = machine.layout
-    gaps = categories.log_odds(layout.widths, with_hidden(layout, data.means))
-    return categories.drawn(key, layout.widths, gaps, jnp.full((count, layout.units), FREE)).astype(
+    units, clamp = layout.conditional(), ClampArray.unclamped(count, layout.state_size)
+    return units.sample(key, units.gaps_for(with_hidden(layout, data.means)), clamp).astype(
         jnp.int8
     )
 
 
-def _free_chains(machine: Machine, batch: Batch, chains: int) -> tuple[Array | slice, Array, Array]:
-    """Which chains run, their cells and their shares.
+def _free_chains(
+    machine: Machine, batch: Batch, chains: int
+) -> tuple[Array | slice, ClampArray, Array]:
+    """Which chains run, their clamp and their weights.
 
     With inputs, each row has its own: a chain that met a new input at every step would never
     settle.
     """
     if machine.layout.count("input"):
-        return batch.numbers, free_phase(machine.layout, batch.cells), batch.shares
-    cells = jnp.full((chains, machine.layout.units), FREE, jnp.int8)
-    return slice(None), cells, jnp.full(chains, batch.shares.sum() / chains)
+        return batch.indices, free_phase(machine.layout, batch.clamp), batch.row_weights
+    clamp = ClampArray.unclamped(chains, machine.layout.state_size)
+    return slice(None), clamp, jnp.full(chains, batch.row_weights.sum() / chains)

@@ -15,6 +15,7 @@ from bmjax.machine import (
     restrict,
     split,
 )
+from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import conditional_means
 
 
@@ -40,35 +41,41 @@ def largest(values: Params) -> Array:
     return jnp.stack([jnp.abs(leaf).max() for leaf in jax.tree.leaves(values)]).max()
 
 
-def counted(machine: Machine, states: Array, shares: Array) -> Params:
-    """How often pairs and units are on in `states` (chains, units), weighted by `shares`."""
+def sufficient_statistics(machine: Machine, states: Array, row_weights: Array) -> Params:
+    """How often pairs and units are on in `states` (chains, units), weighted by `row_weights`."""
     parts = split(machine.layout, states)
     weights = {
-        link.name: on_links(machine, link, parts[link.first], parts[link.second] * shares[:, None])
+        link.name: on_links(
+            machine, link, parts[link.first], parts[link.second] * row_weights[:, None]
+        )
         for link in machine.layout.links
     }
-    biases = {name: matmul(shares, parts[name]) for name in machine.params.biases}
+    biases = {name: matmul(row_weights, parts[name]) for name in machine.params.biases}
     return restrict(machine, Params(weights, biases))
 
 
-def smoothed(
-    machine: Machine, s: dict[str, Array], cells: Array, shares: Array, held: tuple[str, ...] = ()
+def rao_blackwellized_statistics(
+    machine: Machine,
+    s: dict[str, Array],
+    clamp: ClampArray,
+    row_weights: Array,
+    held: tuple[str, ...] = (),
 ) -> Params:
-    """Like `counted` for states `s` by group, with conditional means: less noise at T = 1.
+    """Those of states `s` by group, counted by conditional means: less noise at T = 1.
 
     A pair counts (m_i s_j + s_i m_j) / 2, since m_i m_j is biased for linked units. Either term
     alone is unbiased too, so one is enough where it averages over a whole unlinked hidden group,
     or where the other group is `held` and has nothing to average.
     """
     layout = machine.layout
-    m = conditional_means(machine, s, split(layout, cells), held)
+    m = conditional_means(machine, s, split(layout, clamp), held)
     fixed = (*held, *layout.names("input"))
     unlinked = [name for name in layout.names("hidden") if layout.independent((name,))]
     weights = {}
     for link in layout.links:
         first, second = link
-        one = on_links(machine, link, s[first], m[second] * shares[:, None])
-        other = on_links(machine, link, m[first], s[second] * shares[:, None])
+        one = on_links(machine, link, s[first], m[second] * row_weights[:, None])
+        other = on_links(machine, link, m[first], s[second] * row_weights[:, None])
         if link.internal and link.name not in machine.edges:
             weights[link.name] = (one + one.T) / 2
         elif first in fixed or second in unlinked:
@@ -81,7 +88,7 @@ def smoothed(
     plain = [
         name
         for name in layout.names("visible")
-        if unlinked and not any(layout.linked(name, n) for n in layout.places if n not in unlinked)
+        if unlinked and not any(layout.linked(name, n) for n in layout.slices if n not in unlinked)
     ]
-    biases = {n: matmul(shares, (s if n in plain else m)[n]) for n in machine.params.biases}
+    biases = {n: matmul(row_weights, (s if n in plain else m)[n]) for n in machine.params.biases}
     return restrict(machine, Params(weights, biases))

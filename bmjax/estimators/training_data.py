@@ -1,4 +1,4 @@
-"""Training rows as the compiled learning step holds them: one byte for each cell."""
+"""Training rows as the compiled learning step holds them."""
 
 from dataclasses import dataclass, field
 
@@ -9,8 +9,9 @@ from jax import Array
 
 from bmjax import checks, devices
 from bmjax.checks import Numbers
-from bmjax.machine import Layout, categories
-from bmjax.machine.clamps import FREE, clamped_phase, distinct
+from bmjax.machine import Layout
+from bmjax.machine.clamps import ClampArray, distinct
+from bmjax.machine.known import clamped_phase
 
 
 @jax.tree_util.register_dataclass
@@ -19,16 +20,16 @@ class Data:
     """What an estimator is given.
 
     Attributes:
-        cells: (rows, observed) int8: 0, 1, or -1 where a cell is missing.
-        shares: (rows,), each row's part of P⁺.
+        rows: (rows, observed), as a clamp that leaves the missing cells free.
+        row_weights: (rows,), each row's part of P⁺.
         means: (observed,), the columns' means, kept off 0 and 1.
         noise: None, or the chances that a clamped 1 is turned off and a clamped 0 on.
         batch_size: How many rows a step sees.
         most_free: For each group, the most units that one row leaves free.
     """
 
-    cells: Array
-    shares: Array
+    rows: ClampArray
+    row_weights: Array
     means: Array
     noise: Array | None
     batch_size: int = field(metadata={"static": True})
@@ -39,59 +40,66 @@ class Data:
         """The groups that every row clamps wholly."""
         return tuple(name for name, count in self.most_free if not count)
 
-    def batch(self, key: Array, layout: Layout, rows: Array) -> tuple[Array, Array]:
-        """The clamped phase's cells (len(rows), units) for these row numbers, and their shares.
+    def minibatch(self, key: Array, layout: Layout, indices: Array) -> tuple[ClampArray, Array]:
+        """The clamp of the clamped phase for the rows with these indices, and their weights.
 
-        The shares sum to 1 on average over batches, which keeps weighted rows unbiased.
+        The weights sum to 1 on average over batches, which keeps weighted rows unbiased.
         """
-        cells = self.cells[devices.split(rows)]
+        rows = self.rows[devices.split(indices)]
         if self.noise is not None:
-            chance = jnp.where(cells == 1, self.noise[0], self.noise[1])
-            flipped = (jax.random.uniform(key, cells.shape) < chance) & (cells != FREE)
-            cells = jnp.where(flipped, 1 - cells, cells)
-        return clamped_phase(layout, cells), self.shares[rows] * (len(self.cells) / len(rows))
+            probs = jnp.where(rows.on, self.noise[0], self.noise[1])
+            flipped = (jax.random.uniform(key, rows.shape) < probs) & rows.mask
+            rows = ClampArray(jnp.where(flipped, 1 - rows.values, rows.values), rows.mask)
+        scale = len(self.rows) / len(indices)
+        return clamped_phase(layout, rows), self.row_weights[indices] * scale
+
+    # For estimators that were written when -1 marked a free unit.
+    cells = property(lambda self: self.rows.coded)
+    shares = property(lambda self: self.row_weights)
+
+    def batch(self, key: Array, layout: Layout, rows: Array) -> tuple[Array, Array]:
+        clamp, row_weights = self.minibatch(key, layout, rows)
+        return clamp.coded, row_weights
 
 
-def column_means(layout: Layout, cells: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """The means of the known cells. One more row, on the fence, keeps the log-odds finite."""
-    ones, known = (
-        np.einsum("r,rc->c", len(cells) * shares, a) for a in (cells == 1, cells != FREE)
-    )
-    return (ones + categories.even(layout.widths)[: layout.observed]) / (known + 1)
+def column_means(layout: Layout, rows: ClampArray, row_weights: np.ndarray) -> np.ndarray:
+    """The means of the known cells. One uniform pseudo-observation keeps the log-odds finite."""
+    ones, known = (np.einsum("r,rc->c", len(rows) * row_weights, a) for a in (rows.on, rows.mask))
+    return (ones + layout.conditional().uniform_mean()[: layout.observed]) / (known + 1)
 
 
 def with_hidden(layout: Layout, means: Array) -> Array:
-    """The columns' `means`, followed by even ones for the hidden units."""
-    return jnp.concatenate([means, categories.even(layout.widths)[layout.observed :]])
+    """The columns' `means`, followed by uniform ones for the hidden units."""
+    return jnp.concatenate([means, layout.conditional().uniform_mean()[layout.observed :]])
 
 
 def prepare(
     layout: Layout,
-    cells: np.ndarray,
+    clamp: ClampArray,
     *,
     weights: Numbers | None = None,
     batch_size: int | None = None,
     noise: tuple[float, float] = (0.0, 0.0),
 ) -> Data:
-    """Hold checked `cells`. If the distinct rows fit in a batch, every step sees all of them."""
-    shares = checks.row_weights(weights, len(cells))
+    """Hold checked `clamp`. If the distinct rows fit in a batch, every step sees all of them."""
+    row_weights = checks.row_weights(weights, len(clamp))
     if not all(0 <= chance <= 1 for chance in noise):
         raise ValueError(f"noise must be two probabilities, got {noise}")
-    if any(noise) and max(layout.widths) > 1:
+    if any(noise) and any(group.categories for group in layout.groups):
         raise ValueError("noise is for binary units, and this machine has categorical ones")
-    if (cells[:, layout.count("input") :] == FREE).all():
+    if clamp[:, layout.count("input") :].free.all():
         raise ValueError("the data has no known cell to learn from")
-    means = column_means(layout, cells, shares)
-    unique, inverse = distinct(cells)
+    means = column_means(layout, clamp, row_weights)
+    unique, inverse = distinct(clamp)
     if batch_size is None or len(unique) <= checks.count(batch_size, "batch_size"):
-        cells, shares, batch_size = unique, np.bincount(inverse, shares), len(unique)
+        clamp, row_weights, batch_size = unique, np.bincount(inverse, row_weights), len(unique)
     most_free = tuple(
-        (g.name, g.size if g.role == "hidden" else int((cells[:, place] == FREE).sum(axis=1).max()))
-        for g, place in zip(layout.groups, layout.places.values(), strict=True)
+        (g.name, g.size if g.role == "hidden" else int(clamp[:, part].free.sum(axis=1).max()))
+        for g, part in zip(layout.groups, layout.slices.values(), strict=True)
     )
     return Data(
-        jnp.asarray(cells),
-        jnp.asarray(shares, jnp.float32),
+        clamp.map(jnp.asarray),
+        jnp.asarray(row_weights, jnp.float32),
         jnp.asarray(means, jnp.float32),
         jnp.asarray(noise, jnp.float32) if any(noise) else None,
         batch_size,

@@ -35,10 +35,10 @@ from bmjax.exact.enumeration import (
 from bmjax.exact.likelihood import Likelihood, likelihood
 from bmjax.information import in_unit
 from bmjax.machine import Machine, Params, matmul, precision, split
-from bmjax.machine.categories import slots
-from bmjax.machine.clamps import FREE, Known, clamped_phase, row_cells, unit_cells
+from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.conversions import check_dense_size
 from bmjax.machine.energies import energy
+from bmjax.machine.known import clamped_phase, row_clamp, state_clamp
 
 __all__ = [
     "cooccurrences",
@@ -58,12 +58,12 @@ def log_partition(
     machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None
 ) -> Array:
     """log Z = log Σ_s exp(-E(s) / T), over the states that agree with `known`."""
-    cells = _concrete(unit_cells(machine.layout, known))
-    plan = sums(machine.layout, np.atleast_2d(cells), machine)
+    clamp = _concrete(state_clamp(machine.layout, known))
+    plan = sums(machine.layout, clamp.map(np.atleast_2d), machine)
     answers = _precisely(
-        lambda m, t: plan.of(_at(m, t)) - m.offset / t, machine, temperature, cells
+        lambda m, t: plan.of(_at(m, t)) - m.offset / t, machine, temperature, clamp
     )
-    return answers if cells.ndim == 2 else answers[0]
+    return answers if clamp.ndim == 2 else answers[0]
 
 
 def marginals(machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None) -> Array:
@@ -101,11 +101,11 @@ def distribution(
     Entry k is the state whose free units spell k in binary, the first the most significant.
     A categorical unit is one digit, which counts through the values that `known` leaves it.
     """
-    cells = _concrete(unit_cells(machine.layout, known))
-    if cells.ndim != 1:
+    clamp = _concrete(state_clamp(machine.layout, known))
+    if clamp.ndim != 1:
         raise ValueError("distribution takes one row of known values")
-    table, free = slots(machine.layout.widths), cells == FREE
-    options = free[table.places] & table.real
+    table, free = machine.layout.unit_table, clamp.free
+    options = free[table.indices] & table.valid
     bases = np.maximum(options.sum(axis=1) + table.binary, 1)
     if (count := math.prod(bases.tolist())) > 2**LIMIT:
         raise TooLargeError(
@@ -115,16 +115,16 @@ def distribution(
     digits = (options.cumsum(axis=1) - ~table.binary[:, None])[table.unit, table.value]
     spelling = (count // bases.cumprod())[table.unit], bases[table.unit], digits
     return _precisely(
-        lambda m, t: _distribution(_at(m, t), cells, spelling, count), machine, temperature, cells
+        lambda m, t: _distribution(_at(m, t), clamp, spelling, count), machine, temperature, clamp
     )
 
 
 def free_energy(machine: Machine, rows: Known, temperature: Numbers = 1.0) -> Array:
     """F(v) = -T log Σ_h exp(-E(v, h) / T) for each row. Unknown cells are summed over too."""
-    cells = clamped_phase(machine.layout, _concrete(row_cells(machine.layout, rows)))
-    plan = sums(machine.layout, cells, machine)
+    clamp = clamped_phase(machine.layout, _concrete(row_clamp(machine.layout, rows)))
+    plan = sums(machine.layout, clamp, machine)
     return _precisely(
-        lambda m, t: m.offset - t * plan.of(_at(m, t)), machine, temperature, cells, is_energy=True
+        lambda m, t: m.offset - t * plan.of(_at(m, t)), machine, temperature, clamp, is_energy=True
     )
 
 
@@ -166,11 +166,11 @@ def gradient(
 
 def _likelihood(
     machine: Machine, rows: Known, weights: Numbers | None
-) -> tuple[Likelihood, np.ndarray]:
-    """The plan, and the distinct cells of its free phase."""
-    cells = _concrete(row_cells(machine.layout, rows))
-    plan = likelihood(machine.layout, cells, weights, machine)
-    return plan, np.concatenate(plan.free.batches)
+) -> tuple[Likelihood, ClampArray]:
+    """The plan, and the distinct clamps of its free phase."""
+    clamp = _concrete(row_clamp(machine.layout, rows))
+    plan = likelihood(machine.layout, clamp, weights, machine)
+    return plan, ClampArray.concatenate(plan.free.batches)
 
 
 def _at(machine: Machine, temperature: Array) -> Machine:
@@ -181,18 +181,18 @@ def _precisely(
     answer: Callable[[Machine, Array], Any],
     machine: Machine,
     temperature: Numbers,
-    cells: np.ndarray,
+    clamp: ClampArray,
     *,
     is_energy: bool = False,
 ) -> Any:
-    """`answer(machine, temperature)`, summed with enough digits for the states within `cells`."""
+    """`answer(machine, temperature)`, summed with enough digits for the states within `clamp`."""
     temperature = checks.temperature(temperature)
     if precision.fits_float32(machine, temperature):
         return jax.tree.map(jnp.float32, answer(machine, jnp.asarray(temperature)))
     traced = checks.staged(machine, temperature)
     with nullcontext(machine) if traced else precision.widened(machine) as machine:
         temperature = jnp.asarray(temperature, jnp.float32 if traced else jnp.float64)
-        size = precision.reach(machine, cells) / (1 if is_energy else temperature)
+        size = precision.reach(machine, clamp) / (1 if is_energy else temperature)
 
         def checked(found: Array) -> Array:
             lost = precision.is_lost(jnp.float32(found) if traced else found, size)
@@ -203,10 +203,10 @@ def _precisely(
         return jax.tree.map(checked, answer(machine, temperature))
 
 
-def _concrete(cells: np.ndarray) -> np.ndarray:
-    if checks.traced(cells):
+def _concrete(clamp: ClampArray) -> ClampArray:
+    if checks.traced(clamp):
         raise ValueError("exact answers need known values and data that are not traced")
-    return cells
+    return clamp
 
 
 def _for_each_clamp(
@@ -217,8 +217,8 @@ def _for_each_clamp(
     *,
     is_energy: bool = False,
 ) -> Array:
-    cells = _concrete(unit_cells(machine.layout, known))
-    rows = np.atleast_2d(cells)
+    clamp = _concrete(state_clamp(machine.layout, known))
+    rows = clamp.map(np.atleast_2d)
     plan = make_plan(machine.layout, rows, isolated_units(machine))
 
     def of_rows(machine: Machine, temperature: Array) -> Array:
@@ -226,59 +226,61 @@ def _for_each_clamp(
         return machine.offset + temperature * found if is_energy else found
 
     answers = _precisely(of_rows, machine, temperature, rows, is_energy=is_energy)
-    return answers if cells.ndim == 2 else answers[0]
+    return answers if clamp.ndim == 2 else answers[0]
 
 
 @partial(jax.jit, static_argnames=("answer", "plan"))
-def _mapped(answer: Callable[..., Any], machine: Machine, rows: Array, plan: Plan) -> Any:
-    return lax.map(lambda cells: answer(machine, cells, plan), rows)
+def _mapped(answer: Callable[..., Any], machine: Machine, rows: ClampArray, plan: Plan) -> Any:
+    return lax.map(lambda clamp: answer(machine, clamp, plan), rows)
 
 
-def _marginals(machine: Machine, cells: Array, plan: Plan, nudge: Array | None = None) -> Array:
+def _marginals(
+    machine: Machine, clamp: ClampArray, plan: Plan, nudge: Array | None = None
+) -> Array:
     def log_sum(nudge: Array) -> Array:
         parts = split(machine.layout, nudge)
         biases = {name: bias + parts[name] for name, bias in machine.params.biases.items()}
         nudged = machine.with_params(machine.params._replace(biases=biases))
-        return planned_log_sums(nudged, cells[None], plan)[0]
+        return planned_log_sums(nudged, clamp[None], plan)[0]
 
-    slopes = jax.grad(log_sum)(
-        jnp.zeros_like(machine.offset, shape=len(cells)) if nudge is None else nudge
+    grads = jax.grad(log_sum)(
+        jnp.zeros_like(machine.offset, shape=len(clamp)) if nudge is None else nudge
     )
-    return jnp.where(cells == FREE, slopes, cells)
+    return jnp.where(clamp.free, grads, clamp.values)
 
 
-def _cooccurrences(machine: Machine, cells: Array, plan: Plan) -> Array:
+def _cooccurrences(machine: Machine, clamp: ClampArray, plan: Plan) -> Array:
     """The covariances are the derivatives of the marginals with respect to the biases."""
-    origin = jnp.zeros_like(machine.offset, shape=len(cells))
+    origin = jnp.zeros_like(machine.offset, shape=len(clamp))
 
     def row(direction: Array) -> Array:
-        means, slopes = jax.jvp(partial(_marginals, machine, cells, plan), (origin,), (direction,))
-        return slopes + means * matmul(means, direction)
+        means, grads = jax.jvp(partial(_marginals, machine, clamp, plan), (origin,), (direction,))
+        return grads + means * matmul(means, direction)
 
-    return jnp.clip(lax.map(row, jnp.eye(len(cells), dtype=origin.dtype)), 0, 1)
+    return jnp.clip(lax.map(row, jnp.eye(len(clamp), dtype=origin.dtype)), 0, 1)
 
 
-def _log_sum_and_energy(machine: Machine, cells: Array, plan: Plan) -> tuple[Array, Array]:
+def _log_sum_and_energy(machine: Machine, clamp: ClampArray, plan: Plan) -> tuple[Array, Array]:
     log_sum = jax.value_and_grad(
-        lambda t: planned_log_sums(machine.rescaled(t), cells[None], plan)[0]
+        lambda t: planned_log_sums(machine.rescaled(t), clamp[None], plan)[0]
     )
     return log_sum(jnp.ones_like(machine.offset))
 
 
-def _mean_energy(machine: Machine, rows: Array, plan: Plan) -> Array:
+def _mean_energy(machine: Machine, rows: ClampArray, plan: Plan) -> Array:
     return _mapped(_log_sum_and_energy, machine, rows, plan)[1]
 
 
-def _entropy(machine: Machine, rows: Array, plan: Plan) -> Array:
+def _entropy(machine: Machine, rows: ClampArray, plan: Plan) -> Array:
     return jnp.maximum(jnp.add(*_mapped(_log_sum_and_energy, machine, rows, plan)), 0)
 
 
 @partial(jax.jit, static_argnames="count")
-def _distribution(machine: Machine, cells: Array, spelling: tuple, count: int) -> Array:
-    worth, base, digit = spelling  # of each place
+def _distribution(machine: Machine, clamp: ClampArray, spelling: tuple, count: int) -> Array:
+    worth, base, digit = spelling  # of each entry of a state
 
     def log_weight(number: Array) -> Array:
-        return -energy(machine, jnp.where(cells == FREE, number // worth % base == digit, cells))
+        return -energy(machine, clamp.imposed(number // worth % base == digit))
 
-    at_once = min(count, 2**14, max(1, CHUNK // len(cells)))
+    at_once = min(count, 2**14, max(1, CHUNK // len(clamp)))
     return jax.nn.softmax(lax.map(log_weight, jnp.arange(count), batch_size=at_once))

@@ -16,11 +16,11 @@ from jax import Array, lax
 from jax.nn import logsumexp
 
 from bmjax import checks
-from bmjax.machine import Layout, Machine, Matrix, categories, entries, join, matmul
-from bmjax.machine.categories import impossible, slots
-from bmjax.machine.clamps import FREE, distinct
+from bmjax.machine import Layout, Machine, Matrix, entries, join, matmul
+from bmjax.machine.clamps import ClampArray, distinct
 from bmjax.machine.conversions import to_dense
 from bmjax.machine.sparse import Sparse
+from bmjax.machine.units.categorical import impossible
 
 LIMIT = 24
 CHUNK = 2**21  # numbers held at once
@@ -40,7 +40,7 @@ class Plan:
         summed: The groups that are summed in closed form.
         binary: How many other binary units a row may leave free.
         categorical: The numbers of the other categorical units that some row leaves free.
-        isolated: The places of the binary units that have no edge.
+        isolated: The indices of the binary units that have no edge.
     """
 
     summed: tuple[str, ...]
@@ -49,8 +49,8 @@ class Plan:
     isolated: tuple[int, ...] = ()
 
     def states(self, layout: Layout) -> int:
-        widths = layout.widths
-        return 2**self.binary * math.prod(widths[unit] for unit in self.categorical)
+        sizes = layout.unit_table.sizes.tolist()
+        return 2**self.binary * math.prod(sizes[unit] for unit in self.categorical)
 
     def terms(self, layout: Layout) -> int:
         """The work for one row."""
@@ -80,33 +80,33 @@ def heaviest_independent_set(layout: Layout, sizes: dict[str, float]) -> tuple[s
 
 
 def isolated_units(machine: Machine | None) -> tuple[int, ...]:
-    """The places of a sparse machine's binary units that are known to have no edge."""
+    """The indices of a sparse machine's binary units that are known to have no edge."""
     if machine is None or not machine.edges or checks.traced(machine.edges):
         return ()
-    layout, table = machine.layout, slots(machine.layout.widths)
+    layout, table = machine.layout, machine.layout.unit_table
     alone = table.binary[table.unit]
     for link in layout.links:
         for end, name in enumerate(link):
             edges = machine.edges.get(link.name)
-            alone[layout.places[name]][np.asarray(edges[end]) if edges else ...] = False
+            alone[layout.slices[name]][np.asarray(edges[end]) if edges else ...] = False
     return tuple(np.flatnonzero(alone).tolist())
 
 
-def make_plan(layout: Layout, cells: np.ndarray, isolated: tuple[int, ...] = ()) -> Plan:
-    """The plan that enumerates least for `cells` (rows, units)."""
-    table, free = slots(layout.widths), (cells == FREE) & ~_among(layout, isolated)
+def make_plan(layout: Layout, clamp: ClampArray, isolated: tuple[int, ...] = ()) -> Plan:
+    """The plan that enumerates least for `clamp` (rows, units)."""
+    table, free = layout.unit_table, clamp.free & ~_among(layout, isolated)
     binary, loose = table.binary[table.unit], free.any(axis=0)
 
     def plan(bits: np.ndarray) -> Plan:
         summed = heaviest_independent_set(layout, dict(zip(layout.sizes, bits, strict=True)))
         others = loose & ~_within(layout, summed) & ~binary
         chosen = Plan(summed, 0, tuple(np.unique(table.unit[others]).tolist()), isolated)
-        return replace(chosen, binary=int(_binary_counts(layout, cells, chosen).max()))
+        return replace(chosen, binary=int(_binary_counts(layout, clamp, chosen).max()))
 
     # What each group costs in each row. The plan suits either all of the worst, or one of the rows.
-    shares = np.log2(layout.widths) / layout.widths
-    costs = (loose & ~binary) * shares[table.unit]
-    parts = [(free[:, at] & binary[at]).sum(1) + costs[at].sum() for at in layout.places.values()]
+    bits_per_entry = np.log2(table.sizes) / table.sizes
+    costs = (loose & ~binary) * bits_per_entry[table.unit]
+    parts = [(free[:, at] & binary[at]).sum(1) + costs[at].sum() for at in layout.slices.values()]
     bits = np.unique(np.transpose(parts), axis=0)
     emptiest = bits[np.argsort(-bits.sum(axis=1))[:EMPTIEST_ROWS]]
     best = min(map(plan, [bits.max(axis=0), *emptiest]), key=lambda plan: plan.states(layout))
@@ -119,38 +119,38 @@ def make_plan(layout: Layout, cells: np.ndarray, isolated: tuple[int, ...] = ())
 
 
 def plan_for_counts(layout: Layout, most_free: dict[str, int]) -> Plan:
-    """A plan for any rows that leave at most this many places free in each group."""
+    """A plan for any rows that leave at most this many entries free in each group."""
     counts = [
         g.size if g.categories and most_free[g.name] else most_free[g.name] for g in layout.groups
     ]
     free = [np.arange(g.size) < count for g, count in zip(layout.groups, counts, strict=True)]
-    return make_plan(layout, np.where(np.concatenate(free), FREE, 0)[None])
+    return make_plan(layout, ClampArray.from_coded(-np.concatenate(free, dtype=np.int8))[None])
 
 
 def _within(layout: Layout, names: tuple[str, ...]) -> np.ndarray:
     return np.repeat([g.name in names for g in layout.groups], list(layout.sizes.values()))
 
 
-def _among(layout: Layout, places: tuple[int, ...]) -> np.ndarray:
-    return np.isin(np.arange(layout.units), places)
+def _among(layout: Layout, indices: tuple[int, ...]) -> np.ndarray:
+    return np.isin(np.arange(layout.state_size), indices)
 
 
 def _enumerated_binary(layout: Layout, plan: Plan) -> np.ndarray:
-    table = slots(layout.widths)
+    table = layout.unit_table
     return table.binary[table.unit] & ~_within(layout, plan.summed) & ~_among(layout, plan.isolated)
 
 
-def _binary_counts(layout: Layout, cells: np.ndarray, plan: Plan) -> np.ndarray:
-    return np.sum((cells == FREE) & _enumerated_binary(layout, plan), axis=1)
+def _binary_counts(layout: Layout, clamp: ClampArray, plan: Plan) -> np.ndarray:
+    return np.sum(clamp.free & _enumerated_binary(layout, plan), axis=1)
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Sums:
-    """Distinct rows of cells, in batches with a plan each: one emptier row slows no other."""
+    """Distinct rows of clamp, in batches with a plan each: one emptier row slows no other."""
 
-    batches: tuple[Array | np.ndarray, ...]
-    places: Array | np.ndarray  # of the original rows, in the batches laid end to end
+    batches: tuple[ClampArray, ...]
+    indices: Array | np.ndarray  # of the original rows, in the batches laid end to end
     plans: tuple[Plan, ...] = field(metadata={"static": True})
     field_work: int = field(metadata={"static": True})  # for one row's fields, in terms
 
@@ -163,12 +163,12 @@ class Sums:
     def of(self, machine: Machine) -> Array:
         """log Σ exp(-E) over the free units, for each of the original rows."""
         sums = map(partial(planned_log_sums, machine), self.batches, self.plans)
-        return jnp.concatenate(list(sums))[self.places]
+        return jnp.concatenate(list(sums))[self.indices]
 
 
-def sums(layout: Layout, cells: np.ndarray, machine: Machine | None = None) -> Sums:
-    """Plan the sums for `cells` (rows, units): for any machine, or those with this one's edges."""
-    unique, inverse = distinct(cells)
+def sums(layout: Layout, clamp: ClampArray, machine: Machine | None = None) -> Sums:
+    """Plan the sums for `clamp` (rows, units): for any machine, or those with this one's edges."""
+    unique, inverse = distinct(clamp)
     plan = make_plan(layout, unique, isolated_units(machine))
     counts = _binary_counts(layout, unique, plan)
     bands = (counts.max() - counts) // 3
@@ -177,76 +177,83 @@ def sums(layout: Layout, cells: np.ndarray, machine: Machine | None = None) -> S
         tuple(unique[rows] for rows in members),
         np.argsort(np.concatenate(members))[inverse],
         tuple(replace(plan, binary=int(counts[rows].max())) for rows in members),
-        _listed_size(machine) if machine and machine.sparse else layout.units**2 // 100,
+        _listed_size(machine) if machine and machine.sparse else layout.state_size**2 // 100,
     )
 
 
 def _listed_size(machine: Machine) -> int:
-    return machine.layout.units + 2 * sum(block.size for block in machine.params.weights.values())
+    return machine.layout.state_size + 2 * sum(
+        block.size for block in machine.params.weights.values()
+    )
 
 
 @partial(jax.jit, static_argnames="plan")
-def planned_log_sums(machine: Machine, cells: Array, plan: Plan) -> Array:
-    """`Sums.of` for traced cells that keep within `plan`."""
+def planned_log_sums(machine: Machine, clamp: ClampArray, plan: Plan) -> Array:
+    """`Sums.of` for traced clamp that keep within `plan`."""
     layout = machine.layout
     weights = entries(machine).symmetric() if machine.sparse else to_dense(machine)[0]
     one_row = partial(_log_sum, layout, plan, weights, join(layout, machine.params.biases))
-    held = _listed_size(machine) * (1 + plan.binary) if machine.sparse else layout.units
+    held = _listed_size(machine) * (1 + plan.binary) if machine.sparse else layout.state_size
     at_once = max(1, CHUNK // (plan.terms(layout) + held))
-    if at_once >= len(cells):
-        return jax.vmap(one_row)(cells) - machine.offset
-    chunks = -(-len(cells) // at_once)
-    padded = jnp.resize(cells, (chunks, -(-len(cells) // chunks), layout.units))
+    if at_once >= len(clamp):
+        return jax.vmap(one_row)(clamp) - machine.offset
+    chunks = -(-len(clamp) // at_once)
+    padded = clamp.map(
+        lambda array: jnp.resize(array, (chunks, -(-len(clamp) // chunks), layout.state_size))
+    )
     sums = lax.map(jax.checkpoint(jax.vmap(one_row)), padded)
-    return sums.ravel()[: len(cells)] - machine.offset
+    return sums.ravel()[: len(clamp)] - machine.offset
 
 
-def _all_states(widths: list[int]) -> np.ndarray:
-    """Every state of units with these widths, one in a row."""
+def _all_states(sizes: list[int]) -> np.ndarray:
+    """Every state of units with these sizes, one in a row."""
     states = np.zeros((1, 0), np.float32)
-    for width in widths:
-        own = np.eye(max(width, 2), width, dtype=np.float32)
+    for size in sizes:
+        own = np.eye(max(size, 2), size, dtype=np.float32)
         states = np.hstack([np.repeat(states, len(own), axis=0), np.tile(own, (len(states), 1))])
     return states
 
 
-def _log_sum(layout: Layout, plan: Plan, weights: Matrix, biases: Array, cells: Array) -> Array:
-    table, summed = slots(layout.widths), _within(layout, plan.summed)
+def _log_sum(
+    layout: Layout, plan: Plan, weights: Matrix, biases: Array, clamp: ClampArray
+) -> Array:
+    table, summed = layout.unit_table, _within(layout, plan.summed)
     listed, closed = np.isin(table.unit, plan.categorical), np.flatnonzero(summed)
-    on = ((cells == 1) & ~listed & ~summed).astype(jnp.float32)
+    on = (clamp.on & ~listed & ~summed).astype(jnp.float32)
     pull = matmul(weights, on)
     fields, constant = biases + pull, matmul(on, biases + pull / 2)
     if (alone := np.flatnonzero(_among(layout, plan.isolated) & ~summed)).size:
-        constant += jnp.sum(jax.nn.softplus(biases[alone]), where=cells[alone] == FREE)
-    closed_widths = sum((g.widths for g in layout.groups if g.name in plan.summed), ())
+        constant += jnp.sum(jax.nn.softplus(biases[alone]), where=clamp[alone].free)
 
     def closed_form(gaps: Array) -> Array | float:
         return (
-            categories.log_sums(closed_widths, gaps, cells[closed]).sum(-1) if closed.size else 0.0
+            layout.conditional(plan.summed).log_normalizer(gaps, clamp[closed]).sum(-1)
+            if closed.size
+            else 0.0
         )
 
     if plan.states(layout) == 1:
         return constant + closed_form(fields[closed])
 
     # The first columns hold the row's free binary units. Any that are left over stay off.
-    free = (cells == FREE) & _enumerated_binary(layout, plan)
-    places = jnp.concatenate([jnp.argsort(~free)[: plan.binary], np.flatnonzero(listed)])
-    spare = jnp.concatenate([~free[places[: plan.binary]], cells[listed] == 0])
+    free = clamp.free & _enumerated_binary(layout, plan)
+    indices = jnp.concatenate([jnp.argsort(~free)[: plan.binary], np.flatnonzero(listed)])
+    spare = jnp.concatenate([~free[indices[: plan.binary]], ~clamp.allowed[listed]])
     if isinstance(weights, Sparse):
-        rows = matmul(jax.nn.one_hot(places, layout.units, dtype=jnp.float32), weights)
+        rows = matmul(jax.nn.one_hot(indices, layout.state_size, dtype=jnp.float32), weights)
     else:
-        rows = weights[places]
-    inner, outer = rows[:, places], rows[:, closed]
+        rows = weights[indices]
+    inner, outer = rows[:, indices], rows[:, closed]
 
     def log_weights(states: Array, part: slice) -> Array:
-        gaps = fields[places[part]] + matmul(states, inner[part, part]) / 2
+        gaps = fields[indices[part]] + matmul(states, inner[part, part]) / 2
         possible = ~jnp.any((states == 1) & spare[part], axis=1)
         return jnp.where(possible, jnp.sum(states * gaps, axis=1), impossible(gaps))
 
-    widths = [1] * plan.binary + [layout.widths[unit] for unit in plan.categorical]
-    bits = np.cumsum(np.log2(np.maximum(widths, 2)))
+    sizes = [1] * plan.binary + table.sizes[list(plan.categorical)].tolist()
+    bits = np.cumsum(np.log2(np.maximum(sizes, 2)))
     middle = int(np.searchsorted(bits, bits[-1] / 2)) + 1
-    lows, highs = (jnp.asarray(_all_states(half)) for half in (widths[:middle], widths[middle:]))
+    lows, highs = (jnp.asarray(_all_states(half)) for half in (sizes[:middle], sizes[middle:]))
     low, high = slice(0, lows.shape[1]), slice(lows.shape[1], None)
     low_weights, low_gaps = log_weights(lows, low), fields[closed] + matmul(lows, outer[low])
 

@@ -11,13 +11,14 @@ from bmjax import checks
 from bmjax.checks import Numbers
 from bmjax.exact.enumeration import Sums, sums
 from bmjax.machine import Layout, Machine
-from bmjax.machine.clamps import FREE, clamped_phase, distinct, free_phase
+from bmjax.machine.clamps import ClampArray, distinct
+from bmjax.machine.known import clamped_phase, free_phase
 
 
 class Likelihood(NamedTuple):
     clamped: Sums
     free: Sums
-    shares: np.ndarray
+    row_weights: np.ndarray
     entropy: float
 
     def work(self, layout: Layout) -> int:
@@ -28,7 +29,7 @@ class Likelihood(NamedTuple):
 
     @jax.jit
     def mean(self, machine: Machine) -> Array:
-        return jnp.sum(self.shares * self.of_rows(machine))
+        return jnp.sum(self.row_weights * self.of_rows(machine))
 
     def kl(self, machine: Machine) -> Array:
         return -self.entropy - self.mean(machine)
@@ -36,24 +37,24 @@ class Likelihood(NamedTuple):
 
 def likelihood(
     layout: Layout,
-    cells: np.ndarray,
+    clamp: ClampArray,
     weights: Numbers | None = None,
     machine: Machine | None = None,
 ) -> Likelihood:
     """`machine` is as in `sums`. Raises `TooLargeError` if either phase cannot be enumerated."""
-    free = sums(layout, free_phase(layout, cells), machine)
-    clamped = sums(layout, clamped_phase(layout, cells), machine)
-    shares = checks.row_weights(weights, len(cells)).astype(np.float32)
-    return Likelihood(clamped, free, shares, data_entropy(layout, cells, weights))
+    free = sums(layout, free_phase(layout, clamp), machine)
+    clamped = sums(layout, clamped_phase(layout, clamp), machine)
+    row_weights = checks.row_weights(weights, len(clamp)).astype(np.float32)
+    return Likelihood(clamped, free, row_weights, data_entropy(layout, clamp, weights))
 
 
-def data_entropy(layout: Layout, cells: np.ndarray, weights: Numbers | None = None) -> float:
+def data_entropy(layout: Layout, clamp: ClampArray, weights: Numbers | None = None) -> float:
     """The entropy of the rows, given their inputs and which of their cells are missing."""
-    shares, inputs = checks.row_weights(weights, len(cells)), layout.count("input")
-    given = np.hstack([cells[:, :inputs], cells[:, inputs:] == FREE], dtype=np.int8)
-    return _entropy(cells, shares) - _entropy(given, shares)
+    row_weights, inputs = checks.row_weights(weights, len(clamp)), layout.count("input")
+    given = ClampArray(clamp.values * (np.arange(clamp.shape[1]) < inputs), clamp.mask)
+    return _entropy(clamp, row_weights) - _entropy(given, row_weights)
 
 
-def _entropy(rows: np.ndarray, shares: np.ndarray) -> float:
-    totals = np.bincount(distinct(rows)[1], shares)
+def _entropy(rows: ClampArray, row_weights: np.ndarray) -> float:
+    totals = np.bincount(distinct(rows)[1], row_weights)
     return -float(np.sum(totals[totals > 0] * np.log(totals[totals > 0])))

@@ -56,7 +56,7 @@ def from_machine(machine: Machine) -> Places:
     """Hidden units that do not sum out become further units, which are always unknown."""
     layout, hidden = machine.layout, machine.layout.names("hidden")
     summed = layout.independent(hidden) and not any(layout.group(n).categories for n in hidden)
-    kept = layout.observed if summed else layout.units
+    kept = layout.observed if summed else layout.state_size
     widths = np.array(layout.widths)
     widths = widths[np.cumsum(widths) <= kept]
     grid, (weights, biases) = Grid.of(np.maximum(widths, 2)), map(np.asarray, to_dense(machine))
@@ -87,7 +87,7 @@ def to_machine(places: Places, inputs: int) -> Machine:
     layout = _layout(
         [1 if size == 2 else int(size) for size in grid.sizes if size], inputs, len(hidden_biases)
     )
-    at = layout.places
+    at = layout.slices
     blocks = {link.name: weights[at[link.first], at[link.second]] for link in layout.links}
     own = {name: biases[at[name]] for name in layout.names("visible", "hidden")}
     machine = blank(layout)

@@ -9,8 +9,9 @@ from jax import Array, lax
 from bmjax import checks, devices, schedules
 from bmjax.checks import Numbers
 from bmjax.machine import Machine, join, precision, split
-from bmjax.machine.clamps import FREE, Known, checked_rows, clamped_phase, to_cells
+from bmjax.machine.clamps import ClampArray, Known, to_clamp
 from bmjax.machine.energies import conditional_means, energy
+from bmjax.machine.known import clamped_phase, row_clamp
 from bmjax.randomness import checked_key, fast_key
 from bmjax.sampling.chains import run_chains
 
@@ -54,8 +55,8 @@ def complete(
         order: "sequential" or "random".
     """
     machine = precision.narrowed(machine)
-    cells = to_cells(patterns, "patterns")
-    rows = checked_rows(machine.layout, cells[None] if cells.ndim == 1 else cells)
+    clamp = to_clamp(patterns, "patterns")
+    rows = row_clamp(machine.layout, clamp[None] if clamp.ndim == 1 else clamp)
     if temperatures is None:
         temperatures = schedules.default(machine, cycles)
     completion = _complete(
@@ -67,14 +68,14 @@ def complete(
         chains=checks.count(chains, "chains"),
         order=order,
     )
-    return jax.tree.map(lambda array: array.reshape(cells.shape), completion)
+    return jax.tree.map(lambda array: array.reshape(clamp.shape), completion)
 
 
 @devices.program
 def _complete(
     key: Array,
     machine: Machine,
-    rows: Array,
+    rows: ClampArray,
     cooling: Array,
     settling: Array,
     *,
@@ -83,35 +84,37 @@ def _complete(
 ) -> Completion:
     layout = machine.layout
 
-    def one_chunk(inputs: tuple[Array, Array]) -> Completion:
+    def one_chunk(inputs: tuple[Array, ClampArray]) -> Completion:
         key, rows = inputs
         answer_key, probability_key = jax.random.split(key)
-        cells = jnp.repeat(clamped_phase(layout, rows), chains, axis=0)
-        states = run_chains(answer_key, machine, None, cells, cooling, order=order)
+        clamp = clamped_phase(layout, rows).repeat(chains)
+        states = run_chains(answer_key, machine, None, clamp, cooling, order=order)
         states = states.reshape(len(rows), chains, -1)
         best = states[jnp.arange(len(rows)), energy(machine, states).argmin(axis=1)]
-        means = _probabilities(probability_key, machine, cells, settling, order)
+        means = _probabilities(probability_key, machine, clamp, settling, order)
         means = means.reshape(states.shape).mean(axis=1)[:, : layout.observed]
-        return Completion(best[:, : layout.observed], jnp.where(rows == FREE, means, rows))
+        return Completion(best[:, : layout.observed], rows.imposed(means))
 
     chunks = min(len(rows), -(-len(rows) * chains // CHAINS_AT_ONCE))
-    padded = jnp.resize(rows, (chunks, -(-len(rows) // chunks), layout.observed))
+    padded = rows.map(
+        lambda array: jnp.resize(array, (chunks, -(-len(rows) // chunks), layout.observed))
+    )
     done = lax.map(one_chunk, (jax.random.split(fast_key(key), chunks), padded))
     return jax.tree.map(lambda array: array.reshape(-1, layout.observed)[: len(rows)], done)
 
 
 def _probabilities(
-    key: Array, machine: Machine, cells: Array, settling: Array, order: str
+    key: Array, machine: Machine, clamp: ClampArray, settling: Array, order: str
 ) -> Array:
     layout, counted = machine.layout, len(settling) // 4
     keys = jax.random.split(key, counted + 1)
 
     def add_cycle(carry: tuple[Array, Array], key: Array) -> tuple[tuple[Array, Array], None]:
         states, total = carry
-        states = run_chains(key, machine, states, cells, settling[-1:], order=order)
-        means = conditional_means(machine, split(layout, states), split(layout, cells))
+        states = run_chains(key, machine, states, clamp, settling[-1:], order=order)
+        means = conditional_means(machine, split(layout, states), split(layout, clamp))
         return (states, total + join(layout, means)), None
 
-    states = run_chains(keys[0], machine, None, cells, settling[:-counted], order=order)
+    states = run_chains(keys[0], machine, None, clamp, settling[:-counted], order=order)
     (_, total), _ = lax.scan(add_cycle, (states, jnp.zeros_like(states)), keys[1:])
     return total / counted

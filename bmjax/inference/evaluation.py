@@ -11,7 +11,8 @@ from jax import Array
 from bmjax import ais
 from bmjax.exact.enumeration import Sums, TooLargeError, sums
 from bmjax.machine import Layout, Machine, precision
-from bmjax.machine.clamps import Known, clamped_phase, distinct, free_phase, row_cells
+from bmjax.machine.clamps import ClampArray, Known, distinct
+from bmjax.machine.known import clamped_phase, free_phase, row_clamp
 from bmjax.randomness import checked_key, fast_key
 
 METHODS = ("auto", "exact", "estimate")
@@ -69,15 +70,15 @@ def evaluate(
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}, got {method!r}")
     machine = precision.narrowed(machine)
-    layout, cells = machine.layout, row_cells(machine.layout, rows)
-    evaluator = Evaluator(layout, cells, method, machine=machine)
+    layout, clamp = machine.layout, row_clamp(machine.layout, rows)
+    evaluator = Evaluator(layout, clamp, method, machine=machine)
     found = evaluator(checked_key(key), machine, ais.Settings(chains, steps, effort))
     if not precision.fits_float32(machine):
-        _check_rounding(machine, distinct(free_phase(layout, cells))[0], found)
+        _check_rounding(machine, distinct(free_phase(layout, clamp))[0], found)
     return found
 
 
-def _check_rounding(machine: Machine, free: np.ndarray, found: Evaluation) -> None:
+def _check_rounding(machine: Machine, free: ClampArray, found: Evaluation) -> None:
     with precision.widened(machine) as wide:
         size = float(precision.reach(wide, free))
     if found.method == "exact" and precision.is_lost(found.of_rows, size).any():
@@ -95,23 +96,23 @@ class Evaluator:
     def __init__(
         self,
         layout: Layout,
-        cells: np.ndarray,
+        clamp: ClampArray,
         method: str = "auto",
         most_terms: int = MOST_TERMS,
         machine: Machine | None = None,
     ) -> None:
-        def planned(cells: np.ndarray) -> Sums | None:
+        def planned(clamp: ClampArray) -> Sums | None:
             try:
-                plan = sums(layout, cells, machine)
+                plan = sums(layout, clamp, machine)
             except TooLargeError:
                 if method == "exact":
                     raise
                 return None
             return plan if method == "exact" or plan.work(layout) <= most_terms else None
 
-        self.cells = cells
-        self.free = None if method == "estimate" else planned(free_phase(layout, cells))
-        self.clamped = planned(clamped_phase(layout, cells))
+        self.clamp = clamp
+        self.free = None if method == "estimate" else planned(free_phase(layout, clamp))
+        self.clamped = planned(clamped_phase(layout, clamp))
 
     @property
     def method(self) -> str:
@@ -120,19 +121,19 @@ class Evaluator:
     def __call__(
         self, key: Array, machine: Machine, settings: ais.Settings, *, reverse: bool = True
     ) -> Evaluation:
-        keys, cells = jax.random.split(fast_key(key), 3), self.cells
+        keys, clamp = jax.random.split(fast_key(key), 3), self.clamp
         machine = precision.without_offset(machine)
         if self.clamped is None:
             clamped = ais.log_sums(
-                keys[0], machine, None, clamped_phase(machine.layout, cells), settings
+                keys[0], machine, None, clamped_phase(machine.layout, clamp), settings
             )
         else:
             clamped = _known(self.clamped, machine)
         if self.free is None:
-            shared = machine, ais.fitted_base(machine, cells)
-            frees = {"forward": ais.forward(keys[1], *shared, cells, settings)}
+            shared = machine, ais.fitted_base(machine, clamp)
+            frees = {"forward": ais.forward(keys[1], *shared, clamp, settings)}
             if reverse:
-                frees["reverse"] = ais.backward(keys[2], *shared, cells, settings)
+                frees["reverse"] = ais.backward(keys[2], *shared, clamp, settings)
         else:
             frees = {"exact": _known(self.free, machine)}
         cautious = max(frees.values(), key=lambda estimate: estimate.value)
@@ -142,7 +143,7 @@ class Evaluator:
             min(values.values()),
             self.method,
             math.hypot(clamped.standard_error, cautious.standard_error),
-            float(of_rows.std(ddof=1) / math.sqrt(len(cells))) if len(cells) > 1 else None,
+            float(of_rows.std(ddof=1) / math.sqrt(len(clamp))) if len(clamp) > 1 else None,
             values.get("forward"),
             values.get("reverse"),
             _doubts(frees | {"clamped": clamped}),

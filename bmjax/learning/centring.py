@@ -8,7 +8,7 @@ import optax
 from jax import Array
 
 from bmjax.estimators.training_data import with_hidden
-from bmjax.machine import Machine, Params, categories, couplings, matmul, on_links, restrict, split
+from bmjax.machine import Machine, Params, couplings, matmul, on_links, restrict, split
 
 DRIFT = 0.05  # how far the centres move toward the latest means in one step
 
@@ -33,11 +33,11 @@ def centred(optimizer: optax.GradientTransformation) -> optax.GradientTransforma
     ) -> tuple[Params, Centred]:
         moving = {n: old + DRIFT * (means[n] - old) for n, old in state.centres.items()}
         centres = means | moving
-        slopes = jax.tree.map(jnp.zeros_like, centres) | gradient.biases
+        grads = jax.tree.map(jnp.zeros_like, centres) | gradient.biases
         weights = {
             link.name: gradient.weights[link.name]
-            - on_links(machine, link, centres[link.first][None], slopes[link.second][None])
-            - on_links(machine, link, slopes[link.first][None], centres[link.second][None])
+            - on_links(machine, link, centres[link.first][None], grads[link.second][None])
+            - on_links(machine, link, grads[link.first][None], centres[link.second][None])
             for link in machine.layout.links
         }
         gradient = restrict(machine, Params(weights, gradient.biases))
@@ -62,6 +62,6 @@ def matched(machine: Machine, means: Array) -> Machine:
     """Set the biases so that, to first order, the observed units have `means` and hidden ones ½."""
     layout = machine.layout
     means = with_hidden(layout, means)
-    centres, gaps = split(layout, means), split(layout, categories.log_odds(layout.widths, means))
+    centres, gaps = split(layout, means), split(layout, layout.conditional().gaps_for(means))
     params = Params(machine.params.weights, {name: gaps[name] for name in machine.params.biases})
     return machine.with_params(shifted(machine, params, jax.tree.map(jnp.negative, centres)))

@@ -18,7 +18,8 @@ from bmjax.learning import centring
 from bmjax.learning.penalties import penalised
 from bmjax.learning.step import Learner, State, Status, gap_metrics
 from bmjax.machine import Machine, precision
-from bmjax.machine.clamps import Known, row_cells
+from bmjax.machine.clamps import Known
+from bmjax.machine.known import row_clamp
 from bmjax.randomness import checked_key
 
 RATE, WEIGHT_DECAY = 0.03, 0.008
@@ -27,7 +28,7 @@ VALIDATIONS, VALIDATION_TERMS = 20, 2**29
 
 _DEFAULT_ESTIMATOR = estimators.persistent()
 _init = jax.jit(Learner.init, static_argnums=0)
-_judged = jax.jit(Learner.judged, static_argnums=0)
+_record_validation = jax.jit(Learner.record_validation, static_argnums=0)
 
 
 @partial(devices.program, gather=True)
@@ -99,8 +100,8 @@ def fit(
     """
     machine = precision.narrowed(machine)
     steps = checks.count(steps, "steps", least=0)
-    cells = row_cells(machine.layout, rows)
-    data = training_data.prepare(machine.layout, cells, weights=weights, batch_size=batch_size)
+    clamp = row_clamp(machine.layout, rows)
+    data = training_data.prepare(machine.layout, clamp, weights=weights, batch_size=batch_size)
     if match_biases:
         machine = centring.matched(machine, data.means)
     if not 0 <= averaging < 1 or not min(l1, l2) >= 0:
@@ -109,7 +110,7 @@ def fit(
         None
         if valid is None
         else Evaluator(
-            machine.layout, row_cells(machine.layout, valid), most_terms=VALIDATION_TERMS
+            machine.layout, row_clamp(machine.layout, valid), most_terms=VALIDATION_TERMS
         )
     )
     learner = Learner(
@@ -127,13 +128,13 @@ def fit(
             state = _advance(state, data, until, learner=learner)
         if checked:
             score = checked(state.key, state.learned, ais.Settings(effort=0.05)).log_likelihood
-            state = _judged(learner, state, score, mark == steps)
+            state = _record_validation(learner, state, score, mark == steps)
         if state.status != Status.RUNNING:
             break
     if state.status == Status.DIVERGED:
         warnings.warn(divergence_message(int(state.step)), RuntimeWarning, stacklevel=2)
     elif (
-        watch_mixing and (rhat := mixing.probe(state.key, state.learned, cells)) > mixing.STUCK_RHAT
+        watch_mixing and (rhat := mixing.probe(state.key, state.learned, clamp)) > mixing.STUCK_RHAT
     ):
         advice = "try estimators.tempered, more cycles, or a penalty"
         message = f"the chains have stopped mixing (split R-hat {rhat:.1f}); {advice}"

@@ -78,7 +78,7 @@ class Learner:
     def init(self, key: Array, machine: Machine, data: Data) -> State:
         key, order_key, estimator_key = jax.random.split(fast_key(key), 3)
         zeros = jax.tree.map(jnp.zeros_like, machine.params)
-        order = jnp.arange(len(data.cells), dtype=jnp.int32)
+        order = jnp.arange(len(data.rows), dtype=jnp.int32)
         if data.batch_size < len(order):
             order = jax.random.permutation(order_key, order)
         return State(
@@ -111,9 +111,9 @@ class Learner:
         machine, optimizer = optax.tree.where(
             started & finite, (changed, optimizer), (state.machine, state.optimizer)
         )
-        rows = state.order[(state.position + jnp.arange(data.batch_size)) % len(state.order)]
+        indices = state.order[(state.position + jnp.arange(data.batch_size)) % len(state.order)]
         key = jax.random.fold_in(state.key, state.step + 1)
-        estimator, phases = self.estimator.step(key, state.estimator, machine, data, rows)
+        estimator, phases = self.estimator.step(key, state.estimator, machine, data, indices)
         status, window = jnp.int32(Status.RUNNING), state.window
         if window is not None and self.tolerance is not None:
             last_gap = optax.tree.where(started, state.phases.gap, phases.gap)
@@ -143,7 +143,7 @@ class Learner:
             state,
         )
 
-    def judged(self, state: State, score: Array, last: Array) -> State:
+    def record_validation(self, state: State, score: Array, last: Array) -> State:
         """Note a validation score. Stop if `patience` checks in a row brought no better one.
 
         A run that ends here, or whose `last` step this is, goes back to its best parameters.

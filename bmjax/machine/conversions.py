@@ -33,7 +33,7 @@ def _dense(weights: Any, biases: Any, offset: Any) -> Machine:
 
 
 def check_dense_size(machine: Machine) -> None:
-    if machine.sparse and (units := machine.layout.units) > MOST_DENSE_UNITS:
+    if machine.sparse and (units := machine.layout.state_size) > MOST_DENSE_UNITS:
         raise ValueError(
             f"a sparse machine of {units:,} units is too large for a matrix (the limit is"
             f" {MOST_DENSE_UNITS:,}): use bmjax.to_edges"
@@ -45,11 +45,13 @@ def to_dense(machine: Machine) -> tuple[Array, Array]:
     """The symmetric weights and the biases. Units are ordered: inputs, visible, hidden."""
     check_dense_size(machine)
     layout = machine.layout
-    weights = jnp.zeros((layout.units,) * 2, jnp.result_type(*jax.tree.leaves(machine.params), "f"))
-    for name, place in layout.places.items():
+    weights = jnp.zeros(
+        (layout.state_size,) * 2, jnp.result_type(*jax.tree.leaves(machine.params), "f")
+    )
+    for name, part in layout.slices.items():
         for other, block in couplings(machine, name):
             full = block.dense() if isinstance(block, Sparse) else block
-            weights = weights.at[place, layout.places[other]].set(full)
+            weights = weights.at[part, layout.slices[other]].set(full)
     return weights, join(layout, machine.params.biases)
 
 

@@ -4,8 +4,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from bmjax.checks import Numbers
-from bmjax.machine import categories
-from bmjax.machine.clamps import checked_states
+from bmjax.machine.clamps import ClampArray
+from bmjax.machine.known import checked_states
 from bmjax.machine.model import Machine, blocks, couplings, join, matmul, split
 
 
@@ -35,12 +35,15 @@ def group_gaps(machine: Machine, name: str, parts: dict[str, Array]) -> Array:
 
 
 def conditional_means(
-    machine: Machine, states: dict[str, Array], cells: dict[str, Array], held: tuple[str, ...] = ()
+    machine: Machine,
+    states: dict[str, Array],
+    clamp: dict[str, ClampArray],
+    held: tuple[str, ...] = (),
 ) -> dict[str, Array]:
     """m_i = P(s_i = 1 | the rest) at T = 1 for a free unit, and s_i for a clamped one."""
     return states | {
-        name: categories.means(
-            machine.layout.group(name).widths, group_gaps(machine, name, states), cells[name]
+        name: machine.layout.group(name).conditional.mean(
+            group_gaps(machine, name, states), clamp[name]
         )
         for name in machine.layout.names("visible", "hidden")
         if name not in held

@@ -61,7 +61,7 @@ def _sparse(edges: Numbers, weights: Numbers, biases: Numbers, hidden: int, offs
             blocks[link.name] = weights[own]
     layout = Layout(groups[: 1 + bool(hidden)], tuple(links))
     biases = checks.precise(biases, "biases")
-    params = Params(blocks, {name: biases[place] for name, place in layout.places.items()})
+    params = Params(blocks, {name: biases[part] for name, part in layout.slices.items()})
     tables = jax.tree.map(jnp.asarray, tables)
     return precision.rounded(Machine(layout, params, offset, edges=tables))
 

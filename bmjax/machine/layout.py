@@ -5,18 +5,20 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from bmjax import checks
-from bmjax.machine.categories import Widths
+from bmjax.machine.units import Concatenated, Conditional
+from bmjax.machine.units.binary import Binary
+from bmjax.machine.units.categorical import Categorical, Sizes, UnitTable, unit_table
 
 ROLES = ("input", "visible", "hidden")
 
 
 @dataclass(frozen=True)
 class Group:
-    """`size` places with one role: "input", "visible" (outputs too) or "hidden".
+    """`size` entries of a state, with one role: "input", "visible" (outputs too) or "hidden".
 
     Attributes:
-        categories: Splits the places into units. K places are a categorical unit with K values,
-            one-hot, and 1 place is a binary unit. By default all are binary.
+        categories: Splits the entries into units. K entries are a categorical unit with K values,
+            one-hot, and 1 entry is a binary unit. By default all are binary.
         codes: Splits binary units likewise, into runs that are usually one-hot. That changes no
             probability: sequential cycles add a move of the active unit within each run.
     """
@@ -24,8 +26,8 @@ class Group:
     name: str
     size: int
     role: str = "visible"
-    categories: Widths = ()
-    codes: Widths = ()
+    categories: Sizes = ()
+    codes: Sizes = ()
 
     def __post_init__(self) -> None:
         if not self.name.isidentifier():
@@ -44,8 +46,17 @@ class Group:
             raise ValueError(f"{self.name!r} cannot have both categories and codes")
 
     @property
-    def widths(self) -> Widths:
+    def widths(self) -> Sizes:
+        """How many entries of a state each unit takes."""
         return self.categories or (1,) * self.size
+
+    @property
+    def unit_table(self) -> UnitTable:
+        return unit_table(self.widths)
+
+    @property
+    def conditional(self) -> Conditional:
+        return Categorical(self.categories) if self.categories else Binary(self.size)
 
 
 class Link(NamedTuple):
@@ -93,7 +104,7 @@ class Layout:
         return tuple(group.name for group in self.groups if group.role in roles)
 
     @property
-    def units(self) -> int:
+    def state_size(self) -> int:
         return self.count(*ROLES)
 
     @property
@@ -102,9 +113,19 @@ class Layout:
         return self.count("input", "visible")
 
     @property
-    def widths(self) -> Widths:
-        """How many places each unit takes in a flat state."""
+    def widths(self) -> Sizes:
         return sum((group.widths for group in self.groups), ())
+
+    @property
+    def unit_table(self) -> UnitTable:
+        return unit_table(self.widths)
+
+    def conditional(self, names: tuple[str, ...] | None = None) -> Conditional:
+        """Of these groups, or of all, in the order of a state."""
+        parts = tuple(g.conditional for g in self.groups if names is None or g.name in names)
+        if all(isinstance(part, Binary) for part in parts):
+            return Binary(sum(part.size for part in parts))
+        return Concatenated(parts)
 
     def group(self, name: str) -> Group:
         return next(group for group in self.groups if group.name == name)
@@ -114,10 +135,12 @@ class Layout:
         return {group.name: group.size for group in self.groups}
 
     @property
-    def places(self) -> dict[str, slice]:
+    def slices(self) -> dict[str, slice]:
         """Where each group stands in a flat state."""
         ends = accumulate(group.size for group in self.groups)
         return {g.name: slice(end - g.size, end) for g, end in zip(self.groups, ends, strict=True)}
+
+    units, places = state_size, slices  # as they were released
 
     def linked(self, first: str, second: str) -> bool:
         return (first, second) in self.links or (second, first) in self.links

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bmjax.machine.categories import slots
+from bmjax.machine.clamps import ClampArray
 from bmjax.machine.layout import Layout, Link
 from bmjax.machine.sparse import Edges, Sparse
 
 Matrix = Array | Sparse
+Flat = TypeVar("Flat", Array, ClampArray)
 
 
 def matmul(left: Matrix, right: Matrix) -> Array:
@@ -89,7 +90,7 @@ def restrict(machine: Machine, params: Params) -> Params:
     for link in machine.layout.links:
         block = params.weights[link.name]
         if link.internal and link.name not in machine.edges:
-            unit = slots(machine.layout.group(link.first).widths).unit
+            unit = machine.layout.group(link.first).unit_table.unit
             block = jnp.where(jnp.asarray(unit)[:, None] < unit, block, 0)
         if link.name in machine.masks:
             block = jnp.where(machine.masks[link.name], block, 0)
@@ -132,10 +133,10 @@ def entries(machine: Machine) -> Sparse:
             grid = jnp.indices(block.shape, jnp.int32).reshape(2, -1)
             down, across = jnp.triu_indices(len(block), 1) if link.internal else grid
             block = Sparse(block[down, across], down, across, (len(block), block.shape[1]))
-        first, second = (layout.places[name].start for name in link)
+        first, second = (layout.slices[name].start for name in link)
         parts.append((block.values, block.rows + first, block.columns + second))
     values, rows, columns = (jnp.concatenate(part) for part in zip(*parts, strict=True))
-    return Sparse(values, rows, columns, (layout.units, layout.units))
+    return Sparse(values, rows, columns, (layout.state_size, layout.state_size))
 
 
 def on_links(machine: Machine, link: Link, first: Array, second: Array) -> Array:
@@ -145,9 +146,9 @@ def on_links(machine: Machine, link: Link, first: Array, second: Array) -> Array
     return first.T * second if len(first) == 1 else matmul(first.T, second)
 
 
-def split(layout: Layout, states: Array) -> dict[str, Array]:
+def split(layout: Layout, states: Flat) -> dict[str, Flat]:
     """Flat states (..., units) by group."""
-    return {name: states[..., place] for name, place in layout.places.items()}
+    return {name: states[..., part] for name, part in layout.slices.items()}
 
 
 def join(layout: Layout, parts: dict[str, Array]) -> Array:

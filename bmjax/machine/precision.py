@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array
 
 from bmjax import checks
-from bmjax.machine.categories import slots
+from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy
 from bmjax.machine.model import Machine, Params, restrict
 
@@ -95,14 +95,14 @@ def fits_float32(machine: Machine, temperature: Any = 1.0) -> bool:
 
 
 @jax.jit
-def reach(machine: Machine, cells: Array) -> Array:
+def reach(machine: Machine, clamp: ClampArray) -> Array:
     """About the most that the terms of the energy add up to, signs apart, in a likely state.
 
     Such a state is no worse than the one with all free binary units off, so the terms that only
     rule states out do not count, however large.
     """
-    table = slots(machine.layout.widths)
-    on = jnp.where(table.binary[table.unit], cells == 1, cells != 0)
+    table = machine.layout.unit_table
+    on = jnp.where(table.binary[table.unit], clamp.on, clamp.allowed)
     sizes = replace(machine, params=jax.tree.map(jnp.abs, machine.params), offset=jnp.float32(0))
     gains = (jnp.maximum(x, 0).sum() for x in jax.tree.leaves(restrict(machine, machine.params)))
     return sum(gains) - energy(sizes, on).min()

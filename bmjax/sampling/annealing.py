@@ -10,8 +10,9 @@ from jax import Array, lax
 from bmjax import checks, devices, schedules
 from bmjax.checks import Numbers
 from bmjax.machine import Layout, Machine, precision
-from bmjax.machine.clamps import Known, checked_states, unit_cells
+from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import energy
+from bmjax.machine.known import checked_states, state_clamp
 from bmjax.randomness import checked_key, fast_key
 from bmjax.sampling.chains import random_states, run_chains
 
@@ -69,20 +70,20 @@ def anneal(
     """
     machine = precision.narrowed(machine)
     schedule = schedules.default(machine) if temperatures is None else checks.schedule(temperatures)
-    chains, cells, states = checked_start(machine.layout, chains, known, initial)
+    chains, clamp, states = checked_start(machine.layout, chains, known, initial)
     static = {"order": order, "update": update, "history": history, "keep_best": keep_best}
-    return _anneal(checked_key(key), machine, schedule, cells, states, chains=chains, **static)
+    return _anneal(checked_key(key), machine, schedule, clamp, states, chains=chains, **static)
 
 
 def checked_start(
     layout: Layout, chains: int | None, known: Known | None, initial: Numbers | None
-) -> tuple[int, Any, Array | None]:
-    """The number of chains, their cells, and their first states if any are given."""
-    cells = unit_cells(layout, known)
+) -> tuple[int, ClampArray, Array | None]:
+    """The number of chains, their clamp, and their first states if any are given."""
+    clamp = state_clamp(layout, known)
     states = None if initial is None else checked_states(layout, initial)
     if states is not None and states.ndim > 2:
         raise ValueError(f"initial must have one row for each chain, got shape {states.shape}")
-    given = {"known": cells, "initial": states}
+    given: dict[str, Any] = {"known": clamp, "initial": states}
     rows = {name: len(a) for name, a in given.items() if a is not None and a.ndim == 2}
     if chains is None:
         chains = next(iter(rows.values()), DEFAULT_CHAINS)
@@ -90,18 +91,18 @@ def checked_start(
     for name, count in rows.items():
         if count != chains:
             raise ValueError(f"{name} has {count} rows, but there are {chains} chains")
-    return chains, cells, states
+    return chains, clamp, states
 
 
 def started(
-    key: Array, layout: Layout, chains: int, cells: Array, states: Array | None
-) -> tuple[Array, Array]:
-    """Cells and first states with one row for each chain."""
-    shape = (chains, cells.shape[-1])
-    cells = jnp.broadcast_to(cells, shape)
+    key: Array, layout: Layout, chains: int, clamp: ClampArray, states: Array | None
+) -> tuple[ClampArray, Array]:
+    """The clamp and first states with one row for each chain."""
+    shape = (chains, clamp.shape[-1])
+    clamp = clamp.map(lambda array: jnp.broadcast_to(array, shape))
     if states is None:
-        return cells, random_states(key, layout, cells)
-    return cells, jnp.broadcast_to(states, shape)
+        return clamp, random_states(key, layout, clamp)
+    return clamp, jnp.broadcast_to(states, shape)
 
 
 @devices.program
@@ -109,7 +110,7 @@ def _anneal(
     key: Array,
     machine: Machine,
     temperatures: Array,
-    cells: Array,
+    clamp: ClampArray,
     states: Array | None,
     *,
     chains: int,
@@ -119,11 +120,11 @@ def _anneal(
     keep_best: bool,
 ) -> Annealed:
     start_key, key = jax.random.split(fast_key(key))
-    cells, states = started(start_key, machine.layout, chains, cells, states)
+    clamp, states = started(start_key, machine.layout, chains, clamp, states)
 
     def run(states: Array, temperatures: Array, done: Array | int) -> Annealed:
         states = run_chains(
-            key, machine, states, cells, temperatures, order=order, update=update, done=done
+            key, machine, states, clamp, temperatures, order=order, update=update, done=done
         )
         return Annealed(states, energy(machine, states), None)
 

@@ -13,8 +13,9 @@ from jax.custom_batching import custom_vmap
 from bmjax import checks, devices
 from bmjax.checks import Numbers
 from bmjax.kernels.reference import random_order, sequential_order
-from bmjax.machine import Layout, Machine, categories, precision
-from bmjax.machine.clamps import Known, checked_states, imposed, unit_cells
+from bmjax.machine import Layout, Machine, precision
+from bmjax.machine.clamps import ClampArray, Known
+from bmjax.machine.known import checked_states, state_clamp
 from bmjax.randomness import checked_key, fast_key
 
 ORDERS = ("sequential", "random")
@@ -37,11 +38,11 @@ def cycle(
     composes with `jax.jit`, and with `jax.vmap` over any of its arrays, the machine included.
     """
     machine = precision.narrowed(machine)
-    start, cells = checked_states(machine.layout, state), unit_cells(machine.layout, known)
-    if start.ndim != 1 or cells.ndim != 1:
+    start, clamp = checked_states(machine.layout, state), state_clamp(machine.layout, known)
+    if start.ndim != 1 or clamp.ndim != 1:
         raise ValueError("cycle takes one chain: use jax.vmap or bmjax.anneal for several")
     temperatures = checks.temperature(temperature, allow_zero=True)[None]
-    return run(checked_key(key), machine, start, cells, temperatures, order=order, update=update)
+    return run(checked_key(key), machine, start, clamp, temperatures, order=order, update=update)
 
 
 @partial(jax.jit, static_argnames=("order", "update", "held", "first"))
@@ -49,7 +50,7 @@ def run(
     key: Array,
     machine: Machine,
     state: Array,
-    cells: Array,
+    clamp: ClampArray,
     temperatures: Array,
     *,
     order: str = "sequential",
@@ -70,8 +71,8 @@ def run(
         raise ValueError(f"update must be one of {UPDATES}, got {update!r}")
     key = fast_key(key)
     machine, temperatures = lax.stop_gradient((machine, temperatures))
-    state = lax.stop_gradient(imposed(cells, state))
-    arrays = key, state, cells, temperatures, jnp.int32(done)
+    state = lax.stop_gradient(clamp.imposed(state))
+    arrays = key, state, clamp, temperatures, jnp.int32(done)
     if order == "random":
         return random_order.run(update, machine, *arrays)
     names = dict.fromkeys((*first, *machine.layout.names("visible", "hidden")))
@@ -86,36 +87,37 @@ def run_chains(
     key: Array,
     machine: Machine,
     states: Array | None,
-    cells: Array,
+    clamp: ClampArray,
     temperatures: Array | np.ndarray,
     **options: Any,
 ) -> Array:
-    """`run` for each row of `cells` with its own key, from `states` or from random states.
+    """`run` for each row of `clamp` with its own key, from `states` or from random states.
 
     `temperatures` and the machine's biases may have a leading axis of chains.
     """
     if states is None:
         key, start_key = jax.random.split(key)
-        states = random_states(start_key, machine.layout, cells)
+        states = random_states(start_key, machine.layout, clamp)
     one_chain = partial(run, **options)
     biases = {name: 0 if bias.ndim == 2 else None for name, bias in machine.params.biases.items()}
     shared = jax.tree.map(lambda leaf: None, machine)
     axes = shared.with_params(shared.params._replace(biases=biases))
     return devices.mapped(one_chain, (0, axes, 0, 0, 0 if temperatures.ndim == 2 else None))(
-        jax.random.split(key, len(cells)), machine, states, cells, temperatures
+        jax.random.split(key, len(clamp)), machine, states, clamp, temperatures
     )
 
 
-def random_states(key: Array, layout: Layout, cells: Array) -> Array:
-    """Every free unit of `cells` at random."""
-    return categories.drawn(key, layout.widths, jnp.float32(0), cells)
+def random_states(key: Array, layout: Layout, clamp: ClampArray) -> Array:
+    """Every free unit of `clamp` at random."""
+    return layout.conditional().sample(key, jnp.zeros(layout.state_size, jnp.float32), clamp)
 
 
 def _one_chain(sweeps: Callable[..., Array]) -> Callable[..., Array]:
     """The one-chain function, whose batching rule puts the chains on the last axis."""
 
     def plain(machine: Machine, key: Array, *arrays: Array) -> Array:
-        return sweeps(machine, key[None], *(a[:, None] for a in arrays[:-1]), arrays[-1])[:, 0]
+        columns = jax.tree.map(lambda array: array[:, None], arrays[:-1])
+        return sweeps(machine, key[None], *columns, arrays[-1])[:, 0]
 
     one_chain = custom_vmap(plain)
 
@@ -124,12 +126,14 @@ def _one_chain(sweeps: Callable[..., Array]) -> Callable[..., Array]:
         if any(jax.tree.leaves(batched[0].with_params(batched[0].params.weights))):  # not biases
             axes = jax.tree.map(lambda has_axis: 0 if has_axis else None, tuple(batched))
             return jax.vmap(plain, in_axes=axes)(machine, *arrays), True
-        keys, states, cells, temperatures = (
-            array if has_axis else array[None]
-            for array, has_axis in zip(arrays[:-1], batched[1:-1], strict=True)
+        keys, states, clamp, temperatures = jax.tree.map(
+            lambda array, has_axis: array if has_axis else array[None],
+            arrays[:-1],
+            tuple(batched[1:-1]),
         )
         keys = jnp.broadcast_to(keys, (chains,))
         states = jnp.broadcast_to(states, (chains, states.shape[1]))
-        return sweeps(machine, keys, states.T, cells.T, temperatures.T, arrays[-1]).T, True
+        columns = jax.tree.map(jnp.transpose, (states, clamp, temperatures))
+        return sweeps(machine, keys, *columns, arrays[-1]).T, True
 
     return one_chain

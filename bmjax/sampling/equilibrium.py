@@ -10,7 +10,7 @@ from jax import Array, lax
 from bmjax import checks, devices
 from bmjax.checks import Numbers
 from bmjax.machine import Machine, precision
-from bmjax.machine.clamps import Known, imposed
+from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import energy
 from bmjax.randomness import checked_key, fast_key
 from bmjax.sampling.annealing import checked_start, started
@@ -65,10 +65,10 @@ def equilibrate(
     max_cycles = checks.count(max_cycles, "max_cycles", least=4)
     if not rhat > 1:
         raise ValueError(f"rhat must be above 1, got {rhat}")
-    chains, cells, states = checked_start(machine.layout, chains, known, initial)
+    chains, clamp, states = checked_start(machine.layout, chains, known, initial)
     start_key, key = jax.random.split(fast_key(checked_key(key)))
-    cells, states = started(start_key, machine.layout, chains, cells, states)
-    return _settle(key, machine, states, cells, schedule, rhat, max_cycles, order=order)
+    clamp, states = started(start_key, machine.layout, chains, clamp, states)
+    return _settle(key, machine, states, clamp, schedule, rhat, max_cycles, order=order)
 
 
 class _Stage(NamedTuple):
@@ -85,15 +85,15 @@ def settle(
     key: Array,
     machine: Machine,
     states: Array,
-    cells: Array,
+    clamp: ClampArray,
     temperatures: Array,
     rhat: float = 1.05,
     max_cycles: int = 1024,
     *,
     order: str,
 ) -> Equilibrated:
-    """`equilibrate`, with a row of `states` and `cells` for each chain."""
-    peers = _peers(cells)
+    """`equilibrate`, with a row of `states` and `clamp` for each chain."""
+    peers = _peers(clamp)
 
     def stage(states: Array, inputs: tuple[Array, Array]) -> tuple[Array, tuple[Array, ...]]:
         key, temperature = inputs
@@ -102,7 +102,7 @@ def settle(
             half = jnp.minimum(at.half, (max_cycles - at.cycles) // 2)
             own_key = jax.random.fold_in(key, at.cycles)
             states, means, variances = _window(
-                own_key, machine, at.states, cells, temperature, half, order
+                own_key, machine, at.states, clamp, temperature, half, order
             )
             values, stuck = _split_rhat(means, variances, half, peers, _rounding(machine, states))
             done = jnp.all((values < rhat) | stuck)
@@ -115,7 +115,7 @@ def settle(
         return end.states, (end.cycles, end.mean_energy, end.rhat, ~end.done, end.stuck)
 
     stages = jax.random.split(key, len(temperatures)), temperatures
-    states, report = lax.scan(stage, imposed(cells, states), stages)
+    states, report = lax.scan(stage, clamp.imposed(states), stages)
     return Equilibrated(states, energy(machine, states), *report)
 
 
@@ -131,7 +131,7 @@ def _window(
     key: Array,
     machine: Machine,
     states: Array,
-    cells: Array,
+    clamp: ClampArray,
     temperature: Array,
     half: Array,
     order: str,
@@ -141,7 +141,7 @@ def _window(
     def one_cycle(number: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         states, means, squares = carry
         own_key = jax.random.fold_in(key, number)
-        states = run_chains(own_key, machine, states, cells, temperature[None], order=order)
+        states = run_chains(own_key, machine, states, clamp, temperature[None], order=order)
         energies, side = energy(machine, states), number // half
         # Welford's update, which is exact for a frozen chain.
         change = energies - means[side]
@@ -153,15 +153,15 @@ def _window(
     return states, means, squares / (half - 1)
 
 
-def _peers(cells: Array) -> Array:
+def _peers(clamp: ClampArray) -> Array:
     """For each chain, a number that it shares with the chains that have the same clamps."""
-    rows = jnp.arange(len(cells), dtype=jnp.int32)
+    rows = jnp.arange(len(clamp), dtype=jnp.int32)
 
     def refine(numbers: Array, column: Array) -> tuple[Array, None]:
         codes = 3 * numbers + column + 1
-        return jnp.full(3 * len(cells), len(cells), jnp.int32).at[codes].min(rows)[codes], None
+        return jnp.full(3 * len(clamp), len(clamp), jnp.int32).at[codes].min(rows)[codes], None
 
-    return lax.scan(refine, jnp.zeros_like(rows), cells.T)[0]
+    return lax.scan(refine, jnp.zeros_like(rows), clamp.coded.T)[0]
 
 
 def _rounding(machine: Machine, states: Array) -> Array:

@@ -6,25 +6,28 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bmjax.machine import Machine, categories, join, split
+from bmjax.machine import Machine, join, split
+from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import group_gaps
 
 
 @partial(jax.jit, static_argnames="held")
-def means(machine: Machine, cells: Array, iterations: int, held: tuple[str, ...] = ()) -> Array:
-    """The means at T = 1 for each row of `cells`.
+def mean_field_means(
+    machine: Machine, clamp: ClampArray, iterations: int, held: tuple[str, ...] = ()
+) -> Array:
+    """The means at T = 1 for each row of `clamp`.
 
     A group linked within itself moves half way in an iteration, lest it oscillate.
     """
-    layout, clamps = machine.layout, split(machine.layout, cells)
-    level = jnp.zeros(layout.units, jnp.float32)
-    start = split(layout, categories.means(layout.widths, level, cells))
+    layout, clamps = machine.layout, split(machine.layout, clamp)
+    level = jnp.zeros(layout.state_size, jnp.float32)
+    start = split(layout, layout.conditional().mean(level, clamp))
     moving = [g for g in layout.groups if g.role != "input" and g.name not in held]
 
     def iterate(_: Array, parts: dict[str, Array]) -> dict[str, Array]:
         for group in moving:
             gaps = group_gaps(machine, group.name, start | parts)
-            new = categories.means(group.widths, gaps, clamps[group.name])
+            new = group.conditional.mean(gaps, clamps[group.name])
             linked = layout.linked(group.name, group.name)
             parts = parts | {group.name: (new + parts[group.name]) / 2 if linked else new}
         return parts

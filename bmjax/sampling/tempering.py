@@ -11,7 +11,7 @@ from jax import Array, lax
 from bmjax import checks, devices, schedules
 from bmjax.checks import Numbers
 from bmjax.machine import Machine, precision
-from bmjax.machine.clamps import Known
+from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import energy
 from bmjax.randomness import checked_key, fast_key
 from bmjax.sampling.annealing import checked_start, started
@@ -57,7 +57,7 @@ def exchange(
     key: Array,
     machine: Machine,
     states: Array,
-    cells: Array,
+    clamp: ClampArray,
     ladder: Ladder,
     cycles: int,
     order: str,
@@ -72,16 +72,16 @@ def exchange(
     temperatures = jnp.broadcast_to(
         jnp.tile(1 / ladder.betas, chains)[:, None], (chains * rungs, cycles)
     )
-    cells = jnp.repeat(cells, rungs, axis=0)
-    flat = run_chains(run_key, machine, states.reshape(-1, units), cells, temperatures, order=order)
+    clamp = clamp.repeat(rungs)
+    flat = run_chains(run_key, machine, states.reshape(-1, units), clamp, temperatures, order=order)
     states = flat.reshape(states.shape)
-    chances = jnp.exp(jnp.minimum(jnp.diff(ladder.betas) * jnp.diff(energy(machine, states)), 0))
+    probs = jnp.exp(jnp.minimum(jnp.diff(ladder.betas) * jnp.diff(energy(machine, states)), 0))
     offered = (jnp.arange(rungs - 1) + ladder.rounds) % 2 == 0
-    swapped = (offered & (jax.random.uniform(swap_key, chances.shape) < chances)).astype(jnp.int32)
+    swapped = (offered & (jax.random.uniform(swap_key, probs.shape) < probs)).astype(jnp.int32)
     source = (
         jnp.arange(rungs) + jnp.pad(swapped, ((0, 0), (0, 1))) - jnp.pad(swapped, ((0, 0), (1, 0)))
     )
-    return jnp.take_along_axis(states, source[..., None], axis=1), chances.mean(axis=0)
+    return jnp.take_along_axis(states, source[..., None], axis=1), probs.mean(axis=0)
 
 
 @jax.tree_util.register_dataclass
@@ -127,8 +127,8 @@ def temper(
     if temperatures is None:
         hot = max(schedules.temperature_range(machine)[0], 2)
         temperatures = schedules.geometric(hot, 1, DEFAULT_RUNGS)
-    chains, cells, states = checked_start(machine.layout, chains, known, initial)
-    arrays = checked_key(key), machine, ladder(temperatures), cells, states, adapt
+    chains, clamp, states = checked_start(machine.layout, chains, known, initial)
+    arrays = checked_key(key), machine, ladder(temperatures), clamp, states, adapt
     cycles = checks.count(cycles, "cycles")
     return _temper(*arrays, chains=chains, cycles=cycles, order=order, history=history)
 
@@ -138,7 +138,7 @@ def _temper(
     key: Array,
     machine: Machine,
     first: Ladder,
-    cells: Array,
+    clamp: ClampArray,
     states: Array | None,
     adapt: bool,
     *,
@@ -148,12 +148,12 @@ def _temper(
     history: bool,
 ) -> Tempered:
     start_key, key = jax.random.split(fast_key(key))
-    cells, states = started(start_key, machine.layout, chains, cells, states)
+    clamp, states = started(start_key, machine.layout, chains, clamp, states)
 
     def one_round(carry: tuple[Array, Ladder, Array], _: None) -> tuple[tuple, Array | None]:
         states, at, total = carry
         states, rates = exchange(
-            jax.random.fold_in(key, at.rounds), machine, states, cells, at, 1, order
+            jax.random.fold_in(key, at.rounds), machine, states, clamp, at, 1, order
         )
         late = at.rounds >= cycles // 2
         carry = states, at.adapted(rates, ADAPTATION * (adapt & ~late)), total + late * rates

@@ -14,9 +14,10 @@ from bmjax import architectures, schedules
 from bmjax.inference.evaluation import evaluate
 from bmjax.learning.fitting import fit
 from bmjax.machine import Machine
-from bmjax.machine.clamps import FREE, Clamp, clamped_phase, row_cells
-from bmjax.sampling import mean_field
+from bmjax.machine.clamps import Clamp, ClampArray
+from bmjax.machine.known import clamped_phase, row_clamp
 from bmjax.sampling.annealing import anneal
+from bmjax.sampling.mean_field import mean_field_means
 
 ARCHITECTURES = ("restricted", "semi_restricted", "completion", "deep")
 SETTLING_CYCLES = MEAN_FIELD_ITERATIONS = 50
@@ -73,8 +74,8 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     def transform(self, X: Any) -> np.ndarray:
         """Each hidden unit's chance of being on: exact if no two free units are linked, and else by
         mean field."""
-        cells = self._cells(X)
-        means = mean_field.means(self.machine_, cells, MEAN_FIELD_ITERATIONS)
+        clamp = self._clamp(X)
+        means = mean_field_means(self.machine_, clamp, MEAN_FIELD_ITERATIONS)
         return np.array(means, float)[:, self.n_features_in_ :]
 
     def score_samples(self, X: Any) -> np.ndarray:
@@ -90,10 +91,10 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
     def gibbs(self, v: Any) -> np.ndarray:
         """Draw the hidden units given the rows `v`, and then the visible ones anew."""
-        cells, machine = self._cells(v if np.ndim(v) != 1 else [v]), self.machine_
+        clamp, machine = self._clamp(v if np.ndim(v) != 1 else [v]), self.machine_
         first, second = jax.random.split(jax.random.key(self._drawing.integers(2**31)))
         settling = schedules.settling(machine, SETTLING_CYCLES)
-        states = anneal(first, machine, settling, known=Clamp(cells, cells != FREE)).states
+        states = anneal(first, machine, settling, known=clamp).states
         inputs = Clamp(states, np.arange(states.shape[1]) < machine.layout.count("input"))
         states = anneal(second, machine, [1.0], known=inputs, initial=states).states
         return np.array(states, bool)[:, : self.n_features_in_].reshape(np.shape(v))
@@ -114,9 +115,9 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         X = X.toarray() if hasattr(X, "toarray") else X
         return Clamp(self.binarize < X, X == X)
 
-    def _cells(self, X: Any) -> np.ndarray:
+    def _clamp(self, X: Any) -> ClampArray:
         check_is_fitted(self)
-        return clamped_phase(self.machine_.layout, row_cells(self.machine_.layout, self._rows(X)))
+        return clamped_phase(self.machine_.layout, row_clamp(self.machine_.layout, self._rows(X)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

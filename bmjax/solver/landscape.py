@@ -67,15 +67,15 @@ class Landscape(NamedTuple):
         """
         from scipy.sparse import coo_array, csgraph  # slow to import
 
-        for donor in (other, 1 - other):
-            change = donor - state
+        for parent in (other, 1 - other):
+            change = parent - state
             inside = np.flatnonzero(change[self.first] & change[self.second])
             first, second, weights = self.first[inside], self.second[inside], self.weights[inside]
             graph = coo_array((weights, (first, second)), shape=(len(state),) * 2)
             count, cluster = csgraph.connected_components(graph, directed=False)
             gain = np.bincount(cluster, change * self.gaps(state), count)
             gain += np.bincount(cluster[first], weights * change[first] * change[second], count)
-            state = np.where(gain[cluster] > 0, donor, state)
+            state = np.where(gain[cluster] > 0, parent, state)
         return state
 
 

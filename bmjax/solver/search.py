@@ -22,7 +22,7 @@ SECONDS = 10.0
 MOST_CYCLES, MOST_CELLS = 2**32 - 1, 2**30
 STAGES, STAGE_NANOSECONDS = 128, 2e6  # the second bounds one chain's time between interrupts
 PILOT_CYCLES, QUENCH_CYCLES = 32, 8
-MOST_DONORS, CYCLES_FOR_A_DONOR = 63, 64
+MOST_PARENTS, CYCLES_FOR_A_PARENT = 63, 64
 JUDGED_EDGES = 10**6  # added up again in float64, since float32 may misrank the best chains
 HOT, COLD = 0.25, 0.055  # the main range, as shares of the gaps in a local minimum
 WARM_SHARE, COLD_SHARE = 0.02, 0.06  # of the cycles, spent above and below that range
@@ -109,7 +109,7 @@ def solve(
 
 def _clock() -> Callable[[], float]:
     began = time.perf_counter()
-    return lambda: devices.agreed(time.perf_counter() - began)
+    return lambda: devices.max_over_processes(time.perf_counter() - began)
 
 
 def _lengths() -> Iterator[int]:
@@ -125,11 +125,11 @@ def _lengths() -> Iterator[int]:
 
 
 class _Pace(NamedTuple):
-    """The seconds of an empty stage, of a cycle, of a donor, and of the pilot and the answer."""
+    """The seconds of an empty stage, of a cycle, of a parent, and of the pilot and the answer."""
 
     stage: float
     cycle: float
-    donor: float
+    parent: float
     ending: float
 
     def times(self, factor: float) -> "_Pace":
@@ -157,7 +157,7 @@ class _Search:
             raise ValueError(f"{self.count:,} chains would pass the limit of {MOST_CELLS:,} cells")
         self.tables = devices.shared(tables)
         # With many neighbours, the units where two states differ are all one cluster.
-        self.patchy = len(landscape.weights) <= 8 * slots and slots > 256 and self.count > 1
+        self.use_crossover = len(landscape.weights) <= 8 * slots and slots > 256 and self.count > 1
         random = np.random.default_rng(np.asarray(jax.random.key_data(key)))
         self.seed = random.integers(0, 2**32, 2, np.uint32)
         states = random.integers(0, 2, (self.count, slots), np.int8)
@@ -165,7 +165,7 @@ class _Search:
         self.chains = self.start
         self._stage(0, 0.0, 0)
         self._stage(0, 0.0, 0)  # its results are now laid out as they will be in the search
-        if self.patchy:
+        if self.use_crossover:
             import scipy.sparse.csgraph  # noqa: F401
 
     def run(self, cycles: int) -> int:
@@ -179,7 +179,7 @@ class _Search:
         pace, retries = self._timed(seconds, clock), 2
         while True:
             shorter, length = self._affordable(pace, seconds - clock())
-            deadline = seconds - pace.ending - self._donors(length) * pace.donor
+            deadline = seconds - pace.ending - self._parents(length) * pace.parent
             count = self._stage_count(length)
             foreseen = step = pace.stage + pace.cycle * length / count
             ends, recent = [], max(4, count // 16)
@@ -203,7 +203,7 @@ class _Search:
         shorter, length = 0, 1
         for longer in _lengths():
             searching = self._stage_count(longer) * pace.stage + longer * pace.cycle
-            if searching + self._donors(longer) * pace.donor + pace.ending > seconds:
+            if searching + self._parents(longer) * pace.parent + pace.ending > seconds:
                 break
             shorter, length = (length if longer > 1 else 0), longer
         return shorter, length
@@ -215,18 +215,18 @@ class _Search:
             self.chains = self.chains._replace(states=self.chains.best)
             self._stage(1, 0.0, QUENCH_CYCLES)
         order = np.argsort(np.asarray(self.chains.lowest), kind="stable")
-        states = np.asarray(self.chains.best)[order[: MOST_DONORS + 1]][:, self.slots]
-        if not (cycles and self._donors(cycles)):
+        states = np.asarray(self.chains.best)[order[: MOST_PARENTS + 1]][:, self.slots]
+        if not (cycles and self._parents(cycles)):
             judged = max(4, JUDGED_EDGES // max(1, len(self.landscape.weights)))
             return min(states[:judged], key=self.landscape.energy)
         best = states[0]
-        for other in states[1 : 1 + self._donors(cycles)]:
+        for other in states[1 : 1 + self._parents(cycles)]:
             best = self.landscape.recombined(best, other)
         return best
 
-    def _donors(self, cycles: int) -> int:
+    def _parents(self, cycles: int) -> int:
         """How many other chains the best one takes patches from. A short search can afford few."""
-        return self.patchy * min(MOST_DONORS, self.count - 1, cycles // CYCLES_FOR_A_DONOR)
+        return self.use_crossover * min(MOST_PARENTS, self.count - 1, cycles // CYCLES_FOR_A_PARENT)
 
     def _stage(self, number: int, temperature: float, cycles: int) -> None:
         arguments = self.seed, np.uint32(number), self.tables, self.chains
@@ -282,9 +282,9 @@ class _Search:
         per_cycle = max(spent - per_stage, spent / 4) / cycles
         state, other = np.asarray(self.chains.states)[[0, -1]][:, self.slots]
         ending = timed(self.landscape.gaps, state) * 4
-        per_donor = timed(self.landscape.recombined, state, other) if self.patchy else 0
+        per_parent = timed(self.landscape.recombined, state, other) if self.use_crossover else 0
         ending += 2 * (per_stage + QUENCH_CYCLES * per_cycle)
-        return _Pace(per_stage, per_cycle, per_donor, ending)
+        return _Pace(per_stage, per_cycle, per_parent, ending)
 
     def _report(self, share: float) -> None:
         if self.progress:

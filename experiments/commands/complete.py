@@ -17,7 +17,8 @@ from bmjax.io import files, models
 from bmjax.io.tables import binary, matching, numerals, reading, writing
 from bmjax.io.tables.columns import Column
 from bmjax.io.tables.reading import Options, Table
-from bmjax.machine.clamps import FREE, Clamp
+from bmjax.io.tables.words import UNKNOWN
+from bmjax.machine.clamps import Clamp
 
 from ..messages import note, warn
 from ..reports import table_reports
@@ -187,7 +188,7 @@ def _complete_binary(
     table, cells = binary.read(path, machine.layout.observed, model.columns, options)
     binary.require_inputs(table, cells, machine.layout.count("input"))
     print(*table_reports.how_read(table, None), sep="\n", flush=True)
-    unknown = cells == FREE
+    unknown = cells == UNKNOWN
     open_rows = np.flatnonzero(unknown.any(axis=1))
     answers, chances = cells.copy(), cells.astype(np.float32)
     for number, chunk in enumerate(sample.chunks(len(open_rows), "completing")):

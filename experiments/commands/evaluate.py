@@ -9,7 +9,7 @@ import bmjax
 from bmjax.io import models
 from bmjax.io.tables import binary, matching
 from bmjax.io.tables.reading import Options
-from bmjax.machine.clamps import FREE, Clamp
+from bmjax.machine.clamps import ClampArray
 
 from ..messages import warn
 from ..reports import likelihoods
@@ -25,7 +25,7 @@ def evaluate(
     else:
         table, cells = binary.read(data, machine.layout.observed, columns, Options(**reading))
         binary.require_inputs(table, cells, machine.layout.count("input"))
-    found = bmjax.evaluate(jax.random.key(seed), machine, Clamp(cells, cells != FREE), **options)
+    found = bmjax.evaluate(jax.random.key(seed), machine, ClampArray.from_coded(cells), **options)
     fields = likelihoods.fields(found)
     for warning in found.warnings:
         warn(warning)

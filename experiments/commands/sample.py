@@ -15,7 +15,7 @@ from bmjax.io.tables.encoding import Encoding
 from bmjax.io.tables.reading import Options
 from bmjax.io.tables.words import Words
 from bmjax.machine import Machine
-from bmjax.machine.clamps import FREE, Clamp
+from bmjax.machine.clamps import ClampArray
 
 from ..messages import warn
 from . import outputs
@@ -66,9 +66,9 @@ def sample(
 def draw(key: Array, machine: Machine, cells: np.ndarray, count: int, cycles: int) -> np.ndarray:
     """`count` rows from chains of their own, whose first places are clamped to `cells` in turn."""
     layout, temperatures, drawn = machine.layout, schedules.settling(machine, cycles), []
-    cells = np.pad(cells, ((0, 0), (0, layout.units - cells.shape[1])), constant_values=FREE)
+    clamp = ClampArray.from_coded(cells).padded(layout.state_size)
     for number, rows in enumerate(chunks(count, "sampling")):
-        known = Clamp(own := cells[rows % len(cells)], own != FREE)
+        known = clamp[rows % len(clamp)]
         result = bmjax.anneal(jax.random.fold_in(key, number), machine, temperatures, known=known)
         drawn.append(np.asarray(result.states, np.int8)[:, : layout.observed])
     return np.concatenate(drawn)[:count]

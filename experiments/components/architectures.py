@@ -9,8 +9,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from bmjax import architectures
 from bmjax.io.tables import binary
 from bmjax.machine import Group, Machine
-from bmjax.machine.categories import find_codes
-from bmjax.machine.clamps import to_cells
+from bmjax.machine.codes import find_codes
 
 from .datasets import Dataset
 
@@ -37,7 +36,7 @@ def semi_restricted(
 ) -> Machine:
     units = _units(dataset)
     if codes and not units.categories:
-        units = replace(units, codes=find_codes(to_cells(dataset.train, "data")))
+        units = replace(units, codes=find_codes(dataset.train))
     return architectures.semi_restricted(key, units, hidden, scale=scale)
 
 

@@ -12,8 +12,7 @@ from bmjax.io.downloads import SPLITS
 from bmjax.io.tables import binary, matching, reading
 from bmjax.io.tables.encoding import Encoding
 from bmjax.io.tables.reading import Options, Table
-from bmjax.io.tables.words import Words
-from bmjax.machine.clamps import FREE
+from bmjax.io.tables.words import UNKNOWN, Words
 
 from ..messages import warn
 from ..reports.table_reports import how_read
@@ -122,7 +121,7 @@ def file(
     options = Options(separator, encoding, decimal, header, missing, sheet)
     table = reading.read(train, options, limited=False)
     cells, count = binary.meanings(table), inputs if isinstance(inputs, int) else None
-    plain = not types and inputs == count and FREE not in cells[:, : count or 0]
+    plain = not types and inputs == count and UNKNOWN not in cells[:, : count or 0]
     if categories or (plain and binary.is_meant(cells)):
         if types or inputs != count:
             raise ValueError(
@@ -133,7 +132,7 @@ def file(
 
         def rows(table: Table, cells: np.ndarray) -> np.ndarray:
             binary.require_inputs(table, cells, count if count and count < width else 0)
-            return np.ma.masked_equal(cells, FREE)
+            return np.ma.masked_equal(cells, UNKNOWN)
 
         valid_rows, test_rows = (
             None if path is None else rows(*binary.read(path, width, table.names, options))
@@ -154,7 +153,7 @@ def _encoded(table: Table, encoding: Encoding, options: Options, *paths: str | N
         raise ValueError(f"no column of {table.path} can be learned: give dataset.types")
 
     def rows(cells: list[Words]) -> np.ndarray:
-        return np.ma.masked_equal(encoding.one_hot(encoding.bins(cells)), FREE)
+        return np.ma.masked_equal(encoding.one_hot(encoding.bins(cells)), UNKNOWN)
 
     valid, test = (
         None if path is None else rows(matching.read(path, encoding, options, warn)[1])

@@ -5,8 +5,6 @@ from pathlib import Path
 import matplotlib as mpl
 import numpy as np
 
-from bmjax.machine.clamps import FREE
-
 from .style import COLOURS, figure
 
 STAGES = {"given": "Given", "answer": "Annealed", "probabilities": "P(on)", "truth": "Original"}
@@ -17,7 +15,7 @@ SHADES = mpl.colormaps["gray_r"].with_extremes(bad=COLOURS[5])
 def draw(folder: Path, arrays: dict[str, np.ndarray], image: list[int] | None) -> None:
     count = len(arrays["truth"])
     chosen = np.unique(np.linspace(0, count - 1, PICTURES if image else ROWS).astype(int))
-    stages = {s: np.where(arrays[s] == FREE, np.nan, arrays[s])[chosen] for s in STAGES}
+    stages = {s: np.where(arrays[s] < 0, np.nan, arrays[s])[chosen] for s in STAGES}
     with figure(folder, "completions", 1.45 if image else 2.2) as (drawing, numbers):
         if image:
             drawing.set_layout_engine("constrained", w_pad=0.01, h_pad=0.01)

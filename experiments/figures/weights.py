@@ -17,7 +17,7 @@ MOST_MATRIX_UNITS = 1024  # and the cells smaller than a dot
 
 
 def draw_matrix(folder: Path, machine: Machine) -> None:
-    if machine.layout.units > MOST_MATRIX_UNITS:
+    if machine.layout.state_size > MOST_MATRIX_UNITS:
         return
     weights = np.asarray(to_dense(machine)[0])
     limit = np.abs(weights).max() or 1
@@ -30,7 +30,7 @@ def draw_matrix(folder: Path, machine: Machine) -> None:
 
 
 def draw_hinton(folder: Path, machine: Machine) -> None:
-    if machine.layout.units > MOST_HINTON_UNITS:
+    if machine.layout.state_size > MOST_HINTON_UNITS:
         return
     weights, biases = map(np.asarray, to_dense(machine))
     values = weights + np.diag(biases)
@@ -57,7 +57,7 @@ def draw_hinton(folder: Path, machine: Machine) -> None:
 
 
 def _mark_groups(axes: Axes, layout: Layout) -> None:
-    places = layout.places
+    places = layout.slices
     for place in list(places.values())[1:]:
         axes.axhline(place.start - 0.5, color="0.3", linewidth=0.5)
         axes.axvline(place.start - 0.5, color="0.3", linewidth=0.5)

@@ -18,7 +18,8 @@ from bmjax.learning import centring
 from bmjax.learning.penalties import penalised
 from bmjax.learning.step import Learner, State
 from bmjax.machine import Layout, Machine
-from bmjax.machine.clamps import row_cells
+from bmjax.machine.clamps import ClampArray
+from bmjax.machine.known import row_clamp
 
 from ..components.datasets import Dataset
 from ..components.schedules import LEARNING_SPAN
@@ -35,7 +36,7 @@ class Assembly:
     config: Config
     dataset: Dataset
     layout: Layout
-    cells: dict[str, np.ndarray]  # by split
+    rows: dict[str, ClampArray]  # by split
     data: Data
     learner: Learner
 
@@ -55,14 +56,14 @@ class Assembly:
     def advance(self, states: State, until: int) -> State:
         return _advance(states, self.data, until, learner=self.learner)
 
-    def judged(self, states: State, scores: list[float], last: bool) -> State:
-        return _judged(self.learner, states, jnp.array(scores, jnp.float32), last)
+    def record_validation(self, states: State, scores: list[float], last: bool) -> State:
+        return _record_validation(self.learner, states, jnp.array(scores, jnp.float32), last)
 
     def data_hash(self) -> str:
         digest = hashlib.sha256()
-        for name, cells in self.cells.items():
-            digest.update(f"{name}{cells.shape}".encode())
-            digest.update(np.ascontiguousarray(cells).data)
+        for name, rows in self.rows.items():
+            digest.update(f"{name}{rows.shape}".encode())
+            digest.update(np.ascontiguousarray(rows.coded).data)
         return digest.hexdigest()
 
 
@@ -76,20 +77,20 @@ def assemble(config: Config) -> Assembly:
     if weights > MOST_WEIGHTS:
         raise ValueError(f"the run would have {weights:,} weights; the limit is {MOST_WEIGHTS:,}")
     layout = shapes.layout
-    cells = {name: row_cells(layout, rows) for name, rows in dataset.splits.items()}
+    rows = {name: row_clamp(layout, split) for name, split in dataset.splits.items()}
     data = training_data.prepare(
-        layout, cells["train"], batch_size=learning.batch_size, noise=learning.noise
+        layout, rows["train"], batch_size=learning.batch_size, noise=learning.noise
     )
     estimator = build("learning.estimator", learning.estimator)
     learner = Learner(
         estimator,
-        _optimizer(learning, layout, len(cells["train"])),
+        _optimizer(learning, layout, len(rows["train"])),
         learning.centre,
         learning.tolerance,
         learning.averaging,
         learning.patience,
     )
-    return Assembly(config, dataset, layout, cells, data, learner)
+    return Assembly(config, dataset, layout, rows, data, learner)
 
 
 def replica(tree: Tree, number: int) -> Tree:
@@ -129,8 +130,8 @@ def _optimizer(learning: Learning, layout: Layout, rows: int) -> optax.GradientT
 
 
 @partial(jax.jit, static_argnames="learner")
-def _judged(learner: Learner, states: State, scores: Array, last: Array) -> State:
-    return jax.vmap(learner.judged, (0, 0, None))(states, scores, last)
+def _record_validation(learner: Learner, states: State, scores: Array, last: Array) -> State:
+    return jax.vmap(learner.record_validation, (0, 0, None))(states, scores, last)
 
 
 @partial(devices.program, gather=True)

@@ -11,7 +11,8 @@ from bmjax import schedules
 from bmjax.io import archives
 from bmjax.learning.step import State
 from bmjax.machine import Machine, restrict
-from bmjax.machine.clamps import FREE, Clamp, free_phase
+from bmjax.machine.clamps import ClampArray
+from bmjax.machine.known import free_phase
 
 from ..components.schedules import Span
 from ..config import build
@@ -58,9 +59,9 @@ def _cooccurrences(state: State) -> dict[str, np.ndarray]:
 def _energies(key: Array, assembly: Assembly, machine: Machine) -> dict[str, np.ndarray]:
     hot, cold = schedules.temperature_range(machine)
     temperatures = schedules.geometric(max(4 * hot, 2), min(cold, 0.5), CYCLES)
-    cells = free_phase(machine.layout, assembly.cells["train"])
-    cells = cells[np.linspace(0, len(cells) - 1, ENERGY_CHAINS).astype(int)]
-    run = bmjax.anneal(key, machine, temperatures, known=Clamp(cells, cells != FREE), history=True)
+    clamp = free_phase(machine.layout, assembly.rows["train"])
+    clamp = clamp[np.linspace(0, len(clamp) - 1, ENERGY_CHAINS).astype(int)]
+    run = bmjax.anneal(key, machine, temperatures, known=clamp, history=True)
     return {"temperatures": temperatures, "energies": np.asarray(run.history)}
 
 
@@ -71,20 +72,20 @@ def _completions(
 
     A categorical unit or a one-hot code is one cell, which is right only as a whole.
     """
-    layout, split = machine.layout, list(assembly.cells)[-1]
-    truth = assembly.cells[split]
-    most = max(16, MOST_UNITS_COMPLETED // layout.units)
+    layout, split = machine.layout, list(assembly.rows)[-1]
+    truth = assembly.rows[split].coded
+    most = max(16, MOST_UNITS_COMPLETED // layout.state_size)
     truth = truth[np.sort(np.random.default_rng(0).permutation(len(truth))[:most])]
     groups = (group for group in layout.groups if group.role != "hidden")
     widths = np.concatenate([group.codes or group.widths for group in groups])
     starts = np.cumsum(widths) - widths
     erased = np.arange(layout.observed) >= (layout.count("input") or starts[len(starts) // 2])
-    given = np.where(erased, np.int8(FREE), truth)
+    given = np.where(erased, np.int8(-1), truth)
     span = Span(*schedules.temperature_range(machine), CYCLES)
     temperatures = build("schedule", assembly.config.schedule, span)
-    done = bmjax.complete(key, machine, Clamp(given, given != FREE), temperatures)
+    done = bmjax.complete(key, machine, ClampArray.from_coded(given), temperatures)
     answer = np.asarray(done.answer, np.int8)
-    scored = np.logical_and.reduceat(erased & (truth != FREE), starts, axis=1)
+    scored = np.logical_and.reduceat(erased & (truth >= 0), starts, axis=1)
     arrays = {"truth": truth, "given": given, "answer": answer}
     arrays["probabilities"] = np.asarray(done.probabilities)
     if not scored.any():

@@ -33,9 +33,9 @@ def write(
     config, dataset = assembly.config, assembly.dataset
     on_host = jax.device_get(states._replace(key=states.step, estimator=None, optimizer=None))
     # Without test data, the validation figure is the result, so it gets the full estimate.
-    split = "test" if "test" in assembly.cells else "valid"
+    split = "test" if "test" in assembly.rows else "valid"
     name, finals = f"{split}_log_likelihood", []
-    tester = Evaluator(assembly.layout, assembly.cells[split]) if split in assembly.cells else None
+    tester = Evaluator(assembly.layout, assembly.rows[split]) if split in assembly.rows else None
     for number, path in enumerate(folder.replicas(config.replicas)):
         state = replica(on_host, number)
         models.write(path / "model.npz", state.learned, dataset.columns, dataset.encoding)

@@ -15,6 +15,7 @@ from bmjax.exact.likelihood import Likelihood, data_entropy, likelihood
 from bmjax.inference.evaluation import MOST_TERMS, Evaluation, Evaluator
 from bmjax.learning.fitting import VALIDATION_TERMS
 from bmjax.learning.step import State, gap_metrics
+from bmjax.machine.clamps import ClampArray
 
 from ..components.measures import Measure
 from ..config import build
@@ -29,10 +30,10 @@ SCORING_STREAM = 2**32 - 1  # no step folds this number into a run's key
 class Scorer:
     def __init__(self, assembly: Assembly) -> None:
         self._assembly, layout = assembly, assembly.layout
-        self._watched = {s: cells for s, cells in assembly.cells.items() if s != "test"}
+        self._watched = {s: rows for s, rows in assembly.rows.items() if s != "test"}
         self.settings = ais.Settings(**assembly.config.evaluation.model_dump())
         try:
-            exact = {split: likelihood(layout, cells) for split, cells in self._watched.items()}
+            exact = {split: likelihood(layout, rows) for split, rows in self._watched.items()}
         except TooLargeError:
             exact = {}
         work = sum(each.work(layout) for each in exact.values())
@@ -82,10 +83,10 @@ class Scorer:
         """Of some rows of each split; the number of its training rows; the data's entropy."""
         random, layout = np.random.default_rng(0), self._assembly.layout
         some = [c[random.permutation(len(c))[:ESTIMATED_ROWS]] for c in self._watched.values()]
-        evaluator = Evaluator(layout, np.vstack(some), most_terms=CHEAP_TERMS)
+        evaluator = Evaluator(layout, ClampArray.concatenate(some), most_terms=CHEAP_TERMS)
         if evaluator.clamped is None:
             some = [rows[: ESTIMATED_ROWS // 8] for rows in some]
-            evaluator = Evaluator(layout, np.vstack(some), most_terms=CHEAP_TERMS)
+            evaluator = Evaluator(layout, ClampArray.concatenate(some), most_terms=CHEAP_TERMS)
         return evaluator, len(some[0]), data_entropy(layout, self._watched["train"])
 
     def _estimated(self, state: State) -> Metrics:

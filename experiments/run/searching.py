@@ -88,7 +88,7 @@ def _applied(config: Config, search: Search, choice: Choice, share: float) -> Co
     changed = validated(OmegaConf.to_container(values))
     layout = assemble(changed).layout
     weights = sum(layout.sizes[first] * layout.sizes[second] for first, second in layout.links)
-    steps = min(changed.learning.steps, share * search.work / (weights + 300 * layout.units))
+    steps = min(changed.learning.steps, share * search.work / (weights + 300 * layout.state_size))
     learning = changed.learning.model_copy(update={"steps": math.ceil(steps)})
     return changed.model_copy(update={"learning": learning})
 

@@ -102,7 +102,10 @@ class _Loop:
             if self.over:
                 self._log(track, every)
         with tqdm(total=steps, initial=max(self.step, 0), desc="learning", unit="step") as bar:
-            while not (stop := int(devices.agreed(max(caught, default=0)))) and not self.over:
+            while (
+                not (stop := int(devices.max_over_processes(max(caught, default=0))))
+                and not self.over
+            ):
                 until = min(steps, self.step + chunk, (self.step // every + 1) * every)
                 chunk = self._advance(min([until, *(s for s in checks if s > self.step)]), chunk)
                 if checks and (self.step in checks or self.over):
@@ -133,14 +136,14 @@ class _Loop:
         """Gives the next chunk's length. The results do not depend on where the chunks end."""
         began = time.monotonic()
         self.states = jax.block_until_ready(self.assembly.advance(self.states, until))
-        spent, made = devices.agreed(time.monotonic() - began), until - self.step
+        spent, made = devices.max_over_processes(time.monotonic() - began), until - self.step
         self.step, self.seconds = until, self.seconds + spent
         return max(1, min(8 * chunk, int(made * CHUNK_SECONDS / max(spent, 1e-6))))
 
     def _validate(self) -> None:
         each = (replica(self.states, k) for k in range(self.config.replicas))
         scores = [self.scorer.validated(state).log_likelihood for state in each]
-        self.states = self.assembly.judged(self.states, scores, self.over)
+        self.states = self.assembly.record_validation(self.states, scores, self.over)
 
     def _passed(self, parts: int, every: int) -> bool:
         """Whether one of so many equal parts of the run ended since the last logged line."""
@@ -166,7 +169,7 @@ class _Loop:
         if not self.config.learning.watch_mixing or state.status == Status.DIVERGED:
             return
         machine = state.learned.rescaled(line.get("hottest", 1))
-        rhat = mixing.probe(scoring_key(state), machine, self.assembly.cells["train"])
+        rhat = mixing.probe(scoring_key(state), machine, self.assembly.rows["train"])
         if rhat > mixing.STUCK_RHAT:
             cure = "more learning.estimator.rungs" if "hottest" in line else "learning=tempered"
             note(

@@ -20,7 +20,7 @@ def estimators(config: Config, compared: dict[str, Learning]) -> list[dict[str, 
     rows = []
     for name, learning in tqdm(compared.items(), desc="learning", unit="estimator"):
         assembly = assemble(config.model_copy(update={"learning": learning}))
-        train, first = likelihood(assembly.layout, assembly.cells["train"]), assembly.first_state()
+        train, first = likelihood(assembly.layout, assembly.rows["train"]), assembly.first_state()
         marks = np.unique(np.geomspace(1, max(1, learning.steps), POINTS).round().astype(int))
         for number in range(config.replicas):
             states = jax.tree.map(lambda leaf, k=number: leaf[k : k + 1], first)

@@ -7,9 +7,9 @@ from scipy import special
 from bmjax import architectures, estimators, schedules
 from bmjax.architectures import Group
 from bmjax.estimators import training_data
-from bmjax.machine.clamps import row_cells
+from bmjax.machine.known import row_clamp
 from bmjax.randomness import fast_key
-from bmjax.sampling import mean_field
+from bmjax.sampling.mean_field import mean_field_means
 
 import oracle
 from oracle import KEY
@@ -35,7 +35,7 @@ VARIANTS = {
 
 def gaps(estimator, steps, machine, rows):
     """The estimates of 200 independent runs, as matrices."""
-    data = training_data.prepare(machine.layout, row_cells(machine.layout, rows), weights=WEIGHTS)
+    data = training_data.prepare(machine.layout, row_clamp(machine.layout, rows), weights=WEIGHTS)
 
     def run(key):
         def step(state, key):
@@ -112,7 +112,7 @@ def test_pseudolikelihood_s_gap_is_the_slope_of_the_exact_conditionals(categorie
 
 def test_mean_field_means_solve_their_equations():
     machine = oracle.example("completion")
-    means = np.asarray(mean_field.means(machine, np.int8([[1, 0, -1, -1, -1, -1]]), 100))[0]
+    means = np.asarray(mean_field_means(machine, np.int8([[1, 0, -1, -1, -1, -1]]), 100))[0]
     weights, biases = oracle.dense(machine)
     np.testing.assert_allclose(
         means, [1, 0, *special.expit(weights @ means + biases)[2:]], atol=1e-5

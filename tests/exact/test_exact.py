@@ -12,7 +12,7 @@ import bmjax
 from bmjax import architectures, exact
 from bmjax.exact import enumeration
 from bmjax.machine import Layout, Link
-from bmjax.machine.clamps import FREE
+from bmjax.machine.clamps import ClampArray
 
 import oracle
 from oracle import KEY
@@ -139,7 +139,7 @@ def test_alternate_layers_of_a_deep_machine_are_summed_out(layers):
     layout = architectures.deep(KEY, 1, [2, 1] * (layers // 2)).layout
     odd = tuple(layout.sizes)[1::2]
     assert enumeration.heaviest_independent_set(layout, layout.sizes) == odd
-    cells = np.where(np.arange(layout.units) < 30, FREE, 0)[None]
+    cells = ClampArray.from_coded(-(np.arange(layout.state_size) < 30).astype(int))[None]
     assert enumeration.make_plan(layout, cells) == enumeration.Plan(odd[:10], 10, ())
 
 

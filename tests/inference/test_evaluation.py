@@ -6,7 +6,7 @@ from scipy import stats
 import bmjax
 from bmjax import ais, architectures, datasets, estimators
 from bmjax.inference.evaluation import Evaluator
-from bmjax.machine.clamps import row_cells
+from bmjax.machine.known import row_clamp
 
 import oracle
 from oracle import KEY, P_VALUE, SIGMAS
@@ -18,7 +18,7 @@ from oracle import KEY, P_VALUE, SIGMAS
 def test_both_estimates_agree_with_enumeration_with_every_sum_estimated(name):
     machine = oracle.example(name)
     rows = oracle.some_rows(machine, 16, missing=0.2)
-    evaluator = Evaluator(machine.layout, row_cells(machine.layout, rows), most_terms=0)
+    evaluator = Evaluator(machine.layout, row_clamp(machine.layout, rows), most_terms=0)
     found, truth = (
         evaluator(KEY, machine, ais.Settings()),
         oracle.log_likelihoods(machine, rows).mean(),

@@ -35,7 +35,7 @@ def test_the_energy_of_a_machine_worked_by_hand():
 def test_a_gap_is_the_energy_off_less_the_energy_on(name):
     machine = oracle.example(name)
     states = oracle.states(machine)
-    flips = np.eye(machine.layout.units, dtype=bool)
+    flips = np.eye(machine.layout.state_size, dtype=bool)
     off, on = (oracle.energies(machine, np.where(flips, x, states[:, None])) for x in (0, 1))
     np.testing.assert_allclose(bmjax.energy_gaps(machine, states), off - on, atol=1e-5)
     np.testing.assert_allclose(

@@ -1,4 +1,4 @@
-"""Gibbs updates that choose one place of a unit, by softmax. Arrays are (places, chains).
+"""Gibbs updates that choose one value of a unit, by softmax. Arrays are (entries, chains).
 
 The same update moves the one active unit of a one-hot code of binary units. Single flips would
 have to pass through a state that the data never shows. Where a code has no unit on, or several,
@@ -14,12 +14,12 @@ import numpy as np
 from jax import Array, lax
 
 from bmjax.machine import matmul
-from bmjax.machine.categories import Widths, slots
+from bmjax.machine.units.categorical import Sizes, unit_table
 from bmjax.randomness import gumbel, thresholds
 
 
 def sweep(
-    widths: Widths,
+    unit_sizes: Sizes,
     weights: Array | None,
     states: Array,
     fields: Array,
@@ -34,26 +34,34 @@ def sweep(
     `draw(stream, count)` gives random bits (count, chains). Units are padded to one width, so they
     are taken in batches of similar ones: a single wide unit would slow all the others.
     """
-    table, sizes = slots(widths), np.array(widths)
+    table = unit_table(unit_sizes)
+    sizes = table.sizes
     classes = np.where(table.binary & codes, 0, np.maximum(1, np.ceil(np.log2(sizes) / 2)))
     for stream, kind in enumerate(np.unique(classes[classes > 0]), 1):
         units = np.flatnonzero(classes == kind)
-        places, real = (array[units, : sizes[units].max()] for array in (table.places, table.real))
-        bits = draw(stream, places.size).reshape(*places.shape, -1)
+        indices, valid = (
+            array[units, : sizes[units].max()] for array in (table.indices, table.valid)
+        )
+        bits = draw(stream, indices.size).reshape(*indices.shape, -1)
         noises = noise(bits, temperature, table.binary[units, None, None])
-        inputs: tuple = fields[places], free[places] & real[..., None], noises, table.binary[units]
+        inputs: tuple = (
+            fields[indices],
+            free[indices] & valid[..., None],
+            noises,
+            table.binary[units],
+        )
         if weights is None:
-            own = jax.vmap(partial(_updated, codes))(states[places], *inputs)
-            states = states.at[places[real]].set(own[real], unique_indices=True)
+            own = jax.vmap(partial(_updated, codes))(states[indices], *inputs)
+            states = states.at[indices[valid]].set(own[valid], unique_indices=True)
         else:
-            states = _in_turn(codes, weights, states, places, inputs)
+            states = _in_turn(codes, weights, states, indices, inputs)
     return states
 
 
 def _in_turn(
-    codes: bool, weights: Array, states: Array, places: np.ndarray, inputs: tuple
+    codes: bool, weights: Array, states: Array, indices: np.ndarray, inputs: tuple
 ) -> Array:
-    widest = places.shape[1]
+    widest = indices.shape[1]
     padded = jnp.pad(weights, (0, widest))
 
     def turn(states: Array, inputs: tuple) -> tuple[Array, None]:
@@ -65,7 +73,7 @@ def _in_turn(
         new = _updated(codes, own, gaps, free, noise, binary)
         return lax.dynamic_update_slice_in_dim(states, new, start, 0), None
 
-    end, _ = lax.scan(turn, jnp.pad(states, ((0, widest), (0, 0))), (places[:, 0], *inputs))
+    end, _ = lax.scan(turn, jnp.pad(states, ((0, widest), (0, 0))), (indices[:, 0], *inputs))
     return end[: len(states)]
 
 
@@ -83,7 +91,7 @@ def noise(bits: Array, temperature: Array, binary: Array | np.ndarray) -> Array:
 
 
 def chosen(gaps: Array, free: Array, noise: Array, binary: Array) -> Array:
-    """One unit's new places, along the first axis. A `binary` unit may choose none."""
+    """One unit's new entries, along the first axis. A `binary` unit may choose none."""
     # With the best gap at 0, the faint noise of T = 0 still breaks a tie.
     best = jnp.where(binary, 0, jnp.max(jnp.where(free, gaps, -jnp.inf), axis=0))
     scores = jnp.where(free, gaps - best + noise, -jnp.inf)

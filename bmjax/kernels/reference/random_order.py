@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from bmjax.kernels.reference import categorical_sweep
 from bmjax.machine import Machine, entries, join, matmul
-from bmjax.machine.categories import FREE, slots
+from bmjax.machine.clamps import ClampArray
 from bmjax.machine.conversions import to_dense
 from bmjax.randomness import update_thresholds
 
@@ -20,12 +20,12 @@ def run(
     machine: Machine,
     key: Array,
     state: Array,
-    cells: Array,
+    clamp: ClampArray,
     temperatures: Array,
     done: Array,
 ) -> Array:
-    units, widest = len(machine.layout.widths), max(machine.layout.widths)
-    step = _binary(update, machine, cells) if widest == 1 else _categorical(machine, cells)
+    units, widest = machine.layout.unit_table.indices.shape
+    step = _binary(update, machine, clamp) if widest == 1 else _categorical(machine, clamp)
 
     def one_cycle(number: Array, state: Array) -> Array:
         own_key = jax.random.fold_in(key, done + number)
@@ -37,14 +37,14 @@ def run(
     return lax.fori_loop(0, len(temperatures), one_cycle, state)
 
 
-def _binary(update: str, machine: Machine, cells: Array) -> Callable[..., Array]:
+def _binary(update: str, machine: Machine, clamp: ClampArray) -> Callable[..., Array]:
     neighbours = _sparse_sum(machine) if machine.sparse else _dense_sum(machine)
     biases = join(machine.layout, machine.params.biases)
 
     def cycle(state: Array, picks: Array, bits: Array, temperature: Array) -> Array:
         def limits(old: int) -> Array:
             noise = update_thresholds(update, bits[:, 0], temperature, jnp.float32(old))
-            return jnp.where(cells[picks] == FREE, noise, -jnp.inf if old else jnp.inf)
+            return jnp.where(clamp[picks].free, noise, -jnp.inf if old else jnp.inf)
 
         def one(state: Array, pick: tuple[Array, ...]) -> tuple[Array, None]:
             unit, bias, if_off, if_on = pick
@@ -79,20 +79,20 @@ def _sparse_sum(machine: Machine) -> Callable[[Array, Array], Array]:
     return total
 
 
-def _categorical(machine: Machine, cells: Array) -> Callable[..., Array]:
+def _categorical(machine: Machine, clamp: ClampArray) -> Callable[..., Array]:
     """Gibbs updates, whatever the rule for machines of binary units."""
     weights, biases = to_dense(machine)
-    table = jax.tree.map(jnp.asarray, slots(machine.layout.widths))
+    table = jax.tree.map(jnp.asarray, machine.layout.unit_table)
 
     def cycle(state: Array, picks: Array, bits: Array, temperature: Array) -> Array:
         def one(state: Array, pick: tuple[Array, Array]) -> tuple[Array, None]:
             unit, bits = pick
-            places, binary = table.places[unit], table.binary[unit]
-            gaps = matmul(weights[places], state) + biases[places]
-            free = table.real[unit] & (cells[places] == FREE)
+            indices, binary = table.indices[unit], table.binary[unit]
+            gaps = matmul(weights[indices], state) + biases[indices]
+            free = table.valid[unit] & clamp[indices].free
             noise = categorical_sweep.noise(bits, temperature, binary)
             new = categorical_sweep.chosen(gaps, free, noise, binary)[table.value]
-            return jnp.where((table.unit == unit) & (cells == FREE), new, state), None
+            return jnp.where((table.unit == unit) & clamp.free, new, state), None
 
         return lax.scan(one, state, (picks, bits))[0]
 

@@ -11,7 +11,7 @@ from jax import Array, lax
 from bmjax.kernels.reference import categorical_sweep, dense_sweep, sparse_sweep
 from bmjax.kernels.reference.sparse_sweep import rows_at
 from bmjax.machine import Link, Machine, blocks, couplings, matmul
-from bmjax.machine.categories import FREE
+from bmjax.machine.clamps import ClampArray
 from bmjax.machine.tiling import Tiling
 from bmjax.randomness import computed_apart, computed_once, doubled, update_thresholds
 
@@ -34,15 +34,15 @@ def run(
     machine: Machine,
     keys: Array,  # (chains,)
     states: Array,  # (units, chains)
-    cells: Array,  # (units, chains or 1)
+    clamp: ClampArray,  # (units, chains or 1)
     temperatures: Array,  # (cycles, chains or 1)
     done: Array,  # the cycles that these keys have already made
 ) -> Array:
-    places = machine.layout.places
+    slices = machine.layout.slices
     orders = {name: _order(machine, name) for name in moving}
-    start = {name: states[place] for name, place in places.items()}
+    start = {name: states[part] for name, part in slices.items()}
     fields = {name: _fields(machine, name, orders, start) for name in moving}
-    sweeps = {n: _sweep(update, machine, n, cells[places[n]][orders[n].units]) for n in moving}
+    sweeps = {n: _sweep(update, machine, n, clamp[slices[n]][orders[n].units]) for n in moving}
 
     def one_cycle(number: Array, parts: dict[str, Array]) -> dict[str, Array]:
         for k, name in enumerate(moving):
@@ -56,7 +56,7 @@ def run(
     cycles = lax.optimization_barrier(1) if len(temperatures) == 1 else len(temperatures)
     parts = lax.fori_loop(0, cycles, one_cycle, {n: start[n][orders[n].units] for n in moving})
     end = start | {name: parts[name][orders[name].slots] for name in moving}
-    return jnp.concatenate([end[name] for name in places])
+    return jnp.concatenate([end[name] for name in slices])
 
 
 def _order(machine: Machine, name: str) -> _Order:
@@ -89,21 +89,21 @@ def _fields(
 
 
 def _sweep(
-    update: str, machine: Machine, name: str, cells: Array
+    update: str, machine: Machine, name: str, clamp: ClampArray
 ) -> Callable[[Array, Array, Draw, Array], Array]:
     """The function that takes a group's states, fields, bits and temperature to its new states."""
-    group, free = machine.layout.group(name), cells == FREE
+    group, free = machine.layout.group(name), clamp.free
     binary = None if group.categories else _binary_sweep(machine, name)
 
     def sweep(states: Array, fields: Array, draw: Draw, temperature: Array) -> Array:
         if binary:
             noise = update_thresholds(update, _unit_bits(draw, len(states)), temperature, states)
-            noise = jnp.where(free, noise, jnp.where(cells == 1, -jnp.inf, jnp.inf))
+            noise = jnp.where(free, noise, jnp.where(clamp.on, -jnp.inf, jnp.inf))
             states = binary(states, fields, noise)
-        if widths := group.categories or group.codes:
+        if unit_sizes := group.categories or group.codes:
             inner = cast(Array | None, dict(couplings(machine, name)).get(name))
             return categorical_sweep.sweep(
-                widths, inner, states, fields, free, draw, temperature, codes=bool(group.codes)
+                unit_sizes, inner, states, fields, free, draw, temperature, codes=bool(group.codes)
             )
         return states
 

@@ -1,0 +1,69 @@
+"""What a user knows of states or of data rows, checked against a machine's layout."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bmjax import checks
+from bmjax.checks import Numbers
+from bmjax.machine.clamps import Clamp, ClampArray, Known, to_clamp
+from bmjax.machine.layout import Layout
+
+
+def state_clamp(layout: Layout, known: Known | None) -> ClampArray:
+    """(state size,) or (chains, state size). No `known` leaves every unit free."""
+    size = layout.state_size
+    clamp = ClampArray.unclamped(size) if known is None else to_clamp(known, "known")
+    if clamp.ndim not in (1, 2) or clamp.shape[-1] != size or 0 in clamp.shape:
+        raise ValueError(
+            f"known must have shape ({size},) or (chains, {size}) for this machine, got"
+            f" {clamp.shape}"
+        )
+    _require_inputs(layout, clamp)
+    return layout.conditional().consistent(clamp)
+
+
+def row_clamp(layout: Layout, rows: Known) -> ClampArray:
+    """(rows, observed), from data."""
+    clamp = to_clamp(rows, "data")
+    if 0 in clamp.shape:
+        raise ValueError("the data is empty")
+    if clamp.ndim != 2:
+        raise ValueError(f"data must have shape (rows, {layout.observed}), got {clamp.shape}")
+    if clamp.shape[1] != layout.observed:
+        raise ValueError(
+            f"the data has {clamp.shape[1]} columns, but the machine has {layout.observed}"
+        )
+    _require_inputs(layout, clamp)
+    return layout.conditional(layout.names("input", "visible")).consistent(clamp)
+
+
+def _require_inputs(layout: Layout, clamp: ClampArray) -> None:
+    if checks.traced(clamp) or not (unknown := clamp.free[..., : layout.count("input")]).any():
+        return
+    row, unit = checks.first(np.atleast_2d(unknown))
+    where = f" in row {row}" if clamp.ndim == 2 else ""
+    raise ValueError(
+        f"input {unit} is unknown{where} (counting from 0): an input-output machine needs all its"
+        " inputs"
+    )
+
+
+def checked_states(layout: Layout, states: Numbers) -> Array:
+    """Whole states (..., state size), in float32."""
+    array = checks.numeric(states, "states")
+    if array.shape[-1:] != (layout.state_size,):
+        raise ValueError(f"states must have shape (..., {layout.state_size}), got {array.shape}")
+    if not checks.traced(array):
+        layout.conditional().consistent(to_clamp(Clamp(array, True), "states"))
+    return jnp.asarray(array, jnp.float32)
+
+
+def clamped_phase(layout: Layout, rows: ClampArray) -> ClampArray:
+    """A clamp of whole states, from data rows: the hidden units are free."""
+    return rows.padded(layout.state_size)
+
+
+def free_phase(layout: Layout, rows: ClampArray) -> ClampArray:
+    """A clamp of whole states, from data rows: only the inputs stay clamped."""
+    return rows[:, : layout.count("input")].padded(layout.state_size)

@@ -1,0 +1,97 @@
+"""Units with K values, each of which takes K adjacent entries of a state, one-hot."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bmjax import checks
+from bmjax.machine.clamps import ClampArray
+
+Sizes = tuple[int, ...]  # each unit's entries in a state: K, or 1 for a binary unit
+
+
+class UnitTable(NamedTuple):
+    """The units' indices in a state, as a table with a row for each unit, padded to the widest."""
+
+    sizes: np.ndarray  # (units,)
+    indices: np.ndarray  # (units, widest)
+    valid: np.ndarray  # (units, widest): false in the padding
+    binary: np.ndarray  # (units,)
+    unit: np.ndarray  # (state size,): each index's row
+    value: np.ndarray  # (state size,): and its column
+
+
+@lru_cache(maxsize=256)
+def unit_table(of: Sizes) -> UnitTable:
+    # JAX remembers how it converted an int64 array, even from a block with other `enable_x64`.
+    sizes = np.array(of, np.int32)
+    valid = np.arange(sizes.max()) < sizes[:, None]
+    indices = (np.cumsum(sizes) - sizes)[:, None] + np.arange(sizes.max()) * valid
+    indices, unit, value = (array.astype(np.int32) for array in (indices, *np.nonzero(valid)))
+    return UnitTable(sizes, indices, valid, sizes == 1, unit, value)
+
+
+def impossible(like: Array) -> float:
+    """A log weight below all others of this type. -inf would make derivatives NaN."""
+    return -1e300 if like.dtype == np.float64 else -1e30
+
+
+@dataclass(frozen=True)
+class Categorical:
+    """Binary units may stand among them."""
+
+    sizes: Sizes
+
+    @property
+    def size(self) -> int:
+        return sum(self.sizes)
+
+    def mean(self, gaps: Array, clamp: ClampArray) -> Array:
+        table = unit_table(self.sizes)
+        return jax.nn.softmax(self._logits(gaps, clamp))[..., table.unit, table.value]
+
+    def sample(self, key: Array, gaps: Array, clamp: ClampArray) -> Array:
+        table, chosen = (
+            unit_table(self.sizes),
+            jax.random.categorical(key, self._logits(gaps, clamp)),
+        )
+        return (chosen[..., table.unit] == table.value).astype(jnp.float32)
+
+    def log_normalizer(self, gaps: Array, clamp: ClampArray) -> Array:
+        return jax.nn.logsumexp(self._logits(gaps, clamp), axis=-1)
+
+    def uniform_mean(self) -> np.ndarray:
+        return np.repeat(1 / np.maximum(self.sizes, 2), self.sizes).astype(np.float32)
+
+    def gaps_for(self, means: Array) -> Array:
+        table = unit_table(self.sizes)
+        return jnp.log(means) - jnp.where(table.binary[table.unit], jnp.log1p(-means), 0)
+
+    def consistent(self, clamp: ClampArray, start: int = 0) -> ClampArray:
+        """A unit with a 1 has zeros elsewhere. Zeros alone rule those values out."""
+        table = unit_table(self.sizes)
+        ones, left = (
+            (each[..., table.indices] & table.valid).sum(-1)[..., table.unit]
+            for each in (clamp.on, clamp.allowed)
+        )
+        wrong = (ones > 1) | ((left == 0) & ~table.binary[table.unit])
+        if not checks.traced(wrong) and wrong.any():
+            *row, index = checks.first(wrong)
+            raise ValueError(
+                f"the categorical unit at entry {[*row, start + index]} must have exactly one 1, or"
+                " else an unknown entry"
+            )
+        return ClampArray(clamp.values, clamp.mask | (ones > 0))
+
+    def _logits(self, gaps: Array, clamp: ClampArray) -> Array:
+        """(..., units, widest + 1). The last column is a binary unit's off."""
+        table, never = unit_table(self.sizes), impossible(gaps)
+        gaps, allowed, is_on = jnp.broadcast_arrays(gaps, clamp.allowed, clamp.on)
+        on = jnp.where(table.valid & allowed[..., table.indices], gaps[..., table.indices], never)
+        off = jnp.where(table.binary & ~is_on[..., table.indices[:, 0]], 0, never)
+        return jnp.concatenate([on, off[..., None]], axis=-1)
