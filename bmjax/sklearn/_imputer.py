@@ -8,11 +8,11 @@ import jax
 import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import assert_all_finite, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bmjax.imputation import filling, learning
-from bmjax.io.tables import kinds, matching, sheets
+from bmjax.io.tables import frames, kinds, matching, sheets
 from bmjax.io.tables.columns import SCALES, UNSEEN, Column
 from bmjax.io.tables.encoding import Encoding
 from bmjax.io.tables.words import UNKNOWN, Words
@@ -50,9 +50,9 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        columns = _columns(self._validated(X, reset=True))
+        columns = frames.columns(self._validated(X, reset=True))
         sheets.check_size("X", len(columns[0]), len(columns))
-        cells, names = [_words(own) for own in columns], list(self.get_feature_names_out())
+        cells, names = [frames.words(own) for own in columns], list(self.get_feature_names_out())
         for name in self.types or ():
             if not isinstance(name, str) and name not in range(len(names)):
                 raise ValueError(f"types names position {name}, but X has {len(names)} columns")
@@ -60,9 +60,8 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             name if isinstance(name, str) else str(name + 1): kind
             for name, kind in (self.types or {}).items()
         }
-        choices = {k: choice for k, own in enumerate(columns) if (choice := _choice(own))}
-        if _is_polars(X):
-            choices |= {k: choice for k, own in enumerate(X) if (choice := _polars_choice(own))}
+        typed = frames.columns(X) if frames.is_polars(X) else columns
+        choices = {k: choice for k, column in enumerate(typed) if (choice := frames.choice(column))}
         encoding = Encoding.of(cells, names, choices | matching.choices(names, types))
         for column, own in zip(encoding.columns, cells, strict=True):
             _warn_of_merges(column, own)
@@ -81,7 +80,7 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
         table = self._validated(X, reset=False).copy()
-        cells = [_words(own) for own in _columns(table)]
+        cells = [frames.words(own) for own in frames.columns(table)]
         for column, own in zip(self._encoding.columns, cells, strict=True):
             if column.size and UNSEEN in column.nearest(own):
                 warnings.warn(
@@ -103,7 +102,7 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 )
         if self._gives_polars():
             return _to_polars(table, self.get_feature_names_out(), X)
-        floats = _is_polars(X) and all(dtype.is_numeric() for dtype in X.dtypes)
+        floats = frames.is_polars(X) and all(dtype.is_numeric() for dtype in X.dtypes)
         return table.astype(float) if floats and table.dtype == object else table
 
     def _gives_polars(self) -> bool:
@@ -113,7 +112,7 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _validated(self, X: Any, reset: bool) -> Any:
         if hasattr(X, "iloc") and X.ndim == 2 and X.size:
             return validate_data(self, X, reset=reset, skip_check_array=True)
-        if _is_polars(X) and X.height and not all(dtype.is_float() for dtype in X.dtypes):
+        if frames.is_polars(X) and X.height and not all(dtype.is_float() for dtype in X.dtypes):
             validate_data(self, X, reset=reset, skip_check_array=True)
             return np.array([own.to_list() for own in X], object).T  # each in its own type
         worded = isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U"
@@ -128,73 +127,34 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return tags
 
 
-def _columns(table: Any) -> list[Any]:
-    return list(table.T) if isinstance(table, np.ndarray) else [own for _, own in table.items()]
-
-
-def _choice(column: Any) -> str | None:
-    if column.dtype.name == "category":
-        return kinds.NOMINAL
-    return {
-        "i": kinds.NUMERIC,
-        "u": kinds.NUMERIC,
-        "f": kinds.NUMERIC,
-        "M": "keep",
-        "m": "keep",
-    }.get(column.dtype.kind)
-
-
-def _is_polars(table: Any) -> bool:
-    return type(table).__module__.startswith("polars.") and hasattr(table, "height")
-
-
-def _polars_choice(series: Any) -> str | None:
-    if series.dtype.base_type().__name__ in ("Categorical", "Enum"):
-        return kinds.NOMINAL
-    return kinds.NUMERIC if series.dtype.is_numeric() else "keep" * series.dtype.is_temporal()
-
-
 def _to_polars(table: Any, names: Any, given: Any) -> Any:
     """Column by column, as scikit-learn would make objects of them all."""
     import polars
 
     def series(number: int, column: Any) -> Any:
-        if not _is_polars(given) and isinstance(column.dtype, np.dtype) and column.dtype != object:
+        if (
+            not frames.is_polars(given)
+            and isinstance(column.dtype, np.dtype)
+            and column.dtype != object
+        ):
             return polars.Series(np.asarray(column))
-        cells = [None if _is_missing(cell) else cell for cell in column.tolist()]
-        declared = polars.Categorical if _choice(column) == kinds.NOMINAL else None
+        cells = [None if frames.is_missing(cell) else cell for cell in column.tolist()]
+        declared = polars.Categorical if frames.choice(column) == kinds.NOMINAL else None
         own = polars.Series(cells, strict=False)
-        if _is_polars(given):
+        if frames.is_polars(given):
             cast = own.cast(given.dtypes[number], strict=False)
             return cast if cast.to_list() == cells or cast.dtype.is_float() else own
         return own.cast(declared) if declared and own.dtype == polars.String else own
 
     return polars.DataFrame(
-        [series(k, own).alias(names[k]) for k, own in enumerate(_columns(table))]
+        [series(k, own).alias(names[k]) for k, own in enumerate(frames.columns(table))]
     )
-
-
-def _words(column: Any) -> Words:
-    series = not isinstance(column, np.ndarray)
-    if column.dtype.kind in "iu" and series:
-        whole = column.to_numpy(f"{column.dtype.kind}8", na_value=0)
-        return Words.of_numbers(whole, column.notna().to_numpy())
-    if column.dtype.kind in "iuf":
-        numbers = column.to_numpy(float, na_value=np.nan) if series else column
-        assert_all_finite(numbers, allow_nan=True, input_name="X")
-        return Words.of_numbers(numbers)
-    typed = ("" if _is_missing(cell) else str(cell) for cell in column)
-    return Words.of(typed, strip=_choice(column) != kinds.NOMINAL)
 
 
 def _warn_of_merges(column: Column, cells: Words) -> None:
     if column.size and column.kind not in SCALES and len(cells.words) > len(column.values):
         merged = matching.listed([word for word in cells.words if word not in column.values], 5)
         warnings.warn(f"in {column.name!r}, {merged} spell other values", stacklevel=3)
-
-
-def _is_missing(cell: Any) -> bool:
-    return cell is None or type(cell).__name__ == "NAType" or cell != cell
 
 
 def _originals(column: Any, cells: Words, values: tuple[str, ...]) -> np.ndarray:

@@ -107,7 +107,8 @@ def _findings(
     columns: Sequence[Column], cells: Sequence[Words], choices: Mapping[int, str]
 ) -> dict[int, tuple[list[float | str], bool]]:
     """By column, the meanings whose spellings others tell apart, and whether it has no order."""
-    codes = [n for n, c in enumerate(columns) if n not in choices and kinds.like_codes(c, cells[n])]
+    guessed = (n for n in range(len(columns)) if choices.get(n) in (None, kinds.NUMERIC))
+    codes = [n for n in guessed if kinds.like_codes(columns[n], cells[n])]
     # Two codes that were issued in turn rise together, which gives neither an order.
     named = {n for n in codes if kinds.is_named_as_code(columns[n].name)}
     others = [Column(own.name, "kept") if n in named else own for n, own in enumerate(columns)]

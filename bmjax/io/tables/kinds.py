@@ -57,7 +57,8 @@ def column(
     """
     meanings = spellings.meanings(cells)
     kind = _of_words(name, cells, meanings) if unordered else _guessed(name, cells, meanings)
-    if choice and (choice, kind) != (NOMINAL, "ordered"):
+    codes = unordered and kind == "category"
+    if choice and not codes and (choice, kind) != (NOMINAL, "ordered"):
         kind = _chosen(name, meanings, choice)
     if kind not in ("category", *SCALES):
         return Column(name, kind)

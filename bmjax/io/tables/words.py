@@ -26,13 +26,14 @@ class Words(NamedTuple):
     doubtful: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, cells: Iterable[str], strip: bool = True) -> "Words":
-        typed: dict[str, int] = {}
+    def of(cls, cells: Iterable[str | None], strip: bool = True, blank: bool = False) -> "Words":
+        """None is unknown. So is an empty word, unless `blank` makes it a value."""
+        typed: dict[str | None, int] = {}
         index = [typed.setdefault(cell, len(typed)) for cell in cells]
         words: dict[str, int] = {}
         numbers = [
-            words.setdefault(word, len(words)) if word else UNKNOWN
-            for word in (map(str.strip, typed) if strip else typed)
+            words.setdefault(word, len(words)) if word or (blank and word == "") else UNKNOWN
+            for word in (cell and cell.strip() if strip else cell for cell in typed)
         ]
         return cls(list(words), np.array(numbers, np.min_scalar_type(-1 - len(words)))[index])
 
