@@ -61,7 +61,7 @@ def decoded(path: PathLike, raw: bytes, encoding: str | None = None) -> Text:
         text = raw.decode(found)
     except UnicodeError:
         text = "\0"
-    if "\0" in text:
+    if "\0" in text or not (encoding or found.startswith(("utf", *ENCODINGS))):
         raise ValueError(f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}")
     mark = BYTE_ORDER_MARK * text.startswith(BYTE_ORDER_MARK)
     return Text(text.removeprefix(mark), found, mark)

@@ -6,7 +6,7 @@ import numpy as np
 
 from bmjax.imputation.learning import Learned
 from bmjax.imputation.search import MOST_ROWS
-from bmjax.io.tables import spellings
+from bmjax.io.tables import numerals, spellings
 from bmjax.io.tables.columns import UNSEEN, Column
 from bmjax.io.tables.matching import listed
 from bmjax.io.tables.reading import Table
@@ -22,12 +22,10 @@ def how_read(table: Table, columns: Mapping[int, Column] | None) -> list[str]:
         f" {len(table.rows):,} rows, {len(table.cells):,} columns"
     ]
     if table.aside:
-        numbers = ", ".join(str(line + 1) for line in table.aside[:10])
-        more = f" and {len(table.aside) - 10:,} more" * (len(table.aside) > 10)
-        lines.append(f"titles and remarks, left as they are: line {numbers}{more}")
-    records = table.sheet.records
-    if short := sum(len(records[n]) <= max(table.columns) for n in table.rows if records):
-        lines.append(f"{short:,} rows are shorter than the header, so their ends are blank")
+        lines.append(f"titles and remarks, left as they are: {_lines(table.aside)}")
+    records, last = table.sheet.records, max(table.columns)
+    if short := [line for line in table.rows.tolist() if records and len(records[line]) <= last]:
+        lines.append(f"shorter than the header, so their ends are blank: {_lines(short)}")
     rows, notes = [("column", "read as", "unknown", "")], []
     for k, (label, cells) in enumerate(zip(table.labels, table.cells, strict=True)):
         column, unknown = (columns or {}).get(k), _unknown(table, k)
@@ -41,6 +39,11 @@ def how_read(table: Table, columns: Mapping[int, Column] | None) -> list[str]:
         found = [*_set_aside(table, k), *(_decisions(column, cells) if column else ())]
         notes += [f"  {label!r}: {note}" for note in found]
     return lines + _aligned(rows) * (len(rows) > 1) + ["decided:"] * bool(notes) + notes
+
+
+def _lines(numbers: Sequence[int]) -> str:
+    more = f" and {len(numbers) - 10:,} more" * (len(numbers) > 10)
+    return f"line {', '.join(str(number + 1) for number in numbers[:10])}{more}"
 
 
 def _unknown(table: Table, column: int) -> str:
@@ -75,7 +78,12 @@ def _set_aside(table: Table, column: int) -> Iterator[str]:
 
 
 def _decisions(column: Column, cells: Words) -> Iterator[str]:
-    """What became of the words of a column that is learned."""
+    """What became of the words of a column."""
+    numeric = all(numerals.value(word) is not None for word in cells.words[:100])
+    if numeric and (
+        column.kind == "category" or (column.kind == "identifier" and UNKNOWN in cells.of_rows)
+    ):
+        yield "its numbers are read as labels; if they are quantities, give its --type as number"
     if not column.size:
         return
     nearest = np.zeros(len(cells.words) + 1, int)

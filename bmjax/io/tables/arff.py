@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from bmjax.io.files import Text
 
 from . import numerals
+from .kinds import MOST_LABELS
 from .number_formats import is_code
 from .sheets import Fills, Sheet, check_size, spliced
 
@@ -37,6 +38,7 @@ def read(path: str, file: Text, limited: bool) -> Sheet:
         for number, kind in enumerate(kinds)
         if kind.startswith("{")
     }
+    numeric = [k for k, kind in enumerate(kinds) if re.match("numeric|real|integer", kind, re.I)]
     rows = [_row(path, n, line) if n > data else [] for n, line in enumerate(lines)]
     records = [["" if cell == "?" else _unquoted(cell) for cell in row] for row in rows]
     locked = frozenset(
@@ -54,7 +56,16 @@ def read(path: str, file: Text, limited: bool) -> Sheet:
         return file.encoded("".join(changed))
 
     names = [_unquoted(found[1]) for found in attributes]
-    return Sheet("arff", records, filled, "ARFF", names=names, declared=declared, locked=locked)
+    return Sheet(
+        "arff",
+        records,
+        filled,
+        "ARFF",
+        names=names,
+        declared=declared,
+        numeric=numeric,
+        locked=locked,
+    )
 
 
 def new(names: Sequence[str], rows: Sequence[Sequence[str]]) -> bytes:
@@ -63,7 +74,8 @@ def new(names: Sequence[str], rows: Sequence[Sequence[str]]) -> bytes:
     for number, name in enumerate(names):
         words = sorted({row[number] for row in rows} - {""})
         plain = all(numerals.is_plain(word) and not is_code(word, ".") for word in words)
-        kind = "numeric" if plain else "{" + ",".join(map(_typed, words)) + "}"
+        labels = plain and len(set(map(float, words))) < len(words) <= MOST_LABELS  # 3.1 and 3.10
+        kind = "numeric" if plain and not labels else "{" + ",".join(map(_typed, words)) + "}"
         lines.append(f"@attribute {_typed(name)} {kind}")
     lines += ["@data", *(",".join(_typed(cell) if cell else "?" for cell in row) for row in rows)]
     return "".join(f"{line}\n" for line in lines).encode()

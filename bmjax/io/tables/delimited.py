@@ -6,24 +6,35 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from typing import TypeVar
 
 from bmjax.io import files
 
 from . import numerals
-from .sheets import MOST_COLUMNS, Fills, Sheet, check_size, spliced
+from .holes import MARKS
+from .sheets import MOST_COLUMNS, Fills, Sheet, check_size, check_text, spliced
 
-SNIFFED_CHARACTERS, SNIFFED_LINES = 20_000, 200
+SNIFFED_CHARACTERS, SNIFFED_LINES, TOP_CHARACTERS = 20_000, 200, 2**22
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 BITS = ""  # the separator of rows such as 0110?01
-_BITS = re.compile(r"\s*([01?]{2,})\s*")
+_BITS = re.compile(r"[01?]{2,}")
+Line = TypeVar("Line")
 _QUOTED = r'"(?:[^"]|"")*+"'
 
 
 def read(path: str, file: files.Text, separator: str | None, limited: bool) -> Sheet:
+    top = io.StringIO(file.text[:TOP_CHARACTERS], newline="").readlines()[:SNIFFED_LINES]
+    separator = separator or _separator(path, top)
+    rough = (
+        line.strip() if separator == BITS else line.split(None if separator == " " else separator)
+        for line in top
+    )
+    widths = sorted(map(len, rough))
+    if limited and widths and '"' not in top[len(top) // 2]:
+        check_text(path, file.text, widths[len(widths) // 2])
     lines = list(io.StringIO(file.text, newline=""))
-    separator = separator or _separator(path, lines)
     if separator == BITS:
-        return _bits(path, file, lines, limited)
+        return _bits(file, lines)
     if limited:
         widths = [len(record) for record in islice(_records(path, lines, separator, []), 50)]
         check_size(path, len(lines), sorted(widths)[len(widths) // 2] if widths else 0)
@@ -46,9 +57,7 @@ def read(path: str, file: files.Text, separator: str | None, limited: bool) -> S
     return Sheet("text", records, filled, about, separator)
 
 
-def _bits(path: str, file: files.Text, lines: list[str], limited: bool) -> Sheet:
-    if limited:
-        check_size(path, len(lines), len(lines[len(lines) // 2].strip()))
+def _bits(file: files.Text, lines: list[str]) -> Sheet:
     records = [list(own) if _BITS.fullmatch(own) else [own] for own in map(str.strip, lines)]
 
     def filled(fills: Fills) -> bytes:
@@ -72,11 +81,13 @@ def _separator(path: str, lines: list[str]) -> str:
         return stated[1]
     if files.suffix(path) == ".tsv" and any("\t" in line for line in lines[:SNIFFED_LINES]):
         return "\t"
-    some = [line for line in lines[:SNIFFED_LINES] if line.strip()]
-    bits = [found[1] for line in some if (found := _BITS.fullmatch(line))]
-    common = Counter(map(len, bits)).most_common(1)
-    if common and 2 * common[0][1] > len(some) and (common[0][0] > 3 or min(bits) < "1"):
-        return BITS
+    some = [own for own in map(str.strip, lines) if own and not own.startswith("# ")]
+    bits = _body(some, [bool(_BITS.fullmatch(line)) for line in some])
+    if 2 * len(bits) > len(some) and all(map(_BITS.fullmatch, bits)):
+        after = some[some.index(bits[0]) + len(bits) :]
+        numbers = min(bits) >= "1" and max(map(len, bits)) < 6 and "?" not in "".join(bits)
+        if not numbers and all(" " in line for line in after):
+            return BITS
     import clevercsv  # slow to import
 
     count = max(3, SNIFFED_CHARACTERS // max(map(len, lines[:SNIFFED_LINES]), default=1))
@@ -86,14 +97,24 @@ def _separator(path: str, lines: list[str]) -> str:
     return (dialect and dialect.delimiter) or ","
 
 
+def _body(lines: list[Line], fitting: list[bool]) -> list[Line]:
+    """From the first line that fits to the last."""
+    numbers = [number for number, fits in enumerate(fitting) if fits]
+    return lines[numbers[0] : numbers[-1] + 1] if numbers else []
+
+
 def _spaces_separate(lines: list[str]) -> bool:
     """They do if the parts are numbers, or make even rows. Otherwise they are within names."""
     rows = [re.findall(rf"{_QUOTED}|\S+", line[: 50 * MOST_COLUMNS]) for line in lines]
     cells = [cell for row in rows for cell in row]
-    if not cells or 2 * sum(c == "?" or numerals.value(c) is not None for c in cells) > len(cells):
+    if not cells or any(line in MARKS for line in lines):
+        return False
+    if 2 * sum(cell in MARKS or numerals.value(cell) is not None for cell in cells) > len(cells):
         return True
     width, count = Counter(map(len, rows)).most_common(1)[0]
-    return count == len(rows) or (width > 2 and count >= 0.8 * len(rows))
+    body = _body(rows, [len(row) == width for row in rows])
+    one_name = len(rows[0]) == 1 and rows[1:2] == body[:1] and not set(cells) & set(MARKS)
+    return not one_name and count >= (0.8 if width > 2 else 1) * len(body) and 2 * count > len(rows)
 
 
 def _records(path: str, lines: list[str], separator: str, raws: list[str]) -> Iterable[list[str]]:

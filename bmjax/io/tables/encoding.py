@@ -109,7 +109,7 @@ def _findings(
     """By column, the meanings whose spellings others tell apart, and whether it has no order."""
     guessed = (n for n in range(len(columns)) if choices.get(n) in (None, kinds.NUMERIC))
     codes = [n for n in guessed if kinds.like_codes(columns[n], cells[n])]
-    # Two codes that were issued in turn rise together, which gives neither an order.
+    # A name settles it: postcodes follow regions and ids follow dates, yet have no median.
     named = {n for n in codes if kinds.is_named_as_code(columns[n].name)}
     others = [Column(own.name, "kept") if n in named else own for n, own in enumerate(columns)]
     relations, findings = Relations(others, cells), {}
@@ -123,7 +123,9 @@ def _findings(
                 for key, words in spellings.meanings(own).items()
                 if len(words) > 1 and relations.tell_apart(number, [index[w] for w in words])
             ]
-        unordered = number in codes and not relations.support_order(number, column.numbers_of(own))
+        unordered = number in named or (
+            number in codes and not relations.support_order(number, column.numbers_of(own))
+        )
         if apart or unordered:
             findings[number] = apart, unordered
     return findings

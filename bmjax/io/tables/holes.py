@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 
+import numpy as np
+
 from . import numerals
 from .spellings import TRUTHS
 from .words import Words, folded
@@ -12,7 +14,7 @@ MARKS = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL")
 SAMPLED_WORDS = 1000
 # In another letter case these are words too: Na is sodium, and Nan and Null are names.
 _WORDLIKE = re.compile(r"[^\W\d]{1,2}|nan|null")
-_CODE = re.compile(r"[A-Z]{1,5}")
+_CODE = re.compile(r"[A-Z]{2,5}")
 
 
 class Marks:
@@ -21,7 +23,12 @@ class Marks:
     def __init__(self, given: Sequence[str] | None) -> None:
         self.given, self.marks = given or (), MARKS if given is None else given
         words = {"", *map(folded, self.marks)}
-        numbers = {numerals.exact(mark) for mark in self.marks} - {None}
+        numbers = {number for mark in self.marks if (number := numerals.exact(mark)) is not None}
+        numbers |= {
+            float(np.float32(number))
+            for number in numbers
+            if number % 1 or 1e19 < abs(number) < 1e38
+        }
 
         @lru_cache(maxsize=2**12)
         def resembles(word: str) -> bool:
@@ -33,31 +40,23 @@ class Marks:
         self, columns: Sequence[Words], known: Mapping[int, Collection[str]]
     ) -> list[Words]:
         """The columns with their holes. A file or a model may have `known` values for some."""
-        verdicts = [self._verdicts(own.words, known.get(k, ())) for k, own in enumerate(columns)]
-        in_use = {word for own in verdicts for word, hole in own.items() if hole}
-        marked = []
-        for own, verdict in zip(columns, verdicts, strict=True):
-            holes = [w for w, hole in verdict.items() if hole or (hole is None and w in in_use)]
-            doubtful = tuple(word for word in verdict if word not in holes)
-            marked.append(own.with_holes(holes)._replace(doubtful=doubtful))
-        return marked
+        return [self._applied(cells, known.get(k, ())) for k, cells in enumerate(columns)]
 
-    def _verdicts(self, words: list[str], known: Collection[str]) -> dict[str, bool | None]:
-        """For each word like a mark, whether it is one. None leaves it to the other columns."""
-        alike = [w for w in words if self.resembles(w) and (w in self.given or w not in known)]
-        others = [w for w in (*known, *words[:SAMPLED_WORDS]) if w not in alike] if alike else []
-        named = [w for w in others if folded(w) not in TRUTHS and numerals.value(w) is None]
+    def _applied(self, cells: Words, known: Collection[str]) -> Words:
+        alike = [
+            w for w in cells.words if self.resembles(w) and (w in self.given or w not in known)
+        ]
+        others = [w for w in (*known, *cells.words[:SAMPLED_WORDS]) if w not in alike]
+        holes = [word for word in alike if self._is_hole(word, others)]
+        return cells.with_holes(holes)._replace(doubtful=tuple(w for w in alike if w not in holes))
 
-        def verdict(word: str) -> bool | None:
-            if word in self.given or not _WORDLIKE.fullmatch(folded(word)):
-                return True
-            if 2 * len(named) <= len(others):
-                return True
-            if word not in self.marks:
-                return False
-            codes = [len(other) for other in named if _CODE.fullmatch(other)]
-            if len(word) > 2 or 2 * len(codes) <= len(named) or max(codes) == 1:
-                return True
-            return False if 2 * codes.count(len(word)) > len(codes) else None
-
-        return {word: verdict(word) for word in alike}
+    def _is_hole(self, word: str, others: list[str]) -> bool:
+        if word in self.given or not _WORDLIKE.fullmatch(folded(word)):
+            return True
+        names = [other for other in others if numerals.value(other) is None]
+        answers = len(names) > 1 and all(folded(name) in TRUTHS for name in names)
+        if answers or (others and 2 * len(names) <= len(others)):
+            return True
+        codes = [len(name) for name in names if _CODE.fullmatch(name)]
+        among_codes = len(word) == 2 and (2 in codes or 2 * len(codes) > len(names))
+        return word in self.marks and not among_codes

@@ -13,6 +13,7 @@ from .words import ERROR, UNKNOWN, Words, folded
 CHOICES = ("category", "number", "keep")
 # What a file or a dtype can say of a column. A few whole numbers are ordered under either.
 NOMINAL, NUMERIC = "nominal", "numeric"
+NO_CODES = "no codes"  # it is guessed, but its numbers are quantities
 MOST_CATEGORIES = 10_000
 MOST_BINS = 128  # rarer categories share the last
 MOST_ORDERED = 10  # whole numbers with so few values may be grades or codes
@@ -35,10 +36,11 @@ _DAY = (
 _TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|gmt|[-+]\d\d:?\d\d)?"
 DATE = re.compile(rf"([a-z]+,? )?({_DAY})(,?[ t]{_TIME})?|{_TIME}")
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d")
-_IDENTIFYING = re.compile(
-    r"(?i:(^|[\W_])(id|key|no|nr|number|(post|zip)?code|zip|(tele)?phone|tel)\.?$|^id[\W_])"
+_CODE_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|key|zip|(post|postal[ _]?|zip)code|(tele)?phone|tel)\.?$|^id[\W_])"
     r"|[a-z]I[Dd]$"
 )
+_NUMBER_NAME = re.compile(r"(^|[\W_])(no|nr|number|code)\.?$", re.I)
 _REMARKING = re.compile(r"(^|[\W_])(notes?|comments?|remarks?)$", re.I)
 
 
@@ -55,7 +57,7 @@ def column(
     `choice` overrides its kind. Other columns may show that the spellings of some meanings are
     `apart`, or that its numbers are `unordered` codes.
     """
-    meanings = spellings.meanings(cells)
+    meanings, choice = spellings.meanings(cells), None if choice == NO_CODES else choice
     kind = _of_words(name, cells, meanings) if unordered else _guessed(name, cells, meanings)
     codes = unordered and kind == "category"
     if choice and not codes and (choice, kind) != (NOMINAL, "ordered"):
@@ -64,7 +66,11 @@ def column(
         return Column(name, kind)
     if may_separate(kind, choice, len(meanings)):
         keys = _separate(meanings, apart, always=bool(choice))
-        kind = kind if all(isinstance(key, str) for key in keys) else "category"
+        if not all(isinstance(key, str) for key in keys):  # its numbers are labels
+            kind, keys = (
+                "category",
+                _separate(meanings, {*apart, *_numbers(meanings)}, bool(choice)),
+            )
         meanings = spellings.separated(meanings, keys) if kind == "category" else meanings
     ordered = sorted(_numbers(meanings))
     words = sorted(key for key in meanings if isinstance(key, str))
@@ -98,17 +104,20 @@ def like_codes(column: Column, cells: Words) -> bool:
     """Whether these numbers could be postcodes or account numbers, by their form or their name."""
     if column.kind not in SCALES:
         return False
-    digits = [word for word in cells.words if word.isdecimal()]
+    digits = [word for word in cells.words if re.fullmatch(r"\+?[\d ]+", word)]
     if len(digits) < 0.9 * len(cells.words) - column.words:
         return False
-    widths, repeating = set(map(len, digits)), len(cells.words) < 0.8 * cells.counts.sum()
+    widths, repeating = set(map(len, digits)), 2 * len(cells.words) < cells.counts.sum()
     fixed = len(widths) == 1 and min(widths) >= SHORTEST_CODE
     named = is_named_as_code(column.name) and (fixed or column.kind == "number")
-    return named or any(map(numerals.leading_zeros, digits)) or (fixed and repeating)
+    amounts = all(word.endswith("0") for word in digits)
+    return (
+        named or any(map(numerals.leading_zeros, digits)) or (fixed and repeating and not amounts)
+    )
 
 
 def is_named_as_code(name: str) -> bool:
-    return bool(_IDENTIFYING.search(name))
+    return bool(_CODE_NAME.search(name))
 
 
 def _separate(
@@ -124,7 +133,7 @@ def _separate(
             or key in apart
             or len(meanings) == 1
             or not spellings.plainly_one(own)
-            or (len(meanings) <= MOST_ORDERED and spellings.like_versions(own))
+            or (len(meanings) <= MOST_LABELS and spellings.like_versions(own))
         )
     ]
 
@@ -163,7 +172,8 @@ def _guessed(name: str, cells: Words, meanings: Meanings) -> str:
     some = [folded(word) for word in cells.words[:200]]
     if np.mean([bool(DATE.fullmatch(w) or _COMPACT_DATE.fullmatch(w)) for w in some]) >= 0.8:
         return "date"
-    strays, share = len(meanings) - len(numbers), _cells(numbers) / known
+    limits = {key: own for key, own in meanings.items() if str(key)[0] in "<>≤≥"}
+    strays, share = len(meanings) - len(numbers), (_cells(numbers) + _cells(limits)) / known
     few = strays <= np.clip(len(numbers) / 4, 5, MOST_WORDS)
     if not strays or (len(numbers) > MOST_ORDERED and (few or share > 0.9)):
         return "identifier" if _identifies(name, cells, numbers) else _numeric_kind(meanings)
@@ -192,7 +202,7 @@ def _identifies(name: str, cells: Words, numbers: Meanings) -> bool:
     values, known = np.array(list(numbers), float), _cells(numbers)
     if len(values) < 3 or (values % 1).any() or values.min() < 0:
         return False
-    if is_named_as_code(name) and len(values) > 0.8 * known:
+    if (is_named_as_code(name) or _NUMBER_NAME.search(name)) and len(values) > 0.8 * known:
         return True
     if len(values) < known:
         return False

@@ -39,7 +39,7 @@ class Lines:
         sampled = sorted({*filled[:TOP_LINES], *filled[:: max(1, len(filled) // SAMPLED_ROWS)]})
         hashes = sum(bool(re.match(r"#\w", self.records[n][0])) for n in filled)
         self.hashes_are_values = 2 * hashes > len(filled)
-        self.width = _width([len(self.records[n]) for n in filled if not self.is_comment(n)])
+        self.width = _width([self.records[n] for n in filled if not self.is_comment(n)])
         self.sample = {n: self.words(n) for n in sampled if len(self.records[n]) == self.width}
         columns = zip(*self.sample.values(), strict=True)
         self.used = sum(column.count("") < 0.9 * len(column) for column in columns)
@@ -133,12 +133,13 @@ class Lines:
         return known or (titled and all(words) and len(set(words)) == len(words))
 
     def interrupts(self, line: int, top: int | None) -> bool:
-        """Whether a line among the rows is a comment, or the header again."""
+        """Whether a line among the rows is a comment, a subheading, or the header again."""
         record = self.records[line]
         if top is not None and _folded(record[0]) == _folded(self.records[top][0]):
             return self.words(line) == self.words(top)
         if not self.is_comment(line):
-            return False
+            phrase = len(record) == 1 < self.width and re.search("[ ;\t]", record[0].strip())
+            return bool(phrase) and not any(" " in row[0] for row in self.sample.values())
         whole = len(record) == self.width and (record[-1].strip() or " " not in record[0].strip())
         return not whole and self.is_remark(line, below=False)
 
@@ -177,15 +178,17 @@ class Lines:
         return all(is_total(k, word) for k, word in cells.items())
 
 
-def _width(lengths: list[int]) -> int:
-    """The most common length, or a greater one that stands both above and among such lines.
+def _width(records: list[Record]) -> int:
+    """The most common length, or a header's greater one, over rows whose blank ends are left out.
 
-    That is a header's, over rows whose blank ends are left out.
+    Some row must reach that. A sentence below the rows is a footer, and does not count.
     """
+    lengths = list(map(len, records)) or [1]
     counts = Counter(lengths)
-    common = max(reversed(counts), key=counts.__getitem__, default=1)
-    first = lengths.index(common) if lengths else 0
-    return max([common, *set(lengths[:first]).intersection(lengths[first:])])
+    common = max(reversed(counts), key=counts.__getitem__)
+    first, end = lengths.index(common), len(lengths) - lengths[::-1].index(common)
+    reached = {*lengths[first:end], *(len(own) for own in records[end:] if " " not in own[0])}
+    return max([common, *reached.intersection(lengths[:first])])
 
 
 @lru_cache(maxsize=2**14)

@@ -47,6 +47,7 @@ def encoded(
 ) -> Encoding:
     sheets.check_size(table.path, len(table.rows), len(table.cells))
     declared = dict.fromkeys(table.sheet.declared, kinds.NOMINAL)
+    declared |= dict.fromkeys(table.sheet.numeric, kinds.NO_CODES)
     given = {position(table.labels, name) for name in inputs}
     unnamed = (k for k, name in enumerate(table.names or ()) if not name)
     notes = {k: "keep" for k in unnamed if table.cells[k].counts.sum() < len(table.rows) / 5}

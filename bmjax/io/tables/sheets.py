@@ -20,6 +20,7 @@ class Sheet:
         about: How it was read, for the user.
         names: The columns' names, where the format declares them. All lines are then data.
         declared: The values that a column is declared to take, by its position.
+        numeric: The columns that are declared to be numbers, and so are no codes.
         locked: The cells that must stay, though they may look unknown.
         formulas: The cells that hold a formula's result.
         stale: Those of them that depend on the given cells.
@@ -33,6 +34,7 @@ class Sheet:
     separator: str = ","
     names: list[str] | None = None
     declared: dict[int, frozenset[str]] = field(default_factory=dict)
+    numeric: Collection[int] = ()
     locked: frozenset[Place] = frozenset()
     formulas: frozenset[Place] = frozenset()
     stale: Callable[[Collection[Place]], set[Place]] = lambda changed: set()
@@ -46,11 +48,10 @@ def check_size(path: str, rows: int, columns: int, about: str = "") -> None:
             raise ValueError(f"{path} has {about}{count:,} {name}; the limit is {limit:,}")
 
 
-def check_text(path: str, text: str) -> None:
-    """Refuse what is far past the limits from counts alone, before it is cut into lines."""
-    check_size(path, max(text.count("\n"), text.count("\r")) - MOST_REMARKS, 0, "over ")
-    if (cells := max(map(text.count, ",;\t|"))) > 2 * MOST_CELLS:
-        raise ValueError(f"{path} has some {cells:,} cells; the limit is {MOST_CELLS:,}")
+def check_text(path: str, text: str, columns: int = 0) -> None:
+    """Refuse what is far past the limits from a count of its lines, before it is cut into them."""
+    lines = max(text.count("\n"), text.count("\r"))
+    check_size(path, lines - MOST_REMARKS if lines > MOST_REMARKS else 0, columns, "at least ")
 
 
 def spliced(line: str, spans: list[tuple[int, int]], cells: Mapping[int, str]) -> str:

@@ -47,13 +47,13 @@ def plainly_one(words: Collection[str]) -> bool:
     word = lower.pop()
     letters = sum(map(str.isalpha, word))
     titles = {word.title(), word.capitalize()} if letters > 2 or word in (*TRUTHS, "ok") else ()
-    return letters > LONGEST_SYMBOL or forms <= {word, word.upper(), *titles}
+    odd = forms - {word, word.upper(), *titles}  # as in McDonald, or in mW and AaBbCc
+    return all(letters > LONGEST_SYMBOL and re.search("[a-z]{3}|[A-Z]{3}| ", form) for form in odd)
 
 
 def like_versions(spellings: Counter[str]) -> bool:
-    """Whether a number recurs with several lengths of fraction, as 3.1 and 3.10 do."""
-    found = (re.fullmatch(r"\d+\.(0*[1-9]\d*)", w) for w, count in spellings.items() if count > 1)
-    return len({len(each[1]) for each in found if each}) > 1
+    """Whether both 3.1 and 3.10, say, recur: the first two versions that are equal as numbers."""
+    return {"1", "10"} <= {w.partition(".")[2] for w, count in spellings.items() if count > 1}
 
 
 def separated(found: Meanings, keys: Collection[float | str]) -> Meanings:

@@ -16,7 +16,6 @@ from functools import cache
 from itertools import product
 from typing import Any
 
-import numpy as np
 import openpyxl
 from lxml import etree
 from openpyxl.cell import WriteOnlyCell
@@ -51,18 +50,11 @@ def read(path: str, raw: bytes, name: str | None) -> Sheet:
         raise ValueError(f"{path} is damaged or is not an .xlsx workbook: {error}") from error
     records = [[_word(*cell) for cell in row] for row in cells]
 
-    @cache
-    def texts() -> dict[Place, str]:
-        written = _cells(path, raw, title, results=False)
-        own = {place: written[line][k][0] for place, (line, k) in sources.items()}
-        return {place: getattr(text, "text", str(text)) for place, text in own.items()}
+    dependencies = cache(lambda: formulas.Dependencies(raw))
 
     def stale(places: Collection[Place]) -> set[Place]:
-        if not (places and sources):
-            return set()
-        changed = np.zeros(np.max([*places, *sources], axis=0) + 1, bool)
-        changed[tuple(np.transpose(list(places)))] = True
-        return formulas.stale(texts(), title, changed)
+        found = dependencies().stale(title, places) if places and sources else ()
+        return {place for place, source in sources.items() if source in found}
 
     @cache
     def examples(column: int) -> tuple[dict[str, Cell], str]:
@@ -171,10 +163,9 @@ def _chosen(path: str, archive: zipfile.ZipFile, parts: dict[str, str], name: st
     return max(visible or titles, key=lambda title: archive.read(parts[title]).count(b"c>"))
 
 
-def _cells(path: str, raw: bytes, title: str, results: bool = True) -> list[list[Cell]]:
-    """With each formula's last result, or else with its text."""
+def _cells(path: str, raw: bytes, title: str) -> list[list[Cell]]:
     with warnings.catch_warnings(action="ignore"):  # about parts that it would not save
-        sheet = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=results)[title]
+        sheet = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)[title]
         sheet.reset_dimensions()
         rows, width, count = [], 0, 0
         for own in sheet.iter_rows():
@@ -188,9 +179,9 @@ def _cells(path: str, raw: bytes, title: str, results: bool = True) -> list[list
 
 
 def _word(value: Any, format: str) -> str:
-    """A value whatever its format, but for the leading zeros that make a number a code."""
-    shown = number_formats.shown(value, format) if "00" in format.partition(".")[0] else ""
-    return shown if shown.isdecimal() else number_formats.plain(value)
+    """A value whatever its format, unless that pads it with zeros, which makes it a code."""
+    padded = "00" in format.partition(".")[0] and "%" not in format
+    return number_formats.shown(value, format) if padded else number_formats.plain(value)
 
 
 def _numbered(elements: Iterable[Any]) -> Iterator[tuple[int, Any]]:

@@ -10,8 +10,9 @@ from bmjax.io import files
 from bmjax.io.atomic import PathLike
 
 from . import arff, arrays, delimited, numerals
-from .columns import Column
+from .columns import SCALES, Column
 from .reading import Table
+from .sheets import Place
 
 FORMATS = {
     ".csv": "text",
@@ -59,6 +60,11 @@ def check(path: PathLike, table: Table, columns: Mapping[int, Column]) -> None:
         for word in cells.words:
             arrays.number(str(path), word, cells.decimal)
         own = columns.get(k, Column("", "kept"))
+        signs = set(map(numerals.sign, cells.words)) - {""}
+        if len(signs) > 1 or (
+            own.kind not in SCALES and any(map(numerals.leading_zeros, cells.words))
+        ):
+            raise ValueError(f"{path} would drop zeros or signs in {table.labels[k]!r}: write CSV")
         if len({arrays.number(str(path), v, own.decimal) for v in own.values}) < len(own.values):
             raise ValueError(f"as numbers, {path} would merge values of {own.name!r}: write CSV")
 
@@ -76,10 +82,11 @@ def filled(path: PathLike, table: Table, changes: Changes) -> bytes:
     sheet, fills = table.sheet, _by_line(table, changes)
     if not converts(path, table):
         return sheet.filled(fills)
-    for line, column in table.stale:
+    stale = sheet.stale([(line, k) for line in fills for k in fills[line]] if table.stale else ())
+    for line, column in stale:
         fills[line][column] = ""
     if sheet.format == "npy" or FORMATS.get(files.suffix(path)) in ("npy", "arff"):
-        return _cells_alone(path, table, changes)
+        return _cells_alone(path, table, changes, stale)
     records = []
     for line in table.rows.tolist() if sheet.names else range(len(sheet.records)):
         record, own = sheet.records[line], fills.get(line, {})
@@ -98,7 +105,7 @@ def _by_line(table: Table, changes: Changes) -> dict[int, dict[int, str]]:
     return fills
 
 
-def _cells_alone(path: PathLike, table: Table, changes: Changes) -> bytes:
+def _cells_alone(path: PathLike, table: Table, changes: Changes, stale: set[Place]) -> bytes:
     """With no titles or remarks, and with any holes that are left as the format has them."""
     columns = [own.typed for own in table.cells]
     for k, (rows, words) in changes.items():
@@ -106,6 +113,6 @@ def _cells_alone(path: PathLike, table: Table, changes: Changes) -> bytes:
     for k, rows in table.withheld.items():
         places = [(line, table.columns[k]) for line in table.rows[rows].tolist()]
         records = table.sheet.records
-        columns[k][rows] = ["" if (n, c) in table.stale else records[n][c] for n, c in places]
+        columns[k][rows] = ["" if (n, c) in stale else records[n][c] for n, c in places]
     decimals = {k: own.decimal for k, own in enumerate(table.cells)}
     return new(path, table.names, np.stack(columns, axis=1).tolist(), decimals)

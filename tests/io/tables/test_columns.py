@@ -93,6 +93,10 @@ def encoded(*columns, names=None, choices=None):
         (["AABB", "AaBb", "aabb", "x"], 4),
         (["mW", "MW", "kW"], 3),
         (["3.1", "3.10", "3.2"], 3),
+        ([f"3.{k}" for k in range(1, 13)], 12),
+        (["0.5", "0.50", "1.5", "2.25"], 3),
+        (["AABBCC", "AaBbCc", "aabbcc", "x"], 4),
+        (["McDonald", "mcdonald", "x"], 2),
         (["007", "7", "8"], 3),
         (["$10", "€10", "$20"], 3),
         ([1234567890123456781 + k for k in range(3)], 3),
@@ -128,7 +132,7 @@ def test_chance_seldom_tells_spellings_apart():
 
 @pytest.mark.parametrize(
     ("name", "spelled"),
-    [("x", "{:05}".format), ("x", lambda k: 70_000 + 7 * k), ("customer_id", lambda k: 900 + k)],
+    [("x", "{:05}".format), ("x", lambda k: 70_000 + 7 * k)],
 )
 def test_repeating_codes_are_numbers_only_if_another_column_follows_their_order(name, spelled):
     random = np.random.default_rng(0)
@@ -154,3 +158,28 @@ def test_a_recurring_word_among_numbers_has_its_own_bin(share):
 def test_an_amount_in_another_currency_is_no_evidence():
     (column,) = encoded([*(f"${k}.50" for k in range(40)), "€3.50"])
     assert column.binned(column.nearest(words(["$3.50", "3.5", "€3.50"]))).tolist() == [1, 1, -1]
+
+
+@pytest.mark.parametrize(
+    ("name", "spelled", "kind"),
+    [
+        ("customer_id", lambda k: 900 + k, "category"),
+        ("postcode", lambda k: 10_001 + 1999 * k, "category"),
+        ("tel", lambda k: f"+49151{k:03}", "category"),
+        ("Atomic number", lambda k: 1 + k, "number"),
+    ],
+)
+def test_a_code_s_name_settles_it(name, spelled, kind):
+    which = np.arange(400) % 40
+    assert encoded(map(spelled, which), which // 10, names=[name, "y"])[0].kind == kind
+
+
+def test_round_amounts_and_many_detection_limits_are_numbers():
+    random = np.random.default_rng(0)
+    measured = [
+        f"<{k % 30 / 10}" if k % 3 == 0 else f"{k / 7:.2f}" for k in random.permutation(900)
+    ]
+    columns = encoded(
+        random.integers(60, 180, 900) * 500, [*measured[:-30], *(f"<9{k}" for k in range(30))]
+    )
+    assert [column.kind for column in columns] == ["number", "number"]

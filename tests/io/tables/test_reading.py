@@ -53,6 +53,12 @@ def test_valid_utf_8_is_utf_8_however_late_it_shows(read, word):
             "colour,size\n#f00,S\n#f01,\n# a remark\n#f02\n#f03,S\n",
             ["#f00S", "#f01", "#f02", "#f03S"],
         ),
+        ("a,b\n1,x\n2,y\nSecond batch\n3,x\n", ["1x", "2y", "3x"]),
+        ("Our pets, b, c, d\na,b,c\n" + "x,1,u\n" * 3 + "Source: me, you, him, her\n", ["x1u"] * 3),
+        ("# our pets\nname colour\n" + "al red\nbo ?\n" * 4, ["alred", "bo"] * 4),
+        ("amount\n1 200\n900\n1 300\n?\n", ["1 200", "900", "1 300", ""]),
+        ("dose\n1000\n1100\n1000\n", ["1000", "1100", "1000"]),
+        ("zip\n01001\n10001\n10002\n", ["01001", "10001", "10002"]),
         ("id,n\nA1,1\nA2,2\n#12,\n# a remark,\nA3,3\n", ["A11", "A22", "#12", "A33"]),
         ("@relation r\n@attribute a {'?',x}\n@data\n'?'\n?\nx\n", ["?", "", "x"]),
     ],
@@ -79,6 +85,9 @@ def test_strings_of_bits_are_columns_unless_a_separator_is_named(read):
         (["M", "F"], "NA", True),
         (["ZA", "BW"], "NA", False),
         (["EMEA", "APAC"], "NA", False),
+        (["EU", "Asia", "Africa"], "NA", False),
+        (["N", "K", "Y"], "Na", False),
+        ([], "Nan", False),
         (["ZA", "BW"], "NULL", True),
         (["K", "Ca"], "Na", False),
         (["Ann", "Bob"], "Nan", False),
@@ -103,6 +112,19 @@ def test_a_file_of_very_many_lines_is_refused_before_it_is_cut_up(read, tmp_path
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < files.MOST_BYTES + 4 * len(raw)
+
+
+def test_a_mark_is_found_as_float32_rounds_it(read):
+    np.save(buffer := io.BytesIO(), np.float32([[-99.9, 1], [1e20, 2]]))
+    assert typed(read(buffer.getvalue(), "t.npy", missing=("-99.9", "1e20"))) == [
+        ["", "1"],
+        ["", "2"],
+    ]
+
+
+def test_what_arff_declares_numeric_is_no_code(read):
+    text = "@relation r\n@attribute a real\n@data\n" + "".join(f"{k % 20:02}\n" for k in range(60))
+    assert matching.encoded(read(text), Options(), {}).columns[0].kind == "number"
 
 
 def test_a_hidden_sheet_is_read_only_by_name(read):
@@ -159,6 +181,7 @@ def test_the_header_is_told_from_the_data(read, text, names, rows):
         ("@relation r\n@attribute a real\n@data\n{0 1}\n", "sparse ARFF"),
         ("@relation r\n@attribute a real\n", "no @data"),
         (b"\xd0\xcf\x11\xe0", "save it as .xlsx"),
+        ("a,b\nÁl,1\n".encode() + b"Ren\xe9,2\n", "not text in UTF-8"),
         (b"\x00\x81\xff\x00", "not text"),
         ("\n,,\n", "empty"),
         (",".join("1" * 2001), "2,001 columns; the limit"),

@@ -12,8 +12,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl.chart import BarChart, Reference
+from openpyxl.workbook.defined_name import DefinedName
 
-from bmjax.io.tables import matching, number_formats, writing
+from bmjax.io.tables import formulas, matching, number_formats, writing
 from bmjax.io.tables.reading import Options
 
 import surveys
@@ -174,6 +175,7 @@ def test_decimal_commas_stay_decimals(read):
         (f"a,b\n{'x' * 32_768},1\n", "out.xlsx", "at most 32,767 characters"),
         ("a,b\nx\x07,1\n", "out.xlsx", "cannot hold"),
         ("a,b\n" + "3.1,1\n3.10,2\n" * 3, "out.npy", "would merge values of 'a'"),
+        ("a,b\n00501,1\n10001,2\n", "out.npy", "would drop zeros"),
         (f"a,b\n{2**60 + 1},0.5\n", "out.npy", "would round"),
     ],
     ids=lambda value: value[:12],
@@ -291,3 +293,13 @@ def test_a_stale_result_is_no_evidence_and_is_never_copied(read):
     raw = filled(table, "3", "out.xlsx")
     assert [cell.value for cell in sheet_of(raw, data_only=True)[3]] == [3, 10, None, 20, None]
     assert sheet_of(raw)["C3"].value == "=A3*B3"
+
+
+def test_staleness_follows_names_and_other_sheets():
+    book = book_of(
+        [[None if n == 2 else n, f"=A{n}*rate", "=rate*2", f"=calc!A{n}"] for n in (1, 2)]
+    )
+    calc = book.create_sheet("calc")
+    calc["A1"], calc["A2"], calc["B1"] = "=Sheet!A1", "=Sheet!A2", 0.2
+    book.defined_names["rate"] = DefinedName("rate", attr_text="calc!$B$1")
+    assert formulas.Dependencies(saved(book)).stale("Sheet", [(1, 0)]) == {(1, 1), (1, 3)}
