@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from bmjax.io.models import load as load
     from bmjax.io.models import save as save
     from bmjax.learning.fitting import fit as fit
+    from bmjax.learning.settings_search import search as search
     from bmjax.machine import Machine as Machine
     from bmjax.machine.clamps import Clamp as Clamp
     from bmjax.machine.conversions import from_dense as from_dense
@@ -77,6 +78,7 @@ _HOMES = {
     "lattice": "machine.graphs",
     "load": "io.models",
     "save": "io.models",
+    "search": "learning.settings_search",
     "solve": "solver.search",
     "temper": "sampling.tempering",
     "to_dense": "machine.conversions",

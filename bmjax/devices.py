@@ -99,7 +99,7 @@ def max_over_processes(value: float) -> float:
 
     Whatever a clock or a signal decides must pass through here, or they would part ways.
     """
-    if jax.process_count() == 1:
+    if jax.process_count() == 1 or len(available()) == 1:
         return value
     from jax.experimental.multihost_utils import process_allgather
 

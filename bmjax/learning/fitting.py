@@ -1,41 +1,34 @@
 """Learning in one call."""
 
 import warnings
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import jax
 import optax
 from jax import Array
 
-from bmjax import ais, checks, devices, estimators
+from bmjax import ais, checks, estimators
 from bmjax.checks import Numbers
 from bmjax.estimators import training_data
-from bmjax.estimators.training_data import Data
 from bmjax.inference import mixing
 from bmjax.inference.evaluation import Evaluator
 from bmjax.learning import centring
-from bmjax.learning.penalties import penalised
+from bmjax.learning.driver import Progress, drive, first_state
+from bmjax.learning.optimizer import build_optimizer
 from bmjax.learning.step import Learner, State, Status, gap_metrics
-from bmjax.machine import Machine, precision
+from bmjax.machine import Layout, Machine, precision
 from bmjax.machine.clamps import Known
 from bmjax.machine.known import row_clamp
 from bmjax.randomness import checked_key
 
 RATE, WEIGHT_DECAY = 0.03, 0.008
-STEPS_BETWEEN_INTERRUPTS = 100
-VALIDATIONS, VALIDATION_TERMS = 20, 2**29
+VALIDATION_TERMS = 2**29
 
 _DEFAULT_ESTIMATOR = estimators.persistent()
-_init = jax.jit(Learner.init, static_argnums=0)
-_record_validation = jax.jit(Learner.record_validation, static_argnums=0)
 
 
-@partial(devices.program, gather=True)
-def _advance(state: State, data: Data, until: int, *, learner: Learner) -> State:
-    return learner.advance(state, data, until)
-
-
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Fit:
     """The end of learning.
@@ -52,7 +45,7 @@ class Fit:
 
     machine: Machine
     steps: int
-    status: str
+    status: str = field(metadata={"static": True})
     cooccurrence_gap: float
     cooccurrence_gap_max: float
 
@@ -71,7 +64,10 @@ def fit(
     match_biases: bool = False,
     tolerance: float | None = None,
     l1: float = 0.0,
+    l1_reach: float | None = None,
     l2: float = 0.0,
+    pseudocount: float = 0.0,
+    noise: tuple[float, float] = (0.0, 0.0),
     averaging: float = 0.0,
     valid: Known | None = None,
     patience: int = 4,
@@ -93,6 +89,9 @@ def fit(
         match_biases: Whether to start by setting the biases from the columns' means.
         tolerance: Stop when the gap, beyond its sampling noise, is smaller than this.
         l1: Adds l1 Σ |w| to G. `l2` adds l2 Σ w² / 2.
+        l1_reach: With this r, |w| becomes r log(1 + |w| / r), which spares large weights.
+        pseudocount: Smooths the visible biases by so many rows with every unit half on.
+        noise: The probabilities that a clamped 1 is turned off, and a clamped 0 on, in a step.
         averaging: Return a running average of the parameters, which keeps this much in a step.
         valid: Rows to check 20 times on the way. The machine that does best on them is returned.
         patience: Stop after this many checks in a row with no gain.
@@ -101,36 +100,31 @@ def fit(
     machine = precision.narrowed(machine)
     steps = checks.count(steps, "steps", least=0)
     clamp = row_clamp(machine.layout, rows)
-    data = training_data.prepare(machine.layout, clamp, weights=weights, batch_size=batch_size)
+    data = training_data.prepare(
+        machine.layout, clamp, weights=weights, batch_size=batch_size, noise=noise
+    )
     if match_biases:
         machine = centring.matched(machine, data.means)
-    if not 0 <= averaging < 1 or not min(l1, l2) >= 0:
+    if not 0 <= averaging < 1 or not all(penalty >= 0 for penalty in (l1, l2, pseudocount)):
         raise ValueError("averaging must be from 0 to below 1, and penalties cannot be negative")
-    checked = (
-        None
-        if valid is None
-        else Evaluator(
-            machine.layout, row_clamp(machine.layout, valid), most_terms=VALIDATION_TERMS
-        )
+    if l1_reach is not None and not l1_reach > 0:
+        raise ValueError(f"l1_reach must be above 0, got {l1_reach}")
+    optimizer = build_optimizer(
+        optimizer or optax.adam,
+        machine.layout,
+        steps,
+        rate=RATE,
+        l1=l1,
+        l1_reach=l1_reach,
+        l2=l2,
+        bias_prior=pseudocount / len(clamp) or None,
+        weight_decay=0.0 if optimizer else WEIGHT_DECAY,
     )
-    learner = Learner(
-        estimator,
-        _optimizer(optimizer, steps, l1, l2),
-        centre,
-        tolerance,
-        averaging,
-        None if valid is None else checks.count(patience, "patience"),
-    )
-    state = _init(learner, checked_key(key), machine, data)
-    for mark in validation_steps(steps):
-        while state.step < mark and state.status == Status.RUNNING:
-            until = min(mark, int(state.step) + STEPS_BETWEEN_INTERRUPTS)
-            state = _advance(state, data, until, learner=learner)
-        if checked:
-            score = checked(state.key, state.learned, ais.Settings(effort=0.05)).log_likelihood
-            state = _record_validation(learner, state, score, mark == steps)
-        if state.status != Status.RUNNING:
-            break
+    validate = None if valid is None else _validator(machine.layout, valid)
+    checks_without_gain = None if valid is None else checks.count(patience, "patience")
+    learner = Learner(estimator, optimizer, centre, tolerance, averaging, checks_without_gain)
+    start = Progress(first_state(learner, checked_key(key), machine, data), steps)
+    state = drive(learner, data, start, validate=validate).state
     if state.status == Status.DIVERGED:
         warnings.warn(divergence_message(int(state.step)), RuntimeWarning, stacklevel=2)
     elif (
@@ -143,18 +137,10 @@ def fit(
     return Fit(state.learned, int(state.step), outcome(state), **gaps)
 
 
-@lru_cache(maxsize=16)
-def _optimizer(
-    given: optax.GradientTransformation | None, steps: int, l1: float, l2: float
-) -> optax.GradientTransformation:
-    """The same object for the same arguments, so that a second fit does not compile again."""
-    rate, decay = optax.linear_schedule(RATE, 0.0, max(steps, 1)), 0.0 if given else WEIGHT_DECAY
-    return penalised(given or optax.adam(rate), rate, l1=l1, l2=l2, weight_decay=decay)
-
-
-def validation_steps(steps: int) -> list[int]:
-    """When early stopping looks at the validation data."""
-    return sorted({-(-steps * k // VALIDATIONS) for k in range(1, VALIDATIONS + 1)})
+def _validator(layout: Layout, valid: Known) -> Callable[[State], float]:
+    evaluator = Evaluator(layout, row_clamp(layout, valid), most_terms=VALIDATION_TERMS)
+    settings = ais.Settings(effort=0.05)
+    return lambda state: evaluator(state.key, state.learned, settings).log_likelihood
 
 
 def outcome(state: State) -> str:

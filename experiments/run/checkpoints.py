@@ -1,14 +1,14 @@
 """A run's whole state on disk. The checkpoint before the latest is kept as well."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from bmjax.io import archives
-from bmjax.learning.step import State
+from bmjax.learning.driver import Progress
 
 from ..folders import records
 from ..messages import warn
@@ -17,10 +17,11 @@ FORMAT_VERSION = 1
 LATEST, PREVIOUS, NEXT = "checkpoint.npz", "checkpoint.previous.npz", "checkpoint.next.npz"
 
 
-def save(folder: Path, states: State, header: dict[str, Any]) -> None:
+def save(folder: Path, progress: Progress) -> None:
+    header = {"step": progress.step, "seconds": progress.seconds}
     arrays = {
         _name(path): jax.random.key_data(leaf) if _is_key(leaf) else leaf
-        for path, leaf in jax.tree.leaves_with_path(states)
+        for path, leaf in jax.tree.leaves_with_path(progress.state)
     }
     archives.write(folder / NEXT, FORMAT_VERSION, header, arrays)
     if (folder / LATEST).exists():
@@ -28,8 +29,8 @@ def save(folder: Path, states: State, header: dict[str, Any]) -> None:
     os.replace(folder / NEXT, folder / LATEST)
 
 
-def restore(folder: Path, like: State) -> tuple[State, dict[str, Any]] | None:
-    """The last good checkpoint and its header, or None if there has been none."""
+def restore(folder: Path, like: Progress) -> Progress | None:
+    """The last good checkpoint, or None if there has been none."""
     latest, previous = folder / LATEST, folder / PREVIOUS
     if not latest.exists():
         return _read(previous, like) if previous.exists() else None
@@ -44,18 +45,19 @@ def restore(folder: Path, like: State) -> tuple[State, dict[str, Any]] | None:
         return restored
 
 
-def _read(path: Path, like: State) -> tuple[State, dict[str, Any]]:
+def _read(path: Path, like: Progress) -> Progress:
     with archives.reading(path, "checkpoint", FORMAT_VERSION) as (header, arrays):
 
-        def stored(place: tuple, leaf: jax.Array) -> jax.Array:
-            array = jnp.asarray(arrays[_name(place)])
+        def stored(path: tuple, leaf: jax.Array) -> jax.Array:
+            array = jnp.asarray(arrays[_name(path)])
             if _is_key(leaf):
                 array = jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf))
             if (array.shape, array.dtype) != (leaf.shape, leaf.dtype):
-                raise ValueError(f"{_name(place)} does not fit the run's config")
+                raise ValueError(f"{_name(path)} does not fit the run's config")
             return array
 
-        return jax.tree.map_with_path(stored, like), dict(records.Checkpoint.model_validate(header))
+        state = jax.tree.map_with_path(stored, like.state)
+        return replace(like, state=state, **dict(records.Checkpoint.model_validate(header)))
 
 
 def _name(path: tuple) -> str:

@@ -9,8 +9,8 @@ import numpy as np
 
 from bmjax.inference.evaluation import Evaluator
 from bmjax.io import models
+from bmjax.learning.driver import Progress, replica
 from bmjax.learning.fitting import outcome
-from bmjax.learning.step import State
 
 from .. import figures
 from ..folders import records
@@ -18,19 +18,14 @@ from ..folders.run_folder import Metrics, RunFolder, read_json, read_metrics, wr
 from ..messages import warn
 from ..reports import likelihoods
 from . import measurements
-from .assembly import Assembly, replica
+from .assembly import Assembly
 from .scoring import Scorer, column, numeric
 
 
 def write(
-    folder: RunFolder,
-    assembly: Assembly,
-    scorer: Scorer,
-    states: State,
-    lines: list[Metrics],
-    seconds: float,
+    folder: RunFolder, assembly: Assembly, scorer: Scorer, progress: Progress, lines: list[Metrics]
 ) -> None:
-    config, dataset = assembly.config, assembly.dataset
+    config, dataset, states = assembly.config, assembly.dataset, progress.state
     on_host = jax.device_get(states._replace(key=states.step, estimator=None, optimizer=None))
     # Without test data, the validation figure is the result, so it gets the full estimate.
     split = "test" if "test" in assembly.rows else "valid"
@@ -58,7 +53,7 @@ def write(
             final["best_step"] = int(state.best.step)
         finals.append(final)
     summary = finals[0] if len(finals) == 1 else _pooled(finals)
-    summary["learning_seconds"] = round(seconds, 3)
+    summary["learning_seconds"] = round(progress.seconds, 3)
     if config.search:
         summary["chosen"] = read_json(folder.search_file, records.Search)["chosen"]
     if config.tracking.figures and finals[0]["status"] != "diverged":

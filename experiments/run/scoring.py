@@ -13,6 +13,7 @@ from bmjax import ais
 from bmjax.exact.enumeration import TooLargeError
 from bmjax.exact.likelihood import Likelihood, data_entropy, likelihood
 from bmjax.inference.evaluation import MOST_TERMS, Evaluation, Evaluator
+from bmjax.learning.driver import replica
 from bmjax.learning.fitting import VALIDATION_TERMS
 from bmjax.learning.step import State, gap_metrics
 from bmjax.machine.clamps import ClampArray
@@ -20,7 +21,7 @@ from bmjax.machine.clamps import ClampArray
 from ..components.measures import Measure
 from ..config import build
 from ..folders.run_folder import Metrics
-from .assembly import Assembly, replica
+from .assembly import Assembly
 
 CHEAP_TERMS = 2**27  # enumerated for every logged line
 ESTIMATED_ROWS = 2000  # of each split; an eighth of that if each needs AIS of its own

@@ -1,64 +1,40 @@
 """Choosing settings on the validation split, by short trials before the run itself."""
 
 import math
-from itertools import product
 from typing import Any
 
 from omegaconf import OmegaConf
 from tqdm import tqdm
 
-from bmjax.learning.fitting import STEPS_BETWEEN_INTERRUPTS
+import bmjax
+from bmjax.learning.driver import Callback, drive, replica
 
 from ..config import Config, Search, validated
 from ..folders import records
 from ..folders.run_folder import RunFolder, read_json, write_json
 from ..messages import note
 from ..reports import likelihoods
-from .assembly import assemble, replica
+from .assembly import assemble
 from .scoring import Scorer
 
 Choice = dict[str, Any]
 
 
 def chosen(folder: RunFolder, config: Config) -> Config:
-    """Start from the middle of every axis, and move along each in turn while the score rises.
-
-    Trials are recorded as they end, so that a resumed run does not repeat them.
-    """
+    """The config with the best choice. A resumed run does not repeat the recorded trials."""
     search = config.search
     assert search is not None
     begun = folder.search_file.exists()
     trials = read_json(folder.search_file, records.Search)["trials"] if begun else []
-    visited: list[Choice] = []
 
     def score(choice: Choice) -> float:
-        if choice not in visited and len(visited) >= search.trials:
-            return -math.inf
-        if choice not in visited:
-            visited.append(choice)
         if not any(trial["choice"] == choice for trial in trials):
             trials.append({"choice": choice} | _trial(config, search, choice))
             write_json(folder.search_file, {"trials": trials})
         value = next(t["valid_log_likelihood"] for t in trials if t["choice"] == choice)
-        return -math.inf if value is None or math.isnan(value) else value
+        return math.nan if value is None else value
 
-    axes = list(search.axes.values())
-    places, before = [len(axis) // 2 for axis in axes], None
-
-    def choice_at(places: list[int]) -> Choice:
-        return {
-            k: v for axis, place in zip(axes, places, strict=True) for k, v in axis[place].items()
-        }
-
-    while places != before:
-        before = places
-        for number, direction in product(range(len(axes)), (1, -1)):
-            while 0 <= (place := places[number] + direction) < len(axes[number]):
-                moved = [*places[:number], place, *places[number + 1 :]]
-                if score(choice_at(places)) >= score(choice_at(moved)):
-                    break
-                places = moved
-    best = choice_at(places)
+    best = bmjax.search(search.axes.values(), score, trials=search.trials)
     final = _applied(config, search, best, 1.0)
     best = best | {"learning.steps": final.learning.steps}
     write_json(folder.search_file, {"trials": trials, "chosen": best})
@@ -68,11 +44,10 @@ def chosen(folder: RunFolder, config: Config) -> Config:
 
 def _trial(config: Config, search: Search, choice: Choice) -> dict[str, Any]:
     assembly = assemble(_applied(config, search, choice | {"replicas": 1}, search.share))
-    steps, states = assembly.config.learning.steps, assembly.first_state()
+    steps = assembly.config.learning.steps
     with tqdm(total=steps, desc="trial", unit="step", leave=False) as bar:
-        for start in range(0, steps + 1, STEPS_BETWEEN_INTERRUPTS):
-            states = assembly.advance(states, min(steps, start + STEPS_BETWEEN_INTERRUPTS))
-            bar.update(int(states.step[0]) - bar.n)
+        shown = Callback(lambda progress: bar.update(progress.step - bar.n))
+        states = drive(assembly.learner, assembly.data, assembly.start(), [shown]).state
         found = Scorer(assembly).validated(replica(states, 0))
     note(f"validation log-likelihood {found.log_likelihood:.3f} with {_spelled(choice)}")
     return {"steps": steps, "valid_log_likelihood": found.log_likelihood} | likelihoods.fields(

@@ -1,16 +1,16 @@
 """What each way of learning costs."""
 
-import time
+from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 from tqdm import tqdm
 
 from bmjax.exact.likelihood import likelihood
+from bmjax.learning.driver import Callback, Progress, drive, replicas
 
 from ..config import Config, Learning
-from ..run.assembly import assemble, replica
+from ..run.assembly import assemble
 
 POINTS = 25
 
@@ -20,18 +20,16 @@ def estimators(config: Config, compared: dict[str, Learning]) -> list[dict[str, 
     rows = []
     for name, learning in tqdm(compared.items(), desc="learning", unit="estimator"):
         assembly = assemble(config.model_copy(update={"learning": learning}))
-        train, first = likelihood(assembly.layout, assembly.rows["train"]), assembly.first_state()
+        train, start = likelihood(assembly.layout, assembly.rows["train"]), assembly.start()
         marks = np.unique(np.geomspace(1, max(1, learning.steps), POINTS).round().astype(int))
-        for number in range(config.replicas):
-            states = jax.tree.map(lambda leaf, k=number: leaf[k : k + 1], first)
-            states, seconds = jax.block_until_ready(assembly.advance(states, 0)), 0.0
-            for mark in marks.tolist():
-                began = time.perf_counter()
-                states = jax.block_until_ready(assembly.advance(states, mark))
-                seconds += time.perf_counter() - began
-                kl = float(train.kl(replica(states, 0).learned))
+        for number, state in enumerate(replicas(start.state)):
+            seen: list[Progress] = []
+            first = assembly.compiled(replace(start, state=state))
+            drive(assembly.learner, assembly.data, first, [Callback(seen.append, marks.tolist())])
+            for progress in seen + seen[-1:] * (len(marks) - len(seen)):  # if it ended early
+                kl = float(train.kl(progress.state.learned))
                 rows.append(
-                    {"estimator": name, "replica": number, "step": int(states.step[0])}
-                    | {"seconds": seconds, "kl": kl, "data_sha256": assembly.data_hash()}
+                    {"estimator": name, "replica": number, "step": int(progress.state.step)}
+                    | {"seconds": progress.seconds, "kl": kl, "data_sha256": assembly.data_hash()}
                 )
     return rows

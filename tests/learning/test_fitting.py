@@ -7,7 +7,6 @@ import pytest
 
 import bmjax
 from bmjax import architectures, datasets, estimators, exact
-from bmjax.learning.penalties import penalised
 
 import oracle
 from oracle import KEY
@@ -151,9 +150,8 @@ def test_early_stopping_returns_the_best_machine():
 
 
 def test_a_pseudocount_gives_a_constant_column_the_smoothed_odds():
-    optimizer = penalised(optax.sgd(5), optax.constant_schedule(5), bias_prior={"visible": 1 / 20})
-    options = {"steps": 300, "estimator": EXACT, "optimizer": optimizer}
-    learned = bmjax.fit(KEY, architectures.completion(KEY, 1, 0), [[0]], **options).machine
+    options = {"steps": 300, "estimator": EXACT, "optimizer": optax.sgd(5), "pseudocount": 1}
+    learned = bmjax.fit(KEY, architectures.completion(KEY, 1, 0), [[0]] * 20, **options).machine
     assert float(exact.marginals(learned)[0]) == pytest.approx(0.5 / 21, rel=1e-3)
 
 

@@ -1,0 +1,85 @@
+"""An Optax optimiser with its rate's schedule and the penalties."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from bmjax.machine import Layout, Params
+
+
+@lru_cache(maxsize=32)  # the same object for equal arguments, which then does not compile again
+def build_optimizer(
+    inner: optax.GradientTransformation | Callable[[optax.Schedule], optax.GradientTransformation],
+    layout: Layout,
+    steps: int,
+    *,
+    rate: float,
+    decay: str = "linear",
+    l1: float = 0.0,
+    l1_reach: float | None = None,
+    l2: float = 0.0,
+    weight_decay: float = 0.0,
+    hidden_bias_decay: float | None = None,
+    bias_prior: float | None = None,
+) -> optax.GradientTransformation:
+    """`inner`, minimising G + l1 Σ |w| + l2 Σ w² / 2. Biases go free, so the means are matched.
+
+    If `inner` is a function such as `optax.adam`, it is given the schedule that takes `rate` by
+    `decay` to 0 in `steps`.
+
+    With `l1_reach` r, |w| becomes r log(1 + |w| / r). That still clears small weights, but spares
+    large ones, such as those between columns that are never on together.
+
+    Each step also shrinks the weights by the rate × `weight_decay`, as AdamW does. Under Adam that
+    is a penalty in proportion to the gradient's noise, which holds back weights that the chains
+    can no longer measure. `hidden_bias_decay` does the same to the hidden units' biases. In
+    centred coordinates that keeps those units on about half the time.
+
+    `bias_prior` is the weight of a pseudo-observation with every visible unit half on, which keeps
+    the bias of a constant column from growing for as long as learning lasts. None leaves a term
+    out, and 0 differs from that by rounding.
+    """
+    schedule = {
+        "constant": optax.constant_schedule(rate),
+        "linear": optax.linear_schedule(rate, 0.0, max(steps, 1)),
+        "cosine": optax.cosine_decay_schedule(rate, max(steps, 1)),
+    }[decay]
+    optimizer = inner(schedule) if callable(inner) else inner
+
+    def init(params: Params) -> Any:
+        return jnp.int32(0), optimizer.init(params)
+
+    def update(grads: Params, state: Any, params: Params) -> tuple[Params, Any]:
+        step, inner_state = state
+        signs = jax.tree.map(
+            lambda w: jnp.sign(w) / (1 + jnp.abs(w) / (l1_reach or jnp.inf)), params
+        )
+        grads = _add_to_weights(_add_to_weights(grads, l2, params), l1, signs)
+        smoothed = {
+            name: grads.biases[name] + bias_prior * (jax.nn.sigmoid(params.biases[name]) - 0.5)
+            for name in layout.names("visible")
+            if bias_prior is not None
+        }
+        grads = grads._replace(biases=grads.biases | smoothed)
+        change, inner_state = optimizer.update(grads, inner_state, params)
+        decayed = {
+            name: change.biases[name] - schedule(step) * hidden_bias_decay * params.biases[name]
+            for name in layout.names("hidden")
+            if hidden_bias_decay is not None
+        }
+        change = change._replace(biases=change.biases | decayed)
+        change = _add_to_weights(change, -schedule(step) * weight_decay, params)
+        return change, (step + 1, inner_state)
+
+    return optax.GradientTransformation(init, update)
+
+
+def _add_to_weights(values: Params, factor: Any, params: Params) -> Params:
+    if isinstance(factor, float) and not factor:
+        return values
+    weights = jax.tree.map(lambda value, w: value + factor * w, values.weights, params.weights)
+    return values._replace(weights=weights)

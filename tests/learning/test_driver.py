@@ -1,0 +1,60 @@
+import jax
+import numpy as np
+import optax
+import pytest
+
+from bmjax import estimators
+from bmjax.estimators.training_data import prepare
+from bmjax.learning import driver
+from bmjax.learning.driver import Callback, Progress, drive, first_state
+from bmjax.learning.step import Learner
+from bmjax.machine.known import row_clamp
+
+import oracle
+from oracle import KEY
+
+
+def random_walk(key, state, machine, data, indices):
+    noise = jax.tree.map(lambda leaf: jax.random.normal(key, leaf.shape), machine.params)
+    return state, estimators.Phases(noise, machine.params, jax.numpy.float32(1))
+
+
+WALK = estimators.Estimator(lambda key, machine, data: None, random_walk)
+LEARNER = Learner(WALK, optax.sgd(0.1), centre=False, patience=3)
+
+
+@pytest.fixture(scope="module")
+def begun():
+    machine = oracle.example("no_hidden")
+    data = prepare(machine.layout, row_clamp(machine.layout, oracle.some_rows(machine)))
+    return data, Progress(first_state(LEARNER, KEY, machine, data), steps=100)
+
+
+def biases(progress):
+    return progress.state.machine.params.biases["visible"]
+
+
+def test_callbacks_come_at_their_steps_and_at_the_end(begun):
+    tens, some = [], []
+    end = drive(
+        LEARNER, *begun, [Callback(tens.append, range(0, 100, 30)), Callback(some.append, [7, 500])]
+    )
+    assert [(p.step, int(p.state.step)) for p in tens] == [(s, s) for s in (0, 30, 60, 90, 100)]
+    assert [(p.step, p.over) for p in some] == [(7, False), (100, True)]
+    assert end is some[-1]
+
+
+def test_any_progress_goes_on_to_the_same_bits_wherever_the_chunks_end(begun, monkeypatch):
+    calm, seen = drive(LEARNER, *begun), []
+    monkeypatch.setattr(driver, "CHUNK_SECONDS", 0)
+    drive(LEARNER, *begun, [Callback(seen.append)])
+    assert [progress.step for progress in seen] == list(range(101))
+    np.testing.assert_array_equal(biases(drive(LEARNER, begun[0], seen[37])), biases(calm))
+    assert not np.array_equal(biases(seen[99]), biases(calm))
+
+
+def test_callbacks_see_the_early_stop_and_its_best_machine(begun):
+    seen = []
+    end = drive(LEARNER, *begun, [Callback(seen.append, [10])], lambda s: -abs(s.step - 10))
+    assert [(progress.step, progress.over) for progress in seen] == [(10, False), (25, True)]
+    np.testing.assert_array_equal(biases(end), biases(seen[0]))
