@@ -1,1 +1,79 @@
-"""The kernel contract: whole runs of cycles, for many chains."""
+"""The kernel contract: `prepare` a machine once, then `run` many chains through whole cycles.
+
+Everything that samples comes through here. A back end is a module with a `prepare` and a `run`
+(see `reference`), and it must keep this law:
+
+- A cycle is as many updates as there are units: of each unit once, or in random order of units
+  picked with replacement. An update leaves exp(-E / T), given the clamp, as it is.
+- A Gibbs update draws a unit from its conditional. A Metropolis update flips a binary unit with
+  probability 7/8 × min(1, exp(-rise / T)). At T = 0 a Gibbs update breaks a tie fairly.
+- Clamped units and inputs never move.
+- A chain's result depends on its own key, start, clamp and temperatures alone: not on the other
+  chains, the devices or the threads, and not on what is recorded. Two back ends may draw different
+  numbers.
+- `run` is pure, and composes with `jit`, `scan` and `vmap`. It has no gradient.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from bmjax import devices
+from bmjax.kernels import reference
+from bmjax.kernels.types import Options, Plan, Run
+from bmjax.machine import Machine
+from bmjax.machine.clamps import ClampArray
+
+ORDERS = ("sequential", "random")
+UPDATES = ("gibbs", "metropolis")
+
+
+def prepare(machine: Machine, order: str = "sequential") -> Plan:
+    """Lay the weights out for `run`. The biases may have a leading axis of chains."""
+    if order not in ORDERS:
+        raise ValueError(f"order must be one of {ORDERS}, got {order!r}")
+    machine = lax.stop_gradient(machine)
+    return Plan(machine, reference.prepare(machine, order), order)
+
+
+@partial(jax.jit, static_argnames=("update", "held", "first", "history", "keep_best"))
+def run(
+    plan: Plan,
+    keys: Array,
+    states: Array,
+    clamp: ClampArray,
+    temperatures: Array | np.ndarray,
+    *,
+    update: str = "gibbs",
+    held: tuple[str, ...] = (),
+    first: tuple[str, ...] = (),
+    history: bool = False,
+    keep_best: bool = False,
+) -> Run:
+    """Run every chain through one cycle for each temperature, spread over the devices.
+
+    Args:
+        plan: From `prepare`.
+        keys: (chains,).
+        states: (chains, units), to start from.
+        clamp: (chains, units), or (units,) for all chains.
+        temperatures: (chains, cycles), or (cycles,) for all chains.
+        update: "gibbs" or "metropolis". Categorical units always take Gibbs updates.
+        held: Groups that a sequential cycle leaves out, as it may those that are wholly clamped.
+        first: Groups that a sequential cycle updates before the others.
+        history: Whether to give the energies after every cycle.
+        keep_best: Whether to give each chain's lowest state at the end of any cycle.
+    """
+    if update not in UPDATES:
+        raise ValueError(f"update must be one of {UPDATES}, got {update!r}")
+    names = dict.fromkeys((*first, *plan.machine.layout.names("visible", "hidden")))
+    options = Options(update, tuple(n for n in names if n not in held), history, keep_best)
+    states, temperatures = lax.stop_gradient((clamp.imposed(states), jnp.asarray(temperatures)))
+    by_chain = (0 if array.ndim == 2 else None for array in (clamp, temperatures))
+    axes = replace(plan, machine=plan.machine_axes, tables=None), 0, 0, *by_chain
+    spread = devices.sharded(partial(reference.run, options), axes)
+    return spread(plan, keys, states, clamp, temperatures)

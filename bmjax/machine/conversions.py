@@ -43,6 +43,10 @@ def check_dense_size(machine: Machine) -> None:
 @jax.jit
 def to_dense(machine: Machine) -> tuple[Array, Array]:
     """The symmetric weights and the biases. Units are ordered: inputs, visible, hidden."""
+    return dense_weights(machine), join(machine.layout, machine.params.biases)
+
+
+def dense_weights(machine: Machine) -> Array:
     check_dense_size(machine)
     layout = machine.layout
     weights = jnp.zeros(
@@ -52,7 +56,7 @@ def to_dense(machine: Machine) -> tuple[Array, Array]:
         for other, block in couplings(machine, name):
             full = block.dense() if isinstance(block, Sparse) else block
             weights = weights.at[part, layout.slices[other]].set(full)
-    return weights, join(layout, machine.params.biases)
+    return weights
 
 
 @jax.tree_util.register_dataclass

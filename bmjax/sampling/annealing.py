@@ -1,20 +1,20 @@
 """Simulated annealing for a set number of cycles."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from bmjax import checks, devices, schedules
+from bmjax import checks, devices, kernels, schedules
 from bmjax.checks import Numbers
 from bmjax.machine import Layout, Machine, precision
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import energy
 from bmjax.machine.known import checked_states, state_clamp
 from bmjax.randomness import checked_key, fast_key
-from bmjax.sampling.chains import random_states, run_chains
+from bmjax.sampling.chains import random_states
 
 DEFAULT_CHAINS = 256
 
@@ -121,29 +121,8 @@ def _anneal(
 ) -> Annealed:
     start_key, key = jax.random.split(fast_key(key))
     clamp, states = started(start_key, machine.layout, chains, clamp, states)
-
-    def run(states: Array, temperatures: Array, done: Array | int) -> Annealed:
-        states = run_chains(
-            key, machine, states, clamp, temperatures, order=order, update=update, done=done
-        )
-        return Annealed(states, energy(machine, states), None)
-
-    if not history and not keep_best:
-        return run(states, temperatures, 0)
-
-    def recorded(old: Annealed, stage: tuple[Array, Array]) -> tuple[Annealed, Array | None]:
-        new = run(old.states, *stage)
-        if old.best_states is not None and old.best_energies is not None:
-            better = new.energies < old.best_energies
-            new = replace(
-                new,
-                best_states=jnp.where(better[:, None], new.states, old.best_states),
-                best_energies=jnp.minimum(new.energies, old.best_energies),
-            )
-        return new, new.energies if history else None
-
-    worst = jnp.full(chains, jnp.inf, jnp.float32)
-    start = Annealed(states, worst, None, *((states, worst) if keep_best else ()))
-    stages = temperatures[:, None], jnp.arange(len(temperatures))
-    end, energies = lax.scan(recorded, start, stages)
-    return replace(end, history=None if energies is None else energies.T)
+    plan, keys = kernels.prepare(machine, order), jax.random.split(key, chains)
+    states, *records = kernels.run(
+        plan, keys, states, clamp, temperatures, update=update, history=history, keep_best=keep_best
+    )
+    return Annealed(states, energy(machine, states), *records)

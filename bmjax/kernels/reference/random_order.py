@@ -1,46 +1,71 @@
-"""Updates of one chain that picks its units at random, with replacement."""
+"""Cycles in which each chain picks its units at random, with replacement."""
 
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from bmjax.kernels.reference import categorical_sweep
-from bmjax.machine import Machine, entries, join, matmul
+from bmjax.kernels.types import Options, Plan
+from bmjax.machine import Layout, Machine, entries, join, matmul
 from bmjax.machine.clamps import ClampArray
-from bmjax.machine.conversions import to_dense
+from bmjax.machine.conversions import dense_weights
 from bmjax.randomness import update_thresholds
 
 CHUNK = 8  # neighbours that a sparse machine fetches at once
 
 
+class Neighbours(NamedTuple):
+    """A sparse machine's rows: unit i has the entries from `bounds[i]` up to `bounds[i + 1]`."""
+
+    weights: Array
+    units: Array
+    bounds: Array
+
+
+def prepare(machine: Machine) -> Neighbours | Array:
+    if not machine.sparse or machine.layout.unit_table.indices.shape[1] > 1:
+        return dense_weights(machine)
+    weights, units, others, (size, _) = entries(machine).symmetric()
+    order = jnp.argsort(units)
+    weights, others = (jnp.pad(array[order], (0, CHUNK)) for array in (weights, others))
+    return Neighbours(weights, others, jnp.cumsum(jnp.bincount(units + 1, length=size + 1)))
+
+
 def run(
-    update: str,
-    machine: Machine,
-    key: Array,
-    state: Array,
+    options: Options,
+    plan: Plan,
+    keys: Array,
     clamp: ClampArray,
+    states: Array,
     temperatures: Array,
-    done: Array,
+    done: Array | int,  # the cycles that these keys have already made
 ) -> Array:
-    units, widest = machine.layout.unit_table.indices.shape
-    step = _binary(update, machine, clamp) if widest == 1 else _categorical(machine, clamp)
+    layout = plan.machine.layout
+    units, widest = layout.unit_table.indices.shape
 
-    def one_cycle(number: Array, state: Array) -> Array:
-        own_key = jax.random.fold_in(key, done + number)
-        bits = jax.random.bits(own_key, (units, 1 + widest), jnp.uint32)
-        # An uneven chance of being picked (by units / 2³² at most) leaves the equilibrium as it is.
-        picks = (bits[:, 0] % units).astype(jnp.int32)
-        return step(state, picks, bits[:, 1:], temperatures[number])
+    def one_chain(
+        machine: Machine, key: Array, state: Array, clamp: ClampArray, temperatures: Array
+    ) -> Array:
+        arrays = plan.tables, join(layout, machine.params.biases), clamp
+        step = _binary(options.update, *arrays) if widest == 1 else _categorical(layout, *arrays)
 
-    return lax.fori_loop(0, len(temperatures), one_cycle, state)
+        def one_cycle(number: Array, state: Array) -> Array:
+            cycle_key = jax.random.fold_in(key, done + number)
+            bits = jax.random.bits(cycle_key, (units, 1 + widest), jnp.uint32)
+            # Picks that are uneven (by units / 2³² at most) leave the equilibrium as it is.
+            picks = (bits[:, 0] % units).astype(jnp.int32)
+            return step(state, picks, bits[:, 1:], temperatures[number])
+
+        return lax.fori_loop(0, len(temperatures), one_cycle, state)
+
+    axes = plan.machine_axes, 0, 0, *(0 if x.ndim == 2 else None for x in (clamp, temperatures))
+    return jax.vmap(one_chain, axes)(plan.machine, keys, states, clamp, temperatures)
 
 
-def _binary(update: str, machine: Machine, clamp: ClampArray) -> Callable[..., Array]:
-    neighbours = _sparse_sum(machine) if machine.sparse else _dense_sum(machine)
-    biases = join(machine.layout, machine.params.biases)
-
+def _binary(update: str, weights: Any, biases: Array, clamp: ClampArray) -> Callable[..., Array]:
     def cycle(state: Array, picks: Array, bits: Array, temperature: Array) -> Array:
         def limits(old: int) -> Array:
             noise = update_thresholds(update, bits[:, 0], temperature, jnp.float32(old))
@@ -48,7 +73,7 @@ def _binary(update: str, machine: Machine, clamp: ClampArray) -> Callable[..., A
 
         def one(state: Array, pick: tuple[Array, ...]) -> tuple[Array, None]:
             unit, bias, if_off, if_on = pick
-            on = neighbours(unit, state) + bias > jnp.where(state[unit] == 1, if_on, if_off)
+            on = _pull(weights, unit, state) + bias > jnp.where(state[unit] == 1, if_on, if_off)
             return state.at[unit].set(on.astype(state.dtype)), None
 
         return lax.scan(one, state, (picks, biases[picks], limits(0), limits(1)))[0]
@@ -56,33 +81,25 @@ def _binary(update: str, machine: Machine, clamp: ClampArray) -> Callable[..., A
     return cycle
 
 
-def _dense_sum(machine: Machine) -> Callable[[Array, Array], Array]:
-    weights, _ = to_dense(machine)
-    return lambda unit, state: matmul(weights[unit], state)
+def _pull(weights: Neighbours | Array, unit: Array, state: Array) -> Array:
+    """Σ_j w_ij s_j for one unit i."""
+    if not isinstance(weights, Neighbours):
+        return matmul(weights[unit], state)
+    start, stop = weights.bounds[unit], weights.bounds[unit + 1]
+
+    def added(number: Array, total: Array) -> Array:
+        chunk = start + number * CHUNK + jnp.arange(CHUNK)
+        terms = weights.weights[chunk] * state[weights.units[chunk]]
+        return total + jnp.sum(terms, where=chunk < stop)
+
+    return lax.fori_loop(0, -((start - stop) // CHUNK), added, jnp.float32(0))
 
 
-def _sparse_sum(machine: Machine) -> Callable[[Array, Array], Array]:
-    weights, units, others, (size, _) = entries(machine).symmetric()
-    order = jnp.argsort(units)
-    weights, others = (jnp.pad(array[order], (0, CHUNK)) for array in (weights, others))
-    bounds = jnp.cumsum(jnp.bincount(units + 1, length=size + 1))
-
-    def total(unit: Array, state: Array) -> Array:
-        start, stop = bounds[unit], bounds[unit + 1]
-
-        def added(number: Array, total: Array) -> Array:
-            own = start + number * CHUNK + jnp.arange(CHUNK)
-            return total + jnp.sum(weights[own] * state[others[own]], where=own < stop)
-
-        return lax.fori_loop(0, -((start - stop) // CHUNK), added, jnp.float32(0))
-
-    return total
-
-
-def _categorical(machine: Machine, clamp: ClampArray) -> Callable[..., Array]:
+def _categorical(
+    layout: Layout, weights: Array, biases: Array, clamp: ClampArray
+) -> Callable[..., Array]:
     """Gibbs updates, whatever the rule for machines of binary units."""
-    weights, biases = to_dense(machine)
-    table = jax.tree.map(jnp.asarray, machine.layout.unit_table)
+    table = jax.tree.map(jnp.asarray, layout.unit_table)
 
     def cycle(state: Array, picks: Array, bits: Array, temperature: Array) -> Array:
         def one(state: Array, pick: tuple[Array, Array]) -> tuple[Array, None]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,8 @@ from jax import Array, lax
 
 from bmjax.kernels.reference import categorical_sweep, dense_sweep, sparse_sweep
 from bmjax.kernels.reference.sparse_sweep import rows_at
-from bmjax.machine import Link, Machine, blocks, couplings, matmul
+from bmjax.kernels.types import Options, Plan
+from bmjax.machine import Group, Link, Machine, blocks, matmul
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.tiling import Tiling
 from bmjax.randomness import computed_apart, computed_once, doubled, update_thresholds
@@ -28,26 +29,55 @@ class _Order(NamedTuple):
     slots: Array | slice = slice(None)
 
 
+class Inner(NamedTuple):
+    """The weights within one group, as its sweeps read them. None where there are none."""
+
+    binary: Any  # a dense group's blocks or panels, or a sparse group's bands
+    categorical: Array | None
+
+
+def prepare(machine: Machine) -> dict[str, Inner]:
+    return {name: _inner(machine, name) for name in machine.layout.names("visible", "hidden")}
+
+
+def _inner(machine: Machine, name: str) -> Inner:
+    group, link = machine.layout.group(name), Link(name, name)
+    if link.name in machine.edges:
+        tiling = cast(Tiling, machine.edges[link.name].tiling)
+        return Inner(sparse_sweep.cut(tiling, machine.params.weights[link.name]), None)
+    if (upper := cast(Array | None, dict(blocks(machine)).get(link))) is None:
+        return Inner(None, None)
+    return Inner(
+        None if group.categories else dense_sweep.cut(upper),
+        upper + upper.T if group.categories or group.codes else None,
+    )
+
+
 def run(
-    update: str,
-    moving: tuple[str, ...],
-    machine: Machine,
-    keys: Array,  # (chains,)
-    states: Array,  # (units, chains)
-    clamp: ClampArray,  # (units, chains or 1)
-    temperatures: Array,  # (cycles, chains or 1)
-    done: Array,  # the cycles that these keys have already made
+    options: Options,
+    plan: Plan,
+    keys: Array,
+    clamp: ClampArray,
+    states: Array,
+    temperatures: Array,
+    done: Array | int,  # the cycles that these keys have already made
 ) -> Array:
-    slices = machine.layout.slices
+    machine, moving, slices = plan.machine, options.moving, plan.machine.layout.slices
+    if not moving:
+        return states
+    states, clamp, temperatures = jax.tree.map(
+        lambda array: jnp.atleast_2d(array).T, (states, clamp, temperatures)
+    )
     orders = {name: _order(machine, name) for name in moving}
     start = {name: states[part] for name, part in slices.items()}
     fields = {name: _fields(machine, name, orders, start) for name in moving}
-    sweeps = {n: _sweep(update, machine, n, clamp[slices[n]][orders[n].units]) for n in moving}
+    clamps = {name: clamp[slices[name]][orders[name].units] for name in moving}
 
     def one_cycle(number: Array, parts: dict[str, Array]) -> dict[str, Array]:
         for k, name in enumerate(moving):
             draw = partial(_bits, keys, (done + number) * len(moving) + k)
-            new = sweeps[name](parts[name], fields[name](parts), draw, temperatures[number])
+            sweep = partial(_sweep, options.update, machine.layout.group(name), plan.tables[name])
+            new = sweep(clamps[name], parts[name], fields[name](parts), draw, temperatures[number])
             parts = parts | {name: new}
         return parts
 
@@ -56,7 +86,7 @@ def run(
     cycles = lax.optimization_barrier(1) if len(temperatures) == 1 else len(temperatures)
     parts = lax.fori_loop(0, cycles, one_cycle, {n: start[n][orders[n].units] for n in moving})
     end = start | {name: parts[name][orders[name].slots] for name in moving}
-    return jnp.concatenate([end[name] for name in slices])
+    return jnp.concatenate([end[name] for name in slices]).T
 
 
 def _order(machine: Machine, name: str) -> _Order:
@@ -89,44 +119,39 @@ def _fields(
 
 
 def _sweep(
-    update: str, machine: Machine, name: str, clamp: ClampArray
-) -> Callable[[Array, Array, Draw, Array], Array]:
-    """The function that takes a group's states, fields, bits and temperature to its new states."""
-    group, free = machine.layout.group(name), clamp.free
-    binary = None if group.categories else _binary_sweep(machine, name)
+    update: str,
+    group: Group,
+    inner: Inner,
+    clamp: ClampArray,
+    states: Array,
+    fields: Array,
+    draw: Draw,
+    temperature: Array,
+) -> Array:
+    """One group's new states."""
+    if not group.categories:
+        noise = update_thresholds(update, _unit_bits(draw, len(states)), temperature, states)
+        noise = jnp.where(clamp.free, noise, jnp.where(clamp.on, -jnp.inf, jnp.inf))
+        states = _binary_sweep(inner.binary, states, fields, noise)
+    if unit_sizes := group.categories or group.codes:
+        arrays = inner.categorical, states, fields, clamp.free
+        return categorical_sweep.sweep(
+            unit_sizes, *arrays, draw, temperature, codes=bool(group.codes)
+        )
+    return states
 
-    def sweep(states: Array, fields: Array, draw: Draw, temperature: Array) -> Array:
-        if binary:
-            noise = update_thresholds(update, _unit_bits(draw, len(states)), temperature, states)
-            noise = jnp.where(free, noise, jnp.where(clamp.on, -jnp.inf, jnp.inf))
-            states = binary(states, fields, noise)
-        if unit_sizes := group.categories or group.codes:
-            inner = cast(Array | None, dict(couplings(machine, name)).get(name))
-            return categorical_sweep.sweep(
-                unit_sizes, inner, states, fields, free, draw, temperature, codes=bool(group.codes)
-            )
-        return states
 
-    return sweep
+def _binary_sweep(weights: Any, states: Array, fields: Array, thresholds: Array) -> Array:
+    """Set each unit in turn to whether its gap exceeds its threshold."""
+    if weights is None:
+        return (fields > thresholds).astype(jnp.float32)
+    if isinstance(weights, dense_sweep.Blocks | dense_sweep.Panels):
+        return dense_sweep.sweep(weights, states, fields, thresholds)
 
+    def decide(slot: Array, sums: Array, old: Array) -> Array:
+        return sums + rows_at(fields, slot, sums) > rows_at(thresholds, slot, sums)
 
-def _binary_sweep(machine: Machine, name: str) -> Callable[[Array, Array, Array], Array]:
-    """The function that sets each unit in turn to whether its gap exceeds its threshold."""
-    inner = dict(blocks(machine)).get(Link(name, name))
-    if inner is None:
-        return lambda states, fields, noise: (fields > noise).astype(jnp.float32)
-    if isinstance(inner, Array):
-        return partial(dense_sweep.sweep, dense_sweep.cut(inner))
-    link = f"{name}:{name}"
-    bands = sparse_sweep.cut(cast(Tiling, machine.edges[link].tiling), machine.params.weights[link])
-
-    def sweep(states: Array, fields: Array, noise: Array) -> Array:
-        def decide(slot: Array, sums: Array, old: Array) -> Array:
-            return sums + rows_at(fields, slot, sums) > rows_at(noise, slot, sums)
-
-        return sparse_sweep.sweep(bands, states, decide)
-
-    return sweep
+    return sparse_sweep.sweep(weights, states, decide)
 
 
 def _unit_bits(draw: Draw, count: int) -> Array:
