@@ -5,6 +5,7 @@ axis; anywhere else they are `jax.vmap` and nothing. Keys are split before shard
 of devices changes no result beyond the rounding of sums.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial, wraps
 from inspect import getfullargspec
@@ -104,6 +105,15 @@ def max_over_processes(value: float) -> float:
     from jax.experimental.multihost_utils import process_allgather
 
     return float(process_allgather(np.float32(value)).max())
+
+
+def chunks(rows: int, most: float) -> np.ndarray:
+    """Row indices (chunks, size), with about `most` rows at most in a chunk, and one at least.
+
+    Chunks of one size compile once. The last is filled up with the first rows again.
+    """
+    parts = min(rows, math.ceil(rows / most))
+    return np.resize(np.arange(rows), (parts, math.ceil(rows / max(parts, 1))))
 
 
 def count() -> int:

@@ -11,7 +11,7 @@ import optax
 import pytest
 
 import bmjax
-from bmjax import estimators
+from bmjax import devices, estimators
 from bmjax.estimators import training_data
 from bmjax.learning.step import Learner
 from bmjax.solver import search_stage
@@ -83,3 +83,13 @@ def test_the_main_programs_lower_for_accelerators_in_full_precision(platform):
         products += re.findall(r"stablehlo.dot_general.*", text)
     assert products
     assert all("HIGHEST" in product for product in products)
+
+
+@pytest.mark.parametrize(
+    ("rows", "most", "shape"),
+    [(10, 4, (3, 4)), (10, 9, (2, 5)), (10, 10, (1, 10)), (3, 0.25, (3, 1)), (0, 4, (0, 0))],
+)
+def test_chunks_are_few_and_even_and_hold_every_row_in_order(rows, most, shape):
+    chunks = devices.chunks(rows, most)
+    assert chunks.shape == shape
+    assert chunks.ravel().tolist() == [index % rows for index in range(chunks.size)]

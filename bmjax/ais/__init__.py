@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from bmjax import checks
+from bmjax import checks, devices
 from bmjax.ais import importance
 from bmjax.machine import Machine, precision
 from bmjax.machine.clamps import ClampArray, Known, distinct
@@ -166,22 +166,21 @@ def _weights(
     chains: int,
     settings: Settings,
 ) -> tuple[np.ndarray, int]:
-    """Log weights (rows, chains), and the steps they took. The first batch sets the steps."""
-    count = min(len(clamp), -(-len(clamp) * chains // CHAINS_AT_ONCE))
-    batches = np.resize(np.arange(len(clamp)), (count, -(-len(clamp) // count)))
+    """Log weights (rows, chains), and the steps they took. The first chunk sets the steps."""
+    chunks = devices.chunks(len(clamp), CHAINS_AT_ONCE / chains)
 
     def run(number: int, steps: int) -> np.ndarray:
-        rows = np.repeat(batches[number], chains)
+        rows = np.repeat(chunks[number], chains)
         own_key = jax.random.fold_in(jax.random.fold_in(key, number), steps)
         own_base = base
         if own_base is None:
-            own_base = _own_bases(machine, clamp[batches[number]]).repeat(chains, axis=0)
+            own_base = _own_bases(machine, clamp[chunks[number]]).repeat(chains, axis=0)
         starts = None if data is None else data[rows]
         return importance.log_weights(
             own_key, machine, own_base, clamp[rows], steps, starts
         ).reshape(-1, chains)
 
-    work = importance.step_work(machine) * batches.size * chains
+    work = importance.step_work(machine) * chunks.size * chains
     most = int(np.clip(settings.effort * WORK / work, 10, 10**6))
     steps = settings.steps or (most if most < 4000 else 1000)
     first = run(0, steps)
@@ -189,7 +188,8 @@ def _weights(
         steps = int(min(most, 2 * steps * _spread(first) ** 2 / GOOD_VARIANCE))
         steps = most if 2 * steps > most else steps
         first = run(0, steps)
-    return np.vstack([first, *(run(k, steps) for k in range(1, count))])[: len(clamp)], steps
+    others = (run(number, steps) for number in range(1, len(chunks)))
+    return np.vstack([first, *others])[: len(clamp)], steps
 
 
 def _log_means(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

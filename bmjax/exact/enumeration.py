@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array, lax
 from jax.nn import logsumexp
 
-from bmjax import checks
+from bmjax import checks, devices
 from bmjax.machine import Layout, Machine, Matrix, entries, join, matmul
 from bmjax.machine.clamps import ClampArray, distinct
 from bmjax.machine.conversions import to_dense
@@ -197,11 +197,7 @@ def planned_log_sums(machine: Machine, clamp: ClampArray, plan: Plan) -> Array:
     at_once = max(1, CHUNK // (plan.terms(layout) + held))
     if at_once >= len(clamp):
         return jax.vmap(one_row)(clamp) - machine.offset
-    chunks = -(-len(clamp) // at_once)
-    padded = clamp.map(
-        lambda array: jnp.resize(array, (chunks, -(-len(clamp) // chunks), layout.state_size))
-    )
-    sums = lax.map(jax.checkpoint(jax.vmap(one_row)), padded)
+    sums = lax.map(jax.checkpoint(jax.vmap(one_row)), clamp[devices.chunks(len(clamp), at_once)])
     return sums.ravel()[: len(clamp)] - machine.offset
 
 

@@ -95,11 +95,8 @@ def _complete(
         means = means.reshape(states.shape).mean(axis=1)[:, : layout.observed]
         return Completion(best[:, : layout.observed], rows.imposed(means))
 
-    chunks = min(len(rows), -(-len(rows) * chains // CHAINS_AT_ONCE))
-    padded = rows.map(
-        lambda array: jnp.resize(array, (chunks, -(-len(rows) // chunks), layout.observed))
-    )
-    done = lax.map(one_chunk, (jax.random.split(fast_key(key), chunks), padded))
+    chunks = devices.chunks(len(rows), CHAINS_AT_ONCE / chains)
+    done = lax.map(one_chunk, (jax.random.split(fast_key(key), len(chunks)), rows[chunks]))
     return jax.tree.map(lambda array: array.reshape(-1, layout.observed)[: len(rows)], done)
 
 

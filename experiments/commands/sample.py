@@ -8,7 +8,7 @@ from jax import Array
 from tqdm import tqdm
 
 import bmjax
-from bmjax import schedules
+from bmjax import devices, schedules
 from bmjax.io import files, models
 from bmjax.io.tables import binary, matching, writing
 from bmjax.io.tables.encoding import Encoding
@@ -75,11 +75,9 @@ def draw(key: Array, machine: Machine, cells: np.ndarray, count: int, cycles: in
 
 
 def chunks(count: int, label: str) -> tqdm:
-    """Row numbers in chunks of one size, so as to compile once. The last may run past `count`."""
-    parts = -(-count // ROWS_AT_ONCE)
-    size = -(-count // max(parts, 1))
-    numbers = np.arange(parts * size).reshape(parts, size)
-    return tqdm(numbers, desc=label, unit="batch", delay=2, disable=parts < 2)
+    """`devices.chunks` of row numbers, with a progress bar."""
+    numbers = devices.chunks(count, ROWS_AT_ONCE)
+    return tqdm(numbers, desc=label, unit="batch", delay=2, disable=len(numbers) < 2)
 
 
 def _decoded(
