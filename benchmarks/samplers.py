@@ -70,7 +70,7 @@ def _timed(anneal: Callable[[Any], Any]) -> Run:
 
 
 def ours(problem: Case, chains: int, **options: Any) -> Run:
-    from bmjax.machine.graphs import from_spin_edges
+    from bmjax.graphs import from_spin_edges
 
     machine = from_spin_edges(problem.pairs, problem.couplings, np.zeros(problem.units))
     if problem.dense:

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from bmjax import information as information
     from bmjax import problems as problems
     from bmjax import schedules as schedules
+    from bmjax.graphs import from_edges as from_edges
+    from bmjax.graphs import from_networkx as from_networkx
+    from bmjax.graphs import from_scipy as from_scipy
+    from bmjax.graphs import lattice as lattice
     from bmjax.inference.completion import complete as complete
     from bmjax.inference.evaluation import evaluate as evaluate
     from bmjax.io.models import load as load
@@ -30,15 +34,11 @@ if TYPE_CHECKING:
     from bmjax.machine.conversions import from_ising as from_ising
     from bmjax.machine.conversions import from_spins as from_spins
     from bmjax.machine.conversions import to_dense as to_dense
+    from bmjax.machine.conversions import to_edges as to_edges
     from bmjax.machine.conversions import to_ising as to_ising
     from bmjax.machine.conversions import to_spins as to_spins
     from bmjax.machine.energies import energy as energy
     from bmjax.machine.energies import energy_gaps as energy_gaps
-    from bmjax.machine.graphs import from_edges as from_edges
-    from bmjax.machine.graphs import from_networkx as from_networkx
-    from bmjax.machine.graphs import from_scipy as from_scipy
-    from bmjax.machine.graphs import lattice as lattice
-    from bmjax.machine.graphs import to_edges as to_edges
     from bmjax.sampling.annealing import anneal as anneal
     from bmjax.sampling.chains import cycle as cycle
     from bmjax.sampling.equilibrium import equilibrate as equilibrate
@@ -70,19 +70,19 @@ _HOMES = {
     "evaluate": "inference.evaluation",
     "fit": "learning.fitting",
     "from_dense": "machine.conversions",
-    "from_edges": "machine.graphs",
+    "from_edges": "graphs",
     "from_ising": "machine.conversions",
-    "from_networkx": "machine.graphs",
-    "from_scipy": "machine.graphs",
+    "from_networkx": "graphs",
+    "from_scipy": "graphs",
     "from_spins": "machine.conversions",
-    "lattice": "machine.graphs",
+    "lattice": "graphs",
     "load": "io.models",
     "save": "io.models",
     "search": "learning.settings_search",
     "solve": "solver.search",
     "temper": "sampling.tempering",
     "to_dense": "machine.conversions",
-    "to_edges": "machine.graphs",
+    "to_edges": "machine.conversions",
     "to_ising": "machine.conversions",
     "to_spins": "machine.conversions",
 }

@@ -1,5 +1,6 @@
 """Where the things are that released pickles and configs name by a path that has moved."""
 
+import re
 import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -21,7 +22,7 @@ MOVED = {
     "bmjax.tables.columns": "bmjax.io.tables.columns",
     "bmjax.tables.encoding": "bmjax.io.tables.encoding",
     "bmjax.tempering": "bmjax.sampling.tempering",
-    "bmjax.tiling": "bmjax.machine.tiling",
+    "bmjax.tiling": "bmjax.kernels.reference.tiling",
 }
 
 
@@ -37,6 +38,11 @@ class MovedModules:
     def exec_module(self, module: ModuleType) -> None:
         names = vars(import_module(MOVED[module.__name__]))
         vars(module).update({name: own for name, own in names.items() if not name.startswith("__")})
+
+
+def stored_name(path: str) -> str:
+    """The name in a checkpoint of the leaf at `path`, whose fields may have been renamed since."""
+    return re.sub(r"(/edges/[^/]+)/plan/", r"\1/tiling/", path)
 
 
 def install() -> None:

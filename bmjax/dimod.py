@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
-from bmjax import checks, schedules
-from bmjax.machine import Machine, graphs
+from bmjax import checks, graphs, schedules
+from bmjax.machine import Machine
 from bmjax.machine.conversions import from_ising
 from bmjax.sampling.annealing import anneal
 

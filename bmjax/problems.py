@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
+from bmjax import graphs
 from bmjax.io import files
 from bmjax.io.atomic import PathLike
-from bmjax.machine import Machine, graphs
+from bmjax.machine import Machine
 
 __all__ = ["Problem", "read"]
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from bmjax import checks
 from bmjax.machine import Machine
-from bmjax.machine.conversions import to_dense
-from bmjax.machine.graphs import to_edges
+from bmjax.machine.conversions import to_dense, to_edges
 
 __all__ = [
     "constant",

@@ -1,19 +1,18 @@
 """Model files. docs/model.md describes the format."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bmjax import checks
+from bmjax import checks, kernels
 from bmjax.io import archives
 from bmjax.io.atomic import PathLike
 from bmjax.io.tables.encoding import Encoding
 from bmjax.machine import Group, Layout, Link, Machine, Params, precision
-from bmjax.machine.sparse import edge_table
 
 FORMAT_VERSION = 3
 
@@ -72,11 +71,7 @@ def read(path: PathLike) -> Model:
             for name in precision.named(machine)
             if f"unrounded/{name}" in arrays
         }
-    edges = {
-        link.name: edge_table(own, layout.sizes[link.first] if link.internal else None)
-        for link, own in pairs.items()
-    }
-    machine = replace(machine, edges=jax.tree.map(jnp.asarray, edges))
+    machine = kernels.with_edges(machine, pairs)
     return Model(precision.keeping(machine, digits), header["columns"], encoding)
 
 

@@ -25,11 +25,27 @@ from jax import Array, lax
 from bmjax import devices
 from bmjax.kernels import reference
 from bmjax.kernels.types import Options, Plan, Run
-from bmjax.machine import Machine
+from bmjax.machine import Link, Machine
 from bmjax.machine.clamps import ClampArray
+from bmjax.machine.sparse import Edges
 
 ORDERS = ("sequential", "random")
 UPDATES = ("gibbs", "metropolis")
+
+
+def with_edges(machine: Machine, pairs: dict[Link, np.ndarray]) -> Machine:
+    """`machine` with these distinct `pairs` (edges, 2) as its sparse blocks' edges.
+
+    What a back end works out from a graph, such as its colouring, has a shape that depends on the
+    graph, so `prepare` could not make it under `jit`. It is made here, once, and rides with them.
+    """
+    edges = {}
+    for link, ends in pairs.items():
+        first, second = ends.T.astype(np.int32)
+        size = machine.layout.sizes[link.first]
+        plan = reference.prepare_graph(first, second, size) if link.internal else None
+        edges[link.name] = Edges(first, second, plan)
+    return replace(machine, edges=jax.tree.map(jnp.asarray, edges))
 
 
 def prepare(machine: Machine, order: str = "sequential") -> Plan:

@@ -1,4 +1,4 @@
-"""Machines from and to plain matrices and Ising models."""
+"""Machines from and to plain matrices and Ising models, and to lists of edges."""
 
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from bmjax import checks
 from bmjax.checks import Numbers
 from bmjax.machine import precision
 from bmjax.machine.layout import Group, Layout, Link
-from bmjax.machine.model import Machine, Params, couplings, join
+from bmjax.machine.model import Machine, Params, couplings, entries, join
 from bmjax.machine.sparse import Sparse
 
 MOST_DENSE_UNITS = 2**15
@@ -57,6 +57,13 @@ def dense_weights(machine: Machine) -> Array:
             full = block.dense() if isinstance(block, Sparse) else block
             weights = weights.at[part, layout.slices[other]].set(full)
     return weights
+
+
+@jax.jit
+def to_edges(machine: Machine) -> tuple[Array, Array, Array]:
+    """The edges (m, 2), weights and biases of any machine, with units ordered as in `to_dense`."""
+    weights, first, second, _ = entries(machine)
+    return jnp.stack([first, second], 1), weights, join(machine.layout, machine.params.biases)
 
 
 @jax.tree_util.register_dataclass

@@ -3,10 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
-
-from bmjax.machine.tiling import Tiling, tiling
 
 
 class Edges(NamedTuple):
@@ -14,13 +11,7 @@ class Edges(NamedTuple):
 
     first: Any
     second: Any
-    tiling: Tiling | None  # for a block within one group
-
-
-def edge_table(pairs: np.ndarray, size: int | None) -> Edges:
-    """From distinct `pairs` (edges, 2). `size` is the group's, if both ends are in the same one."""
-    first, second = pairs.T.astype(np.int32)
-    return Edges(first, second, None if size is None else tiling(first, second, size))
+    plan: Any = None  # the kernel's, and opaque to all else: see `kernels.with_edges`
 
 
 class Sparse(NamedTuple):

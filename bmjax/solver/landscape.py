@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bmjax.machine import Machine, precision
-from bmjax.machine.graphs import to_edges
+from bmjax.machine.conversions import to_edges
 
 CLOSE = 16  # values within this many roundings of each other are hardly told apart
 

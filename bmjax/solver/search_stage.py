@@ -14,8 +14,8 @@ from jax import Array, lax
 from bmjax import devices
 from bmjax.kernels.reference import dense_sweep, sparse_sweep
 from bmjax.kernels.reference.sparse_sweep import Weighted, rows_at
+from bmjax.kernels.reference.tiling import Tiling, tiling
 from bmjax.machine import Machine, matmul
-from bmjax.machine.tiling import Tiling, tiling
 from bmjax.randomness import PHILOX, fast_key, uniform
 from bmjax.solver.landscape import Landscape
 
@@ -67,7 +67,7 @@ def _own_tiling(machine: Machine, edges: int) -> Tiling | None:
     """The machine's tiling, if it is of the very edges that the landscape has."""
     own = list(machine.edges.values())
     whole = len(machine.layout.groups) == len(own) == 1 and len(own[0].first) == edges
-    return jax.device_get(own[0].tiling) if whole else None
+    return jax.device_get(own[0].plan) if whole else None
 
 
 def _units(landscape: Landscape) -> tuple[float, Any]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 
+from bmjax import compatibility
 from bmjax.io import archives
 from bmjax.learning.driver import Progress
 
@@ -61,7 +62,7 @@ def _read(path: Path, like: Progress) -> Progress:
 
 
 def _name(path: tuple) -> str:
-    return jax.tree_util.keystr(path, simple=True, separator="/")
+    return compatibility.stored_name(jax.tree_util.keystr(path, simple=True, separator="/"))
 
 
 def _is_key(leaf: jax.Array) -> bool:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bmjax
-from bmjax.machine.graphs import from_spin_edges
+from bmjax.graphs import from_spin_edges
 from bmjax.solver import search, search_stage
 from bmjax.solver.landscape import Landscape
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bmjax.kernels.reference import random_order, sequential_order
+from bmjax.kernels.reference import random_order, sequential_order, tiling
 from bmjax.kernels.types import Options, Plan, Run
 from bmjax.machine import Machine
 from bmjax.machine.clamps import ClampArray
@@ -15,6 +15,7 @@ from bmjax.machine.energies import energy
 from bmjax.randomness import fast_key
 
 ORDERS = {"sequential": sequential_order, "random": random_order}
+prepare_graph = tiling.tiling
 
 
 @partial(jax.jit, static_argnames="order")

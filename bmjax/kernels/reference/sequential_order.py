@@ -13,7 +13,6 @@ from bmjax.kernels.reference.sparse_sweep import rows_at
 from bmjax.kernels.types import Options, Plan
 from bmjax.machine import Group, Link, Machine, blocks, matmul
 from bmjax.machine.clamps import ClampArray
-from bmjax.machine.tiling import Tiling
 from bmjax.randomness import computed_apart, computed_once, doubled, update_thresholds
 
 STREAMS = 16  # of random bits for one group in one cycle
@@ -43,7 +42,7 @@ def prepare(machine: Machine) -> dict[str, Inner]:
 def _inner(machine: Machine, name: str) -> Inner:
     group, link = machine.layout.group(name), Link(name, name)
     if link.name in machine.edges:
-        tiling = cast(Tiling, machine.edges[link.name].tiling)
+        tiling = machine.edges[link.name].plan
         return Inner(sparse_sweep.cut(tiling, machine.params.weights[link.name]), None)
     if (upper := cast(Array | None, dict(blocks(machine)).get(link))) is None:
         return Inner(None, None)
@@ -91,7 +90,7 @@ def run(
 
 def _order(machine: Machine, name: str) -> _Order:
     edges = machine.edges.get(f"{name}:{name}")
-    return _Order(*edges.tiling[:2]) if edges and edges.tiling else _Order()
+    return _Order(edges.plan.units, edges.plan.slots) if edges else _Order()
 
 
 def _fields(

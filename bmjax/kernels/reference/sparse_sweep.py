@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bmjax.machine.tiling import Tiling, chunks
+from bmjax.kernels.reference.tiling import Tiling, chunks
 
 HUB = 256  # past this many neighbours, a unit's are fetched all at once
 

@@ -5,17 +5,14 @@ from math import prod
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from bmjax import checks
+from bmjax import checks, kernels
 from bmjax.checks import Numbers
 from bmjax.machine import precision
 from bmjax.machine.conversions import ASYMMETRY
 from bmjax.machine.layout import Group, Layout, Link
-from bmjax.machine.model import Machine, Params, entries, join
-from bmjax.machine.sparse import edge_table
+from bmjax.machine.model import Machine, Params
 
 MOST_UNITS, MOST_EDGES = 10_000_000, 50_000_000
 
@@ -51,19 +48,17 @@ def _sparse(edges: Numbers, weights: Numbers, biases: Numbers, hidden: int, offs
         raise ValueError(f"{hidden} hidden units leave none of the {size} visible")
     pairs, weights = merged(pairs, weights)
     groups = Group("visible", size - hidden), Group("hidden", hidden, "hidden")
-    links, blocks, tables = [], {}, {}
+    ends, blocks = {}, {}
     for hidden_ends, (first, second) in enumerate(((0, 0), (0, 1), (1, 1))):
-        own = np.flatnonzero((pairs >= size - hidden).sum(axis=1) == hidden_ends)
-        if own.size:
-            links.append(link := Link(groups[first].name, groups[second].name))
-            local = pairs[own] - (size - hidden) * np.array([first, second])
-            tables[link.name] = edge_table(local, groups[first].size if link.internal else None)
-            blocks[link.name] = weights[own]
-    layout = Layout(groups[: 1 + bool(hidden)], tuple(links))
+        inside = (pairs >= size - hidden).sum(axis=1) == hidden_ends
+        if inside.any():
+            link = Link(groups[first].name, groups[second].name)
+            ends[link] = pairs[inside] - (size - hidden) * np.array([first, second])
+            blocks[link.name] = weights[np.flatnonzero(inside)]
+    layout = Layout(groups[: 1 + bool(hidden)], tuple(ends))
     biases = checks.precise(biases, "biases")
     params = Params(blocks, {name: biases[part] for name, part in layout.slices.items()})
-    tables = jax.tree.map(jnp.asarray, tables)
-    return precision.rounded(Machine(layout, params, offset, edges=tables))
+    return precision.rounded(kernels.with_edges(Machine(layout, params, offset), ends))
 
 
 def merged(pairs: np.ndarray, weights: Any) -> tuple[np.ndarray, Any]:
@@ -91,20 +86,15 @@ def _checked_pairs(pairs: Any, size: int) -> np.ndarray:
         raise ValueError(f"edges must have shape (m, 2), got {pairs.shape}")
     pairs = pairs.reshape(-1, 2)
     wrong = (pairs < 0) | (pairs >= size) | (pairs != np.floor(pairs))
-    for row, end in np.argwhere(wrong)[:1]:
+    if wrong.any():
+        row, end = checks.first(wrong)
         raise ValueError(
             f"edge {row} names unit {pairs[row, end]}, but the units are 0 to {size - 1}"
         )
-    for row in np.flatnonzero(pairs[:, 0] == pairs[:, 1])[:1]:
+    if (loops := pairs[:, 0] == pairs[:, 1]).any():
+        row = loops.argmax()
         raise ValueError(f"edge {row} joins unit {pairs[row, 0]} to itself: use its bias")
     return pairs.astype(np.int32)
-
-
-@jax.jit
-def to_edges(machine: Machine) -> tuple[Array, Array, Array]:
-    """The edges (m, 2), weights and biases of any machine, with units ordered as in `to_dense`."""
-    weights, first, second, _ = entries(machine)
-    return jnp.stack([first, second], 1), weights, join(machine.layout, machine.params.biases)
 
 
 def lattice(
@@ -150,7 +140,8 @@ def from_scipy(weights: Any, biases: Numbers | None = None, *, hidden: int = 0) 
     check_size(size := weights.shape[0], weights.nnz // 2)
     matrix = weights.astype(np.float64).tocsr()
     checks.finite(matrix.data, "weights")
-    for i in np.flatnonzero(matrix.diagonal())[:1]:
+    if matrix.diagonal().any():
+        i = matrix.diagonal().nonzero()[0][0]
         raise ValueError(f"weights must have a zero diagonal, but [{i}, {i}] is {matrix[i, i]:g}")
     uneven = abs(matrix - matrix.T) > ASYMMETRY * abs(matrix)
     if uneven.nnz:
@@ -174,8 +165,8 @@ def from_networkx(graph: Any, *, weight: str = "weight", bias: str = "bias") -> 
     if graph.is_directed():
         raise ValueError("links are symmetric, so the graph must be undirected")
     check_size(len(graph), graph.number_of_edges())
-    for node in (node for node in graph if graph.has_edge(node, node)):
-        raise ValueError(f"the node {node!r} is joined to itself: use its bias")
+    if looped := [node for node in graph if graph.has_edge(node, node)]:
+        raise ValueError(f"the node {looped[0]!r} is joined to itself: use its bias")
     number, edges = {node: k for k, node in enumerate(graph)}, graph.edges(data=weight, default=1)
     return from_edges(
         [(number[first], number[second]) for first, second, _ in edges],

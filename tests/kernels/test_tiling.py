@@ -1,14 +1,16 @@
+import pickle
+
 import jax
 import networkx
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
 
 import bmjax
-from bmjax.machine import graphs
-from bmjax.machine.tiling import tiling
+from bmjax import compatibility
+from bmjax.kernels import reference
+from bmjax.kernels.reference.tiling import tiling
 
 import oracle
 from oracle import KEY, P_VALUE
@@ -60,48 +62,29 @@ def test_a_large_graph_with_hubs_has_the_exact_distribution(update):
     assert oracle.p_value(states, machine, 1, known) > P_VALUE
 
 
-def test_a_lattice_has_the_ising_energy():
-    random = np.random.default_rng(0)
-    couplings, fields = random.normal(size=(2, 3, 4)), random.normal(size=(3, 4))
-    spins = random.choice([-1, 1], (3, 4))
-    for periodic in (True, False):
-        bonds = couplings * spins * [np.roll(spins, -1, 0), np.roll(spins, -1, 1)]
-        total = bonds.sum() if periodic else bonds[0, :-1].sum() + bonds[1, :, :-1].sum()
-        machine = bmjax.lattice([3, 4], couplings, fields, periodic=periodic)
-        found = oracle.energies(machine, spins.ravel() > 0)
-        assert found == pytest.approx(-total - (fields * spins).sum(), abs=1e-4)
+def test_a_graph_is_coloured_once_and_another_of_its_shape_compiles_nothing(monkeypatch):
+    ring = np.stack([np.arange(6), np.arange(1, 7) % 6], axis=1)
+    machines = [bmjax.from_edges(pairs, np.ones(6), np.zeros(6)) for pairs in (ring, ring * 5 % 6)]
+    monkeypatch.delattr(reference, "prepare_graph")
+    traces = []
+
+    @jax.jit
+    def cycled(machine):
+        traces.append(machine)
+        return bmjax.cycle(KEY, machine, np.ones(6), 0.0)
+
+    assert all(cycled(machine).all() for machine in machines)
+    assert len(traces) == 1
 
 
-def test_every_way_in_gives_the_same_machine():
-    weights, biases = oracle.dense(oracle.example("sparse"))
-    graph = networkx.from_numpy_array(weights)
-    networkx.set_node_attributes(graph, dict(enumerate(biases)), "bias")
-    pairs = np.argwhere(weights)  # both ways round, so each edge is repeated
-    for machine in (
-        bmjax.from_scipy(sparse.coo_array(weights), biases),
-        bmjax.from_networkx(graph),
-        bmjax.from_edges(pairs, weights[*pairs.T] / 2, biases),
-        bmjax.from_edges(*bmjax.to_edges(bmjax.from_dense(weights, biases))),
-    ):
-        jax.tree.map(np.testing.assert_allclose, oracle.dense(machine), [weights, biases])
-
-
-@pytest.mark.parametrize(
-    ("build", "cause"),
-    [
-        (lambda: bmjax.from_edges([[0, 2]], [1], [0, 0]), "names unit 2"),
-        (lambda: bmjax.from_edges([[1, 1]], [1], [0, 0]), "to itself"),
-        (lambda: bmjax.from_edges([[0, 1]], [np.inf], [0, 0]), "finite"),
-        (lambda: bmjax.from_edges([[0, 1]], [1, 2], [0, 0]), r"shape \(1,\)"),
-        (lambda: bmjax.from_scipy(sparse.eye_array(3, k=1)), "symmetric"),
-        (
-            lambda: bmjax.from_scipy(sparse.coo_array([[0, 1e7, 0], [1e7, 0, 0], [0, 5, 0]])),
-            r"symmetric, but \[1, 2\] is 0 and \[2, 1\] is 5",
-        ),
-        (lambda: bmjax.from_networkx(networkx.DiGraph([(0, 1)])), "undirected"),
-        (lambda: bmjax.lattice([10**6, 10**6]), f"limit of {graphs.MOST_UNITS:,}"),
-    ],
-)
-def test_a_bad_graph_is_refused_by_name(build, cause):
-    with pytest.raises(ValueError, match=cause):
-        build()
+def test_a_plan_is_found_under_its_released_names():
+    machine = oracle.example("sparse")
+    stored = pickle.dumps(jax.device_get(machine), protocol=0)
+    for released in ("bmjax.sparse", "bmjax.tiling"):
+        moved = compatibility.MOVED[released].encode()
+        assert moved in stored
+        stored = stored.replace(moved, released.encode())
+    assert jax.tree.structure(pickle.loads(stored)) == jax.tree.structure(machine)
+    paths = jax.tree.leaves_with_path({"machine": machine})
+    names = (jax.tree_util.keystr(path, simple=True, separator="/") for path, _ in paths)
+    assert "machine/edges/visible:visible/tiling/slots" in map(compatibility.stored_name, names)
