@@ -44,10 +44,6 @@ def test_every_way_in_gives_the_same_machine():
         (lambda: bmjax.from_edges([[0, 1]], [np.inf], [0, 0]), "finite"),
         (lambda: bmjax.from_edges([[0, 1]], [1, 2], [0, 0]), r"shape \(1,\)"),
         (lambda: bmjax.from_scipy(sparse.eye_array(3, k=1)), "symmetric"),
-        (
-            lambda: bmjax.from_scipy(sparse.coo_array([[0, 1e7, 0], [1e7, 0, 0], [0, 5, 0]])),
-            r"symmetric, but \[1, 2\] is 0 and \[2, 1\] is 5",
-        ),
         (lambda: bmjax.from_networkx(networkx.DiGraph([(0, 1)])), "undirected"),
         (lambda: bmjax.lattice([10**6, 10**6]), f"limit of {graphs.MOST_UNITS:,}"),
     ],

@@ -10,7 +10,7 @@ import numpy as np
 from bmjax import checks, kernels
 from bmjax.checks import Numbers
 from bmjax.machine import precision
-from bmjax.machine.conversions import ASYMMETRY
+from bmjax.machine.conversions import ASYMMETRY, rounding_noise
 from bmjax.machine.layout import Group, Layout, Link
 from bmjax.machine.model import Machine, Params
 
@@ -138,14 +138,15 @@ def from_scipy(weights: Any, biases: Numbers | None = None, *, hidden: int = 0) 
     if not hasattr(weights, "tocoo") or weights.shape != (weights.shape[0],) * 2:
         raise ValueError("weights must be a square SciPy sparse matrix")
     check_size(size := weights.shape[0], weights.nnz // 2)
-    matrix = weights.astype(np.float64).tocsr()
+    given = weights.tocsr()
+    matrix = given.astype(np.float64)
     checks.finite(matrix.data, "weights")
     if matrix.diagonal().any():
         i = matrix.diagonal().nonzero()[0][0]
         raise ValueError(f"weights must have a zero diagonal, but [{i}, {i}] is {matrix[i, i]:g}")
-    uneven = abs(matrix - matrix.T) > ASYMMETRY * abs(matrix)
+    uneven = abs(matrix - matrix.T) - ASYMMETRY * abs(matrix) > rounding_noise(given)
     if uneven.nnz:
-        i, j = np.transpose(uneven.nonzero())[0]
+        i, j = np.transpose((uneven + uneven.T).nonzero())[0]
         raise ValueError(
             f"weights must be symmetric, but [{i}, {j}] is {matrix[i, j]:.8g} and [{j}, {i}] is"
             f" {matrix[j, i]:.8g}; for one triangle, pass weights + weights.T"

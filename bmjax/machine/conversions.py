@@ -17,7 +17,7 @@ from bmjax.machine.model import Machine, Params, couplings, entries, join
 from bmjax.machine.sparse import Sparse
 
 MOST_DENSE_UNITS = 2**15
-ASYMMETRY = 1e-6  # of a pair of entries, as a share of its own size, that passes for rounding
+ASYMMETRY = 1e-6  # of a pair of entries, relative to their size, that passes for rounding
 
 
 def from_dense(weights: Numbers, biases: Numbers) -> Machine:
@@ -114,8 +114,19 @@ def _two_valued(values: Numbers, name: str, low: int) -> Array:
     return jnp.asarray(array)
 
 
+def rounding_noise(matrix: Any) -> float:
+    """The error that computing `matrix` in its type may leave in any entry, however small.
+
+    That is 4 eps of the largest in float32. Float64 can afford the 2¹⁶ eps of a large inverse.
+    """
+    if matrix.dtype.kind != "f":
+        return 0.0
+    return float(abs(matrix).max()) * (2.0**-21 if matrix.dtype.itemsize <= 4 else 2.0**-36)
+
+
 def _checked(matrix: Numbers, vector: Numbers, name: str, vector_name: str) -> tuple[Any, Any]:
-    square, line = checks.precise(matrix, name), checks.precise(vector, vector_name)
+    given = checks.numeric(matrix, name)
+    square, line = checks.precise(given, name), checks.precise(vector, vector_name)
     if square.ndim != 2 or square.shape[0] != square.shape[1] or not square.size:
         raise ValueError(f"{name} must be a non-empty square matrix, got shape {square.shape}")
     if line.shape != square.shape[:1]:
@@ -125,8 +136,9 @@ def _checked(matrix: Numbers, vector: Numbers, name: str, vector_name: str) -> t
     if square.diagonal().any():
         i = square.diagonal().nonzero()[0][0]
         raise ValueError(f"{name} must have a zero diagonal, but [{i}, {i}] is {square[i, i]:g}")
-    if (uneven := np.abs(square - square.T) > ASYMMETRY * np.abs(square)).any():
-        i, j = np.argwhere(uneven | uneven.T)[0]
+    uneven = abs(square - square.T) - ASYMMETRY * abs(square) > rounding_noise(given)
+    if uneven.any():
+        i, j = checks.first(uneven | uneven.T)
         raise ValueError(
             f"{name} must be symmetric, but [{i}, {j}] is {square[i, j]:.8g} and [{j}, {i}] is"
             f" {square[j, i]:.8g}; if that is only rounding, pass ({name} + {name}.T) / 2"

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 import bmjax
 from bmjax import architectures
@@ -116,7 +117,28 @@ def test_bad_arguments_are_refused_by_name(make, cause):
         make()
 
 
-@pytest.mark.parametrize("build", [bmjax.from_dense, bmjax.from_ising])
+def from_scipy(weights, biases):
+    return bmjax.from_scipy(sparse.coo_array(np.asarray(weights)), biases)
+
+
+@pytest.mark.parametrize("build", [bmjax.from_dense, bmjax.from_ising, from_scipy])
+def test_a_matrix_need_be_symmetric_only_up_to_the_rounding_of_its_type(build):
+    random = np.random.default_rng(0)
+    factor, scales = random.normal(size=(2, 30, 30)).astype(np.float32)
+    holed = symmetric(0, 30)[0] * (np.add.outer(*[np.arange(30)] * 2) % 3 == 0) + np.eye(30)
+    for matrix in (
+        (factor * scales[0]) @ factor.T,
+        np.linalg.inv(np.linalg.inv(holed + 0.1)) - 0.1,
+    ):
+        np.fill_diagonal(matrix, 0)
+        assert not np.allclose(matrix, matrix.T, rtol=1e-6, atol=0)
+        build(matrix, np.zeros(30))
+    for dtype in (np.int32, np.float32, np.float64):
+        with pytest.raises(ValueError, match=r"symmetric, but \[1, 2\] is 0 and \[2, 1\] is 5"):
+            build(np.array([[0, 1e7, 0], [1e7, 0, 0], [0, 5, 0]], dtype), np.zeros(3))
+
+
+@pytest.mark.parametrize("build", [bmjax.from_dense, bmjax.from_ising, from_scipy])
 def test_each_pair_is_symmetric_by_its_own_size(build):
     for upper, lower in ((0, 5), (5, 0), (1e-3, -1e-3), (2, 2.001)):
         with pytest.raises(ValueError, match=r"symmetric, but \[1, 2\]"):
