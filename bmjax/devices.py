@@ -147,7 +147,7 @@ def sharded(many: Callable[..., Any], in_axes: tuple) -> Callable[..., Any]:
     def call(*arguments: Any) -> Any:
         size = len(jax.tree.leaves(by_axis(lambda a, x: x if a == 0 else None, arguments))[0])
         if size % count():
-            rows = jnp.arange(size + -size % count()) % size
+            rows = np.arange(size + -size % count()) % size
             arguments = by_axis(
                 lambda axis, tree: tree if axis is None else jax.tree.map(lambda x: x[rows], tree),
                 arguments,

@@ -14,6 +14,7 @@ import bmjax
 from bmjax import devices, estimators
 from bmjax.estimators import training_data
 from bmjax.learning.step import Learner
+from bmjax.machine.clamps import to_clamp
 from bmjax.solver import search_stage
 from bmjax.solver.landscape import Landscape
 
@@ -62,7 +63,7 @@ def programs():
     dense, sparse = oracle.example("categorical"), oracle.example("sparse")
     for machine in (oracle.example("completion"), dense, sparse):
         yield lambda key, machine: bmjax.anneal(key, machine, np.ones(3)).energies, (KEY, machine)
-    data = training_data.prepare(dense.layout, oracle.some_rows(dense).astype(np.int8))
+    data = training_data.prepare(dense.layout, to_clamp(oracle.some_rows(dense), "rows"))
     learner = Learner(estimators.persistent(), optax.adam(0.1))
     yield (
         lambda key: learner.advance(learner.init(key, dense, data), data, 3).machine.params[1],

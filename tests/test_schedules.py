@@ -27,8 +27,13 @@ def test_a_single_cycle_runs_at_the_cold_end():
 def test_the_default_range_finds_the_ground_state_at_any_scale(factor):
     machine = oracle.spin_glass(16)
     ground = oracle.energies(machine, oracle.states(machine)).min()
-    result = bmjax.anneal(KEY, machine.rescaled(1 / factor))
-    assert np.median(result.energies) / factor == pytest.approx(ground, rel=1e-4)
+
+    def share(*schedule):
+        energies = bmjax.anneal(KEY, machine.rescaled(1 / factor), *schedule, chains=1024).energies
+        return np.isclose(np.asarray(energies) / factor, ground, rtol=1e-4).mean()
+
+    # It is 0.47 over many chains, with a standard error here of 0.016.
+    assert share() > 0.47 - oracle.SIGMAS * 0.016 > share(np.zeros(200))
 
 
 def test_the_default_range_ends_below_the_rewards_beside_large_penalties():

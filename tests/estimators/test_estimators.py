@@ -7,6 +7,7 @@ from scipy import special
 from bmjax import architectures, estimators, schedules
 from bmjax.architectures import Group
 from bmjax.estimators import training_data
+from bmjax.machine.clamps import to_clamp
 from bmjax.machine.known import row_clamp
 from bmjax.randomness import fast_key
 from bmjax.sampling.mean_field import mean_field_means
@@ -112,7 +113,7 @@ def test_pseudolikelihood_s_gap_is_the_slope_of_the_exact_conditionals(categorie
 
 def test_mean_field_means_solve_their_equations():
     machine = oracle.example("completion")
-    means = np.asarray(mean_field_means(machine, np.int8([[1, 0, -1, -1, -1, -1]]), 100))[0]
+    means = np.asarray(mean_field_means(machine, to_clamp([[1, 0, *[np.nan] * 4]], "rows"), 100))[0]
     weights, biases = oracle.dense(machine)
     np.testing.assert_allclose(
         means, [1, 0, *special.expit(weights @ means + biases)[2:]], atol=1e-5

@@ -5,6 +5,7 @@ from scipy import signal
 import bmjax
 from bmjax import diagnostics
 from bmjax.inference import mixing
+from bmjax.machine.clamps import ClampArray
 
 import oracle
 from oracle import KEY, P_VALUE
@@ -20,8 +21,8 @@ def test_tempering_weighs_two_modes_rightly_where_plain_chains_stick_and_are_fla
     np.testing.assert_array_equal(plain.states, start)
     assert diagnostics.split_rhat(plain.history) > 2
     assert diagnostics.effective_sample_size(plain.history) < 3 * len(start)
-    assert mixing.probe(KEY, MAGNET, start.astype(np.int8)) > mixing.STUCK_RHAT
-    assert mixing.probe(KEY, MAGNET.rescaled(20), start.astype(np.int8)) < 1.05
+    assert mixing.probe(KEY, MAGNET, ClampArray.from_coded(start)) > mixing.STUCK_RHAT
+    assert mixing.probe(KEY, MAGNET.rescaled(20), ClampArray.from_coded(start)) < 1.05
 
     result = bmjax.temper(KEY, MAGNET, cycles=400, initial=start, history=True)
     assert oracle.p_value(result.states, MAGNET) > P_VALUE
