@@ -11,12 +11,17 @@ import optax
 import pytest
 
 import bmjax
-from bmjax import devices, estimators
+from bmjax import devices, estimators, kernels
 from bmjax.estimators import training_data
 from bmjax.learning.step import Learner
+<<<<<<< HEAD
 from bmjax.machine.clamps import to_clamp
 from bmjax.solver import search_stage
 from bmjax.solver.landscape import Landscape
+=======
+from bmjax.machine.clamps import ClampArray
+from bmjax.machine.known import row_clamp
+>>>>>>> c5b603b (Run the solver through the kernel contract)
 
 import oracle
 from oracle import KEY
@@ -63,16 +68,20 @@ def programs():
     dense, sparse = oracle.example("categorical"), oracle.example("sparse")
     for machine in (oracle.example("completion"), dense, sparse):
         yield lambda key, machine: bmjax.anneal(key, machine, np.ones(3)).energies, (KEY, machine)
+<<<<<<< HEAD
     data = training_data.prepare(dense.layout, to_clamp(oracle.some_rows(dense), "rows"))
+=======
+    data = training_data.prepare(dense.layout, row_clamp(dense.layout, oracle.some_rows(dense)))
+>>>>>>> c5b603b (Run the solver through the kernel contract)
     learner = Learner(estimators.persistent(), optax.adam(0.1))
     yield (
         lambda key: learner.advance(learner.init(key, dense, data), data, 3).machine.params[1],
         (KEY,),
     )
-    tables = search_stage.tables(sparse, Landscape.of(sparse))
-    states = np.zeros((4, len(tables.biases)), np.int8)
-    chains, seed = search_stage.Chains(states, states, np.zeros(4, "f")), np.zeros(2, np.uint32)
-    yield lambda seed: search_stage.stage(seed, 0, tables, chains, 1.0, 3).lowest, (seed,)
+    plan, _ = kernels.prepare_search(sparse)
+    free = ClampArray.unclamped(4, sparse.layout.state_size)
+    arrays = jax.random.split(KEY, 4), free.values, free, np.ones(1, np.float32)
+    yield lambda cycles: kernels.run(plan, *arrays, repeats=cycles).states, (3,)
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bmjax import devices
+from bmjax import devices, kernels
 from bmjax.exact.enumeration import heaviest_independent_set
 from bmjax.machine import Layout, Machine, Params, blocks, matmul, split
 from bmjax.machine.clamps import ClampArray
@@ -104,13 +104,10 @@ def _segment(
             total += jnp.sum(after - before, axis=-1)
         weights, biases = jax.tree.map(lambda leaf: new * leaf, machine.params)
         biases = {name: bias + (1 - new) * bases[name] for name, bias in biases.items()}
-        between, own_key = (
-            machine.with_params(Params(weights, biases)),
-            jax.random.fold_in(key, number),
-        )
+        between = kernels.prepare(machine.with_params(Params(weights, biases)))
         # The weights ignored the summed groups' states, so those must be drawn afresh first.
-        once = jnp.ones(1, jnp.float32)
-        return run_chains(own_key, between, states, clamp, once, held=held, first=summed), total
+        step_key, once = jax.random.fold_in(key, number), jnp.ones(1, jnp.float32)
+        return run_chains(step_key, between, states, clamp, once, held=held, first=summed), total
 
     return lax.fori_loop(start, stop, step, (states, jnp.zeros(len(states), jnp.float32)))
 

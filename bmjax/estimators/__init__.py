@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bmjax import checks, schedules
+from bmjax import checks, kernels, schedules
 from bmjax.checks import Numbers
 from bmjax.estimators import phases
 from bmjax.estimators.phases import Batch, Phase
@@ -106,14 +106,15 @@ def annealed(
         key: Array, schedule: Array, machine: Machine, clamp: ClampArray, row_weights: Array
     ) -> Params:
         keys = jax.random.split(key, 2 + count_cycles)
+        plan = kernels.prepare(machine, order)
         states = random_states(keys[0], machine.layout, clamp)
         if until_equilibrium:
             states = settle(keys[1], machine, states, clamp, schedule, order=order).states
         else:
-            states = run_chains(keys[1], machine, states, clamp, schedule, order=order)
+            states = run_chains(keys[1], plan, states, clamp, schedule)
 
         def count(carry: tuple[Array, Params], key: Array) -> tuple[tuple[Array, Params], None]:
-            states = run_chains(key, machine, carry[0], clamp, schedule[-1:], order=order)
+            states = run_chains(key, plan, carry[0], clamp, schedule[-1:])
             seen = sufficient_statistics(machine, states, row_weights)
             return (states, jax.tree.map(jnp.add, carry[1], seen)), None
 

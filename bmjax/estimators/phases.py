@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bmjax import checks, schedules
+from bmjax import checks, kernels, schedules
 from bmjax.estimators.statistics import rao_blackwellized_statistics, sufficient_statistics
 from bmjax.estimators.training_data import Data, with_hidden
 from bmjax.machine import Machine, Params, join, split
@@ -61,9 +61,8 @@ def sampled(cycles: int, order: str) -> Phase:
         first, states = _first_kept(machine, batch.held), batch.states
         if first < machine.layout.state_size:
             states = jnp.pad(kept[batch.indices], ((0, 0), (first, 0)))
-            states = run_chains(
-                key, machine, states, batch.clamp, temperatures, order=order, held=batch.held
-            )
+            plan = kernels.prepare(machine, order)
+            states = run_chains(key, plan, states, batch.clamp, temperatures, held=batch.held)
             kept = kept.at[batch.indices].set(
                 states[:, first:].astype(jnp.int8), unique_indices=True
             )
@@ -106,7 +105,8 @@ def contrastive(cycles: int) -> Phase:
 
     def step(key: Array, _: None, machine: Machine, batch: Batch) -> tuple[None, Array, Params]:
         clamp, hidden = free_phase(machine.layout, batch.clamp), machine.layout.names("hidden")
-        states = run_chains(key, machine, batch.states, clamp, temperatures, first=hidden)
+        plan = kernels.prepare(machine)
+        states = run_chains(key, plan, batch.states, clamp, temperatures, first=hidden)
         parts = split(machine.layout, states)
         return None, states, rao_blackwellized_statistics(machine, parts, clamp, batch.row_weights)
 
@@ -130,9 +130,8 @@ def persistent(chains: int, cycles: int, order: str) -> Phase:
         # In a single cycle, unlinked hidden units are drawn from the gaps that counting needs too.
         single = cycles == 1 and order == "sequential"
         held = hidden if single and layout.independent(hidden) else ()
-        states = run_chains(
-            key, machine, kept[indices], clamp, temperatures, order=order, held=held
-        )
+        plan = kernels.prepare(machine, order)
+        states = run_chains(key, plan, kept[indices], clamp, temperatures, held=held)
         parts, clamps = split(layout, states), split(layout, clamp)
         for number, name in enumerate(held):
             gaps, units = group_gaps(machine, name, parts), layout.group(name).conditional
@@ -158,9 +157,8 @@ def tempered(chains: int, cycles: int, first: tempering.Ladder, order: str) -> P
         key: Array, state: tuple, machine: Machine, batch: Batch
     ) -> tuple[tuple, Array, Params]:
         (kept, ladder), (indices, clamp, row_weights) = state, _free_chains(machine, batch, chains)
-        states, rates = tempering.exchange(
-            key, machine, kept[indices], clamp, ladder, cycles, order
-        )
+        plan = kernels.prepare(machine, order)
+        states, rates = tempering.exchange(key, plan, kept[indices], clamp, ladder, cycles)
         state = (
             kept.at[indices].set(states.astype(jnp.int8)),
             ladder.adapted(rates).stretched(first.betas[0]),

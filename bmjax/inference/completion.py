@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bmjax import checks, devices, schedules
+from bmjax import checks, devices, kernels, schedules
 from bmjax.checks import Numbers
+from bmjax.kernels.types import Plan
 from bmjax.machine import Machine, join, precision, split
 from bmjax.machine.clamps import ClampArray, Known, to_clamp
 from bmjax.machine.energies import conditional_means, energy
@@ -42,7 +43,7 @@ def complete(
     cycles: int = 200,
     order: str = "sequential",
 ) -> Completion:
-    """Fill in the unknown (NaN) cells of one pattern, or of each row of several.
+    """Fill in the unknown (NaN) values of one pattern, or of each row of several.
 
     Args:
         key: A JAX random key of any kind.
@@ -82,16 +83,16 @@ def _complete(
     chains: int,
     order: str,
 ) -> Completion:
-    layout = machine.layout
+    layout, plan = machine.layout, kernels.prepare(machine, order)
 
     def one_chunk(inputs: tuple[Array, ClampArray]) -> Completion:
         key, rows = inputs
         answer_key, probability_key = jax.random.split(key)
         clamp = clamped_phase(layout, rows).repeat(chains)
-        states = run_chains(answer_key, machine, None, clamp, cooling, order=order)
+        states = run_chains(answer_key, plan, None, clamp, cooling)
         states = states.reshape(len(rows), chains, -1)
         best = states[jnp.arange(len(rows)), energy(machine, states).argmin(axis=1)]
-        means = _probabilities(probability_key, machine, clamp, settling, order)
+        means = _probabilities(probability_key, plan, clamp, settling)
         means = means.reshape(states.shape).mean(axis=1)[:, : layout.observed]
         return Completion(best[:, : layout.observed], rows.imposed(means))
 
@@ -100,18 +101,16 @@ def _complete(
     return jax.tree.map(lambda array: array.reshape(-1, layout.observed)[: len(rows)], done)
 
 
-def _probabilities(
-    key: Array, machine: Machine, clamp: ClampArray, settling: Array, order: str
-) -> Array:
-    layout, counted = machine.layout, len(settling) // 4
-    keys = jax.random.split(key, counted + 1)
+def _probabilities(key: Array, plan: Plan, clamp: ClampArray, settling: Array) -> Array:
+    layout, measured = plan.machine.layout, len(settling) // 4
+    keys = jax.random.split(key, measured + 1)
 
     def add_cycle(carry: tuple[Array, Array], key: Array) -> tuple[tuple[Array, Array], None]:
         states, total = carry
-        states = run_chains(key, machine, states, clamp, settling[-1:], order=order)
-        means = conditional_means(machine, split(layout, states), split(layout, clamp))
+        states = run_chains(key, plan, states, clamp, settling[-1:])
+        means = conditional_means(plan.machine, split(layout, states), split(layout, clamp))
         return (states, total + join(layout, means)), None
 
-    states = run_chains(keys[0], machine, None, clamp, settling[:-counted], order=order)
+    states = run_chains(keys[0], plan, None, clamp, settling[:-measured])
     (_, total), _ = lax.scan(add_cycle, (states, jnp.zeros_like(states)), keys[1:])
-    return total / counted
+    return total / measured

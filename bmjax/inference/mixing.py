@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from bmjax import kernels
 from bmjax.diagnostics import split_rhat
 from bmjax.machine import Machine, matmul
 from bmjax.machine.clamps import ClampArray
@@ -37,11 +38,11 @@ def _traces(
     key: Array, machine: Machine, clamped: ClampArray, free: ClampArray, axis: Array
 ) -> tuple:
     start_key, key = jax.random.split(fast_key(key))
-    run = partial(run_chains, temperatures=jnp.ones(THINNING, jnp.float32))
+    plan, temperatures = kernels.prepare(machine), jnp.ones(THINNING, jnp.float32)
 
     def draw(states: Array, number: Array) -> tuple[Array, tuple[Array, Array]]:
         clamp = jax.tree.map(partial(jnp.where, number < DRAWS // 20), clamped, free)
-        states = run(jax.random.fold_in(key, number), machine, states, clamp)
+        states = run_chains(jax.random.fold_in(key, number), plan, states, clamp, temperatures)
         return states, (energy(machine, states), matmul(states[:, : len(axis)], axis))
 
     return lax.scan(draw, random_states(start_key, machine.layout, clamped), jnp.arange(DRAWS))[1]

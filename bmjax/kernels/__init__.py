@@ -1,7 +1,7 @@
 """The kernel contract: `prepare` a machine once, then `run` many chains through whole cycles.
 
-Everything that samples comes through here. A back end is a module with a `prepare` and a `run`
-(see `reference`), and it must keep this law:
+Everything that samples comes through here. A back end is a module with `prepare_graph`,
+`prepare`, `prepare_search` and `run` (see `reference`), and it must keep this law:
 
 - A cycle is as many updates as there are units: of each unit once, or in random order of units
   picked with replacement. An update leaves exp(-E / T), given the clamp, as it is.
@@ -11,7 +11,7 @@ Everything that samples comes through here. A back end is a module with a `prepa
 - A chain's result depends on its own key, start, clamp and temperatures alone: not on the other
   chains, the devices or the threads, and not on what is recorded. Two back ends may draw different
   numbers.
-- `run` is pure, and composes with `jit`, `scan` and `vmap`. It has no gradient.
+- `run` is pure, and composes with `jit`, `scan` and `vmap`. States have no gradient.
 """
 
 from dataclasses import replace
@@ -24,7 +24,7 @@ from jax import Array, lax
 
 from bmjax import devices
 from bmjax.kernels import reference
-from bmjax.kernels.types import Options, Plan, Run
+from bmjax.kernels.types import Cost, Options, Plan, Run
 from bmjax.machine import Link, Machine
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.sparse import Edges
@@ -52,8 +52,16 @@ def prepare(machine: Machine, order: str = "sequential") -> Plan:
     """Lay the weights out for `run`. The biases may have a leading axis of chains."""
     if order not in ORDERS:
         raise ValueError(f"order must be one of {ORDERS}, got {order!r}")
-    machine = lax.stop_gradient(machine)
-    return Plan(machine, reference.prepare(machine, order), order)
+    return reference.prepare(machine, order)
+
+
+def prepare_search(machine: Machine) -> tuple[Plan, Cost]:
+    """A plan for seeking low states of binary units, by Metropolis updates with no clamp.
+
+    It is made on the host, never under `jit`. It may give up the equilibrium for speed, so any
+    sequential plan would do. Its energies are right.
+    """
+    return reference.prepare_search(machine)
 
 
 @partial(jax.jit, static_argnames=("update", "held", "first", "history", "keep_best"))
@@ -64,6 +72,7 @@ def run(
     clamp: ClampArray,
     temperatures: Array | np.ndarray,
     *,
+    repeats: Array | int | None = None,
     update: str = "gibbs",
     held: tuple[str, ...] = (),
     first: tuple[str, ...] = (),
@@ -77,12 +86,13 @@ def run(
         keys: (chains,).
         states: (chains, units), to start from.
         clamp: (chains, units), or (units,) for all chains.
-        temperatures: (chains, cycles), or (cycles,) for all chains.
+        temperatures: (chains, stages), or (stages,) for all chains.
+        repeats: How many cycles to make at each temperature, in place of one. It may be traced.
         update: "gibbs" or "metropolis". Categorical units always take Gibbs updates.
         held: Groups that a sequential cycle leaves out, as it may those that are wholly clamped.
         first: Groups that a sequential cycle updates before the others.
-        history: Whether to give the energies after every cycle.
-        keep_best: Whether to give each chain's lowest state at the end of any cycle.
+        history: Whether to give the energies at the end of every temperature.
+        keep_best: Whether to give each chain's lowest state among those.
     """
     if update not in UPDATES:
         raise ValueError(f"update must be one of {UPDATES}, got {update!r}")
@@ -90,6 +100,6 @@ def run(
     options = Options(update, tuple(n for n in names if n not in held), history, keep_best)
     states, temperatures = lax.stop_gradient((clamp.imposed(states), jnp.asarray(temperatures)))
     by_chain = (0 if array.ndim == 2 else None for array in (clamp, temperatures))
-    axes = replace(plan, machine=plan.machine_axes, tables=None), 0, 0, *by_chain
+    axes = replace(plan, machine=plan.machine_axes, tables=None), 0, 0, *by_chain, None
     spread = devices.sharded(partial(reference.run, options), axes)
-    return spread(plan, keys, states, clamp, temperatures)
+    return spread(plan, keys, states, clamp, temperatures, repeats)

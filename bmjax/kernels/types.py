@@ -28,6 +28,14 @@ class Plan:
         return shared.with_params(shared.params._replace(biases=biases))
 
 
+class Cost(NamedTuple):
+    """What a search's plan takes for one chain."""
+
+    path: str  # "dense" or "sparse"
+    nanoseconds: float  # for a cycle on one core of a CPU, roughly
+    size: int  # the numbers that it holds
+
+
 class Options(NamedTuple):
     """The static arguments of a run."""
 
@@ -41,6 +49,6 @@ class Run(NamedTuple):
     """The end of a run. What was not asked for is None."""
 
     states: Array  # (chains, units)
-    history: Array | None = None  # (chains, cycles)
+    history: Array | None = None  # (chains, temperatures)
     best_states: Array | None = None
     best_energies: Array | None = None

@@ -11,6 +11,7 @@ from jax.custom_batching import custom_vmap
 
 from bmjax import checks, kernels
 from bmjax.checks import Numbers
+from bmjax.kernels.types import Plan
 from bmjax.machine import Layout, Machine, precision
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.known import checked_states, state_clamp
@@ -68,18 +69,17 @@ def _cycle(key: Array, machine: Machine, *arrays: Any, order: str, update: str) 
 
 def run_chains(
     key: Array,
-    machine: Machine,
+    plan: Plan,
     states: Array | None,
     clamp: ClampArray,
     temperatures: Array | np.ndarray,
-    order: str = "sequential",
     **options: Any,
 ) -> Array:
     """The states after one `kernels.run` for each row of `clamp`, from `states` or random ones."""
     if states is None:
         key, start_key = jax.random.split(key)
-        states = random_states(start_key, machine.layout, clamp)
-    plan, keys = kernels.prepare(machine, order), jax.random.split(key, len(clamp))
+        states = random_states(start_key, plan.machine.layout, clamp)
+    keys = jax.random.split(key, len(clamp))
     return kernels.run(plan, keys, states, clamp, temperatures, **options).states
 
 

@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bmjax import checks, devices
+from bmjax import checks, devices, kernels
 from bmjax.checks import Numbers
+from bmjax.kernels.types import Plan
 from bmjax.machine import Machine, precision
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import energy
@@ -93,16 +94,16 @@ def settle(
     order: str,
 ) -> Equilibrated:
     """`equilibrate`, with a row of `states` and `clamp` for each chain."""
-    peers = _peers(clamp)
+    plan, peers = kernels.prepare(machine, order), _peers(clamp)
 
     def stage(states: Array, inputs: tuple[Array, Array]) -> tuple[Array, tuple[Array, ...]]:
         key, temperature = inputs
 
         def window(at: _Stage) -> _Stage:
             half = jnp.minimum(at.half, (max_cycles - at.cycles) // 2)
-            own_key = jax.random.fold_in(key, at.cycles)
+            window_key = jax.random.fold_in(key, at.cycles)
             states, means, variances = _window(
-                own_key, machine, at.states, clamp, temperature, half, order
+                window_key, plan, at.states, clamp, temperature, half
             )
             values, stuck = _split_rhat(means, variances, half, peers, _rounding(machine, states))
             done = jnp.all((values < rhat) | stuck)
@@ -128,21 +129,14 @@ def _has_room(at: _Stage, max_cycles: int) -> Array:
 
 
 def _window(
-    key: Array,
-    machine: Machine,
-    states: Array,
-    clamp: ClampArray,
-    temperature: Array,
-    half: Array,
-    order: str,
+    key: Array, plan: Plan, states: Array, clamp: ClampArray, temperature: Array, half: Array
 ) -> tuple[Array, Array, Array]:
     """Run 2 × `half` cycles. Gives the states, and each half's mean energies and variances."""
 
     def one_cycle(number: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         states, means, squares = carry
-        own_key = jax.random.fold_in(key, number)
-        states = run_chains(own_key, machine, states, clamp, temperature[None], order=order)
-        energies, side = energy(machine, states), number // half
+        states = run_chains(jax.random.fold_in(key, number), plan, states, clamp, temperature[None])
+        energies, side = energy(plan.machine, states), number // half
         # Welford's update, which is exact for a frozen chain.
         change = energies - means[side]
         mean = means[side] + change / (number % half + 1)

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bmjax import checks, devices, schedules
+from bmjax import checks, devices, kernels, schedules
 from bmjax.checks import Numbers
+from bmjax.kernels.types import Plan
 from bmjax.machine import Machine, precision
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import energy
@@ -54,18 +55,12 @@ def ladder(temperatures: Numbers) -> Ladder:
 
 
 def exchange(
-    key: Array,
-    machine: Machine,
-    states: Array,
-    clamp: ClampArray,
-    ladder: Ladder,
-    cycles: int,
-    order: str,
+    key: Array, plan: Plan, states: Array, clamp: ClampArray, ladder: Ladder, cycles: int
 ) -> tuple[Array, Array]:
     """One round for `states` (chains, rungs, units): run each rung, then offer swaps.
 
     Even and odd pairs take turns, which keeps a state travelling in one direction. Gives the
-    states, and every pair's mean chance of a swap.
+    states, and every pair's mean probability of a swap.
     """
     run_key, swap_key = jax.random.split(key)
     chains, rungs, units = states.shape
@@ -73,9 +68,10 @@ def exchange(
         jnp.tile(1 / ladder.betas, chains)[:, None], (chains * rungs, cycles)
     )
     clamp = clamp.repeat(rungs)
-    flat = run_chains(run_key, machine, states.reshape(-1, units), clamp, temperatures, order=order)
+    flat = run_chains(run_key, plan, states.reshape(-1, units), clamp, temperatures)
     states = flat.reshape(states.shape)
-    probs = jnp.exp(jnp.minimum(jnp.diff(ladder.betas) * jnp.diff(energy(machine, states)), 0))
+    energies = energy(plan.machine, states)
+    probs = jnp.exp(jnp.minimum(jnp.diff(ladder.betas) * jnp.diff(energies), 0))
     offered = (jnp.arange(rungs - 1) + ladder.rounds) % 2 == 0
     swapped = (offered & (jax.random.uniform(swap_key, probs.shape) < probs)).astype(jnp.int32)
     source = (
@@ -149,12 +145,11 @@ def _temper(
 ) -> Tempered:
     start_key, key = jax.random.split(fast_key(key))
     clamp, states = started(start_key, machine.layout, chains, clamp, states)
+    plan = kernels.prepare(machine, order)
 
     def one_round(carry: tuple[Array, Ladder, Array], _: None) -> tuple[tuple, Array | None]:
         states, at, total = carry
-        states, rates = exchange(
-            jax.random.fold_in(key, at.rounds), machine, states, clamp, at, 1, order
-        )
+        states, rates = exchange(jax.random.fold_in(key, at.rounds), plan, states, clamp, at, 1)
         late = at.rounds >= cycles // 2
         carry = states, at.adapted(rates, ADAPTATION * (adapt & ~late)), total + late * rates
         return carry, energy(machine, states[:, -1]) if history else None

@@ -4,32 +4,35 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bmjax import checks, devices, schedules
+from bmjax import checks, devices, kernels, schedules
+from bmjax.kernels.types import Cost, Plan
 from bmjax.machine import Machine, precision
-from bmjax.randomness import checked_key
-from bmjax.solver import search_stage
-from bmjax.solver.landscape import Landscape
-from bmjax.solver.search_stage import Chains
+from bmjax.machine.clamps import ClampArray
+from bmjax.machine.edge_list import EdgeList
+from bmjax.randomness import PHILOX, checked_key, fast_key
+from bmjax.solver.crossover import crossover
 
 SECONDS = 10.0
-MOST_CYCLES, MOST_CELLS = 2**32 - 1, 2**30
+MOST_CYCLES, MOST_NUMBERS = 2**32 - 1, 2**30
 STAGES, STAGE_NANOSECONDS = 128, 2e6  # the second bounds one chain's time between interrupts
-PILOT_CYCLES, QUENCH_CYCLES = 32, 8
+PILOT_CYCLES, QUENCH_CYCLES, MOST_STAGE_CYCLES = 32, 8, 4096
 MOST_PARENTS, CYCLES_FOR_A_PARENT = 63, 64
 JUDGED_EDGES = 10**6  # added up again in float64, since float32 may misrank the best chains
-HOT, COLD = 0.25, 0.055  # the main range, as shares of the gaps in a local minimum
-WARM_SHARE, COLD_SHARE = 0.02, 0.06  # of the cycles, spent above and below that range
+HOT, COLD = 0.25, 0.055  # the main range, as fractions of the gaps in a local minimum
+WARM_FRACTION, COLD_FRACTION = 0.02, 0.06  # of the cycles, spent above and below that range
 
 Progress = Callable[[float, float], None]
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Solution:
     """The end of a search.
@@ -50,7 +53,7 @@ class Solution:
     chains: int
     seconds: float
     setup_seconds: float
-    path: str
+    path: str = field(metadata={"static": True})
 
 
 def solve(
@@ -72,7 +75,7 @@ def solve(
         seconds: The time for the search, compiling apart. By default 10.
         cycles: The length of the search, in place of `seconds`.
         chains: By default as the problem, the time and the devices suggest.
-        progress: Called now and then with the share done and the lowest energy so far.
+        progress: Called now and then with the fraction done and the lowest energy so far.
     """
     began = time.perf_counter()
     if seconds is not None and cycles is not None:
@@ -86,10 +89,10 @@ def solve(
     if machine.layout.count("input") or any(group.categories for group in machine.layout.groups):
         raise ValueError("solve takes binary units and no inputs: use bmjax.anneal")
     search = _Search(checked_key(key), machine, chains, seconds or SECONDS, progress)
-    if lost := search.landscape.lost_difference():
+    if lost := search.graph.lost_difference():
         warnings.warn(
             f"the search sees about 7 digits, but the weights on one unit add up to"
-            f" {search.landscape.reach:.3g} and differences of {lost:.3g} may matter: it may miss"
+            f" {search.graph.reach:.3g} and differences of {lost:.3g} may matter: it may miss"
             " the best state; use smaller penalties if you can",
             RuntimeWarning,
             stacklevel=2,
@@ -101,10 +104,9 @@ def solve(
         state = search.answer(made)
     except KeyboardInterrupt:
         made, state = None, search.answer(None)
-    energy = search.landscape.energy(state) + search.offset
-    path = "sparse" if search.tables.bands else "dense"
+    energy = search.graph.energy(state) + search.offset
     spent = time.perf_counter() - began - setup
-    return Solution(state, energy, made, search.count, spent, setup, path)
+    return Solution(state, energy, made, search.count, spent, setup, search.cost.path)
 
 
 def _clock() -> Callable[[], float]:
@@ -136,6 +138,27 @@ class _Pace(NamedTuple):
         return self._replace(stage=self.stage * factor, cycle=self.cycle * factor)
 
 
+class _Chains(NamedTuple):
+    states: Array | np.ndarray  # (chains, units), int8
+    best: Array | np.ndarray  # each chain's lowest state at the end of a stage
+    lowest: Array | np.ndarray  # (chains,), without the offset
+
+
+@devices.program
+def _stage(
+    seed: Array, number: Array, plan: Plan, chains: _Chains, temperature: Array, cycles: Array
+) -> _Chains:
+    """Stage `number` of the search that `seed`, two words, names."""
+    key = jax.random.fold_in(fast_key(jax.random.wrap_key_data(seed, impl=PHILOX)), number)
+    count, units = chains.states.shape
+    free = ClampArray(jnp.zeros(units, jnp.int8), jnp.zeros(units, bool))
+    arrays = jax.random.split(key, count), chains.states, free, temperature[None]
+    end = kernels.run(plan, *arrays, repeats=cycles, update="metropolis", keep_best=True)
+    states, energies = end.states.astype(jnp.int8), end.best_energies
+    best = jnp.where((energies <= chains.lowest)[:, None], states, chains.best)
+    return devices.joined(_Chains(states, best, jnp.minimum(energies, chains.lowest)))
+
+
 class _Search:
     def __init__(
         self,
@@ -145,23 +168,23 @@ class _Search:
         seconds: float,
         progress: Progress | None,
     ) -> None:
-        self.landscape = landscape = Landscape.of(machine)
+        self.graph = EdgeList.of(machine)
         self.progress = progress
         self.offset = float(precision.unrounded(machine).get("offset", machine.offset))
         self.widest = schedules.temperature_range(machine)
-        tables = search_stage.tables(machine, landscape)
-        self.slots, self.scale, self.cost = tables.slots, tables.scale, search_stage.cost(tables)
-        slots = len(tables.biases)
-        self.count = _chains(self.cost, slots, seconds) if chains is None else chains
-        if checks.count(self.count, "chains") * (slots + search_stage.POOL) > MOST_CELLS:
-            raise ValueError(f"{self.count:,} chains would pass the limit of {MOST_CELLS:,} cells")
-        self.tables = devices.shared(tables)
+        plan, self.cost = kernels.prepare_search(precision.without_offset(machine))
+        self.count = _chain_count(self.cost, seconds) if chains is None else chains
+        if checks.count(self.count, "chains") * self.cost.size > MOST_NUMBERS:
+            raise ValueError(
+                f"{self.count:,} chains would pass the limit of {MOST_NUMBERS:,} numbers"
+            )
+        self.plan, units = devices.shared(plan), machine.layout.state_size
         # With many neighbours, the units where two states differ are all one cluster.
-        self.use_crossover = len(landscape.weights) <= 8 * slots and slots > 256 and self.count > 1
+        self.use_crossover = len(self.graph.weights) <= 8 * units and units > 256 and self.count > 1
         random = np.random.default_rng(np.asarray(jax.random.key_data(key)))
         self.seed = random.integers(0, 2**32, 2, np.uint32)
-        states = random.integers(0, 2, (self.count, slots), np.int8)
-        self.start = Chains(states, states, np.full(self.count, np.inf, np.float32))
+        states = random.integers(0, 2, (self.count, units), np.int8)
+        self.start = _Chains(states, states, np.full(self.count, np.inf, np.float32))
         self.chains = self.start
         self._stage(0, 0.0, 0)
         self._stage(0, 0.0, 0)  # its results are now laid out as they will be in the search
@@ -215,39 +238,39 @@ class _Search:
             self.chains = self.chains._replace(states=self.chains.best)
             self._stage(1, 0.0, QUENCH_CYCLES)
         order = np.argsort(np.asarray(self.chains.lowest), kind="stable")
-        states = np.asarray(self.chains.best)[order[: MOST_PARENTS + 1]][:, self.slots]
+        states = np.asarray(self.chains.best)[order[: MOST_PARENTS + 1]]
         if not (cycles and self._parents(cycles)):
-            judged = max(4, JUDGED_EDGES // max(1, len(self.landscape.weights)))
-            return min(states[:judged], key=self.landscape.energy)
+            judged = max(4, JUDGED_EDGES // max(1, len(self.graph.weights)))
+            return min(states[:judged], key=self.graph.energy)
         best = states[0]
         for other in states[1 : 1 + self._parents(cycles)]:
-            best = self.landscape.recombined(best, other)
+            best = crossover(self.graph, best, other)
         return best
 
     def _parents(self, cycles: int) -> int:
-        """How many other chains the best one takes patches from. A short search can afford few."""
+        """How many other chains the best one takes clusters from. A short search can afford few."""
         return self.use_crossover * min(MOST_PARENTS, self.count - 1, cycles // CYCLES_FOR_A_PARENT)
 
     def _stage(self, number: int, temperature: float, cycles: int) -> None:
-        arguments = self.seed, np.uint32(number), self.tables, self.chains
+        arguments = self.seed, np.uint32(number), self.plan, self.chains
         self.chains = jax.block_until_ready(
-            search_stage.stage(*arguments, np.float32(temperature), np.int32(cycles))
+            _stage(*arguments, np.float32(temperature), np.int32(cycles))
         )
 
     def _stage_count(self, length: int) -> int:
-        most = min(search_stage.POOL, max(16, STAGE_NANOSECONDS / self.cost))
+        most = np.clip(STAGE_NANOSECONDS / self.cost.nanoseconds, 16, MOST_STAGE_CYCLES)
         return max(min(STAGES, math.ceil(2 * math.sqrt(length)), length), math.ceil(length / most))
 
     def _stages(self, length: int, cycles: int) -> Iterator[int]:
         """Run the first `cycles` of a schedule of `length`, giving the count after every stage."""
         self.chains, count = self.start, self._stage_count(length)
         hot, cold = self._pilot(min(PILOT_CYCLES, length // 8))
-        shares = [0, WARM_SHARE, 1 - COLD_SHARE, 1]
+        knots = [0, WARM_FRACTION, 1 - COLD_FRACTION, 1]
         for number in range(count):
-            share = (number + 1) / count
-            temperature = np.interp(share, shares[1:3], [hot, cold])
+            fraction = (number + 1) / count
+            temperature = np.interp(fraction, knots[1:3], [hot, cold])
             ends = [max(self.widest[0], hot), temperature, temperature, min(self.widest[1], cold)]
-            temperature = np.exp(np.interp(share, shares, np.log(ends)))
+            temperature = np.exp(np.interp(fraction, knots, np.log(ends)))
             start, end = (min(cycles, length * n // count) for n in (number, number + 1))
             self._stage(100 + number, temperature, end - start)
             yield end
@@ -258,8 +281,8 @@ class _Search:
         """The main range of temperatures, from how firmly units are held after a quick anneal."""
         for number, temperature in enumerate([*schedules.geometric(*self.widest, 3), 0]):
             self._stage(2 + number, temperature, max(1, cycles // 4))
-        states = np.asarray(self.chains.states)[: self._pilot_chains][:, self.slots]
-        gaps = np.mean([np.abs(self.landscape.gaps(state)) for state in states], axis=0)
+        states = np.asarray(self.chains.states)[: self._pilot_chains]
+        gaps = np.mean([np.abs(self.graph.gaps(state)) for state in states], axis=0)
         if not gaps.any():
             return self.widest
         low, high = np.quantile(gaps[gaps > 0], [0.3, 0.7])
@@ -267,7 +290,7 @@ class _Search:
 
     @property
     def _pilot_chains(self) -> int:
-        return int(np.clip(10**6 // max(1, len(self.landscape.weights)), 1, 8))
+        return int(np.clip(10**6 // max(1, len(self.graph.weights)), 1, 8))
 
     def _timed(self, seconds: float, clock: Callable[[], float]) -> _Pace:
         def timed(action: Callable[..., object], *arguments: object) -> float:
@@ -280,24 +303,24 @@ class _Search:
         while (spent := timed(self._stage, 0, 0.0, cycles)) < enough:
             cycles *= 4
         per_cycle = max(spent - per_stage, spent / 4) / cycles
-        state, other = np.asarray(self.chains.states)[[0, -1]][:, self.slots]
-        ending = timed(self.landscape.gaps, state) * 4
-        per_parent = timed(self.landscape.recombined, state, other) if self.use_crossover else 0
+        state, other = np.asarray(self.chains.states)[[0, -1]]
+        ending = timed(self.graph.gaps, state) * 4
+        per_parent = timed(crossover, self.graph, state, other) if self.use_crossover else 0
         ending += 2 * (per_stage + QUENCH_CYCLES * per_cycle)
         return _Pace(per_stage, per_cycle, per_parent, ending)
 
-    def _report(self, share: float) -> None:
+    def _report(self, fraction: float) -> None:
         if self.progress:
-            lowest = float(np.asarray(self.chains.lowest).min()) * float(self.scale)
-            self.progress(min(share, 1.0), lowest + self.offset)
+            lowest = float(np.asarray(self.chains.lowest).min())
+            self.progress(min(fraction, 1.0), lowest + self.offset)
 
 
-def _chains(cost: float, slots: int, seconds: float) -> int:
+def _chain_count(cost: Cost, seconds: float) -> int:
     """A few long chains beat many short ones, but a CPU runs 32 almost as fast as one."""
     available = devices.available()
     if available[0].platform != "cpu":
-        each = np.clip(2**24 // slots, 32, 1024)
+        each = np.clip(2**24 // cost.size, 32, 1024)
     else:
-        each = np.clip(seconds * 1e9 / cost / 1000, 8, 32)  # at least 1,000 cycles, if possible
+        each = np.clip(seconds * 1e9 / cost.nanoseconds / 1000, 8, 32)  # for 1,000 cycles or more
     each = 1 << int(each).bit_length() - 1
-    return max(1, min(each * len(available), MOST_CELLS // 4 // (slots + search_stage.POOL)))
+    return max(1, min(each * len(available), MOST_NUMBERS // 4 // cost.size))

@@ -15,7 +15,7 @@ from scipy import special, stats
 import bmjax
 from bmjax import exact, problems
 from bmjax.experiments.commands import solve
-from bmjax.solver.landscape import Landscape
+from bmjax.machine.edge_list import EdgeList
 
 import oracle
 from oracle import KEY
@@ -135,7 +135,7 @@ def test_the_digits_beyond_float32_are_no_part_of_the_pytree_and_never_stale():
         found = solved(own)
         assert found.energy == oracle.energies(own, found.state)
     machine.params.biases["visible"] = plain.params.biases["visible"]
-    assert not Landscape.of(machine).biases.any()
+    assert not EdgeList.of(machine).biases.any()
 
 
 def test_lattices_and_problems_keep_their_digits():
@@ -167,9 +167,9 @@ def test_the_differences_that_float32_could_lose_are_found_at_any_scale():
     heavy = np.where(np.arange(1770) % 500, light, 10**8)
     for scale in (1, 1e-8, 0.37, 1e6):
         for machine in (one_hot(1e8 * scale, costs * scale), cut(heavy * scale)):
-            assert Landscape.of(machine).lost_difference()
+            assert EdgeList.of(machine).lost_difference()
         for machine in (one_hot(1000 * scale, costs * scale), cut(light * scale)):
-            assert not Landscape.of(machine).lost_difference()
+            assert not EdgeList.of(machine).lost_difference()
     normal = random.normal(size=1770)
     for weights in (
         normal,
@@ -178,8 +178,8 @@ def test_the_differences_that_float32_could_lose_are_found_at_any_scale():
         random.random(1770),
         0 * light,
     ):
-        assert not Landscape.of(cut(weights)).lost_difference()
-    assert Landscape.of(partition(10**4)[1]).lost_difference()
+        assert not EdgeList.of(cut(weights)).lost_difference()
+    assert EdgeList.of(partition(10**4)[1]).lost_difference()
 
 
 def test_python_and_the_command_both_warn_of_them(tmp_path, capsys):

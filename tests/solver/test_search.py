@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 import bmjax
 from bmjax.graphs import from_spin_edges
-from bmjax.solver import search, search_stage
-from bmjax.solver.landscape import Landscape
+from bmjax.machine.edge_list import EdgeList
+from bmjax.solver import search
+from bmjax.solver.crossover import crossover
 
 import oracle
 from oracle import KEY
@@ -75,28 +76,6 @@ def test_the_planted_test_catches_a_quench(monkeypatch, path):
     assert successes(path, 1) < 3
 
 
-def test_sums_that_would_overflow_16_bits_are_made_in_32():
-    for weight, kind in ((16_000, np.int16), (17_000, np.float32)):
-        machine = bmjax.from_edges([[0, 1], [0, 2]], [weight, weight + 1], [1, 0, 0])
-        assert search_stage.tables(machine, Landscape.of(machine)).biases.dtype == kind
-
-
-def test_chains_too_few_for_16_bits_move_as_they_would_in_them():
-    machine, _ = tiles()
-    tables = search_stage.tables(machine, Landscape.of(machine))
-    assert tables.biases.dtype == np.int16
-    keys, starts = jax.random.split(KEY, search_stage.LANES), np.arange(search_stage.POOL)
-
-    def ends(count):
-        states = np.zeros((count, len(tables.biases)), np.int8)
-        chains = search_stage.Chains(states, states, np.full(count, np.inf))
-        return jax.jit(search_stage._stage)(keys[:count], chains, tables, starts, 1.0, 5).states
-
-    few = ends(3)
-    assert 0.2 < few.mean() < 0.8
-    np.testing.assert_array_equal(few, ends(search_stage.LANES)[:3])
-
-
 def solved_by_a_made_up_clock(monkeypatch, machine, seconds, cycle_seconds):
     """The solution and its time, on a clock that adds `cycle_seconds(now)` for every cycle."""
     now, stage = [0.0], search._Search._stage
@@ -143,14 +122,12 @@ def test_an_interrupt_gives_the_best_state_so_far():
 
 
 @given(st.integers(0, 2**32 - 1))
-def test_recombining_beats_both_parents(seed):
+def test_a_crossover_beats_both_parents(seed):
     random = np.random.default_rng(seed)
-    landscape = Landscape(
-        np.arange(29), np.arange(1, 30), *(random.normal(size=n) for n in (29, 30))
-    )
+    graph = EdgeList(np.arange(29), np.arange(1, 30), *(random.normal(size=n) for n in (29, 30)))
     parents = random.integers(0, 2, (2, 30), np.int8)
-    child = landscape.recombined(*parents)
-    assert landscape.energy(child) < min(map(landscape.energy, parents)) + 1e-12
+    child = crossover(graph, *parents)
+    assert graph.energy(child) < min(map(graph.energy, parents)) + 1e-12
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A machine's energy as a list of edges on the host, in float64: for judging a search's states."""
+"""A machine's energy as a list of edges on the host, in float64."""
 
 import math
 from typing import NamedTuple
@@ -11,14 +11,14 @@ from bmjax.machine.conversions import to_edges
 CLOSE = 16  # values within this many roundings of each other are hardly told apart
 
 
-class Landscape(NamedTuple):
+class EdgeList(NamedTuple):
     first: np.ndarray
     second: np.ndarray
     weights: np.ndarray
     biases: np.ndarray
 
     @classmethod
-    def of(cls, machine: Machine) -> "Landscape":
+    def of(cls, machine: Machine) -> "EdgeList":
         with precision.widened(machine) as wide:
             pairs, weights, biases = map(np.asarray, to_edges(wide))
         first, second = pairs[weights != 0].T.astype(np.int32, order="C")
@@ -42,41 +42,22 @@ class Landscape(NamedTuple):
         within a crowd of weights or biases, as where small costs are added to one large penalty.
         """
         rounding = self.reach * 2.0**-24
-        kinds = [np.unique(np.append(np.abs(own), 0)) for own in (self.weights, self.biases)]
+        kinds = [np.unique(np.append(np.abs(values), 0)) for values in (self.weights, self.biases)]
         sizes = np.concatenate(kinds)
         if not (sizes % 1).any():
             divisor = math.gcd(*map(int, sizes)) if rounding > 1 else 1
             return float(divisor) if divisor < rounding else None
-        crowd = min(_narrowest_quarter(own, rounding * 2.0**-24) for own in kinds)
+        crowd = min(_narrowest_quarter(values, rounding * 2.0**-24) for values in kinds)
         return min(crowd, 1.0) if crowd < CLOSE * rounding or rounding > 1 else None
 
     def totals(self, at_first: np.ndarray, at_second: np.ndarray) -> np.ndarray:
-        """For each unit, the sum over its edges of the value given for its own end."""
+        """For each unit, the sum over its edges of the value given for its end."""
         size = len(self.biases)
         return np.bincount(self.first, at_first, size) + np.bincount(self.second, at_second, size)
 
     def gaps(self, state: np.ndarray) -> np.ndarray:
         pulls = self.weights * state[self.second], self.weights * state[self.first]
         return self.biases + self.totals(*pulls)
-
-    def recombined(self, state: np.ndarray, other: np.ndarray) -> np.ndarray:
-        """`state`, with every patch of `other` or of its mirror image that lowers the energy.
-
-        The units where two states differ fall into clusters with no edge between them, so each
-        cluster can be taken or left by itself.
-        """
-        from scipy.sparse import coo_array, csgraph  # slow to import
-
-        for parent in (other, 1 - other):
-            change = parent - state
-            inside = np.flatnonzero(change[self.first] & change[self.second])
-            first, second, weights = self.first[inside], self.second[inside], self.weights[inside]
-            graph = coo_array((weights, (first, second)), shape=(len(state),) * 2)
-            count, cluster = csgraph.connected_components(graph, directed=False)
-            gain = np.bincount(cluster, change * self.gaps(state), count)
-            gain += np.bincount(cluster[first], weights * change[first] * change[second], count)
-            state = np.where(gain[cluster] > 0, parent, state)
-        return state
 
 
 def _narrowest_quarter(values: np.ndarray, noise: float) -> float:
