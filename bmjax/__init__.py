@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from bmjax.graphs import lattice as lattice
     from bmjax.inference.completion import complete as complete
     from bmjax.inference.evaluation import evaluate as evaluate
+    from bmjax.io.coding import decode as decode
+    from bmjax.io.coding import encode as encode
     from bmjax.io.models import load as load
     from bmjax.io.models import save as save
     from bmjax.learning.fitting import fit as fit
@@ -64,6 +66,8 @@ _HOMES = {
     "anneal": "sampling.annealing",
     "complete": "inference.completion",
     "cycle": "sampling.chains",
+    "decode": "io.coding",
+    "encode": "io.coding",
     "energy": "machine.energies",
     "energy_gaps": "machine.energies",
     "equilibrate": "sampling.equilibrium",

@@ -16,6 +16,7 @@ from bmjax.ais import importance
 from bmjax.machine import Machine, precision
 from bmjax.machine.clamps import ClampArray, Known, distinct
 from bmjax.machine.known import clamped_phase, free_phase, row_clamp
+from bmjax.machine.naming import by_name
 from bmjax.randomness import checked_key, fast_key
 from bmjax.sampling.mean_field import mean_field_means
 
@@ -82,6 +83,7 @@ def log_partition(
         steps: The length of the anneal. By default it grows until the weights are nearly equal.
         effort: Scales the most work that the default `steps` may take.
     """
+    rows = by_name(machine.encoding, rows)
     machine = precision.narrowed(machine)
     clamp, settings = row_clamp(machine.layout, rows), Settings(chains, steps, effort)
     key = fast_key(checked_key(key))

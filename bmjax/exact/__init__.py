@@ -38,7 +38,8 @@ from bmjax.machine import Machine, Params, matmul, precision, split
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.conversions import check_dense_size
 from bmjax.machine.energies import energy
-from bmjax.machine.known import clamped_phase, row_clamp, state_clamp
+from bmjax.machine.known import clamped_phase, known_by_name, row_clamp, state_clamp
+from bmjax.machine.naming import by_name
 
 __all__ = [
     "cooccurrences",
@@ -58,7 +59,7 @@ def log_partition(
     machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None
 ) -> Array:
     """log Z = log Σ_s exp(-E(s) / T), over the states that agree with `known`."""
-    clamp = _concrete(state_clamp(machine.layout, known))
+    clamp = _state_clamp(machine, known)
     plan = sums(machine.layout, clamp.map(np.atleast_2d), machine)
     answers = _precisely(
         lambda m, t: plan.of(_at(m, t)) - m.offset / t, machine, temperature, clamp
@@ -101,7 +102,7 @@ def distribution(
     Entry k is the state whose free units spell k in binary, the first the most significant.
     A categorical unit is one digit, which counts through the values that `known` leaves it.
     """
-    clamp = _concrete(state_clamp(machine.layout, known))
+    clamp = _state_clamp(machine, known)
     if clamp.ndim != 1:
         raise ValueError("distribution takes one row of known values")
     table, free = machine.layout.unit_table, clamp.free
@@ -121,7 +122,7 @@ def distribution(
 
 def free_energy(machine: Machine, rows: Known, temperature: Numbers = 1.0) -> Array:
     """F(v) = -T log Σ_h exp(-E(v, h) / T) for each row. Unknown cells are summed over too."""
-    clamp = clamped_phase(machine.layout, _concrete(row_clamp(machine.layout, rows)))
+    clamp = clamped_phase(machine.layout, _row_clamp(machine, rows))
     plan = sums(machine.layout, clamp, machine)
     return _precisely(
         lambda m, t: m.offset - t * plan.of(_at(m, t)), machine, temperature, clamp, is_energy=True
@@ -168,7 +169,7 @@ def _likelihood(
     machine: Machine, rows: Known, weights: Numbers | None
 ) -> tuple[Likelihood, ClampArray]:
     """The plan, and the distinct clamps of its free phase."""
-    clamp = _concrete(row_clamp(machine.layout, rows))
+    clamp = _row_clamp(machine, rows)
     plan = likelihood(machine.layout, clamp, weights, machine)
     return plan, ClampArray.concatenate(plan.free.batches)
 
@@ -203,6 +204,14 @@ def _precisely(
         return jax.tree.map(checked, answer(machine, temperature))
 
 
+def _row_clamp(machine: Machine, rows: Known) -> ClampArray:
+    return _concrete(row_clamp(machine.layout, by_name(machine.encoding, rows)))
+
+
+def _state_clamp(machine: Machine, known: Known | None) -> ClampArray:
+    return _concrete(state_clamp(machine.layout, known_by_name(machine, known)))
+
+
 def _concrete(clamp: ClampArray) -> ClampArray:
     if checks.traced(clamp):
         raise ValueError("exact answers need known values and data that are not traced")
@@ -217,7 +226,7 @@ def _for_each_clamp(
     *,
     is_energy: bool = False,
 ) -> Array:
-    clamp = _concrete(state_clamp(machine.layout, known))
+    clamp = _state_clamp(machine, known)
     rows = clamp.map(np.atleast_2d)
     plan = make_plan(machine.layout, rows, isolated_units(machine))
 

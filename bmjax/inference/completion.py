@@ -13,6 +13,7 @@ from bmjax.machine import Machine, join, precision, split
 from bmjax.machine.clamps import ClampArray, Known, to_clamp
 from bmjax.machine.energies import conditional_means, energy
 from bmjax.machine.known import clamped_phase, row_clamp
+from bmjax.machine.naming import by_name
 from bmjax.randomness import checked_key, fast_key
 from bmjax.sampling.chains import run_chains
 
@@ -48,13 +49,15 @@ def complete(
     Args:
         key: A JAX random key of any kind.
         machine: The machine.
-        patterns: A column for each input and visible unit, and none for hidden units.
+        patterns: A column for each input and visible unit, and none for hidden units. A
+            DataFrame is matched by name, and the results are in the machine's order.
         temperatures: The anneal that gives the answer. By default `schedules.default`.
         chains: How many run for each pattern.
         cycles: The length of the default anneal, and of the run that gives the probabilities.
             That one cools to T = 1 and averages conditional means over its last quarter.
         order: "sequential" or "random".
     """
+    patterns = by_name(machine.encoding, patterns)
     machine = precision.narrowed(machine)
     clamp = to_clamp(patterns, "patterns")
     rows = row_clamp(machine.layout, clamp[None] if clamp.ndim == 1 else clamp)

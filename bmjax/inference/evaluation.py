@@ -13,6 +13,7 @@ from bmjax.exact.enumeration import Sums, TooLargeError, sums
 from bmjax.machine import Layout, Machine, precision
 from bmjax.machine.clamps import ClampArray, Known, distinct
 from bmjax.machine.known import clamped_phase, free_phase, row_clamp
+from bmjax.machine.naming import by_name
 from bmjax.randomness import checked_key, fast_key
 
 METHODS = ("auto", "exact", "estimate")
@@ -69,6 +70,7 @@ def evaluate(
     """
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}, got {method!r}")
+    rows = by_name(machine.encoding, rows)
     machine = precision.narrowed(machine)
     layout, clamp = machine.layout, row_clamp(machine.layout, rows)
     evaluator = Evaluator(layout, clamp, method, machine=machine)

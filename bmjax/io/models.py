@@ -1,8 +1,8 @@
 """Model files. docs/model.md describes the format."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any, NamedTuple
+from dataclasses import asdict, replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,24 +13,29 @@ from bmjax.io import archives
 from bmjax.io.atomic import PathLike
 from bmjax.io.tables.encoding import Encoding
 from bmjax.machine import Group, Layout, Link, Machine, Params, precision
+from bmjax.machine.naming import Names
 
 FORMAT_VERSION = 3
-
-
-class Model(NamedTuple):
-    """Without an encoding, a table has a column of zeros and ones for each place."""
-
-    machine: Machine
-    columns: list[str] | None
-    encoding: Encoding | None
 
 
 def save(path: PathLike, machine: Machine, *, columns: Sequence[str] | None = None) -> None:
     """Write `machine` to exactly `path`. A failure leaves an existing file as it was.
 
-    `columns` names the inputs and visible units, so that the commands can match a table's header.
+    The machine's names and encoding go with it. In their place, `columns` names each entry of a
+    data row, so that a table of zeros and ones can be matched by its header.
     """
-    write(path, machine, columns, None)
+    if columns is None and isinstance(machine.encoding, Encoding):
+        write(path, machine, None, machine.encoding)
+    else:
+        write(path, machine, encoding_of(machine).names if columns is None else columns, None)
+
+
+def encoding_of(machine: Machine) -> Encoding:
+    """For a machine that was not learned from a table's own values, it is the identity."""
+    if isinstance(machine.encoding, Encoding):
+        return machine.encoding
+    names = machine.encoding.names if machine.encoding else None
+    return Encoding.identity(machine.layout.observed, names, machine.layout.count("input"))
 
 
 def write(
@@ -51,11 +56,7 @@ def write(
 
 
 def load(path: PathLike) -> Machine:
-    """Read a machine that `save` or `bmjax train` wrote."""
-    return read(path).machine
-
-
-def read(path: PathLike) -> Model:
+    """Read a machine that `save` or `bmjax train` wrote, with its columns' names and encoding."""
     with archives.reading(path, "model", FORMAT_VERSION) as (header, arrays):
         layout = Layout(
             tuple(Group(**group) for group in header["groups"]),
@@ -71,8 +72,9 @@ def read(path: PathLike) -> Model:
             for name in precision.named(machine)
             if f"unrounded/{name}" in arrays
         }
-    machine = kernels.with_edges(machine, pairs)
-    return Model(precision.keeping(machine, digits), header["columns"], encoding)
+    names = Names(tuple(header["columns"])) if header["columns"] else None
+    machine = replace(kernels.with_edges(machine, pairs), encoding=encoding or names)
+    return precision.keeping(machine, digits)
 
 
 def _checked(
@@ -92,10 +94,10 @@ def _checked(
     for link in layout.links:
         shape = [sizes[name] for name in link]
         if (name := f"edges/{link.name}") in arrays:
-            pairs[link] = own = np.asarray(arrays[name], np.int64).reshape(-1, 2)
-            if (own < 0).any() or (own >= shape).any() or (link.internal and 0 in np.diff(own)):
+            pairs[link] = ends = np.asarray(arrays[name], np.int64).reshape(-1, 2)
+            if (ends < 0).any() or (ends >= shape).any() or (link.internal and 0 in np.diff(ends)):
                 raise ValueError(f"{name} joins a unit to itself, or to one that does not exist")
-            shape = [len(own)]
+            shape = [len(ends)]
         weights[link.name] = leaf(f"weights/{link.name}", *shape)
         if f"masks/{link.name}" in arrays:
             masks[link.name] = leaf(f"masks/{link.name}", *shape) != 0

@@ -20,6 +20,7 @@ from bmjax.learning.step import Learner, State, Status, gap_metrics
 from bmjax.machine import Layout, Machine, precision
 from bmjax.machine.clamps import Known
 from bmjax.machine.known import row_clamp
+from bmjax.machine.naming import by_name, names_of
 from bmjax.randomness import checked_key
 
 RATE, WEIGHT_DECAY = 0.03, 0.008
@@ -79,6 +80,7 @@ def fit(
         key: A JAX random key of any kind.
         machine: Where to start.
         rows: (rows, inputs + visible) zeros and ones. NaN cells stay free in the clamped phase.
+            A DataFrame is matched by name, or gives its names to a machine that has none.
         steps: The most weight changes to make.
         estimator: One of `bmjax.estimators`; by default persistent chains.
         optimizer: Any Optax optimiser; by default Adam with a rate that falls from 0.03 to 0,
@@ -97,6 +99,8 @@ def fit(
         patience: Stop after this many checks in a row with no gain.
         watch_mixing: Whether to end with a probe of plain chains, and warn if they stick.
     """
+    encoding = machine.encoding or names_of(rows)
+    rows, valid = by_name(encoding, rows), by_name(encoding, valid)
     machine = precision.narrowed(machine)
     steps = checks.count(steps, "steps", least=0)
     clamp = row_clamp(machine.layout, rows)
@@ -134,7 +138,8 @@ def fit(
         message = f"the chains have stopped mixing (split R-hat {rhat:.1f}); {advice}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     gaps = {name: float(value) for name, value in gap_metrics(state).items()}
-    return Fit(state.learned, int(state.step), outcome(state), **gaps)
+    learned = precision.with_encoding(state.learned, encoding)
+    return Fit(learned, int(state.step), outcome(state), **gaps)
 
 
 def _validator(layout: Layout, valid: Known) -> Callable[[State], float]:

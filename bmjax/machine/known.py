@@ -8,6 +8,8 @@ from bmjax import checks
 from bmjax.checks import Numbers
 from bmjax.machine.clamps import Clamp, ClampArray, Known, to_clamp
 from bmjax.machine.layout import Layout
+from bmjax.machine.model import Machine
+from bmjax.machine.naming import by_name
 
 
 def state_clamp(layout: Layout, known: Known | None) -> ClampArray:
@@ -21,6 +23,15 @@ def state_clamp(layout: Layout, known: Known | None) -> ClampArray:
         )
     _require_inputs(layout, clamp)
     return layout.conditional().consistent(clamp)
+
+
+def known_by_name(machine: Machine, known: Known | None) -> Known | None:
+    """`known` for whole states, from a DataFrame of data rows: the hidden units are free."""
+    layout, rows = machine.layout, by_name(machine.encoding, known)
+    if rows is known or np.shape(rows)[-1] != layout.observed:
+        return rows
+    clamp = clamped_phase(layout, to_clamp(np.atleast_2d(rows), "known"))
+    return clamp if np.ndim(rows) == 2 else clamp[0]
 
 
 def row_clamp(layout: Layout, rows: Known) -> ClampArray:

@@ -11,6 +11,7 @@ from jax import Array
 
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.layout import Layout, Link
+from bmjax.machine.naming import TableEncoding
 from bmjax.machine.sparse import Edges, Sparse
 
 Matrix = Array | Sparse
@@ -49,6 +50,8 @@ class Machine:
         offset: A constant added to every energy, which keeps an Ising model's own zero.
         masks: For a block of weights that is not full, which of its links exist.
         edges: For a sparse block, which units its weights join.
+        encoding: An opaque record of the table that it was learned from, if any: the columns'
+            names, and how their values become units. It is static, as the layout is.
     """
 
     layout: Layout = field(metadata={"static": True})
@@ -56,6 +59,7 @@ class Machine:
     offset: Array
     masks: dict[str, Array] = field(default_factory=dict)
     edges: dict[str, Edges] = field(default_factory=dict)
+    encoding: TableEncoding | None = field(default=None, repr=False, metadata={"static": True})
     # See `precision.keeping`. It is no field, so no machine that is made from this one inherits it.
     _unrounded: ClassVar[dict[str, np.ndarray]] = {}
 

@@ -18,6 +18,7 @@ from bmjax import checks
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy
 from bmjax.machine.model import Machine, Params, restrict
+from bmjax.machine.naming import TableEncoding
 
 FLOAT32_REACH = 2**10  # terms of up to this many nats in all are summed to about 1e-4
 # Past these, rounding may move an answer by over 1e-2 and 1e-3: as a share, if it is above 1.
@@ -50,7 +51,12 @@ def rounded(machine: Machine) -> Machine:
 
 
 def narrowed(machine: Machine) -> Machine:
-    """For the samplers, which are float32 even if JAX's 64-bit mode has let in wider weights."""
+    """For the samplers, which are float32 even if JAX's 64-bit mode has let in wider weights.
+
+    It has no encoding, so that one compiled program serves every machine of a layout.
+    """
+    if machine.encoding is not None:
+        machine = with_encoding(machine, None)
     wide = any(jnp.result_type(array) == np.float64 for array in named(machine).values())
     return rounded(machine) if wide else machine
 
@@ -59,6 +65,11 @@ def keeping(machine: Machine, arrays: dict[str, np.ndarray]) -> Machine:
     """`machine`, with the float64 originals of some of its `named` arrays."""
     object.__setattr__(machine := replace(machine), "_unrounded", arrays)
     return machine
+
+
+def with_encoding(machine: Machine, encoding: TableEncoding | None) -> Machine:
+    """Unlike `replace`, it keeps the float64 originals."""
+    return keeping(replace(machine, encoding=encoding), machine._unrounded)
 
 
 def unrounded(machine: Machine) -> dict[str, np.ndarray]:
@@ -70,9 +81,9 @@ def unrounded(machine: Machine) -> dict[str, np.ndarray]:
 
 
 def without_offset(machine: Machine) -> Machine:
-    """The offset changes no probability, and would only cost digits."""
+    """The offset changes no probability, and would only cost digits. The encoding goes too."""
     kept = {name: array for name, array in unrounded(machine).items() if name != "offset"}
-    return keeping(replace(machine, offset=jnp.zeros_like(machine.offset)), kept)
+    return keeping(replace(machine, offset=jnp.zeros_like(machine.offset), encoding=None), kept)
 
 
 @contextmanager
@@ -83,7 +94,8 @@ def widened(machine: Machine) -> Iterator[Machine]:
     """
     with jax.enable_x64(True):
         arrays = named(machine) | unrounded(machine)
-        yield with_named(machine, {n: jnp.asarray(np.array(a, float)) for n, a in arrays.items()})
+        wide = {name: jnp.asarray(np.array(array, float)) for name, array in arrays.items()}
+        yield with_named(replace(machine, encoding=None), wide)
 
 
 def fits_float32(machine: Machine, temperature: Any = 1.0) -> bool:

@@ -14,11 +14,11 @@ from bmjax.imputation import filling, learning, places
 from bmjax.imputation.filling import Filled
 from bmjax.imputation.search import Progress
 from bmjax.io import files, models
-from bmjax.io.tables import binary, matching, numerals, reading, writing
+from bmjax.io.tables import matching, numerals, reading, writing
 from bmjax.io.tables.columns import Column
 from bmjax.io.tables.reading import Options, Table
-from bmjax.io.tables.words import UNKNOWN
-from bmjax.machine.clamps import Clamp
+from bmjax.machine import Machine
+from bmjax.machine.clamps import ClampArray
 
 from ..messages import note, warn
 from ..reports import table_reports
@@ -62,11 +62,8 @@ def complete(
         outputs.check([output], [table], "give --overwrite, or choose another name")
     targets = Targets(output, probabilities, outputs.numbered(output, draws), save_model)
     outputs.check([probabilities, save_model, *targets.draws], [model, table, output])
-    stored, options = None if model is None else models.read(model), Options(**reading)
-    if stored and not stored.encoding:
-        read, rows = _complete_binary(table, options, stored, targets, seed, cycles)
-    else:
-        read, rows = _complete(table, options, stored, targets, seed, cycles, **learned_with)
+    stored = None if model is None else models.load(model)
+    read, rows = _complete(table, Options(**reading), stored, targets, seed, cycles, **learned_with)
     if read.empty_rows:
         note(f"left {read.empty_rows} rows of only separators empty; type ? in one to fill it")
     if read.stale:
@@ -83,7 +80,7 @@ def complete(
 def _complete(
     path: str,
     options: Options,
-    stored: models.Model | None,
+    stored: Machine | None,
     targets: Targets,
     seed: int,
     cycles: int | None,
@@ -92,10 +89,8 @@ def _complete(
     effort: float | None,
 ) -> tuple[Table, np.ndarray]:
     """Gives the table, and the row of each cell that was filled."""
-    learning_random, random = np.random.default_rng(seed).spawn(2)
-    machine: places.Places | None = None
-    if stored and stored.encoding:
-        encoding, machine = stored.encoding, places.from_machine(stored.machine)
+    if stored:
+        encoding = models.encoding_of(stored)
         table, cells, where = matching.read(path, encoding, options, warn)
     else:
         table = reading.read(path, options)
@@ -103,9 +98,17 @@ def _complete(
         cells, where = table.cells, {number: number for number in range(len(table.cells))}
     columns = {where[n]: column for n, column in enumerate(encoding.columns) if n in where}
     writing.check(targets.table, table, columns)
+    print(*table_reports.how_read(table, columns), sep="\n", flush=True)
+    if stored and encoding.is_identity:
+        coded = encoding.one_hot(encoding.bins(cells))
+        order = sorted(where, key=where.__getitem__)
+        for name, values in _annealed(stored, coded, targets, seed, cycles or BINARY_CYCLES):
+            files.write_bytes(name, writing.with_bits(name, table, values[:, order]))
+        return table, np.concatenate([table.holes(k) for k in columns])
     if files.suffix(targets.probabilities or "") == ".npy":
         raise ValueError("the probabilities name their columns, so they cannot be an .npy")
-    print(*table_reports.how_read(table, columns), sep="\n", flush=True)
+    learning_random, random = np.random.default_rng(seed).spawn(2)
+    machine = places.from_machine(stored) if stored else None
     if not stored:
         if targets.model and not encoding.units:
             raise ValueError(f"no column of {path} can be learned, so there is no model to save")
@@ -175,33 +178,21 @@ def _probabilities(
     return sorted(lines, key=lambda line: int(line[0]))
 
 
-def _complete_binary(
-    path: str,
-    options: Options,
-    model: models.Model,
-    targets: Targets,
-    seed: int,
-    cycles: int | None,
-) -> tuple[Table, np.ndarray]:
-    """With a model of zeros and ones, a row gets the annealed answer."""
-    machine, key, cycles = model.machine, jax.random.key(seed), cycles or BINARY_CYCLES
-    table, cells = binary.read(path, machine.layout.observed, model.columns, options)
-    binary.require_inputs(table, cells, machine.layout.count("input"))
-    print(*table_reports.how_read(table, None), sep="\n", flush=True)
-    unknown = cells == UNKNOWN
-    open_rows = np.flatnonzero(unknown.any(axis=1))
-    answers, chances = cells.copy(), cells.astype(np.float32)
+def _annealed(
+    machine: Machine, coded: np.ndarray, targets: Targets, seed: int, cycles: int
+) -> list[tuple[str, np.ndarray]]:
+    """Each file's rows, for zeros and ones. The annealed answers come last, as in `_write`."""
+    key, open_rows = jax.random.key(seed), np.flatnonzero((coded < 0).any(axis=1))
+    answers, probs = coded.copy(), coded.astype(np.float32)
     for number, chunk in enumerate(sample.chunks(len(open_rows), "completing")):
         rows = open_rows[chunk % len(open_rows)]
-        known = Clamp(cells[rows], ~unknown[rows])
+        known = ClampArray.from_coded(coded[rows])
         done = bmjax.complete(jax.random.fold_in(key, number), machine, known, cycles=cycles)
-        answers[rows], chances[rows] = done.answer, done.probabilities
-    results = [(targets.probabilities, chances.round(4))] if targets.probabilities else []
-    for name, own in zip(targets.draws, jax.random.split(key, len(targets.draws)), strict=True):
-        results.append((name, sample.draw(own, machine, cells, len(cells), cycles)))
-    for name, values in (*results, (targets.table, answers)):
-        files.write_bytes(name, binary.filled(name, table, values))
-    return table, np.concatenate([table.holes(k) for k in range(len(table.cells))])
+        answers[rows], probs[rows] = done.answer, done.probabilities
+    results = [(targets.probabilities, probs.round(4))] if targets.probabilities else []
+    for name, subkey in zip(targets.draws, jax.random.split(key, len(targets.draws)), strict=True):
+        results.append((name, sample.draw(subkey, machine, coded, len(coded), cycles)))
+    return [*results, (targets.table, answers)]
 
 
 @contextmanager

@@ -7,9 +7,8 @@ import jax
 
 import bmjax
 from bmjax.io import models
-from bmjax.io.tables import binary, matching
+from bmjax.io.tables import matching
 from bmjax.io.tables.reading import Options
-from bmjax.machine.clamps import ClampArray
 
 from ..messages import warn
 from ..reports import likelihoods
@@ -18,18 +17,14 @@ from ..reports import likelihoods
 def evaluate(
     model: str, data: str, as_json: bool, seed: int, reading: dict[str, Any], **options: Any
 ) -> None:
-    machine, columns, encoding = models.read(model)
-    if encoding:
-        words = matching.read(data, encoding, Options(**reading), warn)[1]
-        cells = encoding.one_hot(encoding.bins(words))
-    else:
-        table, cells = binary.read(data, machine.layout.observed, columns, Options(**reading))
-        binary.require_inputs(table, cells, machine.layout.count("input"))
-    found = bmjax.evaluate(jax.random.key(seed), machine, ClampArray.from_coded(cells), **options)
+    machine = models.load(model)
+    encoding = models.encoding_of(machine)
+    rows = encoding.rows(matching.read(data, encoding, Options(**reading), warn)[1])
+    found = bmjax.evaluate(jax.random.key(seed), machine, rows, **options)
     fields = likelihoods.fields(found)
     for warning in found.warnings:
         warn(warning)
-    value, count = found.log_likelihood, len(cells)
+    value, count = found.log_likelihood, len(rows)
     if as_json:
         print(json.dumps({"log_likelihood": value, "rows": count} | fields))
     else:

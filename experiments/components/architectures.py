@@ -7,7 +7,7 @@ from jax import Array
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from bmjax import architectures
-from bmjax.io.tables import binary
+from bmjax.io.tables import matching, reading
 from bmjax.machine import Group, Machine
 from bmjax.machine.codes import find_codes
 
@@ -49,7 +49,8 @@ def deep(
 def masked(key: Array, dataset: Dataset, mask: str, scale: NonNegativeFloat) -> Machine:
     """The units of the table `mask` beyond the data's columns are hidden."""
     _require_binary(dataset)
-    links = binary.read(mask)[1]
+    table = reading.read(mask, limited=False)
+    links = matching.identity(table).rows(table.cells).data
     if len(links) < dataset.width:
         raise ValueError(f"{mask} has {len(links)} units, but the data has {dataset.width} columns")
     return architectures.masked(key, links, len(links) - dataset.width, scale=scale)

@@ -9,10 +9,9 @@ from pydantic import Field, PositiveInt
 
 from bmjax import datasets
 from bmjax.io.downloads import SPLITS
-from bmjax.io.tables import binary, matching, reading
+from bmjax.io.tables import matching, reading
 from bmjax.io.tables.encoding import Encoding
-from bmjax.io.tables.reading import Options, Table
-from bmjax.io.tables.words import UNKNOWN, Words
+from bmjax.io.tables.reading import Options
 
 from ..messages import warn
 from ..reports.table_reports import how_read
@@ -120,45 +119,31 @@ def file(
     """Zeros and ones are taken as they are. Any other table is encoded."""
     options = Options(separator, encoding, decimal, header, missing, sheet)
     table = reading.read(train, options, limited=False)
-    cells, count = binary.meanings(table), inputs if isinstance(inputs, int) else None
-    plain = not types and inputs == count and UNKNOWN not in cells[:, : count or 0]
-    if categories or (plain and binary.is_meant(cells)):
-        if types or inputs != count:
-            raise ValueError(
-                "with dataset.categories, the inputs are a count and there are no types"
-            )
-        binary.checked(table, cells, "; if that is meant, give its type in dataset.types")
-        width = cells.shape[1]
-
-        def rows(table: Table, cells: np.ndarray) -> np.ndarray:
-            binary.require_inputs(table, cells, count if count and count < width else 0)
-            return np.ma.masked_equal(cells, UNKNOWN)
-
-        valid_rows, test_rows = (
-            None if path is None else rows(*binary.read(path, width, table.names, options))
-            for path in (valid, test)
+    count = inputs if isinstance(inputs, int) else None
+    plain = not types and inputs == count
+    if categories and not plain:
+        raise ValueError("with dataset.categories, the inputs are a count and there are no types")
+    if categories or (plain and matching.is_binary(table, count or 0)):
+        advice = "; if that is meant, give its type in dataset.types"
+        found = matching.identity(table, count or 0, advice)
+    else:
+        names = table.labels[:inputs] if isinstance(inputs, int) else inputs or []
+        found = matching.encoded(
+            table, options, types or {}, [names] if isinstance(names, str) else names, bins
         )
-        return Dataset(
-            rows(table, cells), valid_rows, test_rows, count, None, table.names, categories or ()
-        )
-    names = table.labels[:inputs] if isinstance(inputs, int) else inputs or []
-    found = matching.encoded(
-        table, options, types or {}, [names] if isinstance(names, str) else names, bins
-    )
-    return _encoded(table, found, options, valid, test)
-
-
-def _encoded(table: Table, encoding: Encoding, options: Options, *paths: str | None) -> Dataset:
-    if not encoding.units:
+    if not found.units:
         raise ValueError(f"no column of {table.path} can be learned: give dataset.types")
-
-    def rows(cells: list[Words]) -> np.ndarray:
-        return np.ma.masked_equal(encoding.one_hot(encoding.bins(cells)), UNKNOWN)
-
-    valid, test = (
-        None if path is None else rows(matching.read(path, encoding, options, warn)[1])
-        for path in paths
+    valid_rows, test_rows = (
+        None if path is None else found.rows(matching.read(path, found, options, warn)[1])
+        for path in (valid, test)
     )
-    widths, report = encoding.widths, how_read(table, dict(enumerate(encoding.columns)))
-    inputs = sum(widths[: encoding.inputs]) or None
-    return Dataset(rows(table.cells), valid, test, inputs, None, None, widths, encoding, report)
+    dataset = Dataset(found.rows(table.cells), valid_rows, test_rows)
+    if found.is_identity:
+        return replace(dataset, inputs=count, columns=found.names, categories=categories or ())
+    return replace(
+        dataset,
+        inputs=sum(found.widths[: found.inputs]) or None,
+        categories=found.widths,
+        encoding=found,
+        report=how_read(table, dict(enumerate(found.columns))),
+    )

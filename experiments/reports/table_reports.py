@@ -7,7 +7,7 @@ import numpy as np
 from bmjax.imputation.learning import Learned
 from bmjax.imputation.search import MOST_ROWS
 from bmjax.io.tables import numerals, spellings
-from bmjax.io.tables.columns import UNSEEN, Column
+from bmjax.io.tables.columns import UNSEEN, Bit, Column
 from bmjax.io.tables.matching import listed
 from bmjax.io.tables.reading import Table
 from bmjax.io.tables.words import UNKNOWN, Words
@@ -15,8 +15,8 @@ from bmjax.io.tables.words import UNKNOWN, Words
 LISTED = 5  # words of one kind, where there may be any number of them
 
 
-def how_read(table: Table, columns: Mapping[int, Column] | None) -> list[str]:
-    """`columns` go by their position in the table. A table of zeros and ones has none."""
+def how_read(table: Table, columns: Mapping[int, Column]) -> list[str]:
+    """`columns` go by their position in the table. Of zeros and ones, only holes are told."""
     lines = [
         f"read {table.path} as {table.sheet.about}, with {'a' if table.names else 'no'} header:"
         f" {len(table.rows):,} rows, {len(table.cells):,} columns"
@@ -28,14 +28,14 @@ def how_read(table: Table, columns: Mapping[int, Column] | None) -> list[str]:
         lines.append(f"shorter than the header, so their ends are blank: {_lines(short)}")
     rows, notes = [("column", "read as", "unknown", "")], []
     for k, (label, cells) in enumerate(zip(table.labels, table.cells, strict=True)):
-        column, unknown = (columns or {}).get(k), _unknown(table, k)
-        if column:
+        column, unknown = columns.get(k), _unknown(table, k)
+        if isinstance(column, Bit):
+            rows += [(label, "binary", unknown, "")] * (unknown != "0")
+        elif column:
             kind = f"{column.kind} input" if column.input else column.kind
             rows.append((label, kind, unknown, _values(column)))
-        elif columns is not None:
+        else:
             rows.append((label, "not learned", unknown, "left as it is"))
-        elif unknown != "0":
-            rows.append((label, "binary", unknown, ""))
         found = [*_set_aside(table, k), *(_decisions(column, cells) if column else ())]
         notes += [f"  {label!r}: {note}" for note in found]
     return lines + _aligned(rows) * (len(rows) > 1) + ["decided:"] * bool(notes) + notes
@@ -84,7 +84,7 @@ def _decisions(column: Column, cells: Words) -> Iterator[str]:
         column.kind == "category" or (column.kind == "identifier" and UNKNOWN in cells.of_rows)
     ):
         yield "its numbers are read as labels; if they are quantities, give its --type as number"
-    if not column.size:
+    if not column.size or isinstance(column, Bit):
         return
     nearest = np.zeros(len(cells.words) + 1, int)
     nearest[cells.of_rows] = column.nearest(cells)

@@ -1,5 +1,6 @@
 """How one column's values become the bins of a unit, and how bins become values again."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -93,6 +94,11 @@ class Column:
             found = np.where((found == UNSEEN) & ~np.isnan(numbers), places, found)
         return cells.mapped(found)
 
+    def unseen(self, cells: Words) -> tuple[np.ndarray, list[str]]:
+        """The rows that hold nothing that the column knows, and their distinct words."""
+        rows = np.flatnonzero(self.nearest(cells) == UNSEEN)
+        return rows, [cells.words[k] for k in np.unique(cells.of_rows[rows])]
+
     def numbers_of(self, cells: Words) -> np.ndarray:
         """Each row's number on this column's scale, or NaN."""
         return np.append(self._numbers(cells), np.nan)[cells.of_rows]
@@ -151,6 +157,13 @@ class Column:
         ends = np.cumsum(self.shares[order])  # bin k runs from k to k + 1
         return order[np.searchsorted(ends, bins + random.uniform(1e-9, 1 - 1e-9, bins.shape))]
 
+    def typical(self) -> list[int]:
+        """For each bin the value that stands for it: the median number, or the most common."""
+        chances = np.eye(max(self.bins) + 1)
+        return (
+            self.best(chances) if self.kind == "number" else self.of_values(chances).argmax(axis=1)
+        ).tolist()
+
     def spellings(self, cells: Words) -> list[str]:
         """`values`, as the table that has these `cells` spells them."""
         spelled = self.spelled(cells)
@@ -159,3 +172,36 @@ class Column:
             theirs.get(number) or numerals.respelled(value, self.decimal, cells.decimal)
             for number, value in enumerate(self.values)
         ]
+
+
+class Bit(Column):
+    """A column of 0 and 1, or false and true. It is one binary unit, even if constant or input."""
+
+    size = 2
+
+    def spelled(self, cells: Words) -> np.ndarray:
+        return np.array([_bit(word) for word in cells.words], int)
+
+    def binned(self, nearest: np.ndarray) -> np.ndarray:
+        return np.maximum(nearest, UNKNOWN)
+
+    def drawn(self, random: np.random.Generator, bins: np.ndarray) -> np.ndarray:
+        return bins
+
+    def spellings(self, cells: Words) -> list[str]:
+        first = {_bit(word): word for word in reversed(cells.words)}
+        return [first.get(bit, str(bit)) for bit in (0, 1)]
+
+
+BIT = Bit("", "binary", ("0", "1"), (1, 1), (0, 1))
+
+
+def _bit(word: str) -> int:
+    if word.casefold() in ("false", "true"):
+        return int(word.casefold() == "true")
+    try:
+        number = float(word.replace(",", "."))
+    except ValueError:
+        return UNSEEN
+    unseparated = re.match(r"0\d", word)  # bits such as 0001
+    return int(number) if number in (0, 1) and not unseparated else UNSEEN

@@ -1,5 +1,6 @@
 """How a table's columns become a machine's units. It is stored with the model."""
 
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from . import kinds, spellings
-from .columns import Column
+from bmjax.machine.naming import listed
+
+from . import frames, kinds, spellings
+from .columns import BIT, Bit, Column
+from .holes import Marks
 from .relations import Relations
 from .words import UNKNOWN, Words
 
@@ -59,11 +63,35 @@ class Encoding:
         return cls(tuple(columns), names is not None)
 
     @classmethod
+    def identity(cls, width: int, names: Sequence[str] | None, inputs: int = 0) -> "Encoding":
+        """Of a table of zeros and ones, which is the machine's rows as it stands."""
+        labels = names or [str(number + 1) for number in range(width)]
+        columns = (replace(BIT, name=name, input=k < inputs) for k, name in enumerate(labels))
+        return cls(tuple(columns), bool(names))
+
+    @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Encoding":
         """A stored `tie` is of a rule that preferred the less probable value, and is ignored."""
         columns = (Column(**{k: v for k, v in c.items() if k != "tie"}) for c in stored["columns"])
         missing = stored["missing"]
         return cls(tuple(columns), stored["named"], None if missing is None else tuple(missing))
+
+    @property
+    def is_identity(self) -> bool:
+        return isinstance(self.columns[0], Bit)
+
+    @property
+    def names(self) -> list[str] | None:
+        return [column.name for column in self.columns] if self.named else None
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    @property
+    def modelled(self) -> list[int]:
+        """The positions of the columns that do not pass through."""
+        return [number for number, column in enumerate(self.columns) if column.size]
 
     @cached_property
     def units(self) -> list[int]:
@@ -91,16 +119,39 @@ class Encoding:
         return bins
 
     def one_hot(self, bins: np.ndarray) -> np.ndarray:
-        """A machine's cells: 0, 1, or -1 at every place of an unknown unit."""
+        """A machine's rows: 0, 1, or -1 at every entry of an unknown unit."""
         parts = [
-            np.where(own == UNKNOWN, np.int8(UNKNOWN), own == np.arange(width) + (width == 1))
-            for own, width in zip(bins.T[:, :, None], self.widths, strict=False)
+            np.where(unit == UNKNOWN, np.int8(UNKNOWN), unit == np.arange(width) + (width == 1))
+            for unit, width in zip(bins.T[:, :, None], self.widths, strict=False)
         ]
         return np.hstack(parts)
 
-    def from_one_hot(self, cells: np.ndarray) -> np.ndarray:
-        parts = np.split(cells, np.cumsum(self.widths)[:-1], axis=1)
-        return np.stack([p[:, 0] if p.shape[1] == 1 else p.argmax(axis=1) for p in parts], axis=1)
+    def from_one_hot(self, rows: np.ndarray) -> dict[int, np.ndarray]:
+        """The bins of each `modelled` column, by its position."""
+        bins = dict.fromkeys(self.modelled, np.zeros(len(rows), int))
+        parts = np.split(rows, np.cumsum(self.widths)[:-1], axis=1)
+        for number, part in zip(self.units, parts, strict=True):
+            chosen = np.where(part.max(axis=1) == 1, part.argmax(axis=1), UNKNOWN)
+            bins[number] = part[:, 0] if part.shape[1] == 1 else chosen
+        return bins
+
+    def rows(self, cells: Sequence[Words]) -> np.ma.MaskedArray:
+        """A machine's rows, from the cells of every column."""
+        return np.ma.masked_equal(self.one_hot(self.bins(cells)), UNKNOWN)
+
+    def encode(self, columns: Mapping[int, Any]) -> np.ndarray:
+        """Rows with NaN, from the `modelled` columns of a DataFrame."""
+        cells = [Words([], np.full(len(columns[self.modelled[0]]), UNKNOWN))] * self.width
+        for number, series in columns.items():
+            text = frames.choice(series) != kinds.NUMERIC
+            decimal = self.columns[number].decimal if text else "."
+            cells[number] = frames.words(series)._replace(decimal=decimal)
+        cells = Marks(self.missing).applied(cells, dict(enumerate(c.values for c in self.columns)))
+        for column, words in zip(self.columns, cells, strict=True):
+            if unseen := column.unseen(words)[1]:
+                message = f"the model has not seen {listed(unseen, 3)} in {column.name!r}"
+                warnings.warn(f"{message}, so such cells are no evidence", stacklevel=4)
+        return np.ma.filled(self.rows(cells).astype(np.float32), np.nan)
 
 
 def _findings(

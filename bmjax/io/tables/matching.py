@@ -1,20 +1,24 @@
 """Finding the columns that the user names, and those that a model knows, in a table."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from bmjax.io.atomic import PathLike
+from bmjax.machine.naming import listed as listed
+from bmjax.machine.naming import positions
 
 from . import kinds, reading, sheets
-from .columns import UNSEEN, Column
+from .columns import BIT, UNSEEN
 from .encoding import Encoding
 from .lines import Hints
 from .reading import Options, Table
 from .words import UNKNOWN, Words, folded
 
 Warn = Callable[[str], None]
+STRAY_SHARE = 0.001  # of the cells, in a table that is meant to be zeros and ones
 
 
 def position(labels: Sequence[str], name: str) -> int:
@@ -66,59 +70,85 @@ def read(
 ) -> tuple[Table, list[Words], dict[int, int]]:
     """The table, the cells of each of the model's columns, and where in the table those are.
 
-    With `inputs`, the table needs no other columns.
+    With `inputs`, the table needs no other columns. A table of zeros and ones must have just the
+    model's columns, and has hardly a limit on its size.
     """
-    columns = encoding.columns
-    names = {folded(column.name) for column in columns if encoding.named}
-    values = {folded(value) for c in columns if c.kind != "number" for value in c.values}
+    columns, strict = encoding.columns, encoding.is_identity
+    wanted = [n for n in encoding.modelled if columns[n].input >= inputs]
+    width = len(wanted) if inputs else len(columns)
+    names = {folded(name) for name in encoding.names or ()}
+    values = {folded(v) for c in columns if c.kind != "number" and not strict for v in c.values}
     options = replace(options, missing=encoding.missing) if options.missing is None else options
-    wanted = [n for n, column in enumerate(columns) if column.size and column.input >= inputs]
-    table = reading.parsed(
-        path, options, Hints(len(wanted) if inputs else len(columns), names, values)
-    )
-    if encoding.named and table.names:
-        places = _by_name(table, columns, wanted, warn)
-    elif len(table.cells) in (len(wanted), len(columns)):
-        whole = len(table.cells) == len(columns)
-        places = {number: number if whole else k for k, number in enumerate(wanted)}
+    table = reading.parsed(path, options, Hints(width, names, values), limited=not strict)
+    count, by_name = len(table.cells), encoding.named and table.names
+    if count != width if strict else not by_name and count not in (len(wanted), len(columns)):
+        why = "" if strict else ", and without two headers they cannot be matched by name"
+        raise ValueError(f"{path} has {count} columns, but {width} are expected{why}")
+    if by_name:
+        where = _by_name(table, encoding, wanted, warn)
     else:
-        raise ValueError(
-            f"{path} has {len(table.cells)} columns, but {len(wanted) if inputs else len(columns)}"
-            " are expected, and without two headers they cannot be matched by name"
-        )
-    table = reading.interpreted(table, options, {k: columns[n].values for n, k in places.items()})
+        where = {number: number if count == len(columns) else k for k, number in enumerate(wanted)}
+    table = reading.interpreted(table, options, {k: columns[n].values for n, k in where.items()})
+    check(table, encoding, where, warn)
     absent = Words([], np.full(len(table.rows), UNKNOWN, np.int8))
-    cells = [table.cells[places[n]] if n in places else absent for n in range(len(columns))]
-    for number, place in places.items():
-        rows = np.flatnonzero(columns[number].nearest(cells[number]) == UNSEEN)
-        if rows.size and columns[number].size:
-            words = [cells[number].words[k] for k in np.unique(cells[number].of_rows[rows])]
+    return (
+        table,
+        [table.cells[where[n]] if n in where else absent for n in range(encoding.width)],
+        where,
+    )
+
+
+def check(
+    table: Table, encoding: Encoding, where: Mapping[int, int], warn: Warn, advice: str = ""
+) -> None:
+    """Warn of values that are new to the model. Zeros and ones allow none, nor an unknown input."""
+    for number, k in where.items():
+        column, cells = encoding.columns[number], table.cells[k]
+        rows, words = column.unseen(cells)
+        if words and encoding.is_identity:
+            word = cells.typed[rows[0]]
+            hint = "; convert ±1 spins to 0 and 1 first" if word in ("-1", "-1.0") else advice
+            raise ValueError(
+                f"{table.where(rows[0], k)} is {word[:40]!r}, which is not 0 or 1{hint}"
+            )
+        if words:
             warn(
-                f"{table.where(rows[0], place)}: the model has not seen {listed(words, 3)}, so"
+                f"{table.where(rows[0], k)}: the model has not seen {listed(words, 3)}, so"
                 f" {len(rows)} such cells are no evidence, and stay as typed"
             )
-    return table, cells, places
+        if encoding.is_identity and column.input and UNKNOWN in cells.of_rows:
+            raise ValueError(
+                f"{table.where(cells.first_row(UNKNOWN), k)} is unknown, but this input-output"
+                " machine needs all its inputs"
+            )
 
 
-def _by_name(
-    table: Table, columns: Sequence[Column], wanted: list[int], warn: Warn
-) -> dict[int, int]:
-    """Columns that share a name are matched in order."""
-    theirs, ours = _keys(table.labels), _keys([column.name for column in columns])
-    places = {number: theirs.index(ours[number]) for number in wanted if ours[number] in theirs}
-    absent = [columns[number].name for number in wanted if number not in places]
-    if not places:
+def identity(table: Table, inputs: int = 0, advice: str = "") -> Encoding:
+    """The encoding of a table that must be zeros and ones."""
+    encoding = Encoding.identity(len(table.cells), table.names, inputs)
+    check(table, encoding, {k: k for k in encoding.modelled}, warnings.warn, advice)
+    return encoding
+
+
+def is_binary(table: Table, inputs: int) -> bool:
+    """Whether it is zeros and ones but for a few typing errors, and its inputs are all known."""
+    strays = sum(cells.counts[BIT.spelled(cells) == UNSEEN].sum() for cells in table.cells)
+    few = strays <= max(1, STRAY_SHARE * len(table.rows) * len(table.cells))
+    return few and not any(UNKNOWN in cells.of_rows for cells in table.cells[:inputs])
+
+
+def _by_name(table: Table, encoding: Encoding, wanted: list[int], warn: Warn) -> dict[int, int]:
+    """Letter case counts only where it tells the model's names apart."""
+    names = [column.name or str(n) for n, column in enumerate(encoding.columns, 1)]
+    key = folded if len(set(map(folded, names))) == len(set(names)) else str
+    found = positions(map(key, names), map(key, table.labels))
+    absent = [names[number] for number in wanted if number not in found]
+    if absent and encoding.is_identity:
+        raise ValueError(
+            f"{table.path} must have one column named {absent[0]!r}, as the training data had"
+        )
+    if len(absent) == len(wanted):
         raise ValueError(f"{table.path} has none of the model's columns: {listed(absent, 5)}")
     if absent:
         warn(f"{table.path} lacks {listed(absent, 5)}, which the model takes as unknown")
-    return places
-
-
-def _keys(names: Sequence[str]) -> list[tuple[str, int]]:
-    keys = [folded(name) for name in names]
-    return [(key, keys[:k].count(key)) for k, key in enumerate(keys)]
-
-
-def listed(words: Sequence[str], most: int) -> str:
-    more = f" and {len(words) - most} more" if len(words) > most else ""
-    return ", ".join(repr(word[:40]) for word in words[:most]) + more
+    return {number: found[number] for number in wanted if number in found}

@@ -14,7 +14,7 @@ from bmjax.io.atomic import PathLike
 from . import arff, arrays, delimited, layout, numerals
 from .holes import Marks
 from .lines import Hints
-from .sheets import Place, Sheet, check_size, check_text
+from .sheets import Place, Sheet, check_binary_size, check_size, check_text
 from .words import UNKNOWN, Words
 
 _BINARY = re.compile(r"[01.]+(e\+?0+)?|true|false|[na]+|null", re.I)
@@ -101,7 +101,7 @@ class Table:
 def read(
     path: PathLike, options: Options | None = None, hints: Hints | None = None, limited: bool = True
 ) -> Table:
-    """Without `limited`, only the limit on a file's bytes holds for zeros and ones."""
+    """Without `limited`, zeros and ones have only the far wider limits of `check_binary_size`."""
     options = options or Options()
     return interpreted(parsed(path, options, hints or Hints(), limited), options)
 
@@ -112,9 +112,11 @@ def parsed(path: PathLike, options: Options, hints: Hints, limited: bool = True)
     if files.suffix(path) == ".npy":
         sheet, values = arrays.read(path, raw)
         check_size(path, *(values.shape if limited else (0, 0)))
+        check_binary_size(path, 0, values.shape[1])
         cells = [Words.of_numbers(own) for own in values.T]
         return Table(path, cells, None, np.arange(len(values)), [*range(len(cells))], [], sheet)
     sheet = _sheet(path, raw, options, limited)
+    check_binary_size(path, 0, max(map(len, sheet.records), default=0))
     names, rows, columns, aside = layout.find(
         path, sheet, Marks(options.missing).resembles, options.header, hints
     )
@@ -173,6 +175,7 @@ def _sheet(path: str, raw: bytes, options: Options, limited: bool) -> Sheet:
         return workbook.read(path, raw, options.sheet)
     if raw.startswith(b"\xd0\xcf\x11\xe0"):
         raise ValueError(f"{path} is an old or a locked workbook: save it as .xlsx or CSV")
+    check_binary_size(path, 0 if limited else max(raw.count(b"\n"), raw.count(b"\r")), 0)
     try:
         file = files.decoded(path, raw, options.encoding)
     except ValueError as error:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 MOST_ROWS, MOST_COLUMNS, MOST_CELLS = 2_000_000, 2000, 30_000_000
+MOST_BINARY_ROWS, MOST_BINARY_COLUMNS = 20_000_000, 1_000_000  # each costs 500 bytes or more
 MOST_REMARKS = 100_000  # lines that are no rows
 
 Fills = Mapping[int, Mapping[int, str]]  # by line, then by column
@@ -46,6 +47,14 @@ def check_size(path: str, rows: int, columns: int, about: str = "") -> None:
     for name, count, limit in (*limits, ("cells", rows * columns, MOST_CELLS)):
         if count > limit:
             raise ValueError(f"{path} has {about}{count:,} {name}; the limit is {limit:,}")
+
+
+def check_binary_size(path: str, lines: int, columns: int) -> None:
+    """The limits that hold even for zeros and ones."""
+    limits = ("lines", lines, MOST_BINARY_ROWS), ("columns", columns, MOST_BINARY_COLUMNS)
+    for name, count, limit in limits:
+        if count > limit:
+            raise ValueError(f"{path} has {count:,} {name}; the limit is {limit:,}")
 
 
 def check_text(path: str, text: str, columns: int = 0) -> None:

@@ -10,9 +10,11 @@ from bmjax.io import files
 from bmjax.io.atomic import PathLike
 
 from . import arff, arrays, delimited, numerals
-from .columns import SCALES, Column
+from .columns import BIT, SCALES, Bit, Column
+from .encoding import Encoding
 from .reading import Table
 from .sheets import Place
+from .words import spelled
 
 FORMATS = {
     ".csv": "text",
@@ -47,6 +49,18 @@ def new(
     return delimited.new(records, "\t" if files.suffix(path) == ".tsv" else ",")
 
 
+def of_model(
+    path: PathLike, encoding: Encoding, words: Mapping[int, np.ndarray], marks: Mapping[int, str]
+) -> bytes:
+    """A new table of a model's columns. `marks` override their decimal marks."""
+    rows = np.stack(list(words.values()), axis=1)
+    if encoding.is_identity and files.suffix(path) == ".npy" and (rows != "").all():
+        return arrays.saved((rows == "1").astype(np.int8))
+    names = [encoding.columns[number].name for number in words if encoding.named]
+    decimals = [marks.get(number, encoding.columns[number].decimal) for number in words]
+    return new(path, names, rows.tolist(), dict(enumerate(decimals)))
+
+
 def check(path: PathLike, table: Table, columns: Mapping[int, Column]) -> None:
     """Refuse, before any work, a format that cannot hold this table, read as these `columns`."""
     if files.suffix(path) in (".xls", ".ods", ".parquet"):
@@ -57,6 +71,8 @@ def check(path: PathLike, table: Table, columns: Mapping[int, Column]) -> None:
         for word in (word for record in table.sheet.records for word in record):
             workbook.check(word)
     for k, cells in enumerate(table.cells if files.suffix(path) == ".npy" else ()):
+        if isinstance(columns.get(k), Bit):
+            continue
         for word in cells.words:
             arrays.number(str(path), word, cells.decimal)
         own = columns.get(k, Column("", "kept"))
@@ -95,6 +111,19 @@ def filled(path: PathLike, table: Table, changes: Changes) -> bytes:
         records.append([sheet.shown(line, k, own.get(k, word)) for k, word in enumerate(record)])
     decimals = {k: own.decimal for k, own in zip(table.columns, table.cells, strict=True)}
     return new(path, sheet.names, records, decimals)
+
+
+def with_bits(path: PathLike, table: Table, values: np.ndarray) -> bytes:
+    """A table of zeros and ones, with its holes from `values`: bits, or the chances of a 1."""
+    whole = values.dtype.kind == "i"
+    if files.suffix(path) == ".npy" and not (whole and table.sheet.format == "npy"):
+        return arrays.saved(values)
+    changes = {}
+    for k, cells in enumerate(table.cells):
+        rows, words = table.holes(k), BIT.spellings(cells)
+        found = values[rows, k].tolist()
+        changes[k] = rows, [words[v] if whole else spelled(round(v, 4)) for v in found]
+    return filled(path, table, changes)
 
 
 def _by_line(table: Table, changes: Changes) -> dict[int, dict[int, str]]:

@@ -1,4 +1,5 @@
 import gzip
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -6,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from bmjax.io.tables import binary
+from bmjax.io import files
+from bmjax.io.tables import matching, reading, sheets, writing
+from bmjax.io.tables.encoding import Encoding
 
 CELLS = [[0, 1, 1], [1, -1, 0], [0, 0, 1]]
 CLEAN = "0,1,1\n1,?,0\n0,0,1\n"
@@ -35,25 +38,38 @@ FORMS = {
 }
 
 
+def read(path):
+    """As a training table is read."""
+    table = reading.read(path, limited=False)
+    return table, matching.identity(table).rows(table.cells).data
+
+
+def matched(path, width, names=None, inputs=0):
+    """As a table is read for a model."""
+    encoding = Encoding.identity(width, names, inputs)
+    cells = matching.read(path, encoding, reading.Options(), pytest.fail)[1]
+    return encoding.rows(cells).data
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("form", FORMS)
 def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, form, encoding):
     (tmp_path / "t.csv").write_bytes(FORMS[form].encode(encoding))
-    assert binary.read(tmp_path / "t.csv")[1].tolist() == CELLS
+    assert read(tmp_path / "t.csv")[1].tolist() == matched(tmp_path / "t.csv", 3).tolist() == CELLS
 
 
 def test_gzip_and_npy(tmp_path):
     (tmp_path / "t.data.gz").write_bytes(gzip.compress(CLEAN.encode()))
     np.save(tmp_path / "t.npy", np.where(np.array(CELLS) < 0, np.nan, CELLS))
     for name in ("t.data.gz", "t.npy"):
-        assert binary.read(tmp_path / name)[1].tolist() == CELLS
+        assert read(tmp_path / name)[1].tolist() == CELLS
 
 
 def test_columns_are_matched_by_name(tmp_path):
     (tmp_path / "t.csv").write_text("C,A,B\n1,0,?\n")
-    assert binary.read(tmp_path / "t.csv", 3, "abc")[1].tolist() == [[0, -1, 1]]
+    assert matched(tmp_path / "t.csv", 3, "abc").tolist() == [[0, -1, 1]]
     with pytest.raises(ValueError, match="one column named 'd'"):
-        binary.read(tmp_path / "t.csv", 3, "abd")
+        matched(tmp_path / "t.csv", 3, "abd")
 
 
 @given(
@@ -63,8 +79,9 @@ def test_columns_are_matched_by_name(tmp_path):
 def test_filling_changes_nothing_but_the_unknown_cells(tmp_path, cells, separator):
     text = "".join(separator.join("01?"[cell] for cell in row) + "\r\n" for row in cells)
     (tmp_path / "t.csv").write_bytes(text.encode())
-    table, _ = binary.read(tmp_path / "t.csv")
-    assert binary.filled("out.csv", table, np.ones(cells.shape)).decode() == text.replace("?", "1")
+    table, _ = read(tmp_path / "t.csv")
+    filled = writing.with_bits("out.csv", table, np.ones(cells.shape))
+    assert filled.decode() == text.replace("?", "1")
 
 
 @pytest.mark.parametrize(
@@ -91,4 +108,47 @@ def test_filling_changes_nothing_but_the_unknown_cells(tmp_path, cells, separato
 def test_bad_tables_are_refused_with_the_cause(tmp_path, name, raw, cause):
     (tmp_path / name).write_bytes(raw)
     with pytest.raises(ValueError, match=cause):
-        binary.read(tmp_path / name)
+        read(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,b\n0,1\n1,2\n", r"row 3, column 2 \('b'\) is '2', which is not 0 or 1"),
+        ("a,b,c\n0,1,1\n", "3 columns, but 2 are expected"),
+        ("a\n0\n", "1 columns, but 2 are expected"),
+        ("b,a\n0,1\n1,?\n", r"row 3, column 2 \('a'\) is unknown, but .* all its inputs"),
+    ],
+)
+def test_a_table_that_does_not_fit_the_model_is_refused(tmp_path, text, cause):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(ValueError, match=cause):
+        matched(tmp_path / "t.csv", 2, "ab", inputs=1)
+
+
+def test_names_that_differ_only_in_letter_case_are_not_mixed_up(tmp_path):
+    (tmp_path / "t.csv").write_text("A,a\n1,0\n")
+    assert matched(tmp_path / "t.csv", 2, "aA").tolist() == [[0, 1]]
+
+
+def test_constant_columns_are_units_and_there_may_be_very_many(tmp_path):
+    width = sheets.MOST_COLUMNS + 1
+    np.save(tmp_path / "t.npy", np.ones((2, width), np.int8))
+    assert matched(tmp_path / "t.npy", width).tolist() == [[1] * width] * 2
+
+
+def test_a_flood_of_lines_is_refused_before_it_is_cut_up(tmp_path):
+    raw = b"1\n" * (sheets.MOST_BINARY_ROWS + 1)
+    (tmp_path / "t.gz").write_bytes(gzip.compress(raw, 1))
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="20,000,001 lines; the limit is 20,000,000"):
+        read(tmp_path / "t.gz")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < files.MOST_BYTES + 2 * len(raw)
+
+
+def test_a_flood_of_columns_is_refused(tmp_path):
+    (tmp_path / "t.txt").write_text("01" * sheets.MOST_BINARY_COLUMNS)
+    with pytest.raises(ValueError, match="2,000,000 columns; the limit is 1,000,000"):
+        read(tmp_path / "t.txt")

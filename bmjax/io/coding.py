@@ -1,0 +1,80 @@
+"""A table as a machine's data rows, and back."""
+
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+
+from bmjax.io import files, models
+from bmjax.io.atomic import PathLike
+from bmjax.io.tables import matching, numerals, writing
+from bmjax.io.tables.columns import SCALES, Column
+from bmjax.io.tables.reading import Options
+from bmjax.machine import Machine
+from bmjax.machine.clamps import Known, to_clamp
+from bmjax.machine.known import row_clamp
+from bmjax.machine.naming import by_name, is_frame
+
+
+def encode(machine: Machine, table: Any) -> np.ndarray:
+    """The machine's data rows for a table: float32 zeros and ones, and NaN where it is unknown.
+
+    `table` is a DataFrame of pandas or polars, or the path of a file that the commands can read.
+    Columns are matched by name if both have names. A value that is new to the machine is unknown,
+    with a warning.
+
+    >>> import bmjax, pandas
+    >>> bmjax.save("named.npz", bmjax.from_dense([[0, 1], [1, 0]]), columns=["wet", "rain"])
+    >>> bmjax.encode(bmjax.load("named.npz"), pandas.DataFrame({"rain": [1], "wet": [None]}))
+    array([[nan,  1.]], dtype=float32)
+    """
+    if isinstance(table, str | os.PathLike):
+        encoding = models.encoding_of(machine)
+        rows = encoding.rows(matching.read(table, encoding, Options(), warnings.warn)[1])
+    elif is_frame(table):
+        rows = by_name(machine.encoding, table)
+    else:
+        raise ValueError(f"table must be a DataFrame or a path, got {type(table).__name__}")
+    clamp = row_clamp(machine.layout, rows)
+    return np.where(clamp.mask, clamp.values, np.float32("nan"))
+
+
+def decode(machine: Machine, rows: Known, path: PathLike | None = None) -> Any:
+    """The table of these data rows, as a pandas DataFrame. With `path`, it is written there.
+
+    A bin of numbers gives its median, and an unknown unit a missing cell. Columns that the machine
+    did not learn, such as identifiers, are left out.
+
+    >>> import bmjax
+    >>> bmjax.save("named.npz", bmjax.from_dense([[0, 1], [1, 0]]), columns=["wet", "rain"])
+    >>> bmjax.decode(bmjax.load("named.npz"), [[1, 0], [1, 1]])
+       wet  rain
+    0    1     0
+    1    1     1
+    """
+    encoding, clamp = models.encoding_of(machine), to_clamp(by_name(machine.encoding, rows), "rows")
+    clamp = row_clamp(machine.layout, clamp[None] if clamp.ndim == 1 else clamp)
+    cells = {}
+    for number, bins in encoding.from_one_hot(clamp.coded).items():
+        column = encoding.columns[number]
+        values, unknown = (column.values, "") if path else (_objects(column), None)
+        # The bin after the last is that of an unknown input.
+        cells[number] = np.array([*(values[k] for k in column.typical()), unknown], object)[bins]
+    if path:
+        return files.write_bytes(path, writing.of_model(path, encoding, cells, {}))
+    import pandas
+
+    frame = pandas.DataFrame({number: column.tolist() for number, column in cells.items()})
+    return frame.set_axis(
+        [encoding.columns[n].name if encoding.named else n for n in cells], axis=1
+    )
+
+
+def _objects(column: Column) -> list[Any]:
+    """Its values. Categories are numbers only if no spelling, such as 007 or 3.10, is lost."""
+    numbers = [numerals.exact(value, column.decimal) for value in column.values]
+    numbers = [int(x) if x is not None and x % 1 == 0 and abs(x) < 2**63 else x for x in numbers]
+    if column.kind in SCALES:
+        return [*numbers[: len(column.numbers)], *column.values[len(column.numbers) :]]
+    return numbers if tuple(map(str, numbers)) == column.values else list(column.values)

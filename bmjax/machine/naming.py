@@ -1,0 +1,137 @@
+"""Matching a DataFrame's columns to a machine's, by name."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from bmjax import checks
+from bmjax.machine.clamps import Clamp
+
+
+class TableEncoding(Protocol):
+    """All that the library asks of a machine's `encoding`. It is immutable, and equal by value."""
+
+    @property
+    def names(self) -> Sequence[str] | None:
+        """Of the table's columns, if it had a header."""
+
+    @property
+    def modelled(self) -> Sequence[int]:
+        """The positions of the columns that the machine needs."""
+
+    @property
+    def width(self) -> int:
+        """How many columns the table has."""
+
+    def encode(self, columns: Mapping[int, Any]) -> np.ndarray:
+        """Data rows with NaN, from a DataFrame's columns by those positions."""
+
+
+@dataclass(frozen=True)
+class Names:
+    """The encoding of a table of zeros and ones, which has a column for each entry of a row."""
+
+    names: tuple[str, ...]
+
+    @property
+    def modelled(self) -> range:
+        return range(self.width)
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+    def encode(self, columns: Mapping[int, Any]) -> np.ndarray:
+        rows = np.empty((len(columns[0]), self.width), np.float32)
+        for number, column in columns.items():
+            name = f"column {self.names[number]!r}"
+            if _is_pandas(column) and column.hasnans:  # which may be pandas.NA
+                column = column.astype(object).where(column.notna())
+            values = checks.numeric(column, name)
+            if (stray := (values == values) & (values != 0) & (values != 1)).any():
+                hint = "; convert ±1 spins with bmjax.from_spins" * bool(-1 in values)
+                raise ValueError(f"{name} must be 0 or 1, but has {values[stray][0]:g}{hint}")
+            rows[:, number] = values
+        return rows
+
+
+def is_frame(table: Any) -> bool:
+    """Whether it is a DataFrame of pandas or of polars."""
+    return hasattr(table, "columns") and hasattr(table, "dtypes")
+
+
+def names_of(rows: Any) -> Names | None:
+    """A DataFrame's names, unless they are the numbers that it gets by default."""
+    rows = rows.values if isinstance(rows, Clamp) else rows
+    return Names(_labels(rows)) if is_frame(rows) and not _is_numbered(rows) else None
+
+
+def by_name(encoding: TableEncoding | None, rows: Any) -> Any:
+    """A DataFrame, or one row of it, as an array in the machine's order. Anything else stays."""
+    if encoding is None:
+        return rows
+    if isinstance(rows, Clamp) and (is_frame(rows.values) or _is_pandas(rows.values)):
+        rows = _with_nan(*rows)
+    if _is_pandas(rows) and rows.ndim == 1:
+        return np.asarray(by_name(encoding, rows.to_frame().T))[0]
+    if not is_frame(rows) or (found := _positions(encoding, rows)) is None:
+        return rows
+    return encoding.encode(
+        {n: rows.iloc[:, k] if _is_pandas(rows) else rows.to_series(k) for n, k in found.items()}
+    )
+
+
+def _with_nan(frame: Any, mask: Any) -> Any:
+    if not _is_pandas(frame):
+        return type(frame)(np.where(mask, frame, np.nan), frame.columns, orient="row")
+    return frame.where((mask if _is_pandas(mask) else np.broadcast_to(mask, frame.shape)) != 0)
+
+
+def _positions(encoding: TableEncoding, frame: Any) -> dict[int, int] | None:
+    """Where the frame has each column. None if it has no names, nor the table's width."""
+    labels, names, modelled = _labels(frame), encoding.names, encoding.modelled
+    found = positions(names or (), labels)
+    absent = [names[n] for n in modelled if n not in found] if names else []
+    if not names or (absent and _is_numbered(frame)):
+        if len(labels) == encoding.width:
+            return {n: n for n in modelled}
+        return {n: k for k, n in enumerate(modelled)} if len(labels) == len(modelled) else None
+    if absent:
+        raise ValueError(f"the DataFrame lacks {listed(absent, 5)}, which the machine has")
+    if others := [labels[k] for k in sorted(set(range(len(labels))) - set(found.values()))]:
+        warnings.warn(f"left out {listed(others, 5)}, which the machine lacks", stacklevel=4)
+    return {n: found[n] for n in modelled}
+
+
+def positions(names: Iterable[str], labels: Iterable[str]) -> dict[int, int]:
+    """For each name that is among `labels`, where. Those that repeat are matched in order."""
+    theirs = {key: k for k, key in enumerate(_with_repeats(labels))}
+    return {n: theirs[key] for n, key in enumerate(_with_repeats(names)) if key in theirs}
+
+
+def _with_repeats(names: Iterable[str]) -> Iterable[tuple[str, int]]:
+    seen: Counter[str] = Counter()
+    for name in map(str.strip, names):
+        seen[name] += 1
+        yield name, seen[name]
+
+
+def listed(words: Sequence[str], most: int) -> str:
+    more = f" and {len(words) - most} more" if len(words) > most else ""
+    return ", ".join(repr(word[:40]) for word in words[:most]) + more
+
+
+def _labels(frame: Any) -> tuple[str, ...]:
+    return tuple(map(str, frame.columns))
+
+
+def _is_numbered(frame: Any) -> bool:
+    return all(name in (k, f"column_{k}") for k, name in enumerate(frame.columns))
+
+
+def _is_pandas(table: Any) -> bool:
+    return hasattr(table, "iloc")
