@@ -172,7 +172,7 @@ def _guessed(name: str, cells: Words, meanings: Meanings) -> str:
     some = [folded(word) for word in cells.words[:200]]
     if np.mean([bool(DATE.fullmatch(w) or _COMPACT_DATE.fullmatch(w)) for w in some]) >= 0.8:
         return "date"
-    limits = {key: own for key, own in meanings.items() if str(key)[0] in "<>≤≥"}
+    limits = {key: own for key, own in meanings.items() if str(key).startswith(tuple("<>≤≥"))}
     strays, share = len(meanings) - len(numbers), (_cells(numbers) + _cells(limits)) / known
     few = strays <= np.clip(len(numbers) / 4, 5, MOST_WORDS)
     if not strays or (len(numbers) > MOST_ORDERED and (few or share > 0.9)):
