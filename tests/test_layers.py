@@ -1,0 +1,112 @@
+"""The direction of imports, as docs/architecture.md draws it."""
+
+import ast
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import pytest
+
+import bmjax
+
+ROOT = Path(__file__).parents[1]
+APPLICATION = "bmjax.experiments"
+# A part may import those of earlier lines, and its own modules.
+LIBRARY_LAYERS = """
+    compatibility checks randomness
+    devices
+    machine
+    architectures information schedules
+    kernels
+    sampling
+    diagnostics exact
+    ais
+    inference
+    solver
+    estimators
+    learning
+    io
+    imputation
+    datasets problems dimod sklearn
+    internal
+"""
+APPLICATION_LAYERS = """
+    messages config hardware
+    reports
+    components
+    folders
+    figures
+    run
+    studies
+    jobs
+    commands
+    cli
+    __main__
+"""
+
+
+def name_of(path):
+    parts = path.relative_to(ROOT).with_suffix("").parts
+    return ".".join(parts if parts[0] == "bmjax" else ("bmjax", *parts)).removesuffix(".__init__")
+
+
+FILES = {name_of(p): p for top in ("bmjax", "experiments") for p in (ROOT / top).rglob("*.py")}
+
+
+def imports(name, text=None):
+    """Every dotted name that a module imports, inside functions too."""
+    package = name.split(".") if FILES[name].stem == "__init__" else name.split(".")[:-1]
+    for node in ast.walk(ast.parse(text or FILES[name].read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) + 1 - node.level] if node.level else []
+            yield from (".".join(filter(None, [*base, node.module, a.name])) for a in node.names)
+
+
+def modules(name, text=None):
+    found = (own if own in FILES else own.rpartition(".")[0] for own in imports(name, text))
+    return {own for own in found if own in FILES} - {"bmjax", name}
+
+
+def layer(name):
+    in_application = name.startswith(f"{APPLICATION}.")
+    part = name.split(".")[2 if in_application else 1]
+    lines = (APPLICATION_LAYERS if in_application else LIBRARY_LAYERS).splitlines()
+    return in_application, next(n for n, line in enumerate(lines) if part in line.split()), part
+
+
+def against_the_layers(name, text=None):
+    *own, part = layer(name)
+    others = ((other, layer(other)) for other in modules(name, text) - {APPLICATION})
+    return sorted(other for other, (*at, its) in others if at >= own and (at, its) != (own, part))
+
+
+def test_a_layer_imports_only_those_above_it():
+    found = {name: against_the_layers(name) for name in FILES.keys() - {"bmjax", APPLICATION}}
+    assert {name: wrong for name, wrong in found.items() if wrong} == {}
+    assert against_the_layers("bmjax.exact", "from bmjax.io import models") == ["bmjax.io.models"]
+
+
+def test_there_is_no_cycle():
+    TopologicalSorter({name: modules(name) for name in FILES.keys() - {"bmjax"}}).prepare()
+
+
+def test_the_library_needs_nothing_of_the_application():
+    library = (name for name in FILES if not name.startswith(APPLICATION))
+    used = {own.split(".")[0] for name in library for own in imports(name)}
+    assert not used & {"hydra", "omegaconf", "wandb", "matplotlib"}
+
+
+def test_the_application_uses_public_names_and_those_marked_for_it():
+    public = {"bmjax", "bmjax.internal", *(f"bmjax.{name}" for name in bmjax.__all__)}
+    for module in ("internal", *bmjax.__all__):
+        names = getattr(__import__("bmjax", fromlist=[module]).__dict__.get(module), "__all__", ())
+        public |= {f"bmjax.{module}.{name}" for name in names}
+    used = {own for name in FILES if name.startswith(APPLICATION) for own in imports(name)}
+    library = {own for own in used if own.startswith("bmjax") and not own.startswith(APPLICATION)}
+    assert library - public == set()
+
+
+@pytest.mark.parametrize(("folder", "most"), [("bmjax", 16), ("experiments", 8)])
+def test_few_modules_are_outside_the_folders(folder, most):
+    assert len(list((ROOT / folder).glob("*.py"))) <= most
