@@ -14,14 +14,7 @@ import bmjax
 from bmjax import devices, estimators, kernels
 from bmjax.estimators import training_data
 from bmjax.learning.step import Learner
-<<<<<<< HEAD
-from bmjax.machine.clamps import to_clamp
-from bmjax.solver import search_stage
-from bmjax.solver.landscape import Landscape
-=======
-from bmjax.machine.clamps import ClampArray
-from bmjax.machine.known import row_clamp
->>>>>>> c5b603b (Run the solver through the kernel contract)
+from bmjax.machine.clamps import ClampArray, to_clamp
 
 import oracle
 from oracle import KEY
@@ -68,11 +61,7 @@ def programs():
     dense, sparse = oracle.example("categorical"), oracle.example("sparse")
     for machine in (oracle.example("completion"), dense, sparse):
         yield lambda key, machine: bmjax.anneal(key, machine, np.ones(3)).energies, (KEY, machine)
-<<<<<<< HEAD
     data = training_data.prepare(dense.layout, to_clamp(oracle.some_rows(dense), "rows"))
-=======
-    data = training_data.prepare(dense.layout, row_clamp(dense.layout, oracle.some_rows(dense)))
->>>>>>> c5b603b (Run the solver through the kernel contract)
     learner = Learner(estimators.persistent(), optax.adam(0.1))
     yield (
         lambda key: learner.advance(learner.init(key, dense, data), data, 3).machine.params[1],
