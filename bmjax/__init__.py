@@ -1,12 +1,8 @@
-"""Boltzmann machines in JAX: anneal, complete and learn, checked against exact enumeration.
+"""Boltzmann machines in JAX: anneal, complete and learn, checked against exact enumeration."""
 
-Names are imported on first use, so that the command line can answer without loading JAX.
-"""
-
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-from bmjax import compatibility
+from bmjax import compatibility, lazy
 
 if TYPE_CHECKING:
     from bmjax import ais as ais
@@ -48,58 +44,8 @@ if TYPE_CHECKING:
     from bmjax.solver.search import solve as solve
 
 __version__ = "0.1.0"
-
-_MODULES = (
-    "ais",
-    "architectures",
-    "datasets",
-    "diagnostics",
-    "estimators",
-    "exact",
-    "information",
-    "problems",
-    "schedules",
-)
-_HOMES = {
-    "Clamp": "machine.clamps",
-    "Machine": "machine",
-    "anneal": "sampling.annealing",
-    "complete": "inference.completion",
-    "cycle": "sampling.chains",
-    "decode": "io.coding",
-    "encode": "io.coding",
-    "energy": "machine.energies",
-    "energy_gaps": "machine.energies",
-    "equilibrate": "sampling.equilibrium",
-    "evaluate": "inference.evaluation",
-    "fit": "learning.fitting",
-    "from_dense": "machine.conversions",
-    "from_edges": "graphs",
-    "from_ising": "machine.conversions",
-    "from_networkx": "graphs",
-    "from_scipy": "graphs",
-    "from_spins": "machine.conversions",
-    "lattice": "graphs",
-    "load": "io.models",
-    "save": "io.models",
-    "search": "learning.settings_search",
-    "solve": "solver.search",
-    "temper": "sampling.tempering",
-    "to_dense": "machine.conversions",
-    "to_edges": "machine.conversions",
-    "to_ising": "machine.conversions",
-    "to_spins": "machine.conversions",
-}
-__all__ = [*_HOMES, *_MODULES]
+__all__, __getattr__ = lazy.exports(__name__, __file__)
 compatibility.install()
-
-
-def __getattr__(name: str) -> object:
-    if name in _MODULES:
-        return import_module(f"bmjax.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"bmjax.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'bmjax' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

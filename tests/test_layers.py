@@ -12,11 +12,13 @@ ROOT = Path(__file__).parents[1]
 APPLICATION = "bmjax.experiments"
 # A part may import those of earlier lines, and its own modules.
 LIBRARY_LAYERS = """
-    compatibility checks randomness
+    compatibility checks lazy
+    randomness
     devices
     machine
     architectures information schedules
     kernels
+    graphs
     sampling
     diagnostics exact
     ais

@@ -37,10 +37,6 @@ def mean_square(machine: Machine, values: Params) -> Array:
     return sum(jnp.sum(leaf**2) for leaf in jax.tree.leaves(values)) / parameter_count(machine)
 
 
-def largest(values: Params) -> Array:
-    return jnp.stack([jnp.abs(leaf).max() for leaf in jax.tree.leaves(values)]).max()
-
-
 def sufficient_statistics(machine: Machine, states: Array, row_weights: Array) -> Params:
     """How often pairs and units are on in `states` (chains, units), weighted by `row_weights`."""
     parts = split(machine.layout, states)

@@ -76,21 +76,13 @@ def drive(
         ahead = (s[bisect_right(s, progress.step)] for s in stops if s and s[-1] > progress.step)
         progress, chunk = _run_chunk(learner, data, progress, min(progress.step + chunk, *ahead))
         if validate and (progress.step in checks or progress.over):
-            scores = np.array([validate(state) for state in replicas(progress.state)], np.float32)
+            scores = np.array([validate(state) for state in progress.state.replicas()], np.float32)
             state = _record_validation(learner, progress.state, scores, progress.over)
             progress = replace(progress, state=state)
         for call, due in callbacks:
             if due is None or progress.step in due or progress.over:
                 call(progress)
     return progress
-
-
-def replica(states: State, number: int) -> State:
-    return jax.tree.map(lambda leaf: leaf[number], states)
-
-
-def replicas(state: State) -> list[State]:
-    return [replica(state, k) for k in range(len(state.step))] if state.step.ndim else [state]
 
 
 def _run_chunk(
@@ -111,7 +103,7 @@ def _advance(state: State, data: Data, until: int, *, learner: Learner) -> State
     if len(state.step) > 1:
         return devices.mapped(learner.advance, (0, None, None))(state, data, until)
     # Mapped over one replica, the loop would copy its whole state at every step.
-    return jax.tree.map(lambda leaf: leaf[None], learner.advance(replica(state, 0), data, until))
+    return jax.tree.map(lambda leaf: leaf[None], learner.advance(state.replica(0), data, until))
 
 
 @partial(jax.jit, static_argnums=0)

@@ -12,11 +12,11 @@ from bmjax import ais, checks, estimators
 from bmjax.checks import Numbers
 from bmjax.estimators import training_data
 from bmjax.inference import mixing
-from bmjax.inference.evaluation import Evaluator
+from bmjax.inference.evaluation import VALIDATION_TERMS, Evaluator
 from bmjax.learning import centring
 from bmjax.learning.driver import Progress, drive, first_state
 from bmjax.learning.optimizer import build_optimizer
-from bmjax.learning.step import Learner, State, Status, gap_metrics
+from bmjax.learning.step import Learner, State, Status
 from bmjax.machine import Layout, Machine, precision
 from bmjax.machine.clamps import Known
 from bmjax.machine.known import row_clamp
@@ -24,7 +24,6 @@ from bmjax.machine.naming import by_name, names_of
 from bmjax.randomness import checked_key
 
 RATE, WEIGHT_DECAY = 0.03, 0.008
-VALIDATION_TERMS = 2**29
 
 _DEFAULT_ESTIMATOR = estimators.persistent()
 
@@ -130,32 +129,19 @@ def fit(
     start = Progress(first_state(learner, checked_key(key), machine, data), steps)
     state = drive(learner, data, start, validate=validate).state
     if state.status == Status.DIVERGED:
-        warnings.warn(divergence_message(int(state.step)), RuntimeWarning, stacklevel=2)
+        warnings.warn(state.divergence_message(), RuntimeWarning, stacklevel=2)
     elif (
         watch_mixing and (rhat := mixing.probe(state.key, state.learned, clamp)) > mixing.STUCK_RHAT
     ):
         advice = "try estimators.tempered, more cycles, or a penalty"
         message = f"the chains have stopped mixing (split R-hat {rhat:.1f}); {advice}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-    gaps = {name: float(value) for name, value in gap_metrics(state).items()}
+    gaps = {name: float(value) for name, value in state.gap_metrics().items()}
     learned = precision.with_encoding(state.learned, encoding)
-    return Fit(learned, int(state.step), outcome(state), **gaps)
+    return Fit(learned, int(state.step), state.outcome, **gaps)
 
 
 def _validator(layout: Layout, valid: Known) -> Callable[[State], float]:
     evaluator = Evaluator(layout, row_clamp(layout, valid), most_terms=VALIDATION_TERMS)
     settings = ais.Settings(effort=0.05)
     return lambda state: evaluator(state.key, state.learned, settings).log_likelihood
-
-
-def outcome(state: State) -> str:
-    """Why a run that is over has ended."""
-    status = Status(int(state.status))
-    return "finished" if status == Status.RUNNING else status.name.lower()
-
-
-def divergence_message(step: int) -> str:
-    return (
-        f"learning diverged: weight change {step + 1} was not finite, so the machine from before"
-        " it is kept; try a lower rate"
-    )

@@ -10,7 +10,7 @@ import optax
 from jax import Array, lax
 
 from bmjax.estimators import Estimator
-from bmjax.estimators.statistics import Phases, largest, mean_square
+from bmjax.estimators.statistics import Phases, mean_square
 from bmjax.estimators.training_data import Data
 from bmjax.learning import centring, stopping
 from bmjax.machine import Machine, Params, restrict, split
@@ -57,6 +57,31 @@ class State(NamedTuple):
     @property
     def result(self) -> Params:
         return self.machine.params if self.average is None else self.average
+
+    @property
+    def outcome(self) -> str:
+        """Why a run that is over has ended."""
+        status = Status(int(self.status))
+        return "finished" if status == Status.RUNNING else status.name.lower()
+
+    def gap_metrics(self) -> dict[str, Array]:
+        gap = self.phases.gap
+        return {
+            "cooccurrence_gap": jnp.sqrt(mean_square(self.machine, gap)),
+            "cooccurrence_gap_max": jnp.stack([abs(x).max() for x in jax.tree.leaves(gap)]).max(),
+        }
+
+    def divergence_message(self) -> str:
+        return (
+            f"learning diverged: weight change {int(self.step) + 1} was not finite, so the machine"
+            " from before it is kept; try a lower rate"
+        )
+
+    def replica(self, number: int) -> "State":
+        return jax.tree.map(lambda leaf: leaf[number], self)
+
+    def replicas(self) -> list["State"]:
+        return [self.replica(k) for k in range(len(self.step))] if self.step.ndim else [self]
 
 
 @dataclass(frozen=True)
@@ -178,11 +203,3 @@ class Learner:
         )
         params = optax.apply_updates(machine.params, restrict(machine, change))
         return machine.with_params(params), optimizer
-
-
-def gap_metrics(state: State) -> dict[str, Array]:
-    gap = state.phases.gap
-    return {
-        "cooccurrence_gap": jnp.sqrt(mean_square(state.machine, gap)),
-        "cooccurrence_gap_max": largest(gap),
-    }

@@ -10,15 +10,24 @@ import numpy as np
 from tqdm import tqdm
 
 import bmjax
-from bmjax.imputation import filling, learning, places
-from bmjax.imputation.filling import Filled
-from bmjax.imputation.search import Progress
-from bmjax.io import files, models
-from bmjax.io.tables import matching, numerals, reading, writing
-from bmjax.io.tables.columns import Column
-from bmjax.io.tables.reading import Options, Table
-from bmjax.machine import Machine
-from bmjax.machine.clamps import ClampArray
+from bmjax import Machine
+from bmjax.internal import (
+    ClampArray,
+    Column,
+    Options,
+    Table,
+    description,
+    files,
+    filling,
+    learning,
+    matching,
+    models,
+    numerals,
+    places,
+    reading,
+    search,
+    writing,
+)
 
 from ..messages import note, warn
 from ..reports import table_reports
@@ -98,7 +107,7 @@ def _complete(
         cells, where = table.cells, {number: number for number in range(len(table.cells))}
     columns = {where[n]: column for n, column in enumerate(encoding.columns) if n in where}
     writing.check(targets.table, table, columns)
-    print(*table_reports.how_read(table, columns), sep="\n", flush=True)
+    print(*description.how_read(table, columns), sep="\n", flush=True)
     if stored and encoding.is_identity:
         coded = encoding.one_hot(encoding.bins(cells))
         order = sorted(where, key=where.__getitem__)
@@ -133,13 +142,16 @@ def _complete(
     return table, np.concatenate([[], *(own.rows for own in fills.values())])
 
 
-def _unlocked(table: Table, column: int, filled: Filled) -> Filled:
+def _unlocked(table: Table, column: int, filled: filling.Filled) -> filling.Filled:
     free = np.isin(filled.rows, table.holes(column))
-    return Filled(*(array[free] for array in filled))
+    return filling.Filled(*(array[free] for array in filled))
 
 
 def _write(
-    table: Table, columns: Mapping[int, Column], fills: Mapping[int, Filled], targets: Targets
+    table: Table,
+    columns: Mapping[int, Column],
+    fills: Mapping[int, filling.Filled],
+    targets: Targets,
 ) -> None:
     """The table comes last, as it may replace the input."""
     words = {k: np.array(columns[k].spellings(table.cells[k]), object) for k in fills}
@@ -166,7 +178,7 @@ def _with_points(table: Table, words: Mapping[int, np.ndarray]) -> dict[int, np.
 def _probabilities(
     table: Table,
     columns: Mapping[int, Column],
-    fills: Mapping[int, Filled],
+    fills: Mapping[int, filling.Filled],
     words: Mapping[int, np.ndarray],
 ) -> list[list[str]]:
     lines = []
@@ -196,7 +208,7 @@ def _annealed(
 
 
 @contextmanager
-def _bar(label: str) -> Iterator[Progress]:
+def _bar(label: str) -> Iterator[search.Progress]:
     shape = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     with tqdm(total=1.0, desc=label, bar_format=shape, mininterval=0.5, miniters=0) as bar:
         yield lambda share: bar.update(min(share, 1.0) - bar.n)

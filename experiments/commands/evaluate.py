@@ -6,9 +6,7 @@ from typing import Any
 import jax
 
 import bmjax
-from bmjax.io import models
-from bmjax.io.tables import matching
-from bmjax.io.tables.reading import Options
+from bmjax.internal import Options, matching, models
 
 from ..messages import warn
 from ..reports import likelihoods

@@ -8,12 +8,8 @@ from jax import Array
 from tqdm import tqdm
 
 import bmjax
-from bmjax import devices, schedules
-from bmjax.io import files, models
-from bmjax.io.tables import matching, writing
-from bmjax.io.tables.reading import Options
-from bmjax.machine import Machine
-from bmjax.machine.clamps import ClampArray
+from bmjax import Machine, schedules
+from bmjax.internal import ClampArray, Options, devices, files, matching, models, writing
 
 from ..messages import warn
 from . import outputs

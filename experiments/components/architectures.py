@@ -6,10 +6,9 @@ from itertools import accumulate
 from jax import Array
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from bmjax import architectures
-from bmjax.io.tables import matching, reading
-from bmjax.machine import Group, Machine
-from bmjax.machine.codes import find_codes
+from bmjax import Machine, architectures
+from bmjax.architectures import Group
+from bmjax.internal import find_codes, matching, reading
 
 from .datasets import Dataset
 

@@ -8,13 +8,11 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from bmjax import datasets
-from bmjax.io.downloads import SPLITS
-from bmjax.io.tables import matching, reading
-from bmjax.io.tables.encoding import Encoding
-from bmjax.io.tables.reading import Options
+from bmjax.internal import Encoding, Options, description, matching, reading
 
 from ..messages import warn
-from ..reports.table_reports import how_read
+
+SPLITS = ("train", "valid", "test")
 
 
 @dataclass(frozen=True)
@@ -145,5 +143,5 @@ def file(
         inputs=sum(found.widths[: found.inputs]) or None,
         categories=found.widths,
         encoding=found,
-        report=how_read(table, dict(enumerate(found.columns))),
+        report=description.how_read(table, dict(enumerate(found.columns))),
     )

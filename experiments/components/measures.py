@@ -10,8 +10,7 @@ from jax import Array
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 import bmjax
-from bmjax import schedules
-from bmjax.machine import Machine
+from bmjax import Machine, schedules
 
 from .datasets import Dataset
 

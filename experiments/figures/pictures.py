@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bmjax.machine import Machine, couplings
+from bmjax import Machine
+from bmjax.internal import couplings
 
 from .style import Numbers, figure
 

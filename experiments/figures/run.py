@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bmjax.io import archives, models
+from bmjax.internal import archives, models
 
 from ..config import Config
 from ..folders import records

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from bmjax.io import atomic
+from bmjax.internal import atomic
 
 COLUMN_INCHES = 3.4
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 
-from bmjax.machine import Layout, Machine
-from bmjax.machine.conversions import to_dense
+from bmjax import Machine, to_dense
+from bmjax.internal import Layout
 
 from .style import COLOURS, Numbers, figure
 

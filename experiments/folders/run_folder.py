@@ -13,7 +13,7 @@ import filelock
 from omegaconf import OmegaConf
 from pydantic import BaseModel, ValidationError
 
-from bmjax.io import atomic
+from bmjax.internal import atomic
 
 from ..config import Config, validated
 from . import records

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from bmjax.io import atomic
+from bmjax.internal import atomic
 
 from ..messages import cause, is_mistake, note
 from . import records

@@ -1,132 +1,11 @@
-"""What `bmjax complete` tells of a table: how it was read, and how well it is predicted."""
-
-from collections.abc import Iterator, Mapping, Sequence
+"""How well `bmjax complete` predicts a table's held-out cells."""
 
 import numpy as np
 
-from bmjax.imputation.learning import Learned
-from bmjax.imputation.search import MOST_ROWS
-from bmjax.io.tables import numerals, spellings
-from bmjax.io.tables.columns import UNSEEN, Bit, Column
-from bmjax.io.tables.matching import listed
-from bmjax.io.tables.reading import Table
-from bmjax.io.tables.words import UNKNOWN, Words
-
-LISTED = 5  # words of one kind, where there may be any number of them
+from bmjax.internal import description, learning, search
 
 
-def how_read(table: Table, columns: Mapping[int, Column]) -> list[str]:
-    """`columns` go by their position in the table. Of zeros and ones, only holes are told."""
-    lines = [
-        f"read {table.path} as {table.sheet.about}, with {'a' if table.names else 'no'} header:"
-        f" {len(table.rows):,} rows, {len(table.cells):,} columns"
-    ]
-    if table.aside:
-        lines.append(f"titles and remarks, left as they are: {_lines(table.aside)}")
-    records, last = table.sheet.records, max(table.columns)
-    if short := [line for line in table.rows.tolist() if records and len(records[line]) <= last]:
-        lines.append(f"shorter than the header, so their ends are blank: {_lines(short)}")
-    rows, notes = [("column", "read as", "unknown", "")], []
-    for k, (label, cells) in enumerate(zip(table.labels, table.cells, strict=True)):
-        column, unknown = columns.get(k), _unknown(table, k)
-        if isinstance(column, Bit):
-            rows += [(label, "binary", unknown, "")] * (unknown != "0")
-        elif column:
-            kind = f"{column.kind} input" if column.input else column.kind
-            rows.append((label, kind, unknown, _values(column)))
-        else:
-            rows.append((label, "not learned", unknown, "left as it is"))
-        found = [*_set_aside(table, k), *(_decisions(column, cells) if column else ())]
-        notes += [f"  {label!r}: {note}" for note in found]
-    return lines + _aligned(rows) * (len(rows) > 1) + ["decided:"] * bool(notes) + notes
-
-
-def _lines(numbers: Sequence[int]) -> str:
-    more = f" and {len(numbers) - 10:,} more" * (len(numbers) > 10)
-    return f"line {', '.join(str(number + 1) for number in numbers[:10])}{more}"
-
-
-def _unknown(table: Table, column: int) -> str:
-    """The count of the unknown cells, and of each mark."""
-    cells = table.cells[column]
-    count = np.count_nonzero(cells.of_rows == UNKNOWN) - len(table.withheld.get(column, ()))
-    if not cells.marks:
-        return f"{count:,}"
-    blank = count - sum(own for _, own in cells.marks)
-    marks = [f"{blank:,} blank"] * bool(blank) + [f"{own:,} {mark!r}" for mark, own in cells.marks]
-    return f"{count:,} ({', '.join(marks)})"
-
-
-def _values(column: Column) -> str:
-    if not column.size:
-        return "left as it is"
-    if column.kind == "number":
-        low, high = column.values[0], column.values[len(column.numbers) - 1]
-        return f"{low} to {high}, in {column.ordered} bins"
-    return listed(column.values, LISTED)
-
-
-def _set_aside(table: Table, column: int) -> Iterator[str]:
-    cells, withheld = table.cells[column], len(table.withheld.get(column, ()))
-    for word in cells.doubtful:
-        counted = _counted(cells, [cells.words.index(word)])
-        yield f"{counted} may be a value, so it stays; if it marks a hole, name it with --missing"
-    if withheld:
-        yield f"{withheld:,} results of formulas are no evidence, as they may depend on holes"
-    if locked := np.sum(cells.of_rows == UNKNOWN) - withheld - len(table.holes(column)):
-        yield f"{locked:,} unknown cells are not filled: they are formulas, merged or quoted"
-
-
-def _decisions(column: Column, cells: Words) -> Iterator[str]:
-    """What became of the words of a column."""
-    numeric = all(numerals.value(word) is not None for word in cells.words[:100])
-    if numeric and (
-        column.kind == "category" or (column.kind == "identifier" and UNKNOWN in cells.of_rows)
-    ):
-        yield "its numbers are read as labels; if they are quantities, give its --type as number"
-    if not column.size or isinstance(column, Bit):
-        return
-    nearest = np.zeros(len(cells.words) + 1, int)
-    nearest[cells.of_rows] = column.nearest(cells)
-    spelled = column.spelled(cells)
-    alike: dict[float | str, list[int]] = {}
-    for k, word in enumerate(cells.words):
-        alike.setdefault(spellings.meaning(word, cells.decimal), []).append(k)
-    merges = []
-    for words in alike.values():
-        values = {nearest[k] for k in words} - {UNSEEN}
-        for value in sorted(values):
-            own = [k for k in words if nearest[k] == value]
-            renamed = column.kind != "number" and spelled[own[0]] == value
-            if len(own) > 1 or (renamed and cells.words[own[0]] != column.values[value]):
-                merges.append((own, column.values[value] if renamed else cells.words[own[0]]))
-        if len(values) > 1:
-            yield f"kept {_counted(cells, words, None)} apart"
-    most = LISTED if column.kind == "number" else len(merges)
-    yield from (f"merged {_counted(cells, own, None)} into {to!r}" for own, to in merges[:most])
-    if merges[most:]:
-        count = cells.counts[[k for own, _ in merges[most:] for k in own]].sum()
-        yield f"merged the spellings of {len(merges) - most:,} more numbers, in {count:,} cells"
-    if words := np.flatnonzero(nearest[:-1] >= len(column.numbers)).tolist():
-        yield (
-            f"among its numbers, {_counted(cells, words, None)} is a value of its own; if it marks"
-            " a hole, name it with --missing"
-        )
-    if unseen := np.flatnonzero(nearest[:-1] == UNSEEN).tolist():
-        count = cells.counts[unseen].sum()
-        yield f"{count:,} cells are no evidence, and stay as typed: {_counted(cells, unseen)}"
-    if column.kind == "category" and (rare := column.bins.count(max(column.bins))) > 1:
-        count = np.sum(column.counts, where=np.equal(column.bins, max(column.bins)))
-        yield f"its {rare:,} rarest categories, in {count:,} cells, are learned as one"
-
-
-def _counted(cells: Words, words: Sequence[int], most: int | None = LISTED) -> str:
-    counts = cells.counts
-    shown = [f"{cells.words[k][:40]!r} ({counts[k]:,})" for k in words[:most]]
-    return ", ".join(shown) + f" and {len(words) - len(shown):,} more" * (len(shown) < len(words))
-
-
-def held_out(learned: Learned, count: int) -> list[str]:
+def held_out(learned: learning.Learned, count: int) -> list[str]:
     if not learned.records:
         return ["there are too few known cells to measure the accuracy"]
     rows, counted = [("column", "held out", "bmjax", "baseline", "")], []
@@ -145,13 +24,8 @@ def held_out(learned: Learned, count: int) -> list[str]:
     return [
         f"chose {learned.settings.hidden} hidden units and weights of about"
         f" {learned.settings.spread:g}",
-        *[f"learned from {MOST_ROWS:,} random rows of the {count:,}"] * (count > MOST_ROWS),
+        *[f"learned from {search.MOST_ROWS:,} random rows of the {count:,}"]
+        * (count > search.MOST_ROWS),
         "accuracy on held-out cells, beside that of the most common value:",
-        *_aligned(rows),
+        *description.aligned(rows),
     ]
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    rows = [[" ".join(row[0].split())[:40], *row[1:]] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in rows]

@@ -10,15 +10,19 @@ import numpy as np
 import optax
 from jax import Array
 
-from bmjax.estimators import training_data
-from bmjax.estimators.training_data import Data
-from bmjax.learning import centring
-from bmjax.learning.driver import Progress, drive
-from bmjax.learning.optimizer import build_optimizer
-from bmjax.learning.step import Learner, State
-from bmjax.machine import Layout, Machine
-from bmjax.machine.clamps import ClampArray
-from bmjax.machine.known import row_clamp
+from bmjax import Machine
+from bmjax.internal import (
+    ClampArray,
+    Layout,
+    Learner,
+    Progress,
+    State,
+    build_optimizer,
+    centring,
+    drive,
+    row_clamp,
+    training_data,
+)
 
 from ..components.datasets import Dataset
 from ..components.schedules import LEARNING_SPAN
@@ -35,11 +39,11 @@ class Assembly:
     dataset: Dataset
     layout: Layout
     rows: dict[str, ClampArray]  # by split
-    data: Data
+    data: training_data.Data
     learner: Learner
 
     def start(self) -> Progress:
-        def one(replica: Array, data: Data) -> State:
+        def one(replica: Array, data: training_data.Data) -> State:
             root = jax.random.fold_in(jax.random.key(self.config.seed), replica)
             machine_key, key = jax.random.split(root)
             machine = _machine(self.config, self.dataset, machine_key)

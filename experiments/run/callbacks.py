@@ -9,10 +9,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from bmjax import devices
-from bmjax.inference import mixing
-from bmjax.learning.driver import Progress, replica
-from bmjax.learning.step import Status
+from bmjax.internal import Progress, Status, devices, mixing
 
 from ..folders.run_folder import Metrics, MetricsLog, RunFolder
 from ..messages import Interrupted, warn
@@ -64,7 +61,7 @@ class Logger:
 
     def _probe_mixing(self, progress: Progress, line: Metrics) -> None:
         """Warn, once, if the first replica's chains stick; with tempering, on the hottest rung."""
-        state = replica(progress.state, 0)
+        state = progress.state.replica(0)
         if state.status == Status.DIVERGED:
             return
         machine = state.learned.rescaled(line.get("hottest", 1))

@@ -7,9 +7,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 
-from bmjax import compatibility
-from bmjax.io import archives
-from bmjax.learning.driver import Progress
+from bmjax.internal import Progress, archives, compatibility
 
 from ..folders import records
 from ..messages import warn

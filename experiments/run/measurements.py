@@ -7,12 +7,8 @@ import numpy as np
 from jax import Array
 
 import bmjax
-from bmjax import schedules
-from bmjax.io import archives
-from bmjax.learning.step import State
-from bmjax.machine import Machine, restrict
-from bmjax.machine.clamps import ClampArray
-from bmjax.machine.known import free_phase
+from bmjax import Machine, schedules
+from bmjax.internal import ClampArray, State, archives, free_phase, restrict
 
 from ..components.schedules import Span
 from ..config import build

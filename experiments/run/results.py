@@ -7,10 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from bmjax.inference.evaluation import Evaluator
-from bmjax.io import models
-from bmjax.learning.driver import Progress, replica
-from bmjax.learning.fitting import outcome
+from bmjax.internal import Progress, evaluation, models
 
 from .. import figures
 from ..folders import records
@@ -30,11 +27,15 @@ def write(
     # Without test data, the validation figure is the result, so it gets the full estimate.
     split = "test" if "test" in assembly.rows else "valid"
     name, finals = f"{split}_log_likelihood", []
-    tester = Evaluator(assembly.layout, assembly.rows[split]) if split in assembly.rows else None
+    tester = (
+        evaluation.Evaluator(assembly.layout, assembly.rows[split])
+        if split in assembly.rows
+        else None
+    )
     for number, path in enumerate(folder.replicas(config.replicas)):
-        state = replica(on_host, number)
+        state = on_host.replica(number)
         models.write(path / "model.npz", state.learned, dataset.columns, dataset.encoding)
-        final = {"status": outcome(state)} | lines[number]
+        final = {"status": state.outcome} | lines[number]
         if tester and final["status"] != "diverged":
             found = tester(
                 jax.random.fold_in(jax.random.key(config.seed), number),
@@ -57,7 +58,7 @@ def write(
     if config.search:
         summary["chosen"] = read_json(folder.search_file, records.Search)["chosen"]
     if config.tracking.figures and finals[0]["status"] != "diverged":
-        summary |= measurements.take(folder, assembly, replica(on_host, 0))
+        summary |= measurements.take(folder, assembly, on_host.replica(0))
     if config.tracking.figures:
         figures.draw_run(folder)
     write_json(folder.summary_file, summary | {"provenance": folder.provenance()})

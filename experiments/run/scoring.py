@@ -10,13 +10,15 @@ import numpy as np
 from jax import Array, lax
 
 from bmjax import ais
-from bmjax.exact.enumeration import TooLargeError
-from bmjax.exact.likelihood import Likelihood, data_entropy, likelihood
-from bmjax.inference.evaluation import MOST_TERMS, Evaluation, Evaluator
-from bmjax.learning.driver import replica
-from bmjax.learning.fitting import VALIDATION_TERMS
-from bmjax.learning.step import State, gap_metrics
-from bmjax.machine.clamps import ClampArray
+from bmjax.internal import (
+    ClampArray,
+    Likelihood,
+    State,
+    TooLargeError,
+    data_entropy,
+    evaluation,
+    likelihood,
+)
 
 from ..components.measures import Measure
 from ..config import build
@@ -38,7 +40,7 @@ class Scorer:
         except TooLargeError:
             exact = {}
         work = sum(each.work(layout) for each in exact.values())
-        self._exact = exact if work <= MOST_TERMS else {}
+        self._exact = exact if work <= evaluation.MOST_TERMS else {}
         self.always_exact = bool(exact) and work <= CHEAP_TERMS
         self._measures: list[Measure] = [
             build(f"measures.{name}", component, assembly.dataset)
@@ -66,28 +68,34 @@ class Scorer:
             if exact:
                 line["kl_method"] = "exact"
             elif estimate:
-                line |= self._estimated(replica(light, k))
+                line |= self._estimated(light.replica(k))
             lines.append(line)
         return lines
 
-    def validated(self, state: State) -> Evaluation:
+    def validated(self, state: State) -> evaluation.Evaluation:
         """Of one replica, to choose by. Forward AIS alone would favour machines that do not mix."""
         settings = replace(self.settings, effort=self.settings.effort / 8)
         return self._validator(scoring_key(state), state.learned, settings)
 
     @cached_property
-    def _validator(self) -> Evaluator:
-        return Evaluator(self._assembly.layout, self._watched["valid"], most_terms=VALIDATION_TERMS)
+    def _validator(self) -> evaluation.Evaluator:
+        return evaluation.Evaluator(
+            self._assembly.layout, self._watched["valid"], most_terms=evaluation.VALIDATION_TERMS
+        )
 
     @cached_property
-    def _estimator(self) -> tuple[Evaluator, int, float]:
+    def _estimator(self) -> tuple[evaluation.Evaluator, int, float]:
         """Of some rows of each split; the number of its training rows; the data's entropy."""
         random, layout = np.random.default_rng(0), self._assembly.layout
         some = [c[random.permutation(len(c))[:ESTIMATED_ROWS]] for c in self._watched.values()]
-        evaluator = Evaluator(layout, ClampArray.concatenate(some), most_terms=CHEAP_TERMS)
+        evaluator = evaluation.Evaluator(
+            layout, ClampArray.concatenate(some), most_terms=CHEAP_TERMS
+        )
         if evaluator.clamped is None:
             some = [rows[: ESTIMATED_ROWS // 8] for rows in some]
-            evaluator = Evaluator(layout, ClampArray.concatenate(some), most_terms=CHEAP_TERMS)
+            evaluator = evaluation.Evaluator(
+                layout, ClampArray.concatenate(some), most_terms=CHEAP_TERMS
+            )
         return evaluator, len(some[0]), data_entropy(layout, self._watched["train"])
 
     def _estimated(self, state: State) -> Metrics:
@@ -104,7 +112,7 @@ class Scorer:
 
     def _of(self, exact: dict[str, Likelihood]) -> Callable[[State], dict[str, Array]]:
         def scores(state: State) -> dict[str, Array]:
-            found, machine = gap_metrics(state), state.learned
+            found, machine = state.gap_metrics(), state.learned
             if "train" in exact:
                 found["kl"] = exact["train"].kl(machine)
             if "valid" in exact:

@@ -7,7 +7,7 @@ from omegaconf import OmegaConf
 from tqdm import tqdm
 
 import bmjax
-from bmjax.learning.driver import Callback, drive, replica
+from bmjax.internal import Callback, drive
 
 from ..config import Config, Search, validated
 from ..folders import records
@@ -48,7 +48,7 @@ def _trial(config: Config, search: Search, choice: Choice) -> dict[str, Any]:
     with tqdm(total=steps, desc="trial", unit="step", leave=False) as bar:
         shown = Callback(lambda progress: bar.update(progress.step - bar.n))
         states = drive(assembly.learner, assembly.data, assembly.start(), [shown]).state
-        found = Scorer(assembly).validated(replica(states, 0))
+        found = Scorer(assembly).validated(states.replica(0))
     note(f"validation log-likelihood {found.log_likelihood:.3f} with {_spelled(choice)}")
     return {"steps": steps, "valid_log_likelihood": found.log_likelihood} | likelihoods.fields(
         found

@@ -5,9 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from tqdm import tqdm
 
-from bmjax.learning.driver import Callback, Progress, drive
-from bmjax.learning.fitting import divergence_message
-from bmjax.learning.step import State, Status
+from bmjax.internal import Callback, Progress, State, Status, drive
 
 from ..config import Config
 from ..folders.provenance import device
@@ -45,7 +43,7 @@ def run(folder: RunFolder, config: Config) -> None:
     diverged = np.flatnonzero(np.asarray(progress.state.status) == Status.DIVERGED)
     if diverged.size:
         which = f"replicas {diverged.tolist()}: " if config.replicas > 1 else ""
-        raise ValueError(which + divergence_message(int(progress.state.step[diverged[0]])))
+        raise ValueError(which + progress.state.replica(diverged[0]).divergence_message())
 
 
 def _record_data(folder: RunFolder, data_hash: str) -> None:

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from bmjax.exact.likelihood import likelihood
-from bmjax.learning.driver import Callback, Progress, drive, replicas
+from bmjax.internal import Callback, Progress, drive, likelihood
 
 from ..config import Config, Learning
 from ..run.assembly import assemble
@@ -22,7 +21,7 @@ def estimators(config: Config, compared: dict[str, Learning]) -> list[dict[str, 
         assembly = assemble(config.model_copy(update={"learning": learning}))
         train, start = likelihood(assembly.layout, assembly.rows["train"]), assembly.start()
         marks = np.unique(np.geomspace(1, max(1, learning.steps), POINTS).round().astype(int))
-        for number, state in enumerate(replicas(start.state)):
+        for number, state in enumerate(start.state.replicas()):
             seen: list[Progress] = []
             first = assembly.compiled(replace(start, state=state))
             drive(assembly.learner, assembly.data, first, [Callback(seen.append, marks.tolist())])

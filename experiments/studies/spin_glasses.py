@@ -9,8 +9,7 @@ from pydantic import PositiveFloat, PositiveInt
 from tqdm import tqdm
 
 import bmjax
-from bmjax import exact
-from bmjax.machine import Machine
+from bmjax import Machine, exact
 
 from ..components.schedules import Span
 from ..config import Component, Config, build

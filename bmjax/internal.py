@@ -1,0 +1,29 @@
+"""What the application uses beyond the public names. None of it is promised to anyone else."""
+
+# ruff: noqa: F401
+from typing import TYPE_CHECKING
+
+from bmjax import lazy
+
+if TYPE_CHECKING:
+    from bmjax import compatibility, devices
+    from bmjax.estimators import training_data
+    from bmjax.exact.enumeration import TooLargeError
+    from bmjax.exact.likelihood import Likelihood, data_entropy, likelihood
+    from bmjax.imputation import filling, learning, places, search
+    from bmjax.inference import evaluation, mixing
+    from bmjax.io import archives, atomic, files, models
+    from bmjax.io.tables import description, matching, numerals, reading, writing
+    from bmjax.io.tables.columns import Column
+    from bmjax.io.tables.encoding import Encoding
+    from bmjax.io.tables.reading import Options, Table
+    from bmjax.learning import centring
+    from bmjax.learning.driver import Callback, Progress, drive
+    from bmjax.learning.optimizer import build_optimizer
+    from bmjax.learning.step import Learner, State, Status
+    from bmjax.machine import Layout, couplings, restrict
+    from bmjax.machine.clamps import ClampArray
+    from bmjax.machine.codes import find_codes
+    from bmjax.machine.known import free_phase, row_clamp
+
+__all__, __getattr__ = lazy.exports(__name__, __file__)
