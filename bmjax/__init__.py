@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from bmjax.graphs import lattice as lattice
     from bmjax.inference.completion import complete as complete
     from bmjax.inference.evaluation import evaluate as evaluate
-    from bmjax.io.coding import decode as decode
-    from bmjax.io.coding import encode as encode
     from bmjax.io.models import load as load
     from bmjax.io.models import save as save
+    from bmjax.io.table_rows import decode as decode
+    from bmjax.io.table_rows import encode as encode
     from bmjax.learning.fitting import fit as fit
     from bmjax.learning.settings_search import search as search
     from bmjax.machine import Machine as Machine

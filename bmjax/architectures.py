@@ -17,6 +17,7 @@ from jax.flatten_util import ravel_pytree
 from bmjax import checks
 from bmjax.checks import Numbers
 from bmjax.machine import Group, Layout, Link, Machine, Params, blank, restrict
+from bmjax.machine.clamps import Known, to_clamp
 from bmjax.randomness import checked_key
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "custom",
     "deep",
     "encoder",
+    "find_codes",
     "input_output",
     "masked",
     "restricted",
@@ -150,13 +152,29 @@ def input_output(
     fed = ("input", "output"), ("input", "hidden")
     mutual = ("output", "output"), ("output", "hidden"), ("hidden", "hidden")
     standard = custom(key, groups, fed + mutual, scale=1.0)
-    scales = {
-        "input:hidden": 2
-        * checks.finite(spread, "spread")
-        / checks.count(len(groups[0].categories) or groups[0].size, "inputs") ** 0.5
-    }
+    count = checks.count(len(groups[0].widths), "inputs")
+    wide, scale = 2 * checks.finite(spread, "spread") / count**0.5, checks.finite(scale, "scale")
     weights = {
-        name: block * scales.get(name, checks.finite(scale, "scale"))
+        name: block * (wide if name == "input:hidden" else scale)
         for name, block in standard.params.weights.items()
     }
     return standard.with_params(standard.params._replace(weights=weights))
+
+
+def find_codes(rows: Known) -> tuple[int, ...]:
+    """For a `Group`'s `codes`: the runs of columns that look one-hot, and the single columns.
+
+    A run is a code if no row has two of it on, and 99% of the rows that know it have one.
+    """
+    clamp, sizes = to_clamp(rows, "data"), list[int]()
+    while (start := sum(sizes)) < clamp.shape[1]:
+        on, known = np.zeros(len(clamp), int), np.ones(len(clamp), bool)
+        size = 1
+        for stop in range(start, clamp.shape[1]):
+            on, known = on + clamp.values[:, stop], known & clamp.mask[:, stop]
+            if on.max() > 1:
+                break
+            if known.any() and on[known].mean() >= 0.99:
+                size = stop + 1 - start
+        sizes.append(size)
+    return tuple(sizes)

@@ -88,7 +88,7 @@ def count(value: object, name: str, least: int = 1) -> int:
 
 
 def row_weights(weights: Numbers | None, rows: int) -> np.ndarray:
-    """The rows' shares of the data's distribution P⁺, which sum to 1."""
+    """Each row's probability under the data's distribution P⁺."""
     if weights is None:
         return np.full(rows, 1 / rows)
     array = np.asarray(finite(weights, "row weights"), np.float64)

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from bmjax.exact.enumeration import TooLargeError
     from bmjax.exact.likelihood import Likelihood, data_entropy, likelihood
     from bmjax.imputation import filling, learning, places, search
-    from bmjax.inference import evaluation, mixing
+    from bmjax.inference import mixing
+    from bmjax.inference.evaluation import MOST_TERMS, VALIDATION_TERMS, Evaluation, Evaluator
     from bmjax.io import archives, atomic, files, models
     from bmjax.io.tables import description, matching, numerals, reading, writing
     from bmjax.io.tables.columns import Column
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from bmjax.learning.step import Learner, State, Status
     from bmjax.machine import Layout, couplings, restrict
     from bmjax.machine.clamps import ClampArray
-    from bmjax.machine.codes import find_codes
     from bmjax.machine.known import free_phase, row_clamp
 
 __all__, __getattr__ = lazy.exports(__name__, __file__)

@@ -9,8 +9,8 @@ import pooch
 import pytest
 
 from bmjax import datasets
+from bmjax.architectures import find_codes
 from bmjax.io import downloads
-from bmjax.machine.codes import find_codes
 
 TEXT, FILE = b"0,1,1\n1,0,0\n", "density/dna.train.data.gz"
 

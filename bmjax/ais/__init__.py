@@ -30,6 +30,7 @@ SOFTENING = 0.01  # how far a row's own base moves toward even means
 GOOD_VARIANCE = 0.05  # of the log weights: more steps are not worth their time
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Estimate:
     """One estimate of log Z.

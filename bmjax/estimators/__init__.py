@@ -1,10 +1,13 @@
 """Interchangeable ways to estimate the co-occurrences p⁺ and p⁻ that learning needs."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import wraps
+from inspect import signature
+from typing import Any, NamedTuple, ParamSpec
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from bmjax import checks, kernels, schedules
@@ -18,7 +21,6 @@ from bmjax.machine import Machine, Params, matmul
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy_gaps
 from bmjax.machine.known import free_phase
-from bmjax.sampling import tempering
 from bmjax.sampling.chains import random_states, run_chains
 from bmjax.sampling.equilibrium import settle
 
@@ -33,6 +35,7 @@ __all__ = [
     "pseudolikelihood",
     "tempered",
 ]
+Arguments = ParamSpec("Arguments")
 
 
 class Estimator(NamedTuple):
@@ -46,6 +49,24 @@ class Estimator(NamedTuple):
     report: Callable[[Any], dict[str, Array]] = lambda state: {}
 
 
+def _equal_by_arguments(build: Callable[Arguments, Estimator]) -> Callable[Arguments, Estimator]:
+    """Equal arguments give the same functions, so the learning step does not compile again."""
+    built: dict[tuple, Estimator] = {}
+
+    @wraps(build)
+    def shared(*arguments: Arguments.args, **options: Arguments.kwargs) -> Estimator:
+        estimator = build(*arguments, **options)
+        if checks.traced(arguments, options):
+            return estimator
+        bound = signature(build).bind(*arguments, **options)
+        bound.apply_defaults()
+        values = tuple(tuple(np.ravel(value).tolist()) for value in bound.arguments.values())
+        return built.setdefault(values, estimator)
+
+    return shared
+
+
+@_equal_by_arguments
 def exact(temperature: float = 1.0) -> Estimator:
     """Both phases by enumeration. No noise, at a cost that doubles with every unit."""
     start = checks.temperature(temperature)
@@ -79,6 +100,7 @@ def _enumerated(
     )(machine.params)
 
 
+@_equal_by_arguments
 def annealed(
     temperatures: Numbers | None = None,
     *,
@@ -138,6 +160,7 @@ def annealed(
     return Estimator(lambda key, machine, data: jnp.asarray(start), step)
 
 
+@_equal_by_arguments
 def persistent(
     chains: int = 256, cycles: int = 5, *, temperature: float = 1.0, order: str = "sequential"
 ) -> Estimator:
@@ -151,6 +174,7 @@ def persistent(
     return _combined(phases.sampled(cycles, order), free, chains, temperature)
 
 
+@_equal_by_arguments
 def tempered(
     chains: int = 64,
     cycles: int = 1,
@@ -167,7 +191,7 @@ def tempered(
     """
     if not hottest > 1:
         raise ValueError(f"hottest must be above 1, got {hottest}")
-    ladder = tempering.ladder(schedules.geometric(hottest, 1, checks.count(rungs, "rungs", 2)))
+    ladder = schedules.geometric(hottest, 1, checks.count(rungs, "rungs", 2))
     free = phases.tempered(chains, cycles, ladder, order)
     estimator = _combined(phases.sampled(cycles, order), free, chains, temperature)
 
@@ -177,6 +201,7 @@ def tempered(
     return estimator._replace(report=report)
 
 
+@_equal_by_arguments
 def contrastive(cycles: int = 1, *, temperature: float = 1.0) -> Estimator:
     """CD-k: the free chains start at the batch's rows and run k = `cycles` cycles. Biased."""
     return _combined(
@@ -184,6 +209,7 @@ def contrastive(cycles: int = 1, *, temperature: float = 1.0) -> Estimator:
     )
 
 
+@_equal_by_arguments
 def mean_field(
     chains: int = 256, cycles: int = 5, *, iterations: int = 10, temperature: float = 1.0
 ) -> Estimator:
@@ -195,6 +221,7 @@ def mean_field(
     return _combined(phases.mean_field(iterations), free, 1, temperature)
 
 
+@_equal_by_arguments
 def pseudolikelihood() -> Estimator:
     """Raise Σ_i log P(s_i | the rest) in place of the likelihood, with no sampling at all.
 

@@ -1,10 +1,12 @@
 """The clamped and the free phases that the sampled estimators are made of. All work at T = 1."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bmjax import checks, kernels, schedules
@@ -47,13 +49,9 @@ def sampled(cycles: int, order: str) -> Phase:
     temperatures = schedules.constant(1, cycles)
 
     def init(key: Array, machine: Machine, data: Data, count: int) -> Array:
-        first = _first_kept(machine, data.held)
-        start = random_states(
-            key, machine.layout, ClampArray.unclamped(data.batch_size, machine.layout.state_size)
-        )
-        return jnp.resize(
-            start[:, first:].astype(jnp.int8), (count, machine.layout.state_size - first)
-        )
+        layout, first = machine.layout, _first_kept(machine, data.held)
+        start = random_states(key, layout, ClampArray.unclamped(data.batch_size, layout.state_size))
+        return jnp.resize(start[:, first:].astype(jnp.int8), (count, layout.state_size - first))
 
     def step(
         key: Array, kept: Array, machine: Machine, batch: Batch
@@ -117,11 +115,6 @@ def persistent(chains: int, cycles: int, order: str) -> Phase:
     """Free chains that carry over from step to step."""
     temperatures = schedules.constant(1, cycles)
 
-    def init(key: Array, machine: Machine, data: Data, count: int) -> Array:
-        return _like_the_data(
-            key, machine, data, count if machine.layout.count("input") else chains
-        )
-
     def step(
         key: Array, kept: Array, machine: Machine, batch: Batch
     ) -> tuple[Array, Array, Params]:
@@ -140,18 +133,16 @@ def persistent(chains: int, cycles: int, order: str) -> Phase:
         states = join(layout, parts)
         return kept.at[indices].set(states.astype(jnp.int8)), states, counts
 
-    return Phase(init, step)
+    return Phase(partial(_like_the_data, chains), step)
 
 
-def tempered(chains: int, cycles: int, first: tempering.Ladder, order: str) -> Phase:
+def tempered(chains: int, cycles: int, temperatures: np.ndarray, order: str) -> Phase:
     """Free chains that carry over, each with a copy on every rung of a ladder that adapts."""
     checks.count(cycles, "cycles")
 
     def init(key: Array, machine: Machine, data: Data, count: int) -> tuple:
-        states = _like_the_data(
-            key, machine, data, count if machine.layout.count("input") else chains
-        )
-        return jnp.repeat(states[:, None], len(first.betas), axis=1), first
+        states = _like_the_data(chains, key, machine, data, count)[:, None]
+        return jnp.repeat(states, len(temperatures), axis=1), tempering.ladder(temperatures)
 
     def step(
         key: Array, state: tuple, machine: Machine, batch: Batch
@@ -159,10 +150,8 @@ def tempered(chains: int, cycles: int, first: tempering.Ladder, order: str) -> P
         (kept, ladder), (indices, clamp, row_weights) = state, _free_chains(machine, batch, chains)
         plan = kernels.prepare(machine, order)
         states, rates = tempering.exchange(key, plan, kept[indices], clamp, ladder, cycles)
-        state = (
-            kept.at[indices].set(states.astype(jnp.int8)),
-            ladder.adapted(rates).stretched(first.betas[0]),
-        )
+        ladder = ladder.adapted(rates).stretched(1 / temperatures[0])
+        state = kept.at[indices].set(states.astype(jnp.int8)), ladder
         cold = states[:, -1]
         parts = split(machine.layout, cold)
         return state, cold, rao_blackwellized_statistics(machine, parts, clamp, row_weights)
@@ -170,12 +159,12 @@ def tempered(chains: int, cycles: int, first: tempering.Ladder, order: str) -> P
     return Phase(init, step)
 
 
-def _like_the_data(key: Array, machine: Machine, data: Data, count: int) -> Array:
-    layout = machine.layout
-    units, clamp = layout.conditional(), ClampArray.unclamped(count, layout.state_size)
-    return units.sample(key, units.gaps_for(with_hidden(layout, data.means)), clamp).astype(
-        jnp.int8
-    )
+def _like_the_data(chains: int, key: Array, machine: Machine, data: Data, copies: int) -> Array:
+    """The first free chains. With inputs, there is one for each of the `copies` of the rows."""
+    layout, units = machine.layout, machine.layout.conditional()
+    clamp = ClampArray.unclamped(copies if layout.count("input") else chains, layout.state_size)
+    gaps = units.gaps_for(with_hidden(layout, data.means))
+    return units.sample(key, gaps, clamp).astype(jnp.int8)
 
 
 def _free_chains(

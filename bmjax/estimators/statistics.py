@@ -6,15 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bmjax.machine import (
-    Machine,
-    Params,
-    matmul,
-    on_links,
-    parameter_count,
-    restrict,
-    split,
-)
+from bmjax.machine import Machine, Params, matmul, on_links, parameter_count, restrict, split
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import conditional_means
 

@@ -20,10 +20,10 @@ class Data:
     """What an estimator is given.
 
     Attributes:
-        rows: (rows, observed), as a clamp that leaves the missing cells free.
+        rows: (rows, observed), as a clamp that leaves the missing values free.
         row_weights: (rows,), each row's part of P⁺.
         means: (observed,), the columns' means, kept off 0 and 1.
-        noise: None, or the chances that a clamped 1 is turned off and a clamped 0 on.
+        noise: None, or the probabilities that a clamped 1 is turned off and a clamped 0 on.
         batch_size: How many rows a step sees.
         most_free: For each group, the most units that one row leaves free.
     """
@@ -63,7 +63,7 @@ class Data:
 
 
 def column_means(layout: Layout, rows: ClampArray, row_weights: np.ndarray) -> np.ndarray:
-    """The means of the known cells. One uniform pseudo-observation keeps the log-odds finite."""
+    """The means of the known values. One uniform pseudo-observation keeps the log-odds finite."""
     ones, known = (np.einsum("r,rc->c", len(rows) * row_weights, a) for a in (rows.on, rows.mask))
     return (ones + layout.conditional().uniform_mean()[: layout.observed]) / (known + 1)
 
@@ -83,7 +83,7 @@ def prepare(
 ) -> Data:
     """Hold checked `clamp`. If the distinct rows fit in a batch, every step sees all of them."""
     row_weights = checks.row_weights(weights, len(clamp))
-    if not all(0 <= chance <= 1 for chance in noise):
+    if not all(0 <= prob <= 1 for prob in noise):
         raise ValueError(f"noise must be two probabilities, got {noise}")
     if any(noise) and any(group.categories for group in layout.groups):
         raise ValueError("noise is for binary units, and this machine has categorical ones")
@@ -98,9 +98,9 @@ def prepare(
         for g, part in zip(layout.groups, layout.slices.values(), strict=True)
     )
     return Data(
-        clamp.map(jnp.asarray),
-        jnp.asarray(row_weights, jnp.float32),
-        jnp.asarray(means, jnp.float32),
+        jax.device_put(clamp),
+        jax.device_put(row_weights.astype(np.float32)),
+        jax.device_put(means.astype(np.float32)),
         jnp.asarray(noise, jnp.float32) if any(noise) else None,
         batch_size,
         most_free,

@@ -121,7 +121,7 @@ def distribution(
 
 
 def free_energy(machine: Machine, rows: Known, temperature: Numbers = 1.0) -> Array:
-    """F(v) = -T log Σ_h exp(-E(v, h) / T) for each row. Unknown cells are summed over too."""
+    """F(v) = -T log Σ_h exp(-E(v, h) / T) for each row. Unknown values are summed over too."""
     clamp = clamped_phase(machine.layout, _row_clamp(machine, rows))
     plan = sums(machine.layout, clamp, machine)
     return _precisely(
@@ -130,7 +130,7 @@ def free_energy(machine: Machine, rows: Known, temperature: Numbers = 1.0) -> Ar
 
 
 def log_likelihood(machine: Machine, rows: Known, temperature: Numbers = 1.0) -> Array:
-    """log P of each row's known cells, in nats; given its inputs, if the machine has any."""
+    """log P of each row's known values, in nats; given its inputs, if the machine has any."""
     plan, free = _likelihood(machine, rows, None)
     return _precisely(lambda m, t: plan.of_rows(_at(m, t)), machine, temperature, free)
 
@@ -145,7 +145,7 @@ def kl_divergence(
 ) -> Array:
     """G(P⁺, P⁻), from the distribution of `rows` to the machine's.
 
-    It is an average over the distinct inputs, and over the distinct patterns of missing cells.
+    It is an average over the distinct inputs, and over the distinct patterns of missing values.
     """
     plan, free = _likelihood(machine, rows, weights)
     return in_unit(_precisely(lambda m, t: plan.kl(_at(m, t)), machine, temperature, free), unit)

@@ -49,7 +49,7 @@ def likelihood(
 
 
 def data_entropy(layout: Layout, clamp: ClampArray, weights: Numbers | None = None) -> float:
-    """The entropy of the rows, given their inputs and which of their cells are missing."""
+    """The entropy of the rows, given their inputs and which of their values are missing."""
     row_weights, inputs = checks.row_weights(weights, len(clamp)), layout.count("input")
     given = ClampArray(clamp.values * (np.arange(clamp.shape[1]) < inputs), clamp.mask)
     return _entropy(clamp, row_weights) - _entropy(given, row_weights)

@@ -9,10 +9,9 @@ import numpy as np
 
 from bmjax import checks, kernels
 from bmjax.checks import Numbers
-from bmjax.machine import precision
+from bmjax.machine import Machine, Params, precision
 from bmjax.machine.conversions import ASYMMETRY, rounding_noise
 from bmjax.machine.layout import Group, Layout, Link
-from bmjax.machine.model import Machine, Params
 
 MOST_UNITS, MOST_EDGES = 10_000_000, 50_000_000
 

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import jax
 import numpy as np
@@ -23,9 +23,10 @@ WIDE_SPREAD = 1.5  # of log weights; a tenth of the chains then carry the estima
 NEGLIGIBLE_NATS = 0.1
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Evaluation:
-    """A mean log-likelihood of the known cells, in nats per row.
+    """A mean log-likelihood of the known values, in nats per row.
 
     Attributes:
         log_likelihood: The exact value, or the lower of `forward` and `reverse`.
@@ -39,12 +40,12 @@ class Evaluation:
     """
 
     log_likelihood: float
-    method: str
+    method: str = field(metadata={"static": True})
     standard_error: float
     row_standard_error: float | None
     forward: float | None
     reverse: float | None
-    warnings: tuple[str, ...]
+    warnings: tuple[str, ...] = field(metadata={"static": True})
     of_rows: np.ndarray
 
     @property
@@ -64,7 +65,7 @@ def evaluate(
     steps: int | None = None,
     effort: float = 1.0,
 ) -> Evaluation:
-    """log P(known cells), given the inputs if there are any: exact if that is quick, else by AIS.
+    """log P(known values), given the inputs if there are any: exact if that is quick, else by AIS.
 
     `method` "exact" refuses to estimate, and "estimate" never enumerates log Z. The other
     keywords are those of `ais.log_partition`.

@@ -30,7 +30,7 @@ def probe(key: Array, machine: Machine, clamp: ClampArray) -> float:
     axis = np.linalg.svd(rows.on - np.mean(rows.on, axis=0), full_matrices=False)[2][0]
     free = free_phase(layout, rows[:1]).repeat(CHAINS)
     traces = _traces(key, machine, clamped_phase(layout, rows), free, axis.astype(np.float32))
-    return max(split_rhat(trace[DRAWS // 10 :].T) for trace in traces)
+    return max(split_rhat(trace[DRAWS // 10 :].T) for trace in jax.device_get(traces))
 
 
 @jax.jit

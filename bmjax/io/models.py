@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from bmjax import checks, kernels
@@ -45,7 +44,7 @@ def write(
     arrays = precision.named(machine)
     for kind, leaves in (("masks", machine.masks), ("unrounded", precision.unrounded(machine))):
         arrays |= {f"{kind}/{name}": leaf for name, leaf in leaves.items()}
-    arrays |= {f"edges/{name}": jnp.stack(edges[:2], 1) for name, edges in machine.edges.items()}
+    arrays |= {f"edges/{name}": np.stack(edges[:2], 1) for name, edges in machine.edges.items()}
     names = None if columns is None else [str(name) for name in columns]
     _checked(layout, arrays, names)
     groups = [asdict(group) for group in layout.groups]
@@ -88,7 +87,7 @@ def _checked(
         array = checks.finite(arrays[name], name)
         if array.shape != shape:
             raise ValueError(f"{name} must have shape {shape}, got {array.shape}")
-        return jnp.asarray(array)
+        return jax.device_put(array)
 
     weights, masks, pairs, sizes = {}, {}, {}, layout.sizes
     for link in layout.links:

@@ -78,7 +78,7 @@ def fit(
     Args:
         key: A JAX random key of any kind.
         machine: Where to start.
-        rows: (rows, inputs + visible) zeros and ones. NaN cells stay free in the clamped phase.
+        rows: (rows, inputs + visible) zeros and ones. NaN values stay free in the clamped phase.
             A DataFrame is matched by name, or gives its names to a machine that has none.
         steps: The most weight changes to make.
         estimator: One of `bmjax.estimators`; by default persistent chains.

@@ -50,6 +50,7 @@ class State(NamedTuple):
     position: Array  # where in `order` the next batch starts
 
     @property
+    @jax.jit
     def learned(self) -> Machine:
         """The machine, with its averaged parameters if there are any, rescaled to T = 1."""
         return self.machine.with_params(self.result).rescaled(self.phases.temperature)
@@ -77,6 +78,7 @@ class State(NamedTuple):
             " from before it is kept; try a lower rate"
         )
 
+    @jax.jit
     def replica(self, number: int) -> "State":
         return jax.tree.map(lambda leaf: leaf[number], self)
 

@@ -11,9 +11,8 @@ from jax import Array
 
 from bmjax import checks
 from bmjax.checks import Numbers
-from bmjax.machine import precision
+from bmjax.machine import Machine, Params, couplings, entries, join, precision
 from bmjax.machine.layout import Group, Layout, Link
-from bmjax.machine.model import Machine, Params, couplings, entries, join
 from bmjax.machine.sparse import Sparse
 
 MOST_DENSE_UNITS = 2**15

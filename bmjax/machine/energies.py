@@ -4,9 +4,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from bmjax.checks import Numbers
+from bmjax.machine import Machine, blocks, couplings, join, matmul, split
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.known import checked_states
-from bmjax.machine.model import Machine, blocks, couplings, join, matmul, split
 
 
 def energy(machine: Machine, states: Numbers) -> Array:

@@ -6,9 +6,9 @@ from jax import Array
 
 from bmjax import checks
 from bmjax.checks import Numbers
+from bmjax.machine import Machine
 from bmjax.machine.clamps import Clamp, ClampArray, Known, to_clamp
 from bmjax.machine.layout import Layout
-from bmjax.machine.model import Machine
 from bmjax.machine.naming import by_name
 
 

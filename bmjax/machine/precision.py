@@ -15,9 +15,9 @@ import numpy as np
 from jax import Array
 
 from bmjax import checks
+from bmjax.machine import Machine, Params, restrict
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy
-from bmjax.machine.model import Machine, Params, restrict
 from bmjax.machine.naming import TableEncoding
 
 FLOAT32_REACH = 2**10  # terms of up to this many nats in all are summed to about 1e-4

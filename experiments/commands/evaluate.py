@@ -9,7 +9,7 @@ import bmjax
 from bmjax.internal import Options, matching, models
 
 from ..messages import warn
-from ..reports import likelihoods
+from ..reports import likelihood_lines
 
 
 def evaluate(
@@ -19,11 +19,11 @@ def evaluate(
     encoding = models.encoding_of(machine)
     rows = encoding.rows(matching.read(data, encoding, Options(**reading), warn)[1])
     found = bmjax.evaluate(jax.random.key(seed), machine, rows, **options)
-    fields = likelihoods.fields(found)
+    fields = likelihood_lines.fields(found)
     for warning in found.warnings:
         warn(warning)
     value, count = found.log_likelihood, len(rows)
     if as_json:
         print(json.dumps({"log_likelihood": value, "rows": count} | fields))
     else:
-        print(f"log-likelihood of {count} rows: {likelihoods.sentence(value, fields)}")
+        print(f"log-likelihood of {count} rows: {likelihood_lines.sentence(value, fields)}")

@@ -8,7 +8,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from bmjax import Machine, architectures
 from bmjax.architectures import Group
-from bmjax.internal import find_codes, matching, reading
+from bmjax.internal import matching, reading
 
 from .datasets import Dataset
 
@@ -35,7 +35,7 @@ def semi_restricted(
 ) -> Machine:
     units = _units(dataset)
     if codes and not units.categories:
-        units = replace(units, codes=find_codes(dataset.train))
+        units = replace(units, codes=architectures.find_codes(dataset.train))
     return architectures.semi_restricted(key, units, hidden, scale=scale)
 
 

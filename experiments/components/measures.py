@@ -43,7 +43,7 @@ def recall(
 ) -> Measure:
     """The share of anneals that restore a whole row, with each range of columns `given` in turn.
 
-    A row's missing cells are neither given nor judged.
+    A row's missing values are neither given nor judged.
     """
     if split not in dataset.splits:
         raise ValueError(f"measures.recall needs a {split} split, and this dataset has none")

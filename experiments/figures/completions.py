@@ -5,7 +5,7 @@ from pathlib import Path
 import matplotlib as mpl
 import numpy as np
 
-from .style import COLOURS, figure
+from .style import COLOURS, figure, tiles
 
 STAGES = {"given": "Given", "answer": "Annealed", "probabilities": "P(on)", "truth": "Original"}
 PICTURES, ROWS = 10, 24
@@ -18,20 +18,16 @@ def draw(folder: Path, arrays: dict[str, np.ndarray], image: list[int] | None) -
     stages = {s: np.where(arrays[s] < 0, np.nan, arrays[s])[chosen] for s in STAGES}
     with figure(folder, "completions", 1.45 if image else 2.2) as (drawing, numbers):
         if image:
-            drawing.set_layout_engine("constrained", w_pad=0.01, h_pad=0.01)
-            panels = drawing.subplots(len(stages), len(chosen), squeeze=False)
-            for line, (stage, rows) in zip(panels, stages.items(), strict=True):
-                for axes, row in zip(line, rows, strict=True):
-                    axes.imshow(row.reshape(image), cmap=SHADES, vmin=0, vmax=1)
-                line[0].set_ylabel(STAGES[stage], rotation=0, ha="right", va="center", size=7)
+            axes = drawing.subplots()
+            tiles(axes, list(stages.values()), image, cmap=SHADES, vmin=0, vmax=1)
+            axes.set_yticks(range(len(STAGES)), STAGES.values())
+            axes.tick_params(length=0)
         else:
-            panels = drawing.subplots(1, len(stages), squeeze=False)
-            for axes, (stage, rows) in zip(panels[0], stages.items(), strict=True):
+            panels = drawing.subplots(1, len(stages))
+            for axes, (stage, rows) in zip(panels, stages.items(), strict=True):
                 axes.imshow(rows, cmap=SHADES, vmin=0, vmax=1, aspect="auto")
-                axes.set(title=STAGES[stage], xlabel="Columns")
-            panels[0, 0].set_ylabel("Rows")
-        for axes in panels.flat:
-            axes.set(xticks=[], yticks=[])
-            axes.spines[:].set(visible=True, color="0.7", linewidth=0.4)
+                axes.set(title=STAGES[stage], xlabel="Columns", xticks=[], yticks=[])
+                axes.spines[:].set(visible=True, color="0.7", linewidth=0.4)
+            panels[0].set_ylabel("Rows")
         cells = np.arange(arrays["truth"].shape[1])
         numbers.add({"row": chosen[:, None], "column": cells} | stages)

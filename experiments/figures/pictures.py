@@ -8,7 +8,7 @@ import numpy as np
 from bmjax import Machine
 from bmjax.internal import couplings
 
-from .style import Numbers, figure
+from .style import Numbers, figure, tiles
 
 COLUMNS, MOST = 8, 48
 
@@ -26,7 +26,7 @@ def draw_filters(folder: Path, machine: Machine, image: list[int]) -> None:
     limit = np.quantile(np.abs(filters[units]), 0.997) or 1
     with figure(folder, "filters", 0.55 + 0.42 * -(-len(units) // COLUMNS)) as (drawing, numbers):
         look = {"cmap": "RdBu", "vmin": -limit, "vmax": limit}
-        picture = _tiled(drawing, numbers, filters[units], units, image, look)
+        picture = _tiled(drawing.subplots(), numbers, filters[units], units, image, **look)
         options: dict = {"location": "bottom", "aspect": 40, "shrink": 0.7, "extend": "both"}
         drawing.colorbar(picture, ax=drawing.axes, label="Weight (nats)", **options)
 
@@ -35,22 +35,11 @@ def draw_samples(folder: Path, samples: np.ndarray, image: list[int]) -> None:
     samples = samples[:MOST]
     with figure(folder, "samples", 0.42 * -(-len(samples) // COLUMNS)) as (drawing, numbers):
         look = {"cmap": "gray_r", "vmin": 0, "vmax": 1}
-        _tiled(drawing, numbers, samples, np.arange(len(samples)), image, look)
+        _tiled(drawing.subplots(), numbers, samples, np.arange(len(samples)), image, **look)
 
 
 def _tiled(
-    drawing: Any,
-    numbers: Numbers,
-    rows: np.ndarray,
-    names: np.ndarray,
-    image: list[int],
-    look: dict,
+    axes: Any, numbers: Numbers, rows: np.ndarray, names: np.ndarray, image: list[int], **look: Any
 ) -> Any:
-    drawing.set_layout_engine("constrained", w_pad=0.01, h_pad=0.01)
-    for k, row in enumerate(rows):
-        axes = drawing.add_subplot(-(-len(rows) // COLUMNS), min(COLUMNS, len(rows)), k + 1)
-        picture = axes.imshow(row.reshape(image), **look)
-        axes.set(xticks=[], yticks=[])
-        axes.spines[:].set(visible=True, color="0.7", linewidth=0.4)
     numbers.add({"number": names[:, None], "pixel": np.arange(rows.shape[1]), "value": rows})
-    return picture
+    return tiles(axes, np.split(rows, range(COLUMNS, len(rows), COLUMNS)), image, **look)

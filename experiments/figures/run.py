@@ -7,7 +7,7 @@ import numpy as np
 from bmjax.internal import archives, models
 
 from ..config import Config
-from ..folders import records
+from ..folders import schemas
 from ..folders.run_folder import FORMAT_VERSION, RunFolder, blaming, read_json
 from ..messages import warn
 from . import completions, pictures, studies, weights
@@ -24,7 +24,7 @@ def draw_run(folder: RunFolder) -> None:
     if folder.summary_file.exists():
         _warn_of_losses(folder, config)
     if folder.study_file.exists():
-        study = read_json(folder.study_file, records.Study)
+        study = read_json(folder.study_file, schemas.Study)
         with blaming(folder.study_file):
             studies.draw(folder.path, study["study"], study["rows"])
     draw_learning(folder.path, replicas)

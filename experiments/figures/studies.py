@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .style import COLOURS, DASHES, MARKERS, band, figure, label, logarithmic, verbatim
+from .style import COLOURS, DASHES, MARKERS, band, figure, label, logarithmic
 
 Rows = list[dict[str, Any]]
 
@@ -25,16 +25,12 @@ def _grid(rows: Rows, series: str, sample: str, value: str) -> dict[str, np.ndar
     }
 
 
-def _title(name: str) -> str:
-    return verbatim(name.replace("_", " ").capitalize())
-
-
 def _schedules(folder: Path, rows: Rows) -> None:
     cycles, shares = (_grid(rows, "schedule", "glass", value) for value in ("cycles", "share"))
     with figure(folder, "schedules", 2.6) as (drawing, numbers):
         axes = drawing.subplots()
         for k, (name, samples) in enumerate(shares.items()):
-            look = {"marker": MARKERS[k % len(MARKERS)], "label": _title(name)}
+            look = {"marker": MARKERS[k % len(MARKERS)], "label": label(name)}
             drawn = band(axes, cycles[name][0], samples, **look)
             numbers.add({"schedule": name, "cycles": cycles[name][0]} | drawn)
         axes.set(xlabel="Cycles", ylabel="Chance of ending in the ground state", ylim=(0, 1.02))
@@ -49,7 +45,7 @@ def _estimators(folder: Path, rows: Rows) -> None:
         axes = drawing.subplots()
         for k, (name, samples) in enumerate(kls.items()):
             seconds = np.median(times[name], axis=0)
-            drawn = band(axes, seconds, samples, label=_title(name), linestyle=DASHES[k % 4])
+            drawn = band(axes, seconds, samples, label=label(name), linestyle=DASHES[k % 4])
             numbers.add({"estimator": name, "seconds": seconds} | drawn)
         axes.set(xlabel="Wall time (s)", ylabel=label("kl"))
         axes.set_title(f"Median and quartiles of {len(samples)} replicas", loc="right")

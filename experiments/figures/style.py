@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,14 @@ import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from bmjax.internal import atomic
 
 COLUMN_INCHES = 3.4
+TILE = 0.93  # of the distance between two pictures
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
@@ -76,6 +79,8 @@ def figure(folder: Path, name: str, height: float) -> Iterator[tuple[Figure, Num
     with mpl.rc_context(STYLE):
         drawing, numbers = Figure((COLUMN_INCHES, height), layout="constrained"), Numbers()
         yield drawing, numbers
+        ConstrainedLayoutEngine().execute(drawing)  # once, where each file would do it again
+        drawing.set_layout_engine(None)
         (folder / "figures").mkdir(exist_ok=True)
         for kind, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
             with atomic.replacing(folder / "figures" / f"{name}.{kind}") as file:
@@ -101,6 +106,18 @@ def band(axes: Axes, x: Any, samples: np.ndarray, **line: Any) -> dict[str, np.n
     if len(samples) > 1:
         axes.fill_between(x, low, high, color=drawn.get_color(), alpha=0.2, linewidth=0)
     return {"median": middle, "q25": low, "q75": high}
+
+
+def tiles(axes: Axes, lines: Sequence[np.ndarray], shape: Sequence[int], **look: Any) -> Any:
+    """Draw each row of each of the `lines` as a framed picture. Gives the last one."""
+    for top, line in enumerate(lines):
+        for left, row in enumerate(line):
+            box = left - TILE / 2, left + TILE / 2, top + TILE / 2, top - TILE / 2
+            picture = axes.imshow(row.reshape(shape), extent=box, **look)
+            axes.add_artist(Rectangle(box[::3], TILE, TILE, fill=False, color="0.7", lw=0.4))
+    axes.set(xlim=(-0.5, len(lines[0]) - 0.5), ylim=(len(lines) - 0.5, -0.5), xticks=[], yticks=[])
+    axes.set(aspect=shape[0] / shape[1], frame_on=False)
+    return picture
 
 
 def log_scale_if_wide(axes: Axes) -> None:

@@ -57,11 +57,11 @@ def draw_hinton(folder: Path, machine: Machine) -> None:
 
 
 def _mark_groups(axes: Axes, layout: Layout) -> None:
-    places = layout.slices
-    for place in list(places.values())[1:]:
-        axes.axhline(place.start - 0.5, color="0.3", linewidth=0.5)
-        axes.axvline(place.start - 0.5, color="0.3", linewidth=0.5)
-    middles = [(place.start + place.stop - 1) / 2 for place in places.values()]
+    slices = layout.slices
+    for part in list(slices.values())[1:]:
+        axes.axhline(part.start - 0.5, color="0.3", linewidth=0.5)
+        axes.axvline(part.start - 0.5, color="0.3", linewidth=0.5)
+    middles = [(part.start + part.stop - 1) / 2 for part in slices.values()]
     names = [f"{name}\n({size})" for name, size in layout.sizes.items()]
     axes.set_xticks(middles, names)
     axes.set_yticks(middles, names, rotation=90, va="center", multialignment="center")

@@ -5,7 +5,6 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,40 +15,21 @@ from pydantic import BaseModel, ValidationError
 from bmjax.internal import atomic
 
 from ..config import Config, validated
-from . import records
+from . import schemas
 
 FORMAT_VERSION = 1
 Metrics = dict[str, Any]
 
 
-@dataclass(frozen=True)
 class RunFolder:
-    path: Path
-
-    @property
-    def config_file(self) -> Path:
-        return self.path / "config.yaml"
-
-    @property
-    def provenance_file(self) -> Path:
-        return self.path / "provenance.json"
-
-    @property
-    def summary_file(self) -> Path:
-        """Written last: a run that has it is finished."""
-        return self.path / "summary.json"
-
-    @property
-    def measurements_file(self) -> Path:
-        return self.path / "measurements.npz"
-
-    @property
-    def study_file(self) -> Path:
-        return self.path / "study.json"
-
-    @property
-    def search_file(self) -> Path:
-        return self.path / "search.json"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config_file = path / "config.yaml"
+        self.provenance_file = path / "provenance.json"
+        self.summary_file = path / "summary.json"  # written last: a run that has it is finished
+        self.measurements_file = path / "measurements.npz"
+        self.study_file = path / "study.json"
+        self.search_file = path / "search.json"
 
     def replicas(self, count: int) -> list[Path]:
         """Where each replica's model and metrics go."""
@@ -108,16 +88,14 @@ class RunFolder:
             raise ValueError(f"{self.config_file} is damaged: {error}") from error
 
     def provenance(self) -> dict[str, Any]:
-        if (
-            read_json(self.provenance_file, records.Version).get("format_version", 0)
-            > FORMAT_VERSION
-        ):
+        stored = read_json(self.provenance_file, schemas.Version)
+        if stored.get("format_version", 0) > FORMAT_VERSION:
             raise ValueError(f"{self.path} was written by a newer bmjax: upgrade bmjax")
-        return read_json(self.provenance_file, records.Provenance)
+        return read_json(self.provenance_file, schemas.Provenance)
 
     def summary(self) -> dict[str, Any]:
         try:
-            return read_json(self.summary_file, records.Summary)
+            return read_json(self.summary_file, schemas.Summary)
         except ValueError as error:
             raise ValueError(f"{error}; delete it, and bmjax resume writes it again") from error
 
@@ -136,7 +114,7 @@ def read_metrics(folder: Path) -> list[Metrics]:
     path = folder / "metrics.jsonl"
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
     with blaming(path):
-        return [_checked(line, records.Line) for line in lines]
+        return [_checked(line, schemas.Line) for line in lines]
 
 
 def _checked(text: bytes, record: type[BaseModel]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import Any
 from bmjax.internal import atomic
 
 from ..messages import cause, is_mistake, note
-from . import records
+from . import schemas
 from .run_folder import RunFolder, read_json, write_json
 
 JOB_FILE = "job.json"
@@ -33,7 +33,7 @@ def failure_recorded(folder: Path) -> Iterator[None]:
         if not is_mistake(error):
             traceback.print_exc()
         note(f"error: job {folder.name}: {cause(error)}")
-        job = read_json(folder / JOB_FILE, records.Job)
+        job = read_json(folder / JOB_FILE, schemas.Job)
         write_json(folder / JOB_FILE, job | {"error": cause(error)})
 
 
@@ -48,7 +48,7 @@ def job_folders(sweep: Path) -> list[Path]:
 
 def collect(sweep: Path) -> tuple[list[Row], list[str]]:
     """Write `results.csv`. Gives its rows, one for each job and replica, and the swept keys."""
-    jobs = {folder: read_json(folder / JOB_FILE, records.Job) for folder in job_folders(sweep)}
+    jobs = {folder: read_json(folder / JOB_FILE, schemas.Job) for folder in job_folders(sweep)}
     overrides = [job["overrides"] for job in jobs.values()]
     given = dict.fromkeys(key for each in overrides for key in each)
     keys = [key for key in given if len({each.get(key) for each in overrides}) > 1]

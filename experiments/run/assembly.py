@@ -53,7 +53,8 @@ class Assembly:
                 machine = centring.matched(machine, data.means)
             return self.learner.init(key, machine, data)
 
-        states = jax.jit(jax.vmap(one, (0, None)))(jnp.arange(self.config.replicas), self.data)
+        numbers = np.arange(self.config.replicas, dtype=np.int32)
+        states = jax.jit(jax.vmap(one, (0, None)))(numbers, self.data)
         return Progress(states, self.config.learning.steps)
 
     def compiled(self, start: Progress) -> Progress:
@@ -105,7 +106,7 @@ def _optimizer(learning: Learning, layout: Layout, rows: int) -> optax.GradientT
         if learning.optimizer_options:
             inner = partial(inner, **learning.optimizer_options)
         probe = inner(optax.constant_schedule(learning.rate))
-        jax.eval_shape(lambda x: probe.update(x, probe.init(x), x), jnp.zeros((2, 2)))
+        jax.eval_shape(lambda x: probe.update(x, probe.init(x), x), np.zeros((2, 2), "f"))
     except (TypeError, AttributeError) as error:
         raise ValueError(
             f"learning.optimizer {name} does not work with learning.optimizer_options and a"

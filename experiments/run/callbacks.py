@@ -15,7 +15,7 @@ from ..folders.run_folder import Metrics, MetricsLog, RunFolder
 from ..messages import Interrupted, warn
 from . import checkpoints
 from .assembly import Assembly
-from .scoring import Scorer, medians, scoring_key
+from .metrics import Scorer, medians, scoring_key
 
 LOGGED_POINTS, ESTIMATED_POINTS, MIXING_PROBES = 40, 10, 3
 
@@ -64,7 +64,7 @@ class Logger:
         state = progress.state.replica(0)
         if state.status == Status.DIVERGED:
             return
-        machine = state.learned.rescaled(line.get("hottest", 1))
+        machine = state.learned.rescaled(line["hottest"]) if "hottest" in line else state.learned
         rhat = mixing.probe(scoring_key(state), machine, self.assembly.rows["train"])
         if rhat > mixing.STUCK_RHAT:
             cure = "more learning.estimator.rungs" if "hottest" in line else "learning=tempered"

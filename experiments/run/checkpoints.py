@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from bmjax.internal import Progress, archives, compatibility
 
-from ..folders import records
+from ..folders import schemas
 from ..messages import warn
 
 FORMAT_VERSION = 1
@@ -56,7 +56,7 @@ def _read(path: Path, like: Progress) -> Progress:
             return array
 
         state = jax.tree.map_with_path(stored, like.state)
-        return replace(like, state=state, **dict(records.Checkpoint.model_validate(header)))
+        return replace(like, state=state, **dict(schemas.Checkpoint.model_validate(header)))
 
 
 def _name(path: tuple) -> str:

@@ -7,47 +7,39 @@ from typing import Any
 import jax
 import numpy as np
 
-from bmjax.internal import Progress, evaluation, models
+from bmjax.internal import Evaluator, Progress, models
 
 from .. import figures
-from ..folders import records
+from ..folders import schemas
 from ..folders.run_folder import Metrics, RunFolder, read_json, read_metrics, write_json
 from ..messages import warn
-from ..reports import likelihoods
-from . import measurements
+from ..reports import likelihood_lines
+from . import figure_data
 from .assembly import Assembly
-from .scoring import Scorer, column, numeric
+from .metrics import Scorer, column, numeric
 
 
 def write(
     folder: RunFolder, assembly: Assembly, scorer: Scorer, progress: Progress, lines: list[Metrics]
 ) -> None:
     config, dataset, states = assembly.config, assembly.dataset, progress.state
-    on_host = jax.device_get(states._replace(key=states.step, estimator=None, optimizer=None))
     # Without test data, the validation figure is the result, so it gets the full estimate.
     split = "test" if "test" in assembly.rows else "valid"
     name, finals = f"{split}_log_likelihood", []
-    tester = (
-        evaluation.Evaluator(assembly.layout, assembly.rows[split])
-        if split in assembly.rows
-        else None
-    )
+    tester = Evaluator(assembly.layout, assembly.rows[split]) if split in assembly.rows else None
     for number, path in enumerate(folder.replicas(config.replicas)):
-        state = on_host.replica(number)
+        state = states.replica(number)
         models.write(path / "model.npz", state.learned, dataset.columns, dataset.encoding)
         final = {"status": state.outcome} | lines[number]
         if tester and final["status"] != "diverged":
-            found = tester(
-                jax.random.fold_in(jax.random.key(config.seed), number),
-                state.learned,
-                scorer.settings,
-            )
+            key = jax.random.fold_in(jax.random.key(config.seed), number)
+            found = tester(key, state.learned, scorer.settings)
             final[name] = found.log_likelihood
             final |= {
-                f"{name}_{field}": value for field, value in likelihoods.fields(found).items()
+                f"{name}_{field}": value for field, value in likelihood_lines.fields(found).items()
             }
             for warning in found.warnings:
-                warn(f"{warning}")
+                warn(warning)
         if "success" in final:
             final["solved_step"] = _solved_step(read_metrics(path))
         if state.best is not None:
@@ -56,10 +48,10 @@ def write(
     summary = finals[0] if len(finals) == 1 else _pooled(finals)
     summary["learning_seconds"] = round(progress.seconds, 3)
     if config.search:
-        summary["chosen"] = read_json(folder.search_file, records.Search)["chosen"]
-    if config.tracking.figures and finals[0]["status"] != "diverged":
-        summary |= measurements.take(folder, assembly, on_host.replica(0))
+        summary["chosen"] = read_json(folder.search_file, schemas.Search)["chosen"]
     if config.tracking.figures:
+        if finals[0]["status"] != "diverged":
+            summary |= figure_data.take(folder, assembly, states.replica(0))
         figures.draw_run(folder)
     write_json(folder.summary_file, summary | {"provenance": folder.provenance()})
     print(*_report(summary), f"run folder: {folder.path}", sep="\n")
@@ -112,7 +104,7 @@ def _report(summary: dict[str, Any]) -> list[str]:
         if f"{name}_method" in summary:
             own = {n.removeprefix(f"{name}_"): x for n, x in summary.items() if n.startswith(name)}
             lines.append(
-                f"{prefix}{split} log-likelihood: {likelihoods.sentence(summary[name], own)}"
+                f"{prefix}{split} log-likelihood: {likelihood_lines.sentence(summary[name], own)}"
             )
     if math.isfinite(summary.get("solved_step", math.inf)):
         lines.append(f"{prefix}solved from step {summary['solved_step']:g} on")

@@ -11,10 +11,10 @@ from ..config import Config
 from ..folders.provenance import device
 from ..folders.run_folder import Metrics, RunFolder, read_metrics, write_json
 from ..messages import note, warn
-from . import checkpoints, results, searching, tracking
+from . import checkpoints, results, tracking, trials
 from .assembly import assemble
 from .callbacks import Logger, checkpointing
-from .scoring import Scorer
+from .metrics import Scorer
 
 
 def run(folder: RunFolder, config: Config) -> None:
@@ -26,7 +26,7 @@ def run(folder: RunFolder, config: Config) -> None:
     if assembly.dataset.inputs and not assembly.layout.count("input"):
         warn("dataset.inputs has no effect unless architecture=input_output")
     if config.search:
-        assembly = assemble(config := searching.chosen(folder, config))
+        assembly = assemble(config := trials.chosen(folder, config))
     scorer, start = Scorer(assembly), assembly.start()
     # The last of the config's mistakes show when the step compiles.
     progress = checkpoints.restore(folder.path, start) or assembly.compiled(start)

@@ -54,16 +54,16 @@ def equilibrium(
     machine, states, rows = spin_glass(glass_key, units), None, []
     for temperature in tqdm(sorted(temperatures, reverse=True), desc="cooling", unit="stage"):
         key, own_key = jax.random.split(key)
-        chances = np.asarray(exact.distribution(machine, temperature))
+        probs = np.asarray(exact.distribution(machine, temperature))
         stage = bmjax.equilibrate(
             own_key, machine, [temperature], chains=chains, initial=states, rhat=1.02
         )
         states = np.asarray(stage.states)
         numbers = states.astype(int) @ 2 ** np.arange(units)[::-1]
-        shares = np.bincount(numbers, minlength=2**units) / chains
-        information = -np.log(shares[numbers])
+        frequencies = np.bincount(numbers, minlength=2**units) / chains
+        information = -np.log(frequencies[numbers])
         # Miller and Madow's term removes the first-order bias of an entropy from counts.
-        bias = (np.count_nonzero(shares) - 1) / (2 * chains)
+        bias = (np.count_nonzero(frequencies) - 1) / (2 * chains)
         rows.append(
             {
                 "temperature": temperature,
@@ -76,8 +76,8 @@ def equilibrium(
                 "exact_entropy": float(exact.entropy(machine, temperature)),
                 "entropy": float(information.mean() + bias),
                 "entropy_error": float(information.std() / np.sqrt(chains)),
-                "exact_probabilities": chances.tolist(),
-                "probabilities": shares.tolist(),
+                "exact_probabilities": probs.tolist(),
+                "probabilities": frequencies.tolist(),
             }
         )
     return rows

@@ -1,3 +1,5 @@
+import inspect
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -118,6 +120,22 @@ def test_mean_field_means_solve_their_equations():
     np.testing.assert_allclose(
         means, [1, 0, *special.expit(weights @ means + biases)[2:]], atol=1e-5
     )
+
+
+@pytest.mark.parametrize("name", [name for name in estimators.__all__ if name.islower()])
+def test_estimators_with_equal_arguments_are_equal(name):
+    build = getattr(estimators, name)
+    defaults = {key: own.default for key, own in inspect.signature(build).parameters.items()}
+    assert build() == build(**defaults)
+    assert "temperature" not in defaults or build(temperature=1) == build() != build(temperature=2)
+
+
+def test_a_schedule_is_compared_by_value_and_equal_numbers_are_still_checked():
+    annealed = estimators.annealed
+    assert annealed([3, 1]) == annealed(np.float32([3, 1])) != annealed([3, 2])
+    estimators.persistent(chains=1)
+    with pytest.raises(ValueError, match="whole number"):
+        estimators.persistent(chains=True)
 
 
 def test_learning_at_zero_temperature_is_refused():

@@ -86,3 +86,11 @@ def test_a_mode_that_the_forward_chains_miss_and_wild_weights_get_warnings():
     assert any("degenerate" in warning for warning in found.warnings)
     with pytest.raises(ValueError, match="too large to enumerate"):
         bmjax.evaluate(KEY, magnet, rows, method="exact")
+
+
+def test_results_are_pytrees_of_numbers():
+    machine = oracle.example("no_hidden")
+    rows = oracle.some_rows(machine)
+    estimate = bmjax.ais.log_partition(KEY, machine, rows, steps=10)
+    for found in (bmjax.evaluate(KEY, machine, rows), estimate):
+        np.testing.assert_array_equal(jax.tree.map(np.negative, found).of_rows, -found.of_rows)

@@ -34,6 +34,15 @@ def test_plain_descent_is_the_classic_rule_and_the_result_means_unit_temperature
     np.testing.assert_allclose(oracle.as_matrix(learned, learned.params), expected, atol=1e-5)
 
 
+def test_an_equal_estimator_does_not_compile_again(compilations):
+    machine = oracle.example("no_hidden")
+    rows = oracle.some_rows(machine)
+    bmjax.fit(KEY, machine, rows, steps=2, estimator=estimators.persistent(8, 1))
+    compilations.clear()
+    bmjax.fit(KEY, machine, rows, steps=2, estimator=estimators.persistent(cycles=1, chains=8))
+    assert compilations == []
+
+
 def test_centred_learning_does_not_depend_on_which_state_is_called_one():
     machine, options = oracle.example("no_hidden"), {"estimator": EXACT, "optimizer": optax.sgd(1)}
     rows, ising = oracle.some_rows(machine), bmjax.to_ising(machine)

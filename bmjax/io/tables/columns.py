@@ -66,7 +66,7 @@ class Column:
         return np.array([numerals.value(value, self.decimal) for value in own], float)
 
     @cached_property
-    def shares(self) -> np.ndarray:
+    def within_bin(self) -> np.ndarray:
         """Each value's part of its bin."""
         return self.counts / np.bincount(self.bins, self.counts)[list(self.bins)]
 
@@ -90,8 +90,8 @@ class Column:
         found = self.spelled(cells)
         if self.kind in SCALES:
             numbers = self._numbers(cells)
-            places = np.searchsorted(self.numbers[1:] / 2 + self.numbers[:-1] / 2, numbers)
-            found = np.where((found == UNSEEN) & ~np.isnan(numbers), places, found)
+            closest = np.searchsorted(self.numbers[1:] / 2 + self.numbers[:-1] / 2, numbers)
+            found = np.where((found == UNSEEN) & ~np.isnan(numbers), closest, found)
         return cells.mapped(found)
 
     def unseen(self, cells: Words) -> tuple[np.ndarray, list[str]]:
@@ -118,50 +118,50 @@ class Column:
         unknown = self.size - 1 if self.input else UNKNOWN
         return np.array([*self.bins, unknown, unknown], np.int16)[nearest]
 
-    def of_values(self, chances: np.ndarray) -> np.ndarray:
-        """From the chances of the bins (cells, bins) to those of the values."""
-        return chances[:, list(self.bins)] * self.shares
+    def of_values(self, probs: np.ndarray) -> np.ndarray:
+        """From the probabilities of the bins (cells, bins) to those of the values."""
+        return probs[:, list(self.bins)] * self.within_bin
 
-    def best(self, chances: np.ndarray) -> np.ndarray:
+    def best(self, probs: np.ndarray) -> np.ndarray:
         """For each cell the value to fill in: the most probable, or for a number the median."""
-        chances = self.of_values(chances)
+        probs = self.of_values(probs)
         if self.kind == "number":  # a word must be more probable than all the numbers together
             count = len(self.numbers)
-            choices = np.column_stack([chances[:, :count].sum(axis=1), chances[:, count:]])
+            choices = np.column_stack([probs[:, :count].sum(axis=1), probs[:, count:]])
             word = choices.argmax(axis=1)
-            return np.where(word, count + word - 1, self._quantile(chances, 0.5))
+            return np.where(word, count + word - 1, self._quantile(probs, 0.5))
         if self.kind == "ordered":
             ranks = np.arange(len(self.values))
             spread = np.sqrt(np.cov(ranks, fweights=self.counts, bias=True))
-            chances = chances - LEAN * chances @ np.abs(ranks[:, None] - ranks) / spread
-        return chances.argmax(axis=1)
+            probs = probs - LEAN * probs @ np.abs(ranks[:, None] - ranks) / spread
+        return probs.argmax(axis=1)
 
-    def interval(self, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def interval(self, probs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The ends of the central `INTERVAL` of the numbers, and the chance of lying within."""
-        chances = self.of_values(chances)
-        low, high = (self._quantile(chances, (1 + side * INTERVAL) / 2) for side in (-1, 1))
+        probs = self.of_values(probs)
+        low, high = (self._quantile(probs, (1 + side * INTERVAL) / 2) for side in (-1, 1))
         ranks = np.arange(len(self.values))
-        return low, high, (chances * ((low[:, None] <= ranks) & (ranks <= high[:, None]))).sum(1)
+        return low, high, (probs * ((low[:, None] <= ranks) & (ranks <= high[:, None]))).sum(1)
 
-    def median(self, chances: np.ndarray) -> np.ndarray:
-        return self._quantile(self.of_values(chances), 0.5)
+    def median(self, probs: np.ndarray) -> np.ndarray:
+        return self._quantile(self.of_values(probs), 0.5)
 
-    def _quantile(self, chances: np.ndarray, level: float) -> np.ndarray:
-        """Among the numbers, from the chances of all values."""
-        sums = np.cumsum(chances[:, : len(self.numbers)], axis=1)
+    def _quantile(self, probs: np.ndarray, level: float) -> np.ndarray:
+        """Among the numbers, from the probabilities of all values."""
+        sums = np.cumsum(probs[:, : len(self.numbers)], axis=1)
         return (sums[:, :-1] < level * sums[:, -1:]).sum(axis=1)
 
     def drawn(self, random: np.random.Generator, bins: np.ndarray) -> np.ndarray:
         """A value from each of these bins, in proportion to the counts."""
         order = np.argsort(self.bins, kind="stable")
-        ends = np.cumsum(self.shares[order])  # bin k runs from k to k + 1
+        ends = np.cumsum(self.within_bin[order])  # bin k runs from k to k + 1
         return order[np.searchsorted(ends, bins + random.uniform(1e-9, 1 - 1e-9, bins.shape))]
 
     def typical(self) -> list[int]:
         """For each bin the value that stands for it: the median number, or the most common."""
-        chances = np.eye(max(self.bins) + 1)
+        probs = np.eye(max(self.bins) + 1)
         return (
-            self.best(chances) if self.kind == "number" else self.of_values(chances).argmax(axis=1)
+            self.best(probs) if self.kind == "number" else self.of_values(probs).argmax(axis=1)
         ).tolist()
 
     def spellings(self, cells: Words) -> list[str]:

@@ -16,7 +16,7 @@ from .holes import Marks
 from .relations import Relations
 from .words import UNKNOWN, Words
 
-MOST_PLACES = 8192
+MOST_ENTRIES = 8192
 FEWEST_BINS, MOST_BINS, ALL_BINS = 6, 32, 768
 
 
@@ -55,10 +55,10 @@ class Encoding:
         if not bins and wanted * len(numeric) > ALL_BINS:
             for number in numeric:
                 columns[number] = column(number, max(FEWEST_BINS, ALL_BINS // len(numeric)))
-        if (places := sum(own.size for own in columns)) > MOST_PLACES:
+        if (total := sum(own.size for own in columns)) > MOST_ENTRIES:
             raise ValueError(
-                f"the columns have {places:,} categories and bins in all; the limit is"
-                f" {MOST_PLACES:,}"
+                f"the columns have {total:,} categories and bins in all; the limit is"
+                f" {MOST_ENTRIES:,}"
             )
         return cls(tuple(columns), names is not None)
 
@@ -106,7 +106,7 @@ class Encoding:
 
     @property
     def widths(self) -> tuple[int, ...]:
-        """The places of each unit in a machine, where two bins make a binary unit."""
+        """The entries of a state that each unit takes, where two bins make a binary unit."""
         sizes = (self.columns[number].size for number in self.units)
         return tuple(1 if size == 2 else size for size in sizes)
 

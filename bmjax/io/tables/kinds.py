@@ -81,15 +81,15 @@ def column(
     if len(values) == 1 or (len(values) == 2 and kind != "number"):
         kind = ("constant", "binary")[len(values) - 1]
     if kind != "number":
-        places = _category_bins(counts).tolist()
-        return Column(name, kind, values.tolist(), counts.tolist(), places, cells.decimal)
-    kept, shares, places = (own.tolist() for own in _number_bins(counts[: len(ordered)], bins))
+        indices = _category_bins(counts).tolist()
+        return Column(name, kind, values.tolist(), counts.tolist(), indices, cells.decimal)
+    kept, totals, indices = (own.tolist() for own in _number_bins(counts[: len(ordered)], bins))
     return Column(
         name,
         kind,
         (*values[kept], *values[len(ordered) :]),
-        (*shares, *counts[len(ordered) :].tolist()),
-        (*places, *range(places[-1] + 1, places[-1] + 1 + len(words))),
+        (*totals, *counts[len(ordered) :].tolist()),
+        (*indices, *range(indices[-1] + 1, indices[-1] + 1 + len(words))),
         cells.decimal,
         words=len(words),
     )
@@ -229,11 +229,11 @@ def _number_bins(counts: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray,
         return ranks, counts, ranks
     middles = (np.cumsum(counts) - counts / 2) / counts.sum()
     stretched = 1 / (1 + (1 / middles - 1) ** TAILS)
-    places = np.unique((stretched * bins).astype(int), return_inverse=True)[1]
+    indices = np.unique((stretched * bins).astype(int), return_inverse=True)[1]
     kept = []
-    for own in np.split(ranks, np.flatnonzero(np.diff(places)) + 1):
+    for own in np.split(ranks, np.flatnonzero(np.diff(indices)) + 1):
         levels = np.linspace(0, 1, VALUES_IN_A_BIN)
         kept.append(np.unique(np.quantile(own, levels, weights=counts[own], method="inverted_cdf")))
     chosen = np.concatenate(kept).astype(int)
     nearest = np.searchsorted((chosen[1:] + chosen[:-1]) / 2, ranks)
-    return chosen, np.bincount(nearest, counts).astype(int), places[chosen]
+    return chosen, np.bincount(nearest, counts).astype(int), indices[chosen]

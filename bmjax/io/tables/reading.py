@@ -11,7 +11,7 @@ import numpy as np
 from bmjax.io import files
 from bmjax.io.atomic import PathLike
 
-from . import arff, arrays, delimited, layout, numerals
+from . import arff, arrays, bounds, delimited, numerals
 from .holes import Marks
 from .lines import Hints
 from .sheets import Place, Sheet, check_binary_size, check_size, check_text
@@ -117,7 +117,7 @@ def parsed(path: PathLike, options: Options, hints: Hints, limited: bool = True)
         return Table(path, cells, None, np.arange(len(values)), [*range(len(cells))], [], sheet)
     sheet = _sheet(path, raw, options, limited)
     check_binary_size(path, 0, max(map(len, sheet.records), default=0))
-    names, rows, columns, aside = layout.find(
+    names, rows, columns, aside = bounds.find(
         path, sheet, Marks(options.missing).resembles, options.header, hints
     )
     records = [sheet.records[number] for number in rows]

@@ -114,7 +114,7 @@ def filled(path: PathLike, table: Table, changes: Changes) -> bytes:
 
 
 def with_bits(path: PathLike, table: Table, values: np.ndarray) -> bytes:
-    """A table of zeros and ones, with its holes from `values`: bits, or the chances of a 1."""
+    """A table of zeros and ones, with its holes from `values`: bits, or probabilities."""
     whole = values.dtype.kind == "i"
     if files.suffix(path) == ".npy" and not (whole and table.sheet.format == "npy"):
         return arrays.saved(values)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from bmjax.internal import evaluation
+from bmjax.internal import Evaluation
 
 
-def fields(found: evaluation.Evaluation) -> dict[str, Any]:
+def fields(found: Evaluation) -> dict[str, Any]:
     values: dict[str, Any] = {
         "method": found.method,
         "row_standard_error": found.row_standard_error,

@@ -11,12 +11,15 @@ from jax import Array, lax
 
 from bmjax import ais
 from bmjax.internal import (
+    MOST_TERMS,
+    VALIDATION_TERMS,
     ClampArray,
+    Evaluation,
+    Evaluator,
     Likelihood,
     State,
     TooLargeError,
     data_entropy,
-    evaluation,
     likelihood,
 )
 
@@ -40,7 +43,7 @@ class Scorer:
         except TooLargeError:
             exact = {}
         work = sum(each.work(layout) for each in exact.values())
-        self._exact = exact if work <= evaluation.MOST_TERMS else {}
+        self._exact = exact if work <= MOST_TERMS else {}
         self.always_exact = bool(exact) and work <= CHEAP_TERMS
         self._measures: list[Measure] = [
             build(f"measures.{name}", component, assembly.dataset)
@@ -55,11 +58,7 @@ class Scorer:
         an `estimate` is asked for.
         """
         exact = self._exact if end or self.always_exact else {}
-        reports = jax.vmap(self._assembly.learner.estimator.report, axis_size=len(states.step))(
-            states.estimator
-        )
-        light = states._replace(estimator=None, optimizer=None, best=None, order=states.step)
-        columns = jax.device_get(self._scores(light, exact) | reports)
+        columns = jax.device_get(self._scores(states, exact))
         lines = []
         for k, step in enumerate(np.asarray(states.step)):
             line: Metrics = {"step": int(step)} | {
@@ -68,34 +67,28 @@ class Scorer:
             if exact:
                 line["kl_method"] = "exact"
             elif estimate:
-                line |= self._estimated(light.replica(k))
+                line |= self._estimated(states.replica(k))
             lines.append(line)
         return lines
 
-    def validated(self, state: State) -> evaluation.Evaluation:
+    def validated(self, state: State) -> Evaluation:
         """Of one replica, to choose by. Forward AIS alone would favour machines that do not mix."""
         settings = replace(self.settings, effort=self.settings.effort / 8)
         return self._validator(scoring_key(state), state.learned, settings)
 
     @cached_property
-    def _validator(self) -> evaluation.Evaluator:
-        return evaluation.Evaluator(
-            self._assembly.layout, self._watched["valid"], most_terms=evaluation.VALIDATION_TERMS
-        )
+    def _validator(self) -> Evaluator:
+        return Evaluator(self._assembly.layout, self._watched["valid"], most_terms=VALIDATION_TERMS)
 
     @cached_property
-    def _estimator(self) -> tuple[evaluation.Evaluator, int, float]:
+    def _estimator(self) -> tuple[Evaluator, int, float]:
         """Of some rows of each split; the number of its training rows; the data's entropy."""
         random, layout = np.random.default_rng(0), self._assembly.layout
         some = [c[random.permutation(len(c))[:ESTIMATED_ROWS]] for c in self._watched.values()]
-        evaluator = evaluation.Evaluator(
-            layout, ClampArray.concatenate(some), most_terms=CHEAP_TERMS
-        )
+        evaluator = Evaluator(layout, ClampArray.concatenate(some), most_terms=CHEAP_TERMS)
         if evaluator.clamped is None:
             some = [rows[: ESTIMATED_ROWS // 8] for rows in some]
-            evaluator = evaluation.Evaluator(
-                layout, ClampArray.concatenate(some), most_terms=CHEAP_TERMS
-            )
+            evaluator = Evaluator(layout, ClampArray.concatenate(some), most_terms=CHEAP_TERMS)
         return evaluator, len(some[0]), data_entropy(layout, self._watched["train"])
 
     def _estimated(self, state: State) -> Metrics:
@@ -119,11 +112,12 @@ class Scorer:
                 found["valid_log_likelihood"] = exact["valid"].mean(machine)
             for measure in self._measures:
                 found |= measure(scoring_key(state), machine)
-            return found
+            return found | self._assembly.learner.estimator.report(state.estimator)
 
         return scores
 
 
+@jax.jit
 def scoring_key(state: State) -> Array:
     return jax.random.fold_in(jax.random.fold_in(state.key, SCORING_STREAM), state.step)
 

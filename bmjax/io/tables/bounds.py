@@ -8,7 +8,7 @@ from .lines import CLEAR, TOP_LINES, Hints, Lines, Record
 from .sheets import Sheet
 
 
-class Layout(NamedTuple):
+class Bounds(NamedTuple):
     """Places in the file, from 0. `aside` are the titles, comments and footers."""
 
     names: list[str] | None
@@ -19,7 +19,7 @@ class Layout(NamedTuple):
 
 def find(
     path: str, sheet: Sheet, is_unknown: Callable[[str], bool], header: bool | None, hints: Hints
-) -> Layout:
+) -> Bounds:
     records, top = sheet.records, None
     filled = [number for number, record in enumerate(records) if "".join(record).strip()]
     if sheet.names is not None or not filled:
@@ -47,7 +47,7 @@ def find(
                 f" {width} columns, read as {sheet.about}"
             )
     aside = sorted(set(filled) - {top, *rows})
-    return Layout(names and [names[column] for column in columns], rows, columns, aside)
+    return Bounds(names and [names[column] for column in columns], rows, columns, aside)
 
 
 def _header(path: str, lines: Lines, wanted: bool | None) -> tuple[int | None, int]:

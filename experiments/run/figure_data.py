@@ -43,7 +43,9 @@ def _cooccurrences(state: State) -> dict[str, np.ndarray]:
     def flat(tree: object) -> np.ndarray:
         return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)])
 
-    exists = flat(restrict(state.machine, jax.tree.map(np.ones_like, state.machine.params))) > 0
+    exists = (
+        flat(jax.jit(restrict)(state.machine, jax.tree.map(np.ones_like, state.machine.params))) > 0
+    )
     is_bias = np.arange(len(exists)) >= len(exists) - len(flat(state.machine.params.biases))
     return {
         "clamped": flat(state.phases.clamped)[exists],

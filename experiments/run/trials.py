@@ -10,12 +10,12 @@ import bmjax
 from bmjax.internal import Callback, drive
 
 from ..config import Config, Search, validated
-from ..folders import records
+from ..folders import schemas
 from ..folders.run_folder import RunFolder, read_json, write_json
 from ..messages import note
-from ..reports import likelihoods
+from ..reports import likelihood_lines
 from .assembly import assemble
-from .scoring import Scorer
+from .metrics import Scorer
 
 Choice = dict[str, Any]
 
@@ -25,7 +25,7 @@ def chosen(folder: RunFolder, config: Config) -> Config:
     search = config.search
     assert search is not None
     begun = folder.search_file.exists()
-    trials = read_json(folder.search_file, records.Search)["trials"] if begun else []
+    trials = read_json(folder.search_file, schemas.Search)["trials"] if begun else []
 
     def score(choice: Choice) -> float:
         if not any(trial["choice"] == choice for trial in trials):
@@ -50,7 +50,7 @@ def _trial(config: Config, search: Search, choice: Choice) -> dict[str, Any]:
         states = drive(assembly.learner, assembly.data, assembly.start(), [shown]).state
         found = Scorer(assembly).validated(states.replica(0))
     note(f"validation log-likelihood {found.log_likelihood:.3f} with {_spelled(choice)}")
-    return {"steps": steps, "valid_log_likelihood": found.log_likelihood} | likelihoods.fields(
+    return {"steps": steps, "valid_log_likelihood": found.log_likelihood} | likelihood_lines.fields(
         found
     )
 
