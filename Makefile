@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 
-.PHONY: install demo test lint bench paper
+.PHONY: install demo test quick docs lint bench paper
 
 install: $(INSTALLED)
 
@@ -28,6 +28,9 @@ OLD_GENERATOR := --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_
 test: $(INSTALLED)
 	$(PYTEST) $(PLUMBING:%=--ignore=%)
 	XLA_FLAGS="$(OLD_GENERATOR)" $(PYTEST) $(PLUMBING)
+
+docs: $(INSTALLED)
+	$(BIN)/python docs/reference.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -41,6 +41,10 @@ def custom(
 
     A pair that names one group twice links its units among themselves. Groups of size 0 are
     left out, with their links.
+
+    >>> groups = [bmjax.architectures.Group("x", 4), bmjax.architectures.Group("h", 2, "hidden")]
+    >>> bmjax.architectures.custom(key, groups, [("x", "h")]).params.weights["x:h"].shape
+    (4, 2)
     """
     groups = tuple(groups)
     empty = {group.name for group in groups if not group.size}
@@ -59,7 +63,11 @@ def _randomised(key: Array, machine: Machine, scale: Array) -> Machine:
 
 
 def completion(key: Array, visible: int | Group, hidden: int, *, scale: float = 0.1) -> Machine:
-    """Every unit linked with every other. It models P(visible)."""
+    """Every unit linked with every other. It models P(visible).
+
+    >>> bmjax.architectures.completion(key, 16, 8).layout.sizes
+    {'visible': 16, 'hidden': 8}
+    """
     seen = _group("visible", visible)
     links = ("visible", "visible"), ("visible", "hidden"), ("hidden", "hidden")
     return custom(key, (seen, Group("hidden", hidden, "hidden")), links, scale=scale)
@@ -68,21 +76,33 @@ def completion(key: Array, visible: int | Group, hidden: int, *, scale: float = 
 def semi_restricted(
     key: Array, visible: int | Group, hidden: int, *, scale: float = 0.1
 ) -> Machine:
-    """Every link but those between two hidden units, which therefore sum out."""
+    """Every link but those between two hidden units, which therefore sum out.
+
+    >>> sorted(bmjax.architectures.semi_restricted(key, 16, 8).params.weights)
+    ['visible:hidden', 'visible:visible']
+    """
     seen = _group("visible", visible)
     links = ("visible", "visible"), ("visible", "hidden")
     return custom(key, (seen, Group("hidden", hidden, "hidden")), links, scale=scale)
 
 
 def restricted(key: Array, visible: int | Group, hidden: int, *, scale: float = 0.1) -> Machine:
-    """Links between a visible and a hidden unit only."""
+    """Links between a visible and a hidden unit only.
+
+    >>> list(bmjax.architectures.restricted(key, 16, 8).params.weights)
+    ['visible:hidden']
+    """
     seen = _group("visible", visible)
     groups = seen, Group("hidden", hidden, "hidden")
     return custom(key, groups, [("visible", "hidden")], scale=scale)
 
 
 def deep(key: Array, visible: int | Group, hidden: Iterable[int], *, scale: float = 0.1) -> Machine:
-    """Layers of the sizes in `hidden`, each linked only to its neighbours."""
+    """Layers of the sizes in `hidden`, each linked only to its neighbours.
+
+    >>> bmjax.architectures.deep(key, 16, [8, 4]).layout.sizes
+    {'visible': 16, 'hidden1': 8, 'hidden2': 4}
+    """
     groups = [_group("visible", visible)]
     for number, size in enumerate(hidden, 1):
         groups.append(Group(f"hidden{number}", checks.count(size, "a layer's size"), "hidden"))
@@ -93,6 +113,9 @@ def masked(key: Array, mask: Numbers, hidden: int = 0, *, scale: float = 0.1) ->
     """The links where the symmetric `mask` (units, units) is 1. The last `hidden` units are hidden.
 
     The diagonal is ignored. Hidden units with no link among them sum out, as in any machine.
+
+    >>> bmjax.architectures.masked(key, [[0, 0, 1], [0, 0, 1], [1, 1, 0]], 1).layout.sizes
+    {'visible': 2, 'hidden': 1}
     """
     links = np.asarray(checks.finite(mask, "mask"))
     if links.ndim != 2 or not np.array_equal(links, links.T) or not np.isin(links, (0, 1)).all():
@@ -122,7 +145,11 @@ def _group(name: str, units: int | Group, role: str = "visible") -> Group:
 
 
 def encoder(key: Array, size: int, hidden: int, *, scale: float = 0.1) -> Machine:
-    """Two visible groups, each linked within itself, that meet only through the hidden units."""
+    """Two visible groups, each linked within itself, that meet only through the hidden units.
+
+    >>> bmjax.architectures.encoder(key, 4, 2).layout.sizes
+    {'first': 4, 'second': 4, 'hidden': 2}
+    """
     groups = Group("first", size), Group("second", size), Group("hidden", hidden, "hidden")
     links = [(name, other) for name in ("first", "second") for other in (name, "hidden")]
     return custom(key, groups, links, scale=scale)
@@ -143,6 +170,9 @@ def input_output(
     has the standard deviation `spread`. Parity and its like have no correlation between pairs of
     units, so near zero there is no gradient to follow. Large weights among the free units would
     only freeze the chains.
+
+    >>> bmjax.architectures.input_output(key, 4, 1, 8).layout.sizes
+    {'input': 4, 'output': 1, 'hidden': 8}
     """
     groups = (
         _group("input", inputs, "input"),
@@ -165,6 +195,9 @@ def find_codes(rows: Known) -> tuple[int, ...]:
     """For a `Group`'s `codes`: the runs of columns that look one-hot, and the single columns.
 
     A run is a code if no row has two of it on, and 99% of the rows that know it have one.
+
+    >>> bmjax.architectures.find_codes([[1, 0, 1], [0, 1, 1]])
+    (2, 1)
     """
     clamp, sizes = to_clamp(rows, "data"), list[int]()
     while (start := sum(sizes)) < clamp.shape[1]:

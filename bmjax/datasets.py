@@ -13,25 +13,41 @@ MOST_BITS = 20
 
 
 def bars_and_stripes(side: int = 4) -> np.ndarray:
-    """The 2^(side + 1) - 2 distinct square images made of whole rows or of whole columns."""
+    """The 2^(side + 1) - 2 distinct square images made of whole rows or of whole columns.
+
+    >>> bmjax.datasets.bars_and_stripes(4).shape
+    (30, 16)
+    """
     stripes = np.repeat(_bit_patterns(side, "side")[:, :, None], side, axis=2)
     images = np.concatenate([stripes, stripes[1:-1].transpose(0, 2, 1)])
     return images.reshape(len(images), -1)
 
 
 def parity(bits: int = 4) -> np.ndarray:
-    """Every input of `bits` bits, and a last column that is 1 when an odd number are on."""
+    """Every input of `bits` bits, and a last column that is 1 when an odd number are on.
+
+    >>> bmjax.datasets.parity(2).tolist()
+    [[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]]
+    """
     inputs = _bit_patterns(bits, "bits")
     return np.column_stack([inputs, inputs.sum(axis=1) % 2]).astype(np.int8)
 
 
 def encoder(size: int = 4) -> np.ndarray:
-    """`size` patterns over two groups of `size` units, each with the same one unit on in both."""
+    """`size` patterns over two groups of `size` units, each with the same one unit on in both.
+
+    >>> bmjax.datasets.encoder(2).tolist()
+    [[1, 0, 1, 0], [0, 1, 0, 1]]
+    """
     return np.tile(np.eye(checks.count(size, "size", least=2), dtype=np.int8), 2)
 
 
 def shifter(bits: int = 8) -> np.ndarray:
-    """Every string of `bits` bits, its rotation, and three units: left, not at all, or right."""
+    """Every string of `bits` bits, its rotation, and three units: left, not at all, or right.
+
+    >>> bmjax.datasets.shifter(8).shape
+    (768, 19)
+    """
     strings = _bit_patterns(bits, "bits")
     names = np.broadcast_to(np.eye(3, dtype=np.int8)[:, None], (3, len(strings), 3))
     rows = [np.hstack([strings, np.roll(strings, k - 1, axis=1), names[k]]) for k in range(3)]
@@ -43,6 +59,9 @@ def digits() -> np.ndarray:
 
     They are from "Optical Recognition of Handwritten Digits" by E. Alpaydin and C. Kaynak, in the
     UCI Machine Learning Repository.
+
+    >>> bmjax.datasets.digits().shape
+    (1797, 64)
     """
     from sklearn.datasets import load_digits  # slow to import
 

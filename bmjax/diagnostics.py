@@ -12,6 +12,9 @@ def split_rhat(trace: Numbers) -> float:
     """The spread of all draws over that within half chains. Above 1.05 or so, they disagree.
 
     It is 1 for chains frozen at one value, and infinite for chains frozen at different ones.
+
+    >>> bmjax.diagnostics.split_rhat([[0, 0, 0, 0], [1, 1, 1, 1]])
+    inf
     """
     halves = _halves(trace)
     within, pooled = _variances(halves)
@@ -25,6 +28,9 @@ def autocorrelation_time(trace: Numbers) -> float:
 
     The sum ends at the first pair of lags that is not positive (Geyer). Chains that disagree
     count as correlated, so stuck ones give about the length of the trace.
+
+    >>> round(bmjax.diagnostics.autocorrelation_time([[0] * 100, [1] * 100]))
+    99
     """
     halves = _halves(trace)
     within, pooled = _variances(halves)
@@ -40,7 +46,11 @@ def autocorrelation_time(trace: Numbers) -> float:
 
 
 def effective_sample_size(trace: Numbers) -> float:
-    """How many independent draws would give the mean as precisely."""
+    """How many independent draws would give the mean as precisely.
+
+    >>> round(bmjax.diagnostics.effective_sample_size([[0] * 100, [1] * 100]))
+    2
+    """
     return _halves(trace).size / autocorrelation_time(trace)
 
 

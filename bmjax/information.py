@@ -14,17 +14,29 @@ __all__ = ["entropy", "kl_divergence", "self_information"]
 
 
 def self_information(probabilities: Numbers, *, unit: str = "nats") -> Array:
-    """I(x) = log(1 / P(x)), entry by entry."""
+    """I(x) = log(1 / P(x)), entry by entry.
+
+    >>> print(bmjax.information.self_information([0.5, 0.25], unit="bits").round(3))
+    [1. 2.]
+    """
     return in_unit(-jnp.log(_probabilities(probabilities)), unit)
 
 
 def entropy(distribution: Numbers, *, unit: str = "nats") -> Array:
-    """H(P) = -Σ P log P over the last axis, with 0 log 0 = 0."""
+    """H(P) = -Σ P log P over the last axis, with 0 log 0 = 0.
+
+    >>> print(bmjax.information.entropy([0.5, 0.5], unit="bits").round(3))
+    1.0
+    """
     return in_unit(entr(_distribution(distribution)).sum(axis=-1), unit)
 
 
 def kl_divergence(p: Numbers, q: Numbers, *, unit: str = "nats") -> Array:
-    """G(P, Q) = Σ P log(P / Q) over the last axis. Infinite where Q = 0 < P."""
+    """G(P, Q) = Σ P log(P / Q) over the last axis. Infinite where Q = 0 < P.
+
+    >>> print(bmjax.information.kl_divergence([1, 0], [0.5, 0.5], unit="bits").round(3))
+    1.0
+    """
     first, second = _distribution(p), _distribution(q)
     if first.shape[-1] != second.shape[-1]:
         raise ValueError(f"p has {first.shape[-1]} outcomes, but q has {second.shape[-1]}")

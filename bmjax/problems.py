@@ -96,7 +96,12 @@ class Problem:
 
 
 def read(path: PathLike, format: str | None = None) -> Problem:
-    """Read a problem. `format` is needed only where the file does not tell."""
+    """Read a problem. `format` is needed only where the file does not tell.
+
+    >>> np.savetxt("edge.txt", [[1, 2, 5]], "%d", header="2 1", comments="")
+    >>> bmjax.problems.read("edge.txt").objective([0, 1])
+    Decimal('5')
+    """
     if format not in (None, *FORMATS):
         raise ValueError(f"format must be one of {', '.join(FORMATS)}; got {format!r}")
     text = files.decoded(path, files.read_bytes(path))[0]

@@ -21,7 +21,11 @@ __all__ = [
 
 
 def geometric(start: float, stop: float, cycles: int) -> np.ndarray:
-    """From `start` to `stop` by a constant factor. A single cycle runs at `stop`."""
+    """From `start` to `stop` by a constant factor. A single cycle runs at `stop`.
+
+    >>> print(bmjax.schedules.geometric(4, 1, 3))
+    [4. 2. 1.]
+    """
     checks.temperatures([start, stop])
     if min(start, stop) == 0:
         raise ValueError("a geometric schedule cannot reach 0: use a linear one, or a table")
@@ -29,7 +33,11 @@ def geometric(start: float, stop: float, cycles: int) -> np.ndarray:
 
 
 def linear(start: float, stop: float, cycles: int) -> np.ndarray:
-    """From `start` to `stop` by a constant step. A single cycle runs at `stop`."""
+    """From `start` to `stop` by a constant step. A single cycle runs at `stop`.
+
+    >>> print(bmjax.schedules.linear(2, 0, 3))
+    [2. 1. 0.]
+    """
     checks.temperatures([start, stop])
     return np.linspace(stop, start, checks.count(cycles, "cycles"))[::-1].astype(np.float32)
 
@@ -39,18 +47,29 @@ def logarithmic(scale: float, cycles: int) -> np.ndarray:
 
     With a large enough scale the state converges to a global minimum (Geman and Geman), but
     more slowly than anyone can wait for.
+
+    >>> print(bmjax.schedules.logarithmic(1, 3).round(2))
+    [1.44 0.91 0.72]
     """
     steps = np.arange(1, checks.count(cycles, "cycles") + 1)
     return (checks.temperature(scale) / np.log1p(steps)).astype(np.float32)
 
 
 def constant(temperature: float, cycles: int) -> np.ndarray:
-    """One temperature throughout. At 0 this is a quench."""
+    """One temperature throughout. At 0 this is a quench.
+
+    >>> print(bmjax.schedules.constant(1, 3))
+    [1. 1. 1.]
+    """
     return table([(temperature, cycles)])
 
 
 def table(stages: Iterable[tuple[float, int]]) -> np.ndarray:
-    """Pairs of (temperature, cycles), one after the other."""
+    """Pairs of (temperature, cycles), one after the other.
+
+    >>> print(bmjax.schedules.table([(2, 1), (1, 2)]))
+    [2. 1. 1.]
+    """
     stages = list(stages)
     if any(np.shape(stage) != (2,) for stage in stages):
         raise ValueError("each stage of a table must be a pair: temperature, cycles")
@@ -64,6 +83,9 @@ def temperature_range(machine: Machine) -> tuple[float, float]:
     Hot is the largest of the units' root-mean-square energy gaps over random states, where every
     unit still moves. Cold is well under the smallest of them and under most weights and
     biases: where the weights are penalties, the biases alone tell the allowed states apart.
+
+    >>> bmjax.schedules.temperature_range(machine)
+    (1.0, 0.025)
     """
     if machine.sparse:
         pairs, weights, biases = map(np.asarray, to_edges(machine))
@@ -83,12 +105,20 @@ def temperature_range(machine: Machine) -> tuple[float, float]:
 
 
 def default(machine: Machine, cycles: int = 200) -> np.ndarray:
-    """The geometric schedule over `temperature_range(machine)`."""
+    """The geometric schedule over `temperature_range(machine)`.
+
+    >>> bmjax.schedules.default(machine).shape
+    (200,)
+    """
     return geometric(*temperature_range(machine), cycles)
 
 
 def settling(machine: Machine, cycles: int, temperature: float = 1.0) -> np.ndarray:
-    """For sampling at `temperature`: cool to it in half the cycles, and stay for the rest."""
+    """For sampling at `temperature`: cool to it in half the cycles, and stay for the rest.
+
+    >>> print(bmjax.schedules.settling(machine, 4, temperature=0.5))
+    [1.  0.5 0.5 0.5]
+    """
     hot = max(temperature_range(machine)[0], temperature)
     cooling = geometric(hot, temperature, (checks.count(cycles, "cycles") + 1) // 2)
     return np.pad(cooling, (0, cycles // 2), mode="edge")

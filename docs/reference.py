@@ -18,6 +18,7 @@ import numpy as np
 
 import bmjax
 
+np.set_printoptions(precision=3)
 key = jax.random.key(0)
 machine = bmjax.from_dense([[0, 2], [2, 0]], biases=[-1, -1])
 rows = np.array([[0, 0], [1, 1]])

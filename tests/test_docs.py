@@ -6,12 +6,10 @@ A block with a title is a file, which is written. `sh` blocks are too long to ru
 import re
 import shlex
 import subprocess
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-import bmjax
 from bmjax.experiments.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -42,11 +40,3 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r'(?:\]\(|src=")(?!http)([^)#"]+)', page.read_text()):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
-
-
-def test_every_public_name_is_on_the_api_page():
-    page = (ROOT / "docs" / "api.md").read_text()
-    for name in bmjax.__all__:
-        inner = getattr(getattr(bmjax, name), "__all__", [])
-        assert all(hasattr(import_module(f"bmjax.{name}"), each) for each in inner)
-        assert [each for each in (name, *inner) if f"`{each}`" not in page] == []

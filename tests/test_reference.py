@@ -3,6 +3,7 @@ import inspect
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 REFERENCE = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "reference.py"))
@@ -22,7 +23,8 @@ def test_each_public_function_has_an_example_that_runs(name, tmp_path, monkeypat
     if name in ("bmjax.datasets.density", "bmjax.datasets.mnist"):
         monkeypatch.setenv("BMJAX_DATA", str(request.getfixturevalue("public_files")))
     monkeypatch.chdir(tmp_path)
-    exec(REFERENCE["SETUP"], names := {})
-    test = doctest.DocTestParser().get_doctest(FUNCTIONS[name].__doc__, names, name, None, 0)
-    assert any(name in example.source for example in test.examples)
-    assert doctest.DocTestRunner().run(test).failed == 0
+    with np.printoptions():  # which the set-up changes
+        exec(REFERENCE["SETUP"], names := {})
+        test = doctest.DocTestParser().get_doctest(FUNCTIONS[name].__doc__, names, name, None, 0)
+        assert any(name in example.source for example in test.examples)
+        assert doctest.DocTestRunner().run(test).failed == 0

@@ -83,6 +83,9 @@ def log_partition(
         chains: How many, in all. Each distinct input gets at least 4.
         steps: The length of the anneal. By default it grows until the weights are nearly equal.
         effort: Scales the most work that the default `steps` may take.
+
+    >>> round(bmjax.ais.log_partition(key, machine, rows).value, 1)
+    1.0
     """
     rows = by_name(machine.encoding, rows)
     machine = precision.narrowed(machine)

@@ -68,7 +68,10 @@ def _equal_by_arguments(build: Callable[Arguments, Estimator]) -> Callable[Argum
 
 @_equal_by_arguments
 def exact(temperature: float = 1.0) -> Estimator:
-    """Both phases by enumeration. No noise, at a cost that doubles with every unit."""
+    """Both phases by enumeration. No noise, at a cost that doubles with every unit.
+
+    >>> estimator = bmjax.estimators.exact()
+    """
     start = checks.temperature(temperature)
 
     def step(
@@ -117,6 +120,8 @@ def annealed(
     Args:
         temperatures: One for each cycle; by default 20, from 4 down to 1.
         until_equilibrium: Hold each of `temperatures` until it passes the test of `equilibrate`.
+
+    >>> estimator = bmjax.estimators.annealed([4, 2, 1], order="random")
     """
     start = schedules.geometric(4, 1, 20) if temperatures is None else checks.schedule(temperatures)
     if start[-1] == 0:
@@ -169,6 +174,8 @@ def persistent(
     Every step runs `cycles` cycles of each phase. Each training row keeps a clamped chain of its
     own, or several if a batch has fewer rows than `chains`. In an input-output machine it keeps
     its free chains as well.
+
+    >>> estimator = bmjax.estimators.persistent(chains=64, cycles=2)
     """
     free = phases.persistent(chains, cycles, order)
     return _combined(phases.sampled(cycles, order), free, chains, temperature)
@@ -188,6 +195,8 @@ def tempered(
 
     The ladder starts at `hottest` times `temperature`. Its rungs move toward equal swap rates, and
     draw together where those are under 0.2. It reports `swap_rate`, the lowest, and `hottest`.
+
+    >>> estimator = bmjax.estimators.tempered(rungs=4, hottest=2)
     """
     if not hottest > 1:
         raise ValueError(f"hottest must be above 1, got {hottest}")
@@ -203,7 +212,10 @@ def tempered(
 
 @_equal_by_arguments
 def contrastive(cycles: int = 1, *, temperature: float = 1.0) -> Estimator:
-    """CD-k: the free chains start at the batch's rows and run k = `cycles` cycles. Biased."""
+    """CD-k: the free chains start at the batch's rows and run k = `cycles` cycles. Biased.
+
+    >>> estimator = bmjax.estimators.contrastive(cycles=10)
+    """
     return _combined(
         phases.sampled(cycles, "sequential"), phases.contrastive(cycles), 1, temperature
     )
@@ -216,6 +228,8 @@ def mean_field(
     """Persistent free chains and a deterministic clamped phase, for deep machines.
 
     It is biased wherever the units that a row leaves free are linked to each other.
+
+    >>> estimator = bmjax.estimators.mean_field(iterations=20)
     """
     free = phases.persistent(checks.count(chains, "chains"), cycles, "sequential")
     return _combined(phases.mean_field(iterations), free, 1, temperature)
@@ -226,6 +240,8 @@ def pseudolikelihood() -> Estimator:
     """Raise Σ_i log P(s_i | the rest) in place of the likelihood, with no sampling at all.
 
     It is for whole rows and no hidden units. The gap that it reports is its own gradient.
+
+    >>> estimator = bmjax.estimators.pseudolikelihood()
     """
 
     def init(key: Array, machine: Machine, data: Data) -> None:

@@ -58,7 +58,11 @@ __all__ = [
 def log_partition(
     machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None
 ) -> Array:
-    """log Z = log Σ_s exp(-E(s) / T), over the states that agree with `known`."""
+    """log Z = log Σ_s exp(-E(s) / T), over the states that agree with `known`.
+
+    >>> print(f"{bmjax.exact.log_partition(machine):.3f}")
+    1.006
+    """
     clamp = _state_clamp(machine, known)
     plan = sums(machine.layout, clamp.map(np.atleast_2d), machine)
     answers = _precisely(
@@ -68,14 +72,22 @@ def log_partition(
 
 
 def marginals(machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None) -> Array:
-    """p_i, each unit's probability of being on: (units,)."""
+    """p_i, each unit's probability of being on: (units,).
+
+    >>> print(bmjax.exact.marginals(machine, known=[1, np.nan]))
+    [1.    0.731]
+    """
     return _for_each_clamp(partial(_mapped, _marginals), machine, temperature, known)
 
 
 def cooccurrences(
     machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None
 ) -> Array:
-    """p_ij, each pair's probability of being on together: (units, units), p_i on the diagonal."""
+    """p_ij, each pair's probability of being on together: (units, units), p_i on the diagonal.
+
+    >>> print(f"{bmjax.exact.cooccurrences(machine)[0, 1]:.3f}")
+    0.366
+    """
     check_dense_size(machine)
     return _for_each_clamp(partial(_mapped, _cooccurrences), machine, temperature, known)
 
@@ -83,14 +95,22 @@ def cooccurrences(
 def mean_energy(
     machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None
 ) -> Array:
-    """<E> = Σ_s P(s) E(s)."""
+    """<E> = Σ_s P(s) E(s).
+
+    >>> print(f"{bmjax.exact.mean_energy(machine):.3f}")
+    0.269
+    """
     return _for_each_clamp(_mean_energy, machine, temperature, known, is_energy=True)
 
 
 def entropy(
     machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None, unit: str = "nats"
 ) -> Array:
-    """H = log Z + <E> / T, of the distribution over whole states."""
+    """H = log Z + <E> / T, of the distribution over whole states.
+
+    >>> print(f"{bmjax.exact.entropy(machine):.3f}")
+    1.275
+    """
     return in_unit(_for_each_clamp(_entropy, machine, temperature, known), unit)
 
 
@@ -101,6 +121,9 @@ def distribution(
 
     Entry k is the state whose free units spell k in binary, the first the most significant.
     A categorical unit is one digit, which counts through the values that `known` leaves it.
+
+    >>> print(bmjax.exact.distribution(machine))
+    [0.366 0.134 0.134 0.366]
     """
     clamp = _state_clamp(machine, known)
     if clamp.ndim != 1:
@@ -121,7 +144,11 @@ def distribution(
 
 
 def free_energy(machine: Machine, rows: Known, temperature: Numbers = 1.0) -> Array:
-    """F(v) = -T log Σ_h exp(-E(v, h) / T) for each row. Unknown values are summed over too."""
+    """F(v) = -T log Σ_h exp(-E(v, h) / T) for each row. Unknown values are summed over too.
+
+    >>> print(bmjax.exact.free_energy(machine, [[1, np.nan]]))
+    [-0.313]
+    """
     clamp = clamped_phase(machine.layout, _row_clamp(machine, rows))
     plan = sums(machine.layout, clamp, machine)
     return _precisely(
@@ -130,7 +157,11 @@ def free_energy(machine: Machine, rows: Known, temperature: Numbers = 1.0) -> Ar
 
 
 def log_likelihood(machine: Machine, rows: Known, temperature: Numbers = 1.0) -> Array:
-    """log P of each row's known values, in nats; given its inputs, if the machine has any."""
+    """log P of each row's known values, in nats; given its inputs, if the machine has any.
+
+    >>> print(bmjax.exact.log_likelihood(machine, rows))
+    [-1.006 -1.006]
+    """
     plan, free = _likelihood(machine, rows, None)
     return _precisely(lambda m, t: plan.of_rows(_at(m, t)), machine, temperature, free)
 
@@ -146,6 +177,9 @@ def kl_divergence(
     """G(P⁺, P⁻), from the distribution of `rows` to the machine's.
 
     It is an average over the distinct inputs, and over the distinct patterns of missing values.
+
+    >>> print(f"{bmjax.exact.kl_divergence(machine, rows):.3f}")
+    0.313
     """
     plan, free = _likelihood(machine, rows, weights)
     return in_unit(_precisely(lambda m, t: plan.kl(_at(m, t)), machine, temperature, free), unit)
@@ -154,7 +188,11 @@ def kl_divergence(
 def gradient(
     machine: Machine, rows: Known, temperature: Numbers = 1.0, *, weights: Numbers | None = None
 ) -> Params:
-    """∂G/∂w_ij = -(p⁺_ij - p⁻_ij) / T and likewise for the biases, shaped like `machine.params`."""
+    """∂G/∂w_ij = -(p⁺_ij - p⁻_ij) / T and likewise for the biases, shaped like `machine.params`.
+
+    >>> print(bmjax.exact.gradient(machine, [[1, 1]]).biases["visible"])
+    [-0.5 -0.5]
+    """
     plan, free = _likelihood(machine, rows, weights)
 
     def gaps(machine: Machine, temperature: Array) -> Params:

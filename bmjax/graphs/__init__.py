@@ -30,6 +30,9 @@ def from_edges(edges: Numbers, weights: Numbers, biases: Numbers, *, hidden: int
         weights: (m,).
         biases: (n,), which gives the number of units.
         hidden: How many units, the last ones, are hidden.
+
+    >>> bmjax.from_edges([[0, 1], [1, 2]], [2, -1], biases=[0, 0, 0], hidden=1).layout.sizes
+    {'visible': 2, 'hidden': 1}
     """
     return _sparse(edges, weights, biases, hidden, 0.0)
 
@@ -107,6 +110,9 @@ def lattice(
             site along each axis.
         field: h: one number, or an array of the grid's shape.
         periodic: Whether the last site along an axis is bonded to the first, on sides above 2.
+
+    >>> print(bmjax.energy(bmjax.lattice((4, 4)), np.ones(16)))
+    -32.0
     """
     sides = tuple(checks.count(side, "a side") for side in np.ravel(shape).tolist())
     check_size(size := prod(sides), size * sum(side > 1 for side in sides))
@@ -133,7 +139,12 @@ def _spread(values: Numbers, shape: tuple[int, ...], name: str) -> np.ndarray:
 
 
 def from_scipy(weights: Any, biases: Numbers | None = None, *, hidden: int = 0) -> Machine:
-    """A sparse machine from a symmetric SciPy sparse matrix with a zero diagonal."""
+    """A sparse machine from a symmetric SciPy sparse matrix with a zero diagonal.
+
+    >>> import scipy
+    >>> bmjax.from_scipy(scipy.sparse.csr_array([[0, 2], [2, 0]])).sparse
+    True
+    """
     if not hasattr(weights, "tocoo") or weights.shape != (weights.shape[0],) * 2:
         raise ValueError("weights must be a square SciPy sparse matrix")
     check_size(size := weights.shape[0], weights.nnz // 2)
@@ -161,6 +172,10 @@ def from_networkx(graph: Any, *, weight: str = "weight", bias: str = "bias") -> 
     """A sparse machine with a unit for each node, in the order of `graph.nodes`.
 
     Edges without the attribute `weight` weigh 1, and nodes without the attribute `bias` have 0.
+
+    >>> import networkx
+    >>> bmjax.from_networkx(networkx.petersen_graph()).layout.sizes
+    {'visible': 10}
     """
     if graph.is_directed():
         raise ValueError("links are symmetric, so the graph must be undirected")

@@ -56,6 +56,9 @@ def complete(
         cycles: The length of the default anneal, and of the run that gives the probabilities.
             That one cools to T = 1 and averages conditional means over its last quarter.
         order: "sequential" or "random".
+
+    >>> print(bmjax.complete(key, machine, [1, np.nan]).answer)
+    [1. 1.]
     """
     patterns = by_name(machine.encoding, patterns)
     machine = precision.narrowed(machine)

@@ -69,6 +69,9 @@ def evaluate(
 
     `method` "exact" refuses to estimate, and "estimate" never enumerates log Z. The other
     keywords are those of `ais.log_partition`.
+
+    >>> round(bmjax.evaluate(key, machine, rows).log_likelihood, 3)
+    -1.006
     """
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}, got {method!r}")

@@ -40,7 +40,11 @@ CHECKSUMS = {
 
 
 def density(name: str, split: str = "train") -> np.ndarray:
-    """A standard split of "nltcs", "plants", "baudio", "dna" or "mushrooms"."""
+    """A standard split of "nltcs", "plants", "baudio", "dna" or "mushrooms".
+
+    >>> bmjax.datasets.density("nltcs", "test").shape
+    (3236, 16)
+    """
     if name not in DENSITY_SETS:
         raise ValueError(f"name must be one of {DENSITY_SETS}, got {name!r}")
     file = f"{name}.{_checked(split)}.data"
@@ -53,6 +57,9 @@ def mnist(split: str = "train", pixels: str = "thresholded") -> np.ndarray:
 
     `pixels` is "thresholded" at a half, or "sampled": on with the chance that its grey gives, drawn
     once and the same for everyone.
+
+    >>> bmjax.datasets.mnist("test").shape
+    (10000, 784)
     """
     if pixels not in ("thresholded", "sampled"):
         raise ValueError(f"pixels must be 'thresholded' or 'sampled', got {pixels!r}")

@@ -22,6 +22,8 @@ def save(path: PathLike, machine: Machine, *, columns: Sequence[str] | None = No
 
     The machine's names and encoding go with it. In their place, `columns` names each entry of a
     data row, so that a table of zeros and ones can be matched by its header.
+
+    >>> bmjax.save("pair.npz", machine, columns=["wet", "rain"])
     """
     if columns is None and isinstance(machine.encoding, Encoding):
         write(path, machine, None, machine.encoding)
@@ -55,7 +57,12 @@ def write(
 
 
 def load(path: PathLike) -> Machine:
-    """Read a machine that `save` or `bmjax train` wrote, with its columns' names and encoding."""
+    """Read a machine that `save` or `bmjax train` wrote, with its columns' names and encoding.
+
+    >>> bmjax.save("pair.npz", machine)
+    >>> bmjax.load("pair.npz").layout == machine.layout
+    True
+    """
     with archives.reading(path, "model", FORMAT_VERSION) as (header, arrays):
         layout = Layout(
             tuple(Group(**group) for group in header["groups"]),

@@ -24,8 +24,8 @@ def encode(machine: Machine, table: Any) -> np.ndarray:
     Columns are matched by name if both have names. A value that is new to the machine is unknown,
     with a warning.
 
-    >>> import bmjax, pandas
-    >>> bmjax.save("named.npz", bmjax.from_dense([[0, 1], [1, 0]]), columns=["wet", "rain"])
+    >>> import pandas
+    >>> bmjax.save("named.npz", machine, columns=["wet", "rain"])
     >>> bmjax.encode(bmjax.load("named.npz"), pandas.DataFrame({"rain": [1], "wet": [None]}))
     array([[nan,  1.]], dtype=float32)
     """
@@ -46,8 +46,7 @@ def decode(machine: Machine, rows: Known, path: PathLike | None = None) -> Any:
     A bin of numbers gives its median, and an unknown unit a missing cell. Columns that the machine
     did not learn, such as identifiers, are left out.
 
-    >>> import bmjax
-    >>> bmjax.save("named.npz", bmjax.from_dense([[0, 1], [1, 0]]), columns=["wet", "rain"])
+    >>> bmjax.save("named.npz", machine, columns=["wet", "rain"])
     >>> bmjax.decode(bmjax.load("named.npz"), [[1, 0], [1, 1]])
        wet  rain
     0    1     0

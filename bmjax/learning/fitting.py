@@ -97,6 +97,9 @@ def fit(
         valid: Rows to check 20 times on the way. The machine that does best on them is returned.
         patience: Stop after this many checks in a row with no gain.
         watch_mixing: Whether to end with a probe of plain chains, and warn if they stick.
+
+    >>> bmjax.fit(key, machine, rows, steps=100).status
+    'finished'
     """
     encoding = machine.encoding or names_of(rows)
     rows, valid = by_name(encoding, rows), by_name(encoding, valid)

@@ -25,7 +25,7 @@ def search(
     repeat until one brings no move, and no settings are scored twice.
 
     >>> axes = [[{"x": x} for x in range(5)], [{"y": 1}, {"y": 2}]]
-    >>> search(axes, lambda settings: -abs(settings["x"] - 4) - settings["y"])
+    >>> bmjax.search(axes, lambda settings: -abs(settings["x"] - 4) - settings["y"])
     {'x': 4, 'y': 1}
 
     Args:

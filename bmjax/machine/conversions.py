@@ -20,7 +20,11 @@ ASYMMETRY = 1e-6  # of a pair of entries, relative to their size, that passes fo
 
 
 def from_dense(weights: Numbers, biases: Numbers) -> Machine:
-    """A machine of visible units from symmetric `weights` (n, n), zero on the diagonal."""
+    """A machine of visible units from symmetric `weights` (n, n), zero on the diagonal.
+
+    >>> bmjax.from_dense([[0, 2], [2, 0]], biases=[-1, -1]).layout.sizes
+    {'visible': 2}
+    """
     return _dense(*_checked(weights, biases, "weights", "biases"), 0.0)
 
 
@@ -41,7 +45,11 @@ def check_dense_size(machine: Machine) -> None:
 
 @jax.jit
 def to_dense(machine: Machine) -> tuple[Array, Array]:
-    """The symmetric weights and the biases. Units are ordered: inputs, visible, hidden."""
+    """The symmetric weights and the biases. Units are ordered: inputs, visible, hidden.
+
+    >>> [array.tolist() for array in bmjax.to_dense(machine)]
+    [[[0.0, 2.0], [2.0, 0.0]], [-1.0, -1.0]]
+    """
     return dense_weights(machine), join(machine.layout, machine.params.biases)
 
 
@@ -60,7 +68,11 @@ def dense_weights(machine: Machine) -> Array:
 
 @jax.jit
 def to_edges(machine: Machine) -> tuple[Array, Array, Array]:
-    """The edges (m, 2), weights and biases of any machine, with units ordered as in `to_dense`."""
+    """The edges (m, 2), weights and biases of any machine, with units ordered as in `to_dense`.
+
+    >>> [array.tolist() for array in bmjax.to_edges(machine)]
+    [[[0, 1]], [2.0], [-1.0, -1.0]]
+    """
     weights, first, second, _ = entries(machine)
     return jnp.stack([first, second], 1), weights, join(machine.layout, machine.params.biases)
 
@@ -76,7 +88,11 @@ class Ising:
 
 
 def from_ising(couplings: Numbers, fields: Numbers, offset: Numbers = 0.0) -> Machine:
-    """The machine whose energy at s is the Ising energy H(σ) at σ = 2s - 1, constant included."""
+    """The machine whose energy at s is the Ising energy H(σ) at σ = 2s - 1, constant included.
+
+    >>> print(bmjax.energy(bmjax.from_ising([[0, 1], [1, 0]], fields=[0, 0]), rows))
+    [-1. -1.]
+    """
     spin_weights, spin_biases = _checked(couplings, fields, "couplings", "fields")
     if not checks.traced(spin_weights):  # the biases must be those of the triangle that is kept
         spin_weights = np.triu(spin_weights) + np.triu(spin_weights).T
@@ -86,7 +102,11 @@ def from_ising(couplings: Numbers, fields: Numbers, offset: Numbers = 0.0) -> Ma
 
 
 def to_ising(machine: Machine) -> Ising:
-    """The Ising model with the same energies as `machine`."""
+    """The Ising model with the same energies as `machine`.
+
+    >>> bmjax.to_ising(machine).couplings.tolist()
+    [[0.0, 0.5], [0.5, 0.0]]
+    """
     with nullcontext(machine) if checks.staged(machine) else precision.widened(machine) as wide:
         weights, biases = to_dense(wide)
         offset = wide.offset - biases.sum() / 2 - weights.sum() / 8
@@ -95,12 +115,20 @@ def to_ising(machine: Machine) -> Ising:
 
 
 def to_spins(states: Numbers) -> Array:
-    """σ = 2s - 1. NaN stays NaN."""
+    """σ = 2s - 1. NaN stays NaN.
+
+    >>> print(bmjax.to_spins([0, 1]))
+    [-1.  1.]
+    """
     return 2 * _two_valued(states, "states", 0) - 1
 
 
 def from_spins(spins: Numbers) -> Array:
-    """s = (σ + 1) / 2. NaN stays NaN."""
+    """s = (σ + 1) / 2. NaN stays NaN.
+
+    >>> print(bmjax.from_spins([-1, 1]))
+    [0. 1.]
+    """
     return (_two_valued(spins, "spins", -1) + 1) / 2
 
 

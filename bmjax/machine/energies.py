@@ -10,7 +10,11 @@ from bmjax.machine.known import checked_states
 
 
 def energy(machine: Machine, states: Numbers) -> Array:
-    """E(s) = -(Σ_{i<j} w_ij s_i s_j + Σ_i θ_i s_i) for states (..., units)."""
+    """E(s) = -(Σ_{i<j} w_ij s_i s_j + Σ_i θ_i s_i) for states (..., units).
+
+    >>> print(bmjax.energy(machine, [1, 0]))
+    1.0
+    """
     parts = split(machine.layout, checked_states(machine.layout, states))
     total = machine.offset
     for name, bias in machine.params.biases.items():
@@ -21,7 +25,11 @@ def energy(machine: Machine, states: Numbers) -> Array:
 
 
 def energy_gaps(machine: Machine, states: Numbers) -> Array:
-    """ΔE_i = E(s_i = 0) - E(s_i = 1) = Σ_j w_ij s_j + θ_i, shaped like `states`."""
+    """ΔE_i = E(s_i = 0) - E(s_i = 1) = Σ_j w_ij s_j + θ_i, shaped like `states`.
+
+    >>> print(bmjax.energy_gaps(machine, [1, 0]))
+    [-1.  1.]
+    """
     parts = split(machine.layout, checked_states(machine.layout, states))
     return join(machine.layout, {name: group_gaps(machine, name, parts) for name in parts})
 

@@ -67,6 +67,9 @@ def anneal(
         update: "gibbs", or "metropolis", which flips more often. The equilibrium is the same.
             Categorical units always take Gibbs updates.
         keep_best: Whether to keep each chain's best state, at the cost of an energy in every cycle.
+
+    >>> print(bmjax.anneal(key, machine, [2, 1, 0], known=[1, np.nan]).states[0])
+    [1. 1.]
     """
     machine = precision.narrowed(machine)
     schedule = schedules.default(machine) if temperatures is None else checks.schedule(temperatures)

@@ -32,6 +32,9 @@ def cycle(
 
     A Gibbs update sets a free unit to 1 with probability 1 / (1 + exp(-ΔE / T)). The function
     composes with `jax.jit`, and with `jax.vmap` over any of its arrays, the machine included.
+
+    >>> print(bmjax.cycle(key, machine, [1, 0], temperature=0, known=[1, np.nan]))
+    [1. 1.]
     """
     machine = precision.narrowed(machine)
     start, clamp = checked_states(machine.layout, state), state_clamp(machine.layout, known)

@@ -60,6 +60,9 @@ def equilibrate(
     latest window is below `rhat` or `max_cycles` are spent. Only chains with the same clamps are
     compared, and a lone chain with its own earlier half. Chains frozen at one energy have
     settled. Chains frozen at different energies are stuck, which is reported and not waited out.
+
+    >>> bmjax.equilibrate(key, machine, [4, 2, 1]).rhat.shape
+    (3,)
     """
     machine = precision.narrowed(machine)
     schedule = checks.schedule(temperatures)

@@ -118,6 +118,9 @@ def temper(
     The default ladder has 12 rungs, from the hot end of `schedules.temperature_range` down to 1.
     With `adapt`, the inner rungs move toward equal swap rates in the first half of the `cycles`,
     and then stay. The other arguments are those of `anneal`.
+
+    >>> bmjax.temper(key, machine, [4, 2, 1], cycles=100).swap_rates.shape
+    (2,)
     """
     machine = precision.narrowed(machine)
     if temperatures is None:

@@ -76,6 +76,9 @@ def solve(
         cycles: The length of the search, in place of `seconds`.
         chains: By default as the problem, the time and the devices suggest.
         progress: Called now and then with the fraction done and the lowest energy so far.
+
+    >>> bmjax.solve(key, bmjax.lattice((4, 4)), cycles=100).energy
+    -32.0
     """
     began = time.perf_counter()
     if seconds is not None and cycles is not None:
