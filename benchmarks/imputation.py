@@ -19,7 +19,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 
-from bmjax.imputation import filling, learning
+from bmjax.imputation import filling, recipe
 from bmjax.io.tables import matching, numerals, reading
 from bmjax.io.tables.encoding import Encoding
 from bmjax.io.tables.words import UNKNOWN, Words
@@ -34,7 +34,7 @@ class Trial(NamedTuple):
     """Of the hidden categories, which were right and how sure; of the numbers, the errors."""
 
     right: np.ndarray
-    chances: np.ndarray
+    probs: np.ndarray
     errors: np.ndarray
     seconds: float
 
@@ -64,15 +64,15 @@ class Case:
         ]
         encoding = Encoding.of(cells, None, {})
         first, second = np.random.default_rng(seed).spawn(2)
-        encoding, places, *_ = learning.learn(first, encoding, cells)
-        filled, chances = np.full((2, *hidden.shape), np.nan)
-        for k, own in filling.fill(second, encoding, places, cells).items():
+        encoding, machine, *_ = recipe.learn(first, encoding, cells)
+        filled, probs = np.full((2, *hidden.shape), np.nan)
+        for k, own in filling.fill(second, encoding, machine, cells).items():
             column = encoding.columns[k]
             filled[own.rows, k] = self.coded(
                 k, Words(list(column.values), own.best, column.decimal)
             )
-            chances[own.rows, k] = own.probability
-        return filled, chances
+            probs[own.rows, k] = own.probability
+        return filled, probs
 
 
 def baseline(cells: np.ndarray, numeric: np.ndarray, seed: int) -> np.ndarray:
@@ -87,8 +87,8 @@ def baseline(cells: np.ndarray, numeric: np.ndarray, seed: int) -> np.ndarray:
 def neighbours(cells: np.ndarray, numeric: np.ndarray, seed: int) -> np.ndarray:
     spreads, parts = np.nanstd(cells, axis=0), []
     for own, number, spread in zip(cells.T[:, :, None], numeric, spreads, strict=True):
-        places = own / spread if number else own == np.arange(np.nanmax(own) + 1)
-        parts.append(np.where(own == own, places, np.nan))
+        entries = own / spread if number else own == np.arange(np.nanmax(own) + 1)
+        parts.append(np.where(own == own, entries, np.nan))
     edges = np.cumsum([part.shape[1] for part in parts])[:-1]
     filled = np.split(KNNImputer().fit_transform(np.hstack(parts)), edges, axis=1)
     return np.column_stack(
@@ -124,10 +124,10 @@ def forests(cells: np.ndarray, numeric: np.ndarray, seed: int) -> np.ndarray:
 PEERS: dict[str, Imputer] = {"most common": baseline, "neighbours": neighbours, "forests": forests}
 
 
-def reliability(chances: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, ...]:
+def reliability(probs: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, ...]:
     """For each tenth of probability that occurs: its cells, their mean, and the share right."""
-    bins = np.minimum(chances * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
-    counts, stated, found = (np.bincount(bins, own) for own in (None, chances, right))
+    bins = np.minimum(probs * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    counts, stated, found = (np.bincount(bins, own) for own in (None, probs, right))
     used = counts > 0
     return counts[used], stated[used] / counts[used], found[used] / counts[used]
 
@@ -135,26 +135,26 @@ def reliability(chances: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, ...
 def trial(case: Case, method: str, seed: int) -> Trial:
     truth, numeric = case.truth, case.numeric
     hidden = (np.random.default_rng(seed).random(truth.shape) < HIDDEN_SHARE) & (truth == truth)
-    began, chances = time.perf_counter(), np.zeros(truth.shape)
+    began, probs = time.perf_counter(), np.zeros(truth.shape)
     if method == "bmjax":
-        filled, chances = case.ours(hidden, seed)
+        filled, probs = case.ours(hidden, seed)
     else:
         filled = PEERS[method](np.where(hidden, np.nan, truth), numeric, seed)
     errors, categories = np.abs(filled - truth) / np.nanstd(truth, axis=0), hidden & ~numeric
     seconds = time.perf_counter() - began
-    return Trial(errors[categories] == 0, chances[categories], errors[hidden & numeric], seconds)
+    return Trial(errors[categories] == 0, probs[categories], errors[hidden & numeric], seconds)
 
 
 def compare(path: Path, seeds: int, peers: list[str]) -> tuple[np.ndarray, ...]:
     """Print a line for each method, and give bmjax's reliability."""
     case = Case(path)
     for method in ("bmjax", *peers):
-        right, chances, errors, seconds = zip(
+        right, probs, errors, seconds = zip(
             *(trial(case, method, seed) for seed in range(seeds)), strict=True
         )
         cells = [path.stem, method, _mean(right, 100, ".1f"), _mean(errors, 1, ".3f"), ""]
         if method == "bmjax":
-            counts, stated, found = reliability(np.concatenate(chances), np.concatenate(right))
+            counts, stated, found = reliability(np.concatenate(probs), np.concatenate(right))
             cells[-1] = f"{counts @ np.abs(stated - found) / max(1, counts.sum()):.3f}"
         print(f"| {' | '.join(cells)} | {np.median(seconds):.1f} |", flush=True)
     return counts, stated, found

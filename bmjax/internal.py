@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from bmjax.estimators import training_data
     from bmjax.exact.enumeration import TooLargeError
     from bmjax.exact.likelihood import Likelihood, data_entropy, likelihood
-    from bmjax.imputation import filling, learning, places, search
+    from bmjax.imputation import filling, recipe
     from bmjax.inference import mixing
     from bmjax.inference.evaluation import MOST_TERMS, VALIDATION_TERMS, Evaluation, Evaluator
     from bmjax.io import archives, atomic, files, models

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bmjax.imputation import filling, learning
+from bmjax.imputation import filling, recipe
 from bmjax.io.tables import frames, kinds, matching, sheets
 from bmjax.io.tables.columns import SCALES, UNSEEN, Column
 from bmjax.io.tables.encoding import Encoding
@@ -67,8 +67,8 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             _warn_of_merges(column, own)
         self._seed = int(check_random_state(self.random_state).randint(2**31))
         random, self._drawing = np.random.default_rng(self._seed).spawn(2)
-        learned = learning.learn(random, encoding, cells, self.effort)
-        self._encoding, self._places = learned.encoding, jax.device_get(learned.places)
+        learned = recipe.learn(random, encoding, cells, self.effort)
+        self._encoding, self._machine = learned.encoding, jax.device_get(learned.machine)
         self._values = [
             _originals(own, words, column.values)
             for own, words, column in zip(columns, cells, self._encoding.columns, strict=True)
@@ -90,7 +90,7 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 warnings.warn(f"{column.name!r} had no known cell to learn from", stacklevel=2)
         random = self._drawing if self.sample_posterior else np.random.default_rng(self._seed)
         found = filling.fill(
-            random, self._encoding, self._places, cells, draws=int(self.sample_posterior)
+            random, self._encoding, self._machine, cells, draws=int(self.sample_posterior)
         )
         for k, filled in found.items():
             chosen = filled.draws[:, 0] if self.sample_posterior else filled.best
@@ -104,6 +104,12 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             return _to_polars(table, self.get_feature_names_out(), X)
         floats = frames.is_polars(X) and all(dtype.is_numeric() for dtype in X.dtypes)
         return table.astype(float) if floats and table.dtype == object else table
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_places" in state:  # see `compatibility.Places`
+            old = state.pop("_places")
+            state["_machine"] = old and recipe.machine_of(state["_encoding"], *old.as_dense())
+        super().__setstate__(state)
 
     def _gives_polars(self) -> bool:
         output = getattr(self, "_sklearn_output_config", {}).get("transform")

@@ -19,13 +19,11 @@ from bmjax.internal import (
     description,
     files,
     filling,
-    learning,
     matching,
     models,
     numerals,
-    places,
     reading,
-    search,
+    recipe,
     writing,
 )
 
@@ -72,14 +70,14 @@ def complete(
     targets = Targets(output, probabilities, outputs.numbered(output, draws), save_model)
     outputs.check([probabilities, save_model, *targets.draws], [model, table, output])
     stored = None if model is None else models.load(model)
-    read, rows = _complete(table, Options(**reading), stored, targets, seed, cycles, **learned_with)
+    read, done = _complete(table, Options(**reading), stored, targets, seed, cycles, **learned_with)
+    rows = np.concatenate([[], *done.values()])
     if read.empty_rows:
         note(f"left {read.empty_rows} rows of only separators empty; type ? in one to fill it")
-    if read.stale:
+    cells = ((line, read.columns[k]) for k in done for line in read.rows[done[k]].tolist())
+    if stale := read.stale and read.sheet.stale(list(cells)):
         again = "left blank" if writing.converts(output, read) else "computed when it is opened"
-        print(
-            f"{len(read.stale):,} formulas depend on holes: in {output} their results are {again}"
-        )
+        print(f"{len(stale):,} formulas use filled cells: in {output} their results are {again}")
     print(f"filled {len(rows)} cells in {len(np.unique(rows))} rows; wrote {output}")
     for others in (probabilities, save_model, " to ".join(targets.draws[:: max(1, draws - 1)])):
         if others:
@@ -96,8 +94,8 @@ def _complete(
     types: list[tuple[str, str]] | None,
     inputs: tuple[str, ...] | None,
     effort: float | None,
-) -> tuple[Table, np.ndarray]:
-    """Gives the table, and the row of each cell that was filled."""
+) -> tuple[Table, dict[int, np.ndarray]]:
+    """Gives the table, and by column the rows that were filled."""
     if stored:
         encoding = models.encoding_of(stored)
         table, cells, where = matching.read(path, encoding, options, warn)
@@ -113,18 +111,18 @@ def _complete(
         order = sorted(where, key=where.__getitem__)
         for name, values in _annealed(stored, coded, targets, seed, cycles or BINARY_CYCLES):
             files.write_bytes(name, writing.with_bits(name, table, values[:, order]))
-        return table, np.concatenate([table.holes(k) for k in columns])
+        return table, {k: table.holes(k) for k in columns}
     if files.suffix(targets.probabilities or "") == ".npy":
         raise ValueError("the probabilities name their columns, so they cannot be an .npy")
     learning_random, random = np.random.default_rng(seed).spawn(2)
-    machine = places.from_machine(stored) if stored else None
+    machine = stored
     if not stored:
         if targets.model and not encoding.units:
             raise ValueError(f"no column of {path} can be learned, so there is no model to save")
         with _bar("learning") as progress:
-            learned = learning.learn(learning_random, encoding, cells, effort or 1.0, progress)
+            learned = recipe.learn(learning_random, encoding, cells, effort or 1.0, progress)
         print(*table_reports.held_out(learned, len(table.rows)), sep="\n", flush=True)
-        encoding, machine = learned.encoding, learned.places
+        encoding, machine = learned.encoding, learned.machine
     with _bar("filling") as progress:
         found = filling.fill(
             random,
@@ -137,9 +135,9 @@ def _complete(
         )
     fills = {where[n]: _unlocked(table, where[n], own) for n, own in found.items() if n in where}
     if targets.model and machine:
-        models.write(targets.model, places.to_machine(machine, encoding.inputs), None, encoding)
+        models.write(targets.model, machine, None, encoding)
     _write(table, columns, fills, targets)
-    return table, np.concatenate([[], *(own.rows for own in fills.values())])
+    return table, {k: own.rows for k, own in fills.items()}
 
 
 def _unlocked(table: Table, column: int, filled: filling.Filled) -> filling.Filled:
@@ -208,7 +206,7 @@ def _annealed(
 
 
 @contextmanager
-def _bar(label: str) -> Iterator[search.Progress]:
+def _bar(label: str) -> Iterator[recipe.Progress]:
     shape = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     with tqdm(total=1.0, desc=label, bar_format=shape, mininterval=0.5, miniters=0) as bar:
         yield lambda share: bar.update(min(share, 1.0) - bar.n)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bmjax.internal import description, learning, search
+from bmjax.internal import description, recipe
 
 
-def held_out(learned: learning.Learned, count: int) -> list[str]:
+def held_out(learned: recipe.Learned, count: int) -> list[str]:
     if not learned.records:
         return ["there are too few known cells to measure the accuracy"]
     rows, counted = [("column", "held out", "bmjax", "baseline", "")], []
@@ -24,8 +24,8 @@ def held_out(learned: learning.Learned, count: int) -> list[str]:
     return [
         f"chose {learned.settings.hidden} hidden units and weights of about"
         f" {learned.settings.spread:g}",
-        *[f"learned from {search.MOST_ROWS:,} random rows of the {count:,}"]
-        * (count > search.MOST_ROWS),
+        *[f"learned from {recipe.MOST_ROWS:,} random rows of the {count:,}"]
+        * (count > recipe.MOST_ROWS),
         "accuracy on held-out cells, beside that of the most common value:",
         *description.aligned(rows),
     ]

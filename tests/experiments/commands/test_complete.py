@@ -3,6 +3,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pytest
 
 import bmjax
@@ -135,7 +136,7 @@ def test_a_table_with_nothing_to_learn(complete):
         ("-o out.csv --probabilities out.csv", "would overwrite"),
         ("-o out.csv --save-model t.csv --overwrite", "would overwrite"),
         ("-o .", "it is a folder"),
-        ("-o out.npy", "only numbers"),
+        ("-o out.npy", "would drop zeros or signs in 'id'"),
         ("-o out.csv --type age=number", "no column 'age'"),
         ("-o out.csv --type pet=number", "it has none"),
         ("-o out.csv --type pet=colour", "must be one of"),
@@ -150,3 +151,13 @@ def test_a_mistake_gets_one_line_and_writes_nothing(complete, command, line, cau
     assert {path.name: path.read_bytes() for path in Path().iterdir()} == {
         "t.csv": FORMS["clean.csv"]
     }
+
+
+def test_only_formulas_that_use_a_filled_cell_are_said_to_be_dropped(complete):
+    """The year is filled. The id is not, so the formula that reads it keeps its result."""
+    book = openpyxl.Workbook()
+    book.active.append(["id", "year", "label", "next"])
+    for n in range(2, 8):
+        book.active.append([f"P{n}" * (n != 3), None if n == 4 else 2026, f"=A{n}", f"=B{n}+1"])
+    book.save("t.xlsx")
+    assert "1 formulas use filled cells" in complete("t.xlsx", "-o", "out.csv").out

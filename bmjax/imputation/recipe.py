@@ -1,0 +1,164 @@
+"""From a table's cells to a machine, whose size and priors are chosen on held-out cells."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from bmjax.estimators.training_data import Data, column_means
+from bmjax.io.tables.columns import Column
+from bmjax.io.tables.encoding import Encoding
+from bmjax.io.tables.words import UNKNOWN, Words
+from bmjax.learning import driver
+from bmjax.learning.settings_search import search
+from bmjax.learning.step import Learner
+from bmjax.machine import Group, Layout, Link, Machine
+from bmjax.machine.clamps import ClampArray
+
+from . import priors
+from .features import Features, by_group
+from .posterior import bin_probs, key_from, posterior
+from .priors import Settings
+from .pseudolikelihood import ESTIMATOR
+
+HELD_SHARE, MOST_HELD_ROWS, MOST_ROWS, BATCH = 0.12, 2000, 50_000, 128
+TRIALS, FINAL_TRIALS = 6, 3  # the most; the last learning is as long as so many
+AFFORDED = 120
+DOUBT = 0.5  # the standard errors by which a trial must beat the best so far
+AXES: list[list[dict]] = [  # the search starts in the middle of each, so with no hidden units
+    [{"hidden_spread": 1.0}, {"hidden_spread": 0.5}],
+    [{"spread": 0.05}, {"spread": 0.15}, {"spread": 0.45}],
+    [*[{"hidden": 0, "hidden_spread": 0.5}] * 3, {"hidden": 16}, {"hidden": 64}],
+]
+Progress = Callable[[float], object]  # is told what share of the work is done
+
+
+class Record(NamedTuple):
+    """The share of a column's held-out `cells` that were right, beside the most common value's.
+
+    For a "number" column they are the mean absolute error of its numbers, and that of the median.
+    """
+
+    cells: int
+    score: float
+    baseline: float
+
+
+class Learned(NamedTuple):
+    """`machine` is None if no column varies. `records` go by the columns' positions."""
+
+    encoding: Encoding
+    machine: Machine | None
+    settings: Settings
+    records: dict[int, Record]
+
+
+def learn(
+    random: np.random.Generator,
+    encoding: Encoding,
+    cells: Sequence[Words],
+    effort: float = 1.0,
+    progress: Progress = lambda share: None,
+) -> Learned:
+    """Try settings on most of the known cells, then learn from all of them with the best."""
+    if not 0 < effort < np.inf:
+        raise ValueError(f"effort must be a number above 0, got {effort}")
+    if len(encoding.units) == encoding.inputs:
+        return Learned(encoding, None, Settings(), {})
+    columns = [encoding.columns[number] for number in encoding.units]
+    order = random.permutation(len(cells[0].of_rows))[:MOST_ROWS]
+    bins = encoding.bins(cells)[order]
+    held = (bins >= 0) & (random.random(bins.shape) < HELD_SHARE)
+    held[MOST_HELD_ROWS:], held[:, : encoding.inputs] = False, False
+    features, shown = Features.of(columns, bins), np.where(held, UNKNOWN, bins)
+    trials: dict[Settings, list[np.ndarray]] = {}  # the first rows' `bin_probs`
+
+    def fitted(bins: np.ndarray, settings: Settings, done: int, length: int) -> Machine:
+        steps = length * _steps(features, len(bins), settings.hidden, effort)
+        tell = driver.Callback(
+            lambda now: progress((done + length * now.step / steps) / (TRIALS + FINAL_TRIALS))
+        )
+        return _fit(random, encoding, features, bins, settings, steps, tell)
+
+    def score(options: dict) -> np.ndarray:
+        machine = fitted(shown, settings := Settings(**options), len(trials), 1)
+        rows = ClampArray.from_coded(encoding.one_hot(shown[:MOST_HELD_ROWS]))
+        probs = trials[settings] = bin_probs(encoding, posterior(random, machine, rows, 4, 24)[0])
+        found = [own[range(len(own)), bins[: len(own), k]] for k, own in enumerate(probs)]
+        return np.log(np.column_stack(found)[held[:MOST_HELD_ROWS]] + 1e-3)
+
+    most = int(min(TRIALS, 1 + 10 * effort))
+    best = Settings(**search(AXES, score, trials=most, standard_errors=DOUBT))
+    records = {}
+    for n, probs, own in zip(encoding.units, trials[best], held.T, strict=True):
+        rows = np.flatnonzero(own)
+        if record := _record(encoding.columns[n], cells[n], order[rows], probs[rows]):
+            records[n] = record
+    return Learned(encoding, fitted(bins, best, TRIALS, FINAL_TRIALS), best, records)
+
+
+def machine_of(encoding: Encoding, weights: np.ndarray, biases: np.ndarray) -> Machine:
+    """The table's machine with `weights` (observed, state size) and `biases` (state size,)."""
+    inputs, others = encoding.widths[: encoding.inputs], encoding.widths[encoding.inputs :]
+    seen = "output" if inputs else "visible"
+    groups = (
+        Group("input", sum(inputs), "input", inputs),
+        Group(seen, sum(others), "visible", others),
+        Group("hidden", len(biases) - len(weights), "hidden"),
+    )
+    present = {group.name: group for group in groups if group.size}
+    links = [("input", seen), ("input", "hidden"), (seen, seen), (seen, "hidden")]
+    layout = Layout(
+        tuple(present.values()), tuple(Link(*link) for link in links if set(link) <= set(present))
+    )
+    return Machine(layout, by_group(layout, weights, biases), jax.device_put(np.float32(0)))
+
+
+def _fit(
+    random: np.random.Generator,
+    encoding: Encoding,
+    features: Features,
+    bins: np.ndarray,
+    settings: Settings,
+    steps: int,
+    callback: driver.Callback,
+) -> Machine:
+    biases = np.pad(features.biases, (0, settings.hidden))
+    machine = machine_of(encoding, np.outer(0 * features.biases, biases), biases)
+    # Whole batches, so that tables of one layout and about one length share their programs
+    layout, copies = machine.layout, np.arange(len(bins) + -len(bins) % BATCH) % len(bins)
+    rows = ClampArray.from_coded(encoding.one_hot(bins[copies]))
+    weights = (1 / (len(bins) * np.bincount(copies)[copies])).astype(np.float32)
+    means = column_means(layout, rows, weights).astype(np.float32)
+    rows, weights, means = jax.device_put((rows, weights, means))
+    data = Data(rows, weights, means, None, BATCH, tuple(layout.sizes.items()))
+    learner = Learner(ESTIMATOR, priors.optimizer(layout), centre=False)
+    state = driver.first_state(learner, key_from(random), machine, data)
+    state = state._replace(optimizer=priors.start(random, features, settings, len(bins), steps))
+    return driver.drive(learner, data, driver.Progress(state, steps), [callback]).state.machine
+
+
+def _steps(features: Features, rows: int, hidden: int, effort: float) -> int:
+    """More rows bear more learning, and a wide table can afford less."""
+    cost = 1 + len(features.biases) * (len(features.groups) + 25 * hidden) / 25_000  # of a step
+    return max(16, round(16 * effort * min(np.clip(rows**0.5, 5, 100), max(2, AFFORDED / cost))))
+
+
+def _record(column: Column, cells: Words, rows: np.ndarray, probs: np.ndarray) -> Record | None:
+    if not rows.size:
+        return None
+    best, nearest = column.best(probs), column.nearest(cells)
+    others = np.delete(nearest, rows)
+    others = others[others >= 0] if (others >= 0).any() else np.zeros(1, int)
+    if column.kind != "number":
+        common = np.bincount(others).argmax()
+        return Record(len(rows), *(float(np.mean(nearest[rows] == own)) for own in (best, common)))
+    numbers = column.numbers_of(cells)[rows]
+    scored, others = ~np.isnan(numbers), others[others < len(column.numbers)]
+    if not (scored.any() and others.size):
+        return None
+    guesses = column.numbers[column.median(probs)], np.median(column.numbers[others])
+    return Record(
+        int(scored.sum()), *(float(np.abs(numbers - own)[scored].mean()) for own in guesses)
+    )
