@@ -44,9 +44,9 @@ def finite(values: Numbers, name: str) -> Any:
     with np.errstate(over="ignore"):
         array = numeric(values, name).astype(np.float32)
     if not traced(array) and not np.isfinite(array).all():
-        place = tuple(np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist())
-        value = np.atleast_1d(array)[place]
-        raise ValueError(f"{name} must be finite in float32, but entry {list(place)} is {value}")
+        index = first(wrong := ~np.isfinite(np.atleast_1d(array)))
+        value = np.atleast_1d(array)[wrong][0]
+        raise ValueError(f"{name} must be finite in float32, but entry {index} is {value}")
     return array
 
 

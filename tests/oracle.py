@@ -53,7 +53,7 @@ def randomised(machine, seed=0, scale=1.0):
     params = jax.tree.map(
         lambda leaf: (scale * random.normal(size=leaf.shape)).astype(np.float32), machine.params
     )
-    return machine.with_params(restrict(machine, params))
+    return machine.with_params(jax.jit(restrict)(machine, params))
 
 
 def example(name, seed=0, scale=1.0):

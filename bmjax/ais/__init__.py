@@ -6,6 +6,7 @@ Salakhutdinov, 2015), and tend to err the other way. Both are estimates, not bou
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import numpy as np
@@ -98,20 +99,16 @@ def log_partition(
 def fitted_base(machine: Machine, clamp: ClampArray) -> Array:
     """The gaps of independent units with the means that the machine's have on these rows."""
     some = clamp[np.linspace(0, len(clamp) - 1, BASE_ROWS).astype(int)]
-    return _base(machine, clamped_phase(machine.layout, some), min(len(clamp), BASE_ROWS))
+    rows = min(len(clamp), BASE_ROWS)
+    return _base(machine, clamped_phase(machine.layout, some), 2 / (rows + 2), pooled=True)
 
 
-@jax.jit
-def _base(machine: Machine, clamp: ClampArray, rows: int) -> Array:
-    units, means = machine.layout.conditional(), mean_field_means(machine, clamp, 10).mean(axis=0)
-    return units.gaps_for(means + (units.uniform_mean() - means) * 2 / (rows + 2))
-
-
-@jax.jit
-def _own_bases(machine: Machine, clamp: ClampArray) -> Array:
-    """For each row of `clamp`, its mean-field approximation, softened."""
+@partial(jax.jit, static_argnames="pooled")
+def _base(machine: Machine, clamp: ClampArray, softening: float, pooled: bool = False) -> Array:
+    """The mean-field approximation of each row, or of all, moved toward uniform means."""
     units, means = machine.layout.conditional(), mean_field_means(machine, clamp, 10)
-    return units.gaps_for(means + SOFTENING * (units.uniform_mean() - means))
+    means = means.mean(axis=0) if pooled else means
+    return units.gaps_for(means + softening * (units.uniform_mean() - means))
 
 
 def forward(
@@ -180,7 +177,7 @@ def _weights(
         own_key = jax.random.fold_in(jax.random.fold_in(key, number), steps)
         own_base = base
         if own_base is None:
-            own_base = _own_bases(machine, clamp[chunks[number]]).repeat(chains, axis=0)
+            own_base = _base(machine, clamp[chunks[number]], SOFTENING).repeat(chains, axis=0)
         starts = None if data is None else data[rows]
         return importance.log_weights(
             own_key, machine, own_base, clamp[rows], steps, starts

@@ -194,12 +194,7 @@ def gradient(
     [-0.5 -0.5]
     """
     plan, free = _likelihood(machine, rows, weights)
-
-    def gaps(machine: Machine, temperature: Array) -> Params:
-        scaled = _at(machine, temperature)
-        return jax.grad(lambda params: plan.kl(scaled.with_params(params)))(scaled.params)
-
-    found = _precisely(gaps, machine, temperature, free)
+    found = _precisely(lambda m, t: plan.gradient(_at(m, t)), machine, temperature, free)
     return jax.tree.map(lambda gap: gap / checks.temperature(temperature), found)
 
 

@@ -10,7 +10,7 @@ from jax import Array
 from bmjax import checks
 from bmjax.checks import Numbers
 from bmjax.exact.enumeration import Sums, sums
-from bmjax.machine import Layout, Machine
+from bmjax.machine import Layout, Machine, Params
 from bmjax.machine.clamps import ClampArray, distinct
 from bmjax.machine.known import clamped_phase, free_phase
 
@@ -24,15 +24,20 @@ class Likelihood(NamedTuple):
     def work(self, layout: Layout) -> int:
         return self.clamped.work(layout) + self.free.work(layout)
 
+    @jax.jit
     def of_rows(self, machine: Machine) -> Array:
         return self.clamped.of(machine) - self.free.of(machine)
 
-    @jax.jit
     def mean(self, machine: Machine) -> Array:
         return jnp.sum(self.row_weights * self.of_rows(machine))
 
+    @jax.jit
     def kl(self, machine: Machine) -> Array:
         return -self.entropy - self.mean(machine)
+
+    @jax.jit
+    def gradient(self, machine: Machine) -> Params:
+        return jax.grad(lambda params: self.kl(machine.with_params(params)))(machine.params)
 
 
 def likelihood(

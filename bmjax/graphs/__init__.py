@@ -10,7 +10,7 @@ import numpy as np
 from bmjax import checks, kernels
 from bmjax.checks import Numbers
 from bmjax.machine import Machine, Params, precision
-from bmjax.machine.conversions import ASYMMETRY, rounding_noise
+from bmjax.machine.conversions import check_symmetric
 from bmjax.machine.layout import Group, Layout, Link
 
 MOST_UNITS, MOST_EDGES = 10_000_000, 50_000_000
@@ -71,14 +71,9 @@ def merged(pairs: np.ndarray, weights: Any) -> tuple[np.ndarray, Any]:
     if len(first) == len(pairs):
         return pairs, weights
     order = np.argsort(first)
-    totals = (jax.ops.segment_sum if checks.traced(weights) else _sum_by)(
-        weights, inverse, len(first)
-    )
-    return pairs[first[order]], totals[order]
-
-
-def _sum_by(values: np.ndarray, numbers: np.ndarray, count: int) -> np.ndarray:
-    return np.bincount(numbers, values, count)
+    if checks.traced(weights):
+        return pairs[first[order]], jax.ops.segment_sum(weights, inverse, len(first))[order]
+    return pairs[first[order]], np.bincount(inverse, weights)[order]
 
 
 def _checked_pairs(pairs: Any, size: int) -> np.ndarray:
@@ -127,7 +122,7 @@ def lattice(
 
 def from_spin_edges(pairs: np.ndarray, couplings: np.ndarray, fields: np.ndarray) -> Machine:
     """The sparse machine with the energy -Σ J_ij σ_i σ_j - Σ h_i σ_i, constant included."""
-    totals = _sum_by(np.repeat(couplings, 2), pairs.ravel(), len(fields))
+    totals = np.bincount(pairs.ravel(), np.repeat(couplings, 2), len(fields))
     return _sparse(pairs, 4 * couplings, 2 * fields - 2 * totals, 0, fields.sum() - couplings.sum())
 
 
@@ -148,19 +143,9 @@ def from_scipy(weights: Any, biases: Numbers | None = None, *, hidden: int = 0) 
     if not hasattr(weights, "tocoo") or weights.shape != (weights.shape[0],) * 2:
         raise ValueError("weights must be a square SciPy sparse matrix")
     check_size(size := weights.shape[0], weights.nnz // 2)
-    given = weights.tocsr()
-    matrix = given.astype(np.float64)
+    matrix = weights.tocsr().astype(np.float64)
     checks.finite(matrix.data, "weights")
-    if matrix.diagonal().any():
-        i = matrix.diagonal().nonzero()[0][0]
-        raise ValueError(f"weights must have a zero diagonal, but [{i}, {i}] is {matrix[i, i]:g}")
-    uneven = abs(matrix - matrix.T) - ASYMMETRY * abs(matrix) > rounding_noise(given)
-    if uneven.nnz:
-        i, j = np.transpose((uneven + uneven.T).nonzero())[0]
-        raise ValueError(
-            f"weights must be symmetric, but [{i}, {j}] is {matrix[i, j]:.8g} and [{j}, {i}] is"
-            f" {matrix[j, i]:.8g}; for one triangle, pass weights + weights.T"
-        )
+    check_symmetric(matrix, weights.dtype, "weights", "for one triangle, pass weights + weights.T")
     found = matrix.tocoo()
     upper = found.row < found.col
     pairs = np.stack([found.row[upper], found.col[upper]], axis=1)

@@ -72,6 +72,7 @@ class Machine:
     def with_params(self, params: Params) -> "Machine":
         return replace(self, params=params)
 
+    @jax.jit
     def rescaled(self, temperature: Array | float) -> "Machine":
         """The machine that behaves at T = 1 as this one does at `temperature`."""
         params, offset = jax.tree.map(lambda leaf: leaf / temperature, (self.params, self.offset))
@@ -81,12 +82,9 @@ class Machine:
 def blank(layout: Layout) -> Machine:
     """The machine whose weights and biases are all zero."""
     sizes = layout.sizes
-    weights = {
-        link.name: jnp.zeros((sizes[link.first], sizes[link.second]), jnp.float32)
-        for link in layout.links
-    }
-    biases = {n: jnp.zeros(sizes[n], jnp.float32) for n in layout.names("visible", "hidden")}
-    return Machine(layout, Params(weights, biases), jnp.zeros((), jnp.float32))
+    weights = {link.name: np.zeros([sizes[name] for name in link], "f") for link in layout.links}
+    biases = {name: np.zeros(sizes[name], "f") for name in layout.names("visible", "hidden")}
+    return Machine(layout, Params(*jax.device_put((weights, biases))), jnp.zeros((), jnp.float32))
 
 
 def restrict(machine: Machine, params: Params) -> Params:

@@ -141,14 +141,23 @@ def _two_valued(values: Numbers, name: str, low: int) -> Array:
     return jnp.asarray(array)
 
 
-def rounding_noise(matrix: Any) -> float:
-    """The error that computing `matrix` in its type may leave in any entry, however small.
+def check_symmetric(matrix: Any, dtype: np.dtype, name: str, advice: str) -> None:
+    """Of a float64 matrix, NumPy's or SciPy's, that was computed in `dtype`.
 
-    That is 4 eps of the largest in float32. Float64 can afford the 2¹⁶ eps of a large inverse.
+    That may leave an error in any entry, however small: 4 eps of the largest in float32. Float64
+    can afford the 2¹⁶ eps of a large inverse.
     """
-    if matrix.dtype.kind != "f":
-        return 0.0
-    return float(abs(matrix).max()) * (2.0**-21 if matrix.dtype.itemsize <= 4 else 2.0**-36)
+    if matrix.diagonal().any():
+        i = matrix.diagonal().nonzero()[0][0]
+        raise ValueError(f"{name} must have a zero diagonal, but [{i}, {i}] is {matrix[i, i]:g}")
+    share = 0.0 if dtype.kind != "f" else 2.0**-21 if dtype.itemsize <= 4 else 2.0**-36
+    uneven = abs(matrix - matrix.T) - ASYMMETRY * abs(matrix) > share * abs(matrix).max()
+    if uneven.max():
+        i, j = np.transpose((uneven + uneven.T).nonzero())[0]
+        raise ValueError(
+            f"{name} must be symmetric, but [{i}, {j}] is {matrix[i, j]:.8g} and [{j}, {i}] is"
+            f" {matrix[j, i]:.8g}; {advice}"
+        )
 
 
 def _checked(matrix: Numbers, vector: Numbers, name: str, vector_name: str) -> tuple[Any, Any]:
@@ -158,16 +167,7 @@ def _checked(matrix: Numbers, vector: Numbers, name: str, vector_name: str) -> t
         raise ValueError(f"{name} must be a non-empty square matrix, got shape {square.shape}")
     if line.shape != square.shape[:1]:
         raise ValueError(f"{vector_name} must have shape {square.shape[:1]}, got {line.shape}")
-    if checks.traced(square):
-        return square, line
-    if square.diagonal().any():
-        i = square.diagonal().nonzero()[0][0]
-        raise ValueError(f"{name} must have a zero diagonal, but [{i}, {i}] is {square[i, i]:g}")
-    uneven = abs(square - square.T) - ASYMMETRY * abs(square) > rounding_noise(given)
-    if uneven.any():
-        i, j = checks.first(uneven | uneven.T)
-        raise ValueError(
-            f"{name} must be symmetric, but [{i}, {j}] is {square[i, j]:.8g} and [{j}, {i}] is"
-            f" {square[j, i]:.8g}; if that is only rounding, pass ({name} + {name}.T) / 2"
-        )
+    if not checks.traced(square):
+        advice = f"if that is only rounding, pass ({name} + {name}.T) / 2"
+        check_symmetric(square, given.dtype, name, advice)
     return square, line

@@ -43,9 +43,8 @@ class Assembly:
     learner: Learner
 
     def start(self) -> Progress:
-        def one(replica: Array, data: training_data.Data) -> State:
-            root = jax.random.fold_in(jax.random.key(self.config.seed), replica)
-            machine_key, key = jax.random.split(root)
+        def one(replica: Array, seed: Array, data: training_data.Data) -> State:
+            machine_key, key = jax.random.split(jax.random.fold_in(seed, replica))
             machine = _machine(self.config, self.dataset, machine_key)
             if self.config.learning.start == "zero":
                 machine = machine.with_params(jax.tree.map(jnp.zeros_like, machine.params))
@@ -54,7 +53,8 @@ class Assembly:
             return self.learner.init(key, machine, data)
 
         numbers = np.arange(self.config.replicas, dtype=np.int32)
-        states = jax.jit(jax.vmap(one, (0, None)))(numbers, self.data)
+        seed = jax.random.key(self.config.seed)  # traced, so that a sweep's jobs share the program
+        states = jax.jit(jax.vmap(one, (0, None, None)))(numbers, seed, self.data)
         return Progress(states, self.config.learning.steps)
 
     def compiled(self, start: Progress) -> Progress:

@@ -9,7 +9,6 @@ import numpy as np
 
 from bmjax.internal import Evaluator, Progress, models
 
-from .. import figures
 from ..folders import schemas
 from ..folders.run_folder import Metrics, RunFolder, read_json, read_metrics, write_json
 from ..messages import warn
@@ -50,6 +49,8 @@ def write(
     if config.search:
         summary["chosen"] = read_json(folder.search_file, schemas.Search)["chosen"]
     if config.tracking.figures:
+        from .. import figures  # matplotlib
+
         if finals[0]["status"] != "diverged":
             summary |= figure_data.take(folder, assembly, states.replica(0))
         figures.draw_run(folder)

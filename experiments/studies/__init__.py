@@ -5,7 +5,6 @@ A study takes the whole `Config` and its own keys, and returns the rows of a tab
 
 import time
 
-from .. import figures
 from ..config import Config, build
 from ..folders.provenance import device
 from ..folders.run_folder import RunFolder, write_json
@@ -21,6 +20,8 @@ def run(folder: RunFolder, config: Config) -> None:
     write_json(folder.study_file, {"study": config.study["_target_"], "rows": rows})
     with tracking.tracked(folder, config):
         if config.tracking.figures:
+            from .. import figures  # matplotlib
+
             figures.draw_run(folder)
         write_json(folder.summary_file, summary | {"provenance": folder.provenance()})
     print(f"run folder: {folder.path}")

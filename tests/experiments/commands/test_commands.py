@@ -63,6 +63,20 @@ def test_a_mistake_gets_one_line_and_changes_no_file(command, machine, line, cau
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-def test_help_does_not_load_jax():
-    script = "import sys, bmjax.experiments.cli as c; c.parser(); assert 'jax' not in sys.modules"
+def test_a_command_loads_only_what_it_uses():
+    """Each module is imported on top of those before it. A run is claimed before JAX loads."""
+    script = """
+import sys, bmjax.experiments.cli
+bmjax.experiments.cli.parser()
+unused = {"jax", "hydra", "optax", "matplotlib", "wandb", "sklearn", "pandas", "openpyxl"}
+for module, needed in [
+    ("cli", ""),
+    ("commands.train", "hydra"),
+    *((f"commands.{name}", "jax") for name in ("solve", "sample", "evaluate")),
+    ("run.training", "optax"),
+]:
+    __import__(f"bmjax.experiments.{module}")
+    unused -= {needed}
+    assert not unused & set(sys.modules), (module, unused & set(sys.modules))
+"""
     subprocess.run([sys.executable, "-c", script], check=True)
