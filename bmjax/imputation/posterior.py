@@ -10,11 +10,9 @@ from bmjax.io.tables.encoding import Encoding
 from bmjax.machine import Machine, join, precision, split
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import conditional_means
-from bmjax.randomness import PHILOX
 from bmjax.sampling.chains import run_chains
 
-CHAINS_AT_ONCE, HOTTEST, COOLING_STAGES = 256, 5.0, 6
-CYCLES_PER_MEAN = 4
+CHAINS_AT_ONCE, CYCLES_PER_MEAN, HOTTEST = 256, 4, 5.0
 
 
 def posterior(
@@ -26,20 +24,15 @@ def posterior(
     """
     machine, count = precision.narrowed(machine), len(rows) * chains
     means, states = np.zeros(rows.shape, np.float32), np.zeros((count, rows.shape[1]), np.int8)
-    lengths = -(-cycles // (2 * COOLING_STAGES)), -(-cycles // (2 * CYCLES_PER_MEAN))
+    blocks = -(-cycles // (2 * CYCLES_PER_MEAN))  # in each half
     for first in range(0, count, CHAINS_AT_ONCE):
         own = np.arange(first, min(first + CHAINS_AT_ONCE, count))
         clamp = rows[np.resize(own, CHAINS_AT_ONCE) // chains].padded(machine.layout.state_size)
-        found = _annealed(key_from(random), machine, clamp, *lengths)
+        found = _annealed(jax.random.key(random.integers(2**31)), machine, clamp, blocks)
         mean, states[own] = (np.asarray(array)[: len(own), : rows.shape[1]] for array in found)
         starts = np.flatnonzero(np.diff(own // chains, prepend=-1))
         means[own[starts] // chains] += np.add.reduceat(mean, starts) / chains
     return means, states.reshape(len(rows), chains, rows.shape[1])
-
-
-def key_from(random: np.random.Generator) -> Array:
-    words = jax.device_put(random.integers(0, 2**32, 2, np.uint32))
-    return jax.random.wrap_key_data(words, impl=PHILOX)
 
 
 def bin_probs(encoding: Encoding, means: np.ndarray) -> list[np.ndarray]:
@@ -49,18 +42,21 @@ def bin_probs(encoding: Encoding, means: np.ndarray) -> list[np.ndarray]:
 
 
 @jax.jit
-def _annealed(
-    key: Array, machine: Machine, clamp: ClampArray, repeats: int, count: int
-) -> tuple[Array, Array]:
+def _annealed(key: Array, machine: Machine, clamp: ClampArray, blocks: int) -> tuple[Array, Array]:
     layout, plan = machine.layout, kernels.prepare(machine)
-    cooling = np.geomspace(HOTTEST, 1, COOLING_STAGES, dtype=np.float32)
-    states = run_chains(key, plan, None, clamp, cooling, repeats=repeats)
 
-    def measure(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        own, steady = jax.random.fold_in(key, number + 2), np.ones(CYCLES_PER_MEAN, np.float32)
-        states = run_chains(own, plan, carry[1], clamp, steady)
-        parts = split(layout, states), split(layout, clamp)
-        means = conditional_means(machine, *parts, held=layout.names("hidden"))
-        return carry[0] + join(layout, means) / count, states
+    def block(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        cycle = CYCLES_PER_MEAN * number + jnp.arange(CYCLES_PER_MEAN)
+        cooling = HOTTEST ** jnp.maximum(0, 1 - cycle / (CYCLES_PER_MEAN * blocks - 1))
+        temperatures = jnp.where(cycle, cooling, 1e9).astype(jnp.float32)  # a random start
+        states = run_chains(jax.random.fold_in(key, number), plan, carry[1], clamp, temperatures)
 
-    return lax.fori_loop(0, count, measure, (jnp.zeros_like(states), states))
+        def added() -> Array:
+            parts = split(layout, states), split(layout, clamp)
+            means = conditional_means(machine, *parts, held=layout.names("hidden"))
+            return carry[0] + join(layout, means) / blocks
+
+        return lax.cond(number < blocks, lambda: carry[0], added), states
+
+    first_values = jnp.broadcast_to(layout.unit_table.value == 0, clamp.shape).astype(jnp.float32)
+    return lax.fori_loop(0, 2 * blocks, block, (0 * first_values, first_values))

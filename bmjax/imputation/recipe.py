@@ -1,6 +1,7 @@
 """From a table's cells to a machine, whose size and priors are chosen on held-out cells."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -18,7 +19,7 @@ from bmjax.machine.clamps import ClampArray
 
 from . import priors
 from .features import Features, by_group
-from .posterior import bin_probs, key_from, posterior
+from .posterior import bin_probs, posterior
 from .priors import Settings
 from .pseudolikelihood import ESTIMATOR
 
@@ -134,7 +135,8 @@ def _fit(
     rows, weights, means = jax.device_put((rows, weights, means))
     data = Data(rows, weights, means, None, BATCH, tuple(layout.sizes.items()))
     learner = Learner(ESTIMATOR, priors.optimizer(layout), centre=False)
-    state = driver.first_state(learner, key_from(random), machine, data)
+    unshuffled = replace(data, batch_size=len(rows))  # they are in a random order already
+    state = driver.first_state(learner, jax.random.key(random.integers(2**31)), machine, unshuffled)
     state = state._replace(optimizer=priors.start(random, features, settings, len(bins), steps))
     return driver.drive(learner, data, driver.Progress(state, steps), [callback]).state.machine
 

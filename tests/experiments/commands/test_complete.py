@@ -137,6 +137,7 @@ def test_a_table_with_nothing_to_learn(complete):
         ("-o out.csv --save-model t.csv --overwrite", "would overwrite"),
         ("-o .", "it is a folder"),
         ("-o out.npy", "would drop zeros or signs in 'id'"),
+        ("-o out.npy --type id=number", "only numbers"),
         ("-o out.csv --type age=number", "no column 'age'"),
         ("-o out.csv --type pet=number", "it has none"),
         ("-o out.csv --type pet=colour", "must be one of"),
