@@ -8,11 +8,10 @@ from bmjax import lazy
 if TYPE_CHECKING:
     from bmjax import compatibility, devices
     from bmjax.estimators import training_data
-    from bmjax.exact.enumeration import TooLargeError
-    from bmjax.exact.likelihood import Likelihood, data_entropy, likelihood
     from bmjax.imputation import filling, recipe
     from bmjax.inference import mixing
-    from bmjax.inference.evaluation import MOST_TERMS, VALIDATION_TERMS, Evaluation, Evaluator
+    from bmjax.inference.evaluation import Evaluation, Evaluator
+    from bmjax.inference.monitoring import Monitor
     from bmjax.io import archives, atomic, files, models
     from bmjax.io.tables import description, matching, numerals, reading, writing
     from bmjax.io.tables.columns import Column

@@ -18,7 +18,6 @@ from bmjax.randomness import checked_key, fast_key
 
 METHODS = ("auto", "exact", "estimate")
 MOST_TERMS = 2**34  # that "auto" enumerates; two cores add up some 2²⁷ a second
-VALIDATION_TERMS = 2**29  # and that a check on the way does
 WIDE_SPREAD = 1.5  # of log weights; a tenth of the chains then carry the estimate
 NEGLIGIBLE_NATS = 0.1
 

@@ -12,7 +12,7 @@ from bmjax import ais, checks, estimators
 from bmjax.checks import Numbers
 from bmjax.estimators import training_data
 from bmjax.inference import mixing
-from bmjax.inference.evaluation import VALIDATION_TERMS, Evaluator
+from bmjax.inference.monitoring import Monitor
 from bmjax.learning import centring
 from bmjax.learning.driver import Progress, drive, first_state
 from bmjax.learning.optimizer import build_optimizer
@@ -145,6 +145,6 @@ def fit(
 
 
 def _validator(layout: Layout, valid: Known) -> Callable[[State], float]:
-    evaluator = Evaluator(layout, row_clamp(layout, valid), most_terms=VALIDATION_TERMS)
+    monitor = Monitor(layout, {"valid": row_clamp(layout, valid)})
     settings = ais.Settings(effort=0.05)
-    return lambda state: evaluator(state.key, state.learned, settings).log_likelihood
+    return lambda state: monitor.validated(state.key, state.learned, settings).log_likelihood

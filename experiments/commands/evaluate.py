@@ -15,7 +15,7 @@ from ..reports import likelihood_lines
 def evaluate(
     model: str, data: str, as_json: bool, seed: int, reading: dict[str, Any], **options: Any
 ) -> None:
-    machine = models.load(model)
+    machine = bmjax.load(model)
     encoding = models.encoding_of(machine)
     rows = encoding.rows(matching.read(data, encoding, Options(**reading), warn)[1])
     found = bmjax.evaluate(jax.random.key(seed), machine, rows, **options)

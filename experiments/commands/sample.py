@@ -28,7 +28,7 @@ def sample(
     reading: dict[str, Any],
 ) -> None:
     outputs.check([output], [model, inputs])
-    machine = models.load(model)
+    machine = bmjax.load(model)
     encoding = models.encoding_of(machine)
     layout, width = machine.layout, machine.layout.count("input")
     if count * layout.observed > MOST_CELLS:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bmjax.internal import archives, models
+import bmjax
+from bmjax.internal import archives
 
 from ..config import Config
 from ..folders import schemas
@@ -30,7 +31,7 @@ def draw_run(folder: RunFolder) -> None:
     draw_learning(folder.path, replicas)
     if not (replicas[0] / "model.npz").exists():
         return
-    machine = models.load(replicas[0] / "model.npz")
+    machine = bmjax.load(replicas[0] / "model.npz")
     weights.draw_matrix(folder.path, machine)
     weights.draw_hinton(folder.path, machine)
     if not folder.measurements_file.exists():

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from bmjax.internal import Callback, Progress, drive, likelihood
+from bmjax import exact
+from bmjax.internal import Callback, Progress, drive
 
 from ..config import Config, Learning
 from ..run.assembly import assemble
@@ -19,14 +20,14 @@ def estimators(config: Config, compared: dict[str, Learning]) -> list[dict[str, 
     rows = []
     for name, learning in tqdm(compared.items(), desc="learning", unit="estimator"):
         assembly = assemble(config.model_copy(update={"learning": learning}))
-        train, start = likelihood(assembly.layout, assembly.rows["train"]), assembly.start()
+        train, start = assembly.dataset.train, assembly.start()
         marks = np.unique(np.geomspace(1, max(1, learning.steps), POINTS).round().astype(int))
         for number, state in enumerate(start.state.replicas()):
             seen: list[Progress] = []
             first = assembly.compiled(replace(start, state=state))
             drive(assembly.learner, assembly.data, first, [Callback(seen.append, marks.tolist())])
             for progress in seen + seen[-1:] * (len(marks) - len(seen)):  # if it ended early
-                kl = float(train.kl(progress.state.learned))
+                kl = float(exact.kl_divergence(progress.state.learned, train))
                 rows.append(
                     {"estimator": name, "replica": number, "step": int(progress.state.step)}
                     | {"seconds": progress.seconds, "kl": kl, "data_sha256": assembly.data_hash()}

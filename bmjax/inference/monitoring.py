@@ -1,0 +1,66 @@
+"""The likelihoods that are cheap enough to follow while a machine learns."""
+
+from functools import cached_property
+
+import numpy as np
+from jax import Array
+
+from bmjax import ais
+from bmjax.exact.enumeration import TooLargeError
+from bmjax.exact.likelihood import data_entropy, likelihood
+from bmjax.inference.evaluation import MOST_TERMS, Evaluation, Evaluator
+from bmjax.machine import Layout, Machine
+from bmjax.machine.clamps import ClampArray
+
+CHEAP_TERMS = 2**27  # enumerated for every logged line
+VALIDATION_TERMS = 2**29  # and for a figure to choose by
+ESTIMATED_ROWS = 2000  # of each split; an eighth of that if each needs AIS of its own
+
+
+class Monitor:
+    """Of the `rows` of the splits "train" and "valid". Each plan is made when first asked for."""
+
+    def __init__(self, layout: Layout, rows: dict[str, ClampArray]) -> None:
+        self.layout, self.rows = layout, rows
+
+    def exact(self, *, cheap: bool) -> dict:
+        """Each split's `Likelihood`, or none if they would take too long."""
+        work = sum(plan.work(self.layout) for plan in self._plans.values())
+        return self._plans if work <= (CHEAP_TERMS if cheap else MOST_TERMS) else {}
+
+    def validated(self, key: Array, machine: Machine, settings: ais.Settings) -> Evaluation:
+        """To choose by. Forward AIS alone would favour machines that do not mix."""
+        return self._validator(key, machine, settings)
+
+    def estimated(self, key: Array, machine: Machine, effort: float) -> dict[str, float]:
+        """The KL divergence and the validation likelihood, by a quick forward AIS of some rows."""
+        evaluator, count, entropy = self._sampled
+        found = evaluator(key, machine, ais.Settings(chains=64, effort=effort / 50), reverse=False)
+        train, valid = np.split(found.of_rows, [count])
+        unseen = 1 - count / len(self.rows["train"])
+        error = np.sqrt(found.standard_error**2 + unseen * train.var() / count)
+        line = {"kl": -entropy - train.mean(), "kl_standard_error": error}
+        return line | ({"valid_log_likelihood": valid.mean()} if valid.size else {})
+
+    @cached_property
+    def _plans(self) -> dict:
+        try:
+            return {split: likelihood(self.layout, rows) for split, rows in self.rows.items()}
+        except TooLargeError:
+            return {}
+
+    @cached_property
+    def _validator(self) -> Evaluator:
+        return Evaluator(self.layout, self.rows["valid"], most_terms=VALIDATION_TERMS)
+
+    @cached_property
+    def _sampled(self) -> tuple[Evaluator, int, float]:
+        """Of some rows of each split; the number of its training rows; the data's entropy."""
+        random = np.random.default_rng(0)
+        shuffled = [rows[random.permutation(len(rows))] for rows in self.rows.values()]
+        for most in (ESTIMATED_ROWS, ESTIMATED_ROWS // 8):
+            some = [rows[:most] for rows in shuffled]
+            evaluator = Evaluator(self.layout, ClampArray.concatenate(some), most_terms=CHEAP_TERMS)
+            if evaluator.clamped is not None:
+                break
+        return evaluator, len(some[0]), data_entropy(self.layout, self.rows["train"])
