@@ -8,10 +8,13 @@ INSTALLED := $(VENV)/installed
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml constraints.txt
+NATIVE := $(wildcard bmjax/kernels/native/*.h bmjax/kernels/native/*.cc)
+
+$(INSTALLED): pyproject.toml constraints.txt setup.py $(NATIVE)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check "uv>=0.5"
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[dev,bench,sweeps]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt \
+		--reinstall-package bmjax -e '.[dev,bench,sweeps]'
 	touch $@
 
 demo: $(INSTALLED)
@@ -36,6 +39,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.annealing

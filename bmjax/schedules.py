@@ -6,7 +6,7 @@ import numpy as np
 
 from bmjax import checks
 from bmjax.machine import Machine
-from bmjax.machine.conversions import to_dense, to_edges
+from bmjax.machine.edge_list import EdgeList
 
 __all__ = [
     "constant",
@@ -87,13 +87,8 @@ def temperature_range(machine: Machine) -> tuple[float, float]:
     >>> bmjax.schedules.temperature_range(machine)
     (1.0, 0.025)
     """
-    if machine.sparse:
-        pairs, weights, biases = map(np.asarray, to_edges(machine))
-        ends = np.repeat(weights.astype(np.float64), 2)
-        sums, squares = (np.bincount(pairs.ravel(), x, len(biases)) for x in (ends, ends**2))
-    else:
-        weights, biases = (np.asarray(array, np.float64) for array in to_dense(machine))
-        sums, squares = weights.sum(axis=1), np.sum(weights**2, axis=1)
+    *_, weights, biases = graph = EdgeList.of(machine)
+    sums, squares = (graph.totals(values, values) for values in (weights, weights**2))
     gaps = np.hypot(biases + sums / 2, np.sqrt(squares) / 2)[machine.layout.count("input") :]
     if not gaps.any():
         return 1.0, 1.0

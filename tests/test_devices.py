@@ -67,7 +67,7 @@ def programs():
         lambda key: learner.advance(learner.init(key, dense, data), data, 3).machine.params[1],
         (KEY,),
     )
-    plan, _ = kernels.prepare_search(sparse)
+    plan = kernels.prepare(sparse)
     free = ClampArray.unclamped(4, sparse.layout.state_size)
     arrays = jax.random.split(KEY, 4), free.values, free, np.ones(1, np.float32)
     yield lambda cycles: kernels.run(plan, *arrays, repeats=cycles).states, (3,)

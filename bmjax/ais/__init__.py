@@ -18,7 +18,7 @@ from bmjax.machine import Machine, precision
 from bmjax.machine.clamps import ClampArray, Known, distinct
 from bmjax.machine.known import clamped_phase, free_phase, row_clamp
 from bmjax.machine.naming import by_name
-from bmjax.randomness import checked_key, fast_key
+from bmjax.randomness import checked_key
 from bmjax.sampling.mean_field import mean_field_means
 
 __all__ = ["log_partition"]
@@ -91,7 +91,7 @@ def log_partition(
     rows = by_name(machine.encoding, rows)
     machine = precision.narrowed(machine)
     clamp, settings = row_clamp(machine.layout, rows), Settings(chains, steps, effort)
-    key = fast_key(checked_key(key))
+    key = checked_key(key)
     estimate = backward if reverse else forward
     return estimate(key, machine, fitted_base(machine, clamp), clamp, settings)
 

@@ -14,7 +14,7 @@ from bmjax.machine.clamps import ClampArray, Known, to_clamp
 from bmjax.machine.energies import conditional_means, energy
 from bmjax.machine.known import clamped_phase, row_clamp
 from bmjax.machine.naming import by_name
-from bmjax.randomness import checked_key, fast_key
+from bmjax.randomness import checked_key
 from bmjax.sampling.chains import run_chains
 
 CHAINS_AT_ONCE = 1024
@@ -103,7 +103,7 @@ def _complete(
         return Completion(best[:, : layout.observed], rows.imposed(means))
 
     chunks = devices.chunks(len(rows), CHAINS_AT_ONCE / chains)
-    done = lax.map(one_chunk, (jax.random.split(fast_key(key), len(chunks)), rows[chunks]))
+    done = lax.map(one_chunk, (jax.random.split(key, len(chunks)), rows[chunks]))
     return jax.tree.map(lambda array: array.reshape(-1, layout.observed)[: len(rows)], done)
 
 

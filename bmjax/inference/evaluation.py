@@ -14,7 +14,7 @@ from bmjax.machine import Layout, Machine, precision
 from bmjax.machine.clamps import ClampArray, Known, distinct
 from bmjax.machine.known import clamped_phase, free_phase, row_clamp
 from bmjax.machine.naming import by_name
-from bmjax.randomness import checked_key, fast_key
+from bmjax.randomness import checked_key
 
 METHODS = ("auto", "exact", "estimate")
 MOST_TERMS = 2**34  # that "auto" enumerates; two cores add up some 2²⁷ a second
@@ -127,7 +127,7 @@ class Evaluator:
     def __call__(
         self, key: Array, machine: Machine, settings: ais.Settings, *, reverse: bool = True
     ) -> Evaluation:
-        keys, clamp = jax.random.split(fast_key(key), 3), self.clamp
+        keys, clamp = jax.random.split(key, 3), self.clamp
         machine = precision.without_offset(machine)
         if self.clamped is None:
             clamped = ais.log_sums(

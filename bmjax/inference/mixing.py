@@ -13,7 +13,6 @@ from bmjax.machine import Machine, matmul
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy
 from bmjax.machine.known import clamped_phase, free_phase
-from bmjax.randomness import fast_key
 from bmjax.sampling.chains import random_states, run_chains
 
 CHAINS, DRAWS, THINNING = 32, 200, 5
@@ -37,7 +36,7 @@ def probe(key: Array, machine: Machine, clamp: ClampArray) -> float:
 def _traces(
     key: Array, machine: Machine, clamped: ClampArray, free: ClampArray, axis: Array
 ) -> tuple:
-    start_key, key = jax.random.split(fast_key(key))
+    start_key, key = jax.random.split(key)
     plan, temperatures = kernels.prepare(machine), jnp.ones(THINNING, jnp.float32)
 
     def draw(states: Array, number: Array) -> tuple[Array, tuple[Array, Array]]:

@@ -1,16 +1,15 @@
 """The kernel contract: `prepare` a machine once, then `run` many chains through whole cycles.
 
-Everything that samples comes through here. A back end is a module with `prepare_graph`,
-`prepare`, `prepare_search` and `run` (see `reference`), and it must keep this law:
+Everything that samples comes through here. Both back ends, `reference` and `native`, keep this law:
 
 - A cycle is as many updates as there are units: of each unit once, or in random order of units
   picked with replacement. An update leaves exp(-E / T), given the clamp, as it is.
 - A Gibbs update draws a unit from its conditional. A Metropolis update flips a binary unit with
   probability 7/8 × min(1, exp(-rise / T)). At T = 0 a Gibbs update breaks a tie fairly.
 - Clamped units and inputs never move.
-- A chain's result depends on its own key, start, clamp and temperatures alone: not on the other
-  chains, the devices or the threads, and not on what is recorded. Two back ends may draw different
-  numbers.
+- A chain's result depends on its own key, start, clamp and temperatures alone, but for rounding:
+  not on the other chains, the devices or the threads, and not on what is recorded. The two back
+  ends draw different numbers.
 - `run` is pure, and composes with `jit`, `scan` and `vmap`. States have no gradient.
 """
 
@@ -22,11 +21,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bmjax import devices
-from bmjax.kernels import reference
-from bmjax.kernels.types import Cost, Options, Plan, Run
+from bmjax import checks, devices
+from bmjax.kernels import native, reference
+from bmjax.kernels.choice import back_end
+from bmjax.kernels.types import Chains, Options, Plan, Run
 from bmjax.machine import Link, Machine
 from bmjax.machine.clamps import ClampArray
+from bmjax.machine.energies import energy
 from bmjax.machine.sparse import Edges
 
 ORDERS = ("sequential", "random")
@@ -52,23 +53,25 @@ def prepare(machine: Machine, order: str = "sequential") -> Plan:
     """Lay the weights out for `run`. The biases may have a leading axis of chains."""
     if order not in ORDERS:
         raise ValueError(f"order must be one of {ORDERS}, got {order!r}")
-    return reference.prepare(machine, order)
+    if (chosen := back_end()) == "jax":
+        return reference.prepare(machine, order)
+    return Plan(machine, None, order, chosen)  # it reads the weights as they are
 
 
-def prepare_search(machine: Machine) -> tuple[Plan, Cost]:
-    """A plan for seeking low states of binary units, by Metropolis updates with no clamp.
-
-    It is made on the host, never under `jit`. It may give up the equilibrium for speed, so any
-    sequential plan would do. Its energies are right.
-    """
-    return reference.prepare_search(machine)
+def threads() -> int:
+    """How many threads share one device's chains."""
+    return 1 if back_end() == "jax" else native.threads()
 
 
-@partial(jax.jit, static_argnames=("update", "held", "first", "history", "keep_best"))
+def runs_at_once(*arguments: object) -> bool:
+    """Whether a run on these needs no compiling: it is native, on one device, and not traced."""
+    return back_end() != "jax" and len(devices.available()) == 1 and not checks.staged(arguments)
+
+
 def run(
     plan: Plan,
     keys: Array,
-    states: Array,
+    states: Array | np.ndarray | int,
     clamp: ClampArray,
     temperatures: Array | np.ndarray,
     *,
@@ -76,30 +79,55 @@ def run(
     update: str = "gibbs",
     held: tuple[str, ...] = (),
     first: tuple[str, ...] = (),
+    energies: bool = False,
     history: bool = False,
     keep_best: bool = False,
 ) -> Run:
-    """Run every chain through one cycle for each temperature, spread over the devices.
+    """Run every chain through the temperatures, spread over the devices.
 
     Args:
         plan: From `prepare`.
-        keys: (chains,).
-        states: (chains, units), to start from.
+        keys: (chains,), or one key from which each chain gets its own.
+        states: (chains, units) to start from, or the number of chains that start at random.
         clamp: (chains, units), or (units,) for all chains.
         temperatures: (chains, stages), or (stages,) for all chains.
         repeats: How many cycles to make at each temperature, in place of one. It may be traced.
         update: "gibbs" or "metropolis". Categorical units always take Gibbs updates.
         held: Groups that a sequential cycle leaves out, as it may those that are wholly clamped.
         first: Groups that a sequential cycle updates before the others.
+        energies: Whether to give the last states' energies.
         history: Whether to give the energies at the end of every temperature.
         keep_best: Whether to give each chain's lowest state among those.
     """
     if update not in UPDATES:
         raise ValueError(f"update must be one of {UPDATES}, got {update!r}")
     names = dict.fromkeys((*first, *plan.machine.layout.names("visible", "hidden")))
-    options = Options(update, tuple(n for n in names if n not in held), history, keep_best)
-    states, temperatures = lax.stop_gradient((clamp.imposed(states), jnp.asarray(temperatures)))
-    by_chain = (0 if array.ndim == 2 else None for array in (clamp, temperatures))
-    axes = replace(plan, machine=plan.machine_axes, tables=None), 0, 0, *by_chain, None
-    spread = devices.sharded(partial(reference.run, options), axes)
-    return spread(plan, keys, states, clamp, temperatures, repeats)
+    moving = tuple(name for name in names if name not in held)
+    count, start = (states, None) if isinstance(states, int) else (len(states), states)
+    options = Options(update, moving, count, energies, history, keep_best)
+    chains = Chains(_seeds(keys, count), start, clamp, temperatures, repeats)
+    if plan.back_end != "jax" and not checks.traced(plan, chains):
+        return native.run_now(plan.back_end, options, plan, chains)
+    return _compiled(options, plan, chains)
+
+
+def _seeds(keys: Array, count: int) -> Array | np.ndarray:
+    words = jax.random.key_data(keys)
+    if words.shape[-1] != 2:
+        bits = partial(jax.random.bits, shape=(2,), dtype=jnp.uint32)
+        words = jax.vmap(bits)(keys) if keys.ndim else bits(keys)
+    xp = jnp if checks.traced(words) else np
+    numbers = xp.zeros(count, np.uint32) if keys.ndim else xp.arange(count, dtype=np.uint32)
+    return xp.column_stack([xp.broadcast_to(words, (count, 2)), numbers])
+
+
+@partial(jax.jit, static_argnums=0)
+def _compiled(options: Options, plan: Plan, chains: Chains) -> Run:
+    own = reference.run if plan.back_end == "jax" else partial(native.run, plan.back_end)
+    axes = replace(plan, machine=plan.machine_axes, tables=None), chains.axes
+    spread = devices.sharded(partial(own, options._replace(energies=False)), axes)
+    end = spread(*lax.stop_gradient((plan, chains)))
+    if not options.energies:
+        return end
+    # Made here, they have a gradient in the weights.
+    return end._replace(energies=jax.vmap(energy, (plan.machine_axes, 0))(plan.machine, end.states))

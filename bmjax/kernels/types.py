@@ -7,6 +7,7 @@ import jax
 from jax import Array
 
 from bmjax.machine import Machine
+from bmjax.machine.clamps import ClampArray
 
 
 @jax.tree_util.register_dataclass
@@ -17,6 +18,7 @@ class Plan:
     machine: Machine
     tables: Any  # a pytree that only the back end reads
     order: str = field(metadata={"static": True})
+    back_end: str = field(default="jax", metadata={"static": True})
 
     @property
     def machine_axes(self) -> Any:
@@ -28,27 +30,36 @@ class Plan:
         return shared.with_params(shared.params._replace(biases=biases))
 
 
-class Cost(NamedTuple):
-    """What a search's plan takes for one chain."""
-
-    path: str  # "dense" or "sparse"
-    nanoseconds: float  # for a cycle on one core of a CPU, roughly
-    size: int  # the numbers that it holds
-
-
 class Options(NamedTuple):
     """The static arguments of a run."""
 
     update: str
     moving: tuple[str, ...]  # the groups that a sequential cycle updates, in turn
+    chains: int  # on all devices together
+    energies: bool
     history: bool
     keep_best: bool
+
+
+class Chains(NamedTuple):
+    """The arrays of a run. A clamp or temperatures with one axis serve all the chains."""
+
+    seeds: Any  # (chains, 3) uint32: the two words of a key, and a number among those that share it
+    states: Any  # None for random ones
+    clamp: ClampArray
+    temperatures: Any
+    repeats: Any  # None for 1
+
+    @property
+    def axes(self) -> Any:
+        return Chains(0, 0, *(0 if array.ndim == 2 else None for array in self[2:4]), None)  # type: ignore[arg-type, call-arg, misc]
 
 
 class Run(NamedTuple):
     """The end of a run. What was not asked for is None."""
 
     states: Array  # (chains, units)
+    energies: Array | None = None
     history: Array | None = None  # (chains, temperatures)
     best_states: Array | None = None
     best_energies: Array | None = None

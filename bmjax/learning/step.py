@@ -14,7 +14,6 @@ from bmjax.estimators.statistics import Phases, mean_square
 from bmjax.estimators.training_data import Data
 from bmjax.learning import centring, stopping
 from bmjax.machine import Machine, Params, restrict, split
-from bmjax.randomness import fast_key
 
 
 class Status(IntEnum):
@@ -103,7 +102,7 @@ class Learner:
         return wrap(self.optimizer)
 
     def init(self, key: Array, machine: Machine, data: Data) -> State:
-        key, order_key, estimator_key = jax.random.split(fast_key(key), 3)
+        key, order_key, estimator_key = jax.random.split(key, 3)
         zeros = jax.tree.map(jnp.zeros_like, machine.params)
         order = jnp.arange(len(data.rows), dtype=jnp.int32)
         if data.batch_size < len(order):

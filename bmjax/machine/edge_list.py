@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bmjax.machine import Machine, precision
-from bmjax.machine.conversions import to_edges
 
 CLOSE = 16  # values within this many roundings of each other are hardly told apart
 
@@ -19,10 +18,23 @@ class EdgeList(NamedTuple):
 
     @classmethod
     def of(cls, machine: Machine) -> "EdgeList":
-        with precision.widened(machine) as wide:
-            pairs, weights, biases = map(np.asarray, to_edges(wide))
-        first, second = pairs[weights != 0].T.astype(np.int32, order="C")
-        return cls(first, second, weights[weights != 0], biases)
+        """NumPy does it all, so a new shape compiles nothing."""
+        layout, arrays = machine.layout, precision.named(machine) | precision.unrounded(machine)
+        parts, biases = [(*np.zeros((2, 0), np.int32), np.zeros(0))], np.zeros(layout.state_size)
+        for link in layout.links:
+            weights = np.asarray(arrays[f"weights/{link.name}"])
+            exists = (weights != 0) & np.asarray(machine.masks.get(link.name, True), bool)
+            if edges := machine.edges.get(link.name):
+                first, second = (np.asarray(ends)[exists] for ends in edges[:2])
+            else:
+                unit = layout.group(link.first).unit_table.unit
+                exists &= unit[:, None] < unit if link.internal else True
+                first, second = (ends.astype(np.int32) for ends in np.nonzero(exists))
+            starts = [layout.slices[name].start for name in link]
+            parts.append((first + starts[0], second + starts[1], weights[exists]))
+        for name in machine.params.biases:
+            biases[layout.slices[name]] = arrays[f"biases/{name}"]
+        return cls(*map(np.concatenate, zip(*parts, strict=True)), biases)  # type: ignore[call-arg]
 
     def energy(self, state: np.ndarray) -> float:
         """Without the machine's offset."""

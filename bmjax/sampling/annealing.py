@@ -1,19 +1,19 @@
 """Simulated annealing for a set number of cycles."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bmjax import checks, devices, kernels, schedules
 from bmjax.checks import Numbers
 from bmjax.machine import Layout, Machine, precision
 from bmjax.machine.clamps import ClampArray, Known
-from bmjax.machine.energies import energy
 from bmjax.machine.known import checked_states, state_clamp
-from bmjax.randomness import checked_key, fast_key
+from bmjax.randomness import checked_key
 from bmjax.sampling.chains import random_states
 
 DEFAULT_CHAINS = 256
@@ -66,7 +66,7 @@ def anneal(
         history: Whether to keep every cycle's energies.
         update: "gibbs", or "metropolis", which flips more often. The equilibrium is the same.
             Categorical units always take Gibbs updates.
-        keep_best: Whether to keep each chain's best state, at the cost of an energy in every cycle.
+        keep_best: Whether to keep each chain's best state.
 
     >>> print(bmjax.anneal(key, machine, [2, 1, 0], known=[1, np.nan]).states[0])
     [1. 1.]
@@ -74,8 +74,9 @@ def anneal(
     machine = precision.narrowed(machine)
     schedule = schedules.default(machine) if temperatures is None else checks.schedule(temperatures)
     chains, clamp, states = checked_start(machine.layout, chains, known, initial)
+    arrays = checked_key(key), machine, schedule, clamp, states
     static = {"order": order, "update": update, "history": history, "keep_best": keep_best}
-    return _anneal(checked_key(key), machine, schedule, clamp, states, chains=chains, **static)
+    return (_anneal if kernels.runs_at_once(arrays) else _program)(*arrays, chains=chains, **static)
 
 
 def checked_start(
@@ -108,7 +109,6 @@ def started(
     return clamp, jnp.broadcast_to(states, shape)
 
 
-@devices.program
 def _anneal(
     key: Array,
     machine: Machine,
@@ -122,10 +122,13 @@ def _anneal(
     history: bool,
     keep_best: bool,
 ) -> Annealed:
-    start_key, key = jax.random.split(fast_key(key))
-    clamp, states = started(start_key, machine.layout, chains, clamp, states)
-    plan, keys = kernels.prepare(machine, order), jax.random.split(key, chains)
-    states, *records = kernels.run(
-        plan, keys, states, clamp, temperatures, update=update, history=history, keep_best=keep_best
-    )
-    return Annealed(states, energy(machine, states), *records)
+    plan, start = kernels.prepare(machine, order), cast(Any, chains)
+    if states is not None:
+        start = (jnp if checks.traced(states) else np).broadcast_to(
+            states, (chains, clamp.shape[-1])
+        )
+    records = {"energies": True, "history": history, "keep_best": keep_best}
+    return Annealed(*kernels.run(plan, key, start, clamp, temperatures, update=update, **records))
+
+
+_program = devices.program(_anneal)

@@ -79,11 +79,8 @@ def run_chains(
     **options: Any,
 ) -> Array:
     """The states after one `kernels.run` for each row of `clamp`, from `states` or random ones."""
-    if states is None:
-        key, start_key = jax.random.split(key)
-        states = random_states(start_key, plan.machine.layout, clamp)
-    keys = jax.random.split(key, len(clamp))
-    return kernels.run(plan, keys, states, clamp, temperatures, **options).states
+    start = len(clamp) if states is None else states
+    return kernels.run(plan, key, start, clamp, temperatures, **options).states
 
 
 def random_states(key: Array, layout: Layout, clamp: ClampArray) -> Array:

@@ -13,7 +13,7 @@ from bmjax.kernels.types import Plan
 from bmjax.machine import Machine, precision
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import energy
-from bmjax.randomness import checked_key, fast_key
+from bmjax.randomness import checked_key
 from bmjax.sampling.annealing import checked_start, started
 from bmjax.sampling.chains import run_chains
 
@@ -70,7 +70,7 @@ def equilibrate(
     if not rhat > 1:
         raise ValueError(f"rhat must be above 1, got {rhat}")
     chains, clamp, states = checked_start(machine.layout, chains, known, initial)
-    start_key, key = jax.random.split(fast_key(checked_key(key)))
+    start_key, key = jax.random.split(checked_key(key))
     clamp, states = started(start_key, machine.layout, chains, clamp, states)
     return _settle(key, machine, states, clamp, schedule, rhat, max_cycles, order=order)
 

@@ -14,7 +14,7 @@ from bmjax.kernels.types import Plan
 from bmjax.machine import Machine, precision
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import energy
-from bmjax.randomness import checked_key, fast_key
+from bmjax.randomness import checked_key
 from bmjax.sampling.annealing import checked_start, started
 from bmjax.sampling.chains import run_chains
 
@@ -146,7 +146,7 @@ def _temper(
     order: str,
     history: bool,
 ) -> Tempered:
-    start_key, key = jax.random.split(fast_key(key))
+    start_key, key = jax.random.split(key)
     clamp, states = started(start_key, machine.layout, chains, clamp, states)
     plan = kernels.prepare(machine, order)
 

@@ -12,18 +12,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bmjax import checks, devices, kernels, schedules
-from bmjax.kernels.types import Cost, Plan
+from bmjax import checks, devices, graphs, kernels, schedules
+from bmjax.kernels.types import Plan
 from bmjax.machine import Machine, precision
 from bmjax.machine.clamps import ClampArray
+from bmjax.machine.conversions import from_dense
 from bmjax.machine.edge_list import EdgeList
-from bmjax.randomness import PHILOX, checked_key, fast_key
+from bmjax.randomness import checked_key
 from bmjax.solver.crossover import crossover
 
 SECONDS = 10.0
 MOST_CYCLES, MOST_NUMBERS = 2**32 - 1, 2**30
-STAGES, STAGE_NANOSECONDS = 128, 2e6  # the second bounds one chain's time between interrupts
-PILOT_CYCLES, QUENCH_CYCLES, MOST_STAGE_CYCLES = 32, 8, 4096
+DENSE_FROM, FEWEST_DENSE = 1 / 5, 128  # of all possible edges, and units
+STAGES, STAGE_NANOSECONDS = 128, 4e6  # the second bounds one chain's time between interrupts
+PILOT_CYCLES, QUENCH_CYCLES, MOST_STAGE_CYCLES = 32, 8, 2**14
 MOST_PARENTS, CYCLES_FOR_A_PARENT = 63, 64
 JUDGED_EDGES = 10**6  # added up again in float64, since float32 may misrank the best chains
 HOT, COLD = 0.25, 0.055  # the main range, as fractions of the gaps in a local minimum
@@ -129,6 +131,29 @@ def _lengths() -> Iterator[int]:
     yield MOST_CYCLES
 
 
+class _Cost(NamedTuple):
+    """What one chain takes."""
+
+    path: str  # "dense" or "sparse"
+    nanoseconds: float  # for a cycle on one core of a CPU, roughly
+    size: int  # the numbers that it holds
+
+
+def _cheapest(machine: Machine, graph: EdgeList) -> tuple[Machine, _Cost]:
+    """The same energies without the offset, dense or sparse as is faster."""
+    size, edges = len(graph.biases), len(graph.weights)
+    dense = size >= FEWEST_DENSE and 2 * edges >= DENSE_FROM * size**2
+    if dense and machine.sparse:
+        matrix = np.zeros((size, size), np.float32)
+        matrix[graph.first, graph.second] = matrix[graph.second, graph.first] = graph.weights
+        machine = from_dense(matrix, graph.biases)
+    elif not (dense or machine.sparse):
+        machine = graphs.from_edges(np.stack(graph[:2], axis=1), graph.weights, graph.biases)
+    nanoseconds = size * (2 + size / 200) if dense else (size * 10 + edges) / 40
+    cost = _Cost("dense" if dense else "sparse", nanoseconds, size + 4096)
+    return precision.narrowed(precision.without_offset(machine)), cost
+
+
 class _Pace(NamedTuple):
     """The seconds of an empty stage, of a cycle, of a parent, and of the pilot and the answer."""
 
@@ -152,10 +177,10 @@ def _stage(
     seed: Array, number: Array, plan: Plan, chains: _Chains, temperature: Array, cycles: Array
 ) -> _Chains:
     """Stage `number` of the search that `seed`, two words, names."""
-    key = jax.random.fold_in(fast_key(jax.random.wrap_key_data(seed, impl=PHILOX)), number)
-    count, units = chains.states.shape
+    key = jax.random.fold_in(jax.random.wrap_key_data(seed, impl="threefry2x32"), number)
+    units = chains.states.shape[1]
     free = ClampArray(jnp.zeros(units, jnp.int8), jnp.zeros(units, bool))
-    arrays = jax.random.split(key, count), chains.states, free, temperature[None]
+    arrays = key, chains.states, free, temperature[None]
     end = kernels.run(plan, *arrays, repeats=cycles, update="metropolis", keep_best=True)
     states, energies = end.states.astype(jnp.int8), end.best_energies
     best = jnp.where((energies <= chains.lowest)[:, None], states, chains.best)
@@ -175,7 +200,8 @@ class _Search:
         self.progress = progress
         self.offset = float(precision.unrounded(machine).get("offset", machine.offset))
         self.widest = schedules.temperature_range(machine)
-        plan, self.cost = kernels.prepare_search(precision.without_offset(machine))
+        searched, self.cost = _cheapest(machine, self.graph)
+        plan = kernels.prepare(searched)
         self.count = _chain_count(self.cost, seconds) if chains is None else chains
         if checks.count(self.count, "chains") * self.cost.size > MOST_NUMBERS:
             raise ValueError(
@@ -318,12 +344,13 @@ class _Search:
             self.progress(min(fraction, 1.0), lowest + self.offset)
 
 
-def _chain_count(cost: Cost, seconds: float) -> int:
+def _chain_count(cost: _Cost, seconds: float) -> int:
     """A few long chains beat many short ones, but a CPU runs 32 almost as fast as one."""
-    available = devices.available()
+    workers = len(available := devices.available())
     if available[0].platform != "cpu":
         each = np.clip(2**24 // cost.size, 32, 1024)
     else:
         each = np.clip(seconds * 1e9 / cost.nanoseconds / 1000, 8, 32)  # for 1,000 cycles or more
+        workers *= kernels.threads()
     each = 1 << int(each).bit_length() - 1
-    return max(1, min(each * len(available), MOST_NUMBERS // 4 // cost.size))
+    return max(1, min(each * workers, MOST_NUMBERS // 4 // cost.size))

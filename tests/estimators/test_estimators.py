@@ -11,7 +11,6 @@ from bmjax.architectures import Group
 from bmjax.estimators import training_data
 from bmjax.machine.clamps import to_clamp
 from bmjax.machine.known import row_clamp
-from bmjax.randomness import fast_key
 from bmjax.sampling.mean_field import mean_field_means
 
 import oracle
@@ -49,7 +48,7 @@ def gaps(estimator, steps, machine, rows):
         found = jax.lax.scan(step, estimator.init(first, machine, data), keys[1:])[1]
         return jax.tree.map(lambda leaf: leaf[-1], found)
 
-    found = jax.device_get(jax.lax.map(run, jax.random.split(fast_key(KEY), 200)))
+    found = jax.device_get(jax.lax.map(run, jax.random.split(KEY, 200)))
     each = (jax.tree.map(lambda leaf, k=k: leaf[k], found) for k in range(200))
     return np.array([oracle.as_matrix(machine, one) for one in each])
 

@@ -1,48 +1,59 @@
-"""The law of `bmjax.kernels`, but for the distributions, which tests/sampling checks."""
+"""The law of `bmjax.kernels`, but for the distributions."""
 
 import jax
 import numpy as np
 import pytest
 
-import bmjax
-from bmjax import kernels
-from bmjax.kernels.reference import search_cycles
-from bmjax.machine.clamps import ClampArray
+from bmjax import architectures, kernels
 
 import oracle
 from oracle import KEY
+from sweeping import run, with_hubs
 
-
-def run(plan, temperatures, chains=4, **options):
-    free = ClampArray.unclamped(plan.machine.layout.state_size)
-    keys, states = jax.random.split(KEY, 16)[:chains], np.zeros((chains, len(free)), np.float32)
-    return kernels.run(plan, keys, states, free, np.float32(temperatures), **options)
+pytestmark = pytest.mark.usefixtures("back_end")
+MACHINES = {
+    "dense": lambda: oracle.randomised(architectures.input_output(KEY, 3, 70, 20), scale=0.3),
+    "whole": lambda: with_hubs(300, "unit"),
+    "categorical": lambda: oracle.example("categorical"),
+}
 
 
 @pytest.mark.parametrize("order", kernels.ORDERS)
 def test_a_chain_is_the_same_whatever_the_other_chains_and_however_its_cycles_are_given(order):
-    machine = oracle.spin_glass(6)
-    plan = kernels.prepare(machine, order)
-    whole = run(plan, [9, 9, 9, 4, 4, 4], history=True)
-    staged = run(plan, [9, 4], chains=3, repeats=3, history=True)
+    machine, keys = oracle.spin_glass(6), jax.random.split(KEY, 40)
+    whole = run(machine, [9, 9, 9, 4, 4, 4], 40, order=order, key=keys, history=True)
+    staged = run(machine, [9, 4], 3, order=order, key=keys[:3], repeats=3, history=True)
     np.testing.assert_array_equal(staged.states, whole.states[:3])
     np.testing.assert_allclose(staged.history, whole.history[:3, 2::3], atol=1e-5)
 
 
-def test_sums_that_would_overflow_16_bits_are_made_in_32():
-    for weight, dtype in ((16_000, np.int16), (17_000, np.float32)):
-        machine = bmjax.from_edges([[0, 1], [0, 2]], [weight, weight + 1], [1, 0, 0])
-        assert kernels.prepare_search(machine)[0].tables.biases.dtype == dtype
+@pytest.mark.parametrize("units", [1, 17, 401])
+def test_a_cold_cycle_is_the_textbook_loop_across_blocks(units):
+    machine = oracle.randomised(architectures.completion(KEY, units, 0))
+    weights, biases = oracle.dense(machine)
+    expected = np.random.default_rng(0).integers(0, 2, (8, units))
+    found = run(machine, [0, 0], expected).states
+    for unit in [*range(units)] * 2:
+        expected[:, unit] = expected @ weights[unit] + biases[unit] > 0
+    np.testing.assert_array_equal(found, expected)
 
 
-def test_a_search_has_the_right_energies_and_the_same_states_in_16_bits_as_in_32():
-    machine = bmjax.lattice([5, 5], np.random.default_rng(0).choice([-0.5, 0.5], (2, 5, 5)))
-    plan = kernels.prepare_search(machine)[0]
-    assert plan.tables.biases.dtype == np.int16
-    few, many = (
-        run(plan, [1], chains, repeats=5, update="metropolis", history=True)
-        for chains in (3, search_cycles.LANES)
-    )
-    assert 0.2 < few.states.mean() < 0.8
-    np.testing.assert_array_equal(few.states, many.states[:3])
-    np.testing.assert_allclose(many.history[:, 0], oracle.energies(machine, many.states))
+@pytest.mark.parametrize("name", MACHINES)
+def test_records_are_right_and_change_no_sample(name):
+    machine, cooling = MACHINES[name](), np.geomspace(4, 1, 70)
+    known = oracle.clamps(machine, True)
+    end = run(machine, cooling, 33, known, energies=True, history=True, keep_best=True)
+    np.testing.assert_array_equal(end.states, run(machine, cooling, 33, known).states)
+    np.testing.assert_array_equal(end.best_energies, np.min(end.history, axis=1))
+    for states, energies in (end[:2], (end.states, end.history[:, -1]), end[3:]):
+        np.testing.assert_allclose(energies, oracle.energies(machine, states), 1e-5, 1e-4)
+
+
+def test_groups_take_their_turns_and_held_ones_stay():
+    machine = oracle.randomised(architectures.deep(KEY, 70, [20, 9]))
+    (weights, biases), slices = oracle.dense(machine), list(machine.layout.slices.items())
+    expected = np.random.default_rng(0).integers(0, 2, (5, 99))
+    found = run(machine, [0], expected, first=(slices[1][0],), held=(slices[2][0],)).states
+    for _, part in slices[1::-1]:
+        expected[:, part] = expected @ weights[:, part] + biases[part] > 0
+    np.testing.assert_array_equal(found, expected)

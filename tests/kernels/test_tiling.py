@@ -1,9 +1,7 @@
 import pickle
 
 import jax
-import networkx
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,15 +11,7 @@ from bmjax.kernels import reference
 from bmjax.kernels.reference.tiling import tiling
 
 import oracle
-from oracle import KEY, P_VALUE
-
-
-def with_hubs(units):
-    """A ring with chords, one unit linked to all, and one to a tenth."""
-    graph = networkx.circulant_graph(units, [1, 2])
-    graph.add_edges_from((0, other) for other in range(1, units))
-    graph.add_edges_from((5, other) for other in range(9, units, 10))
-    return oracle.randomised(bmjax.from_networkx(graph), scale=0.3)
+from oracle import KEY
 
 
 @given(st.integers(1, 80), st.integers(0, 2**32 - 1))
@@ -51,15 +41,6 @@ def test_a_hub_does_not_widen_the_other_units_tables():
     size = 20_000
     plan = tiling(np.zeros(size - 1, int), np.arange(1, size), size)
     assert sum(band.edges.size for band in plan.bands) < 3 * size
-
-
-@pytest.mark.parametrize("update", ["gibbs", "metropolis"])
-def test_a_large_graph_with_hubs_has_the_exact_distribution(update):
-    """Units 0 and 150, or 2 and 152, would draw on one word if the tiles were in order."""
-    machine, known = with_hubs(300), np.arange(300) % 2.0
-    known[[0, 1, 2, 5, 9, 150, 152]] = np.nan
-    states = bmjax.anneal(KEY, machine, np.ones(20), chains=2048, known=known, update=update).states
-    assert oracle.p_value(states, machine, 1, known) > P_VALUE
 
 
 def test_a_graph_is_coloured_once_and_another_of_its_shape_compiles_nothing(monkeypatch):

@@ -1,21 +1,20 @@
 """The back end in plain JAX, which runs on every device."""
 
-from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bmjax.kernels.reference import random_order, search_cycles, sequential_order, tiling
-from bmjax.kernels.types import Options, Plan, Run
+from bmjax.kernels.reference import random_order, sequential_order, tiling
+from bmjax.kernels.types import Chains, Options, Plan, Run
 from bmjax.machine import Machine
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy
-from bmjax.randomness import fast_key
 
 ORDERS = {"sequential": sequential_order, "random": random_order}
-prepare_graph, prepare_search = tiling.tiling, search_cycles.prepare
+prepare_graph = tiling.tiling
 
 
 @partial(jax.jit, static_argnames="order")
@@ -23,49 +22,43 @@ def prepare(machine: Machine, order: str) -> Plan:
     return Plan(machine, ORDERS[order].prepare(lax.stop_gradient(machine)), order)
 
 
-def run(
-    options: Options,
-    plan: Plan,
-    keys: Array,
-    states: Array,
-    clamp: ClampArray,
-    temperatures: Array,
-    repeats: Array | None,
-) -> Run:
-    """One device's chains. `states` already have their clamped values."""
-    keys = jax.vmap(fast_key)(keys)
-    if plan.order == "search":
-        search = partial(search_cycles.stage, plan, keys, repeats)
-        return _recorded(options, search, states, temperatures)
-    cycles = partial(ORDERS[plan.order].run, options, lax.stop_gradient(plan), keys, clamp)
-    if repeats is None and not options.history and not options.keep_best:
-        return Run(cycles(states, temperatures, 0))
+def run(options: Options, plan: Plan, chains: Chains) -> Run:
+    """One device's chains."""
+    clamp, repeats = chains.clamp, chains.repeats
+    keys, states = jax.vmap(partial(_started, plan.machine), chains.axes[:3])(*chains[:3])
+    held, cycle, states_of = ORDERS[plan.order].cycles(options, plan, clamp, states)
 
-    def stage(states: Array, temperature: Array, number: Array) -> tuple[Array, Array]:
-        def cycle(done: Array, states: Array) -> Array:
-            return cycles(states, temperature[..., None], done)
+    def stage(carry: tuple, inputs: tuple[Array, Array]) -> tuple[tuple, Array | None]:
+        (held, best), (number, temperature) = carry, inputs
+
+        def one_cycle(count: Array, held: Any) -> Any:
+            return cycle(jax.vmap(jax.random.fold_in, (0, None))(keys, count), held, temperature)
 
         if repeats is None:
-            states = cycle(number, states)
+            held = one_cycle(number, held)
         else:
-            states = lax.fori_loop(number * repeats, (number + 1) * repeats, cycle, states)
-        return states, jax.vmap(energy, (plan.machine_axes, 0))(plan.machine, states)
+            held = lax.fori_loop(number * repeats, (number + 1) * repeats, one_cycle, held)
+        if not (options.history or options.keep_best):
+            return (held, best), None
+        energies = jax.vmap(energy, (plan.machine_axes, 0))(plan.machine, states_of(held))
+        if best:
+            lower = (energies < best[1])[:, None]
+            best = jnp.where(lower, states_of(held), best[0]), jnp.minimum(energies, best[1])
+        return (held, best), energies if options.history else None
 
-    return _recorded(options, stage, states, temperatures)
+    worst = (states, jnp.full(len(states), jnp.inf, jnp.float32)) if options.keep_best else ()
+    temperatures = jnp.asarray(chains.temperatures, jnp.float32).T
+    stages = jnp.arange(len(temperatures), dtype=jnp.int32), temperatures
+    (held, best), history = lax.scan(stage, (held, worst), stages)
+    return Run(states_of(held), None, None if history is None else history.T, *best)
 
 
-def _recorded(options: Options, stage: Callable, states: Array, temperatures: Array) -> Run:
-    """Run a `stage` for each temperature. It gives the new states and their energies."""
-
-    def step(old: Run, number: Array) -> tuple[Run, Array | None]:
-        states, energies = stage(old.states, temperatures[..., number], number)
-        new = Run(states)
-        if old.best_states is not None and old.best_energies is not None:
-            best = jnp.where((energies < old.best_energies)[:, None], states, old.best_states)
-            new = Run(states, None, best, jnp.minimum(energies, old.best_energies))
-        return new, energies if options.history else None
-
-    worst = jnp.full(len(states), jnp.inf, jnp.float32)
-    start = Run(states, None, states, worst) if options.keep_best else Run(states)
-    end, history = lax.scan(step, start, jnp.arange(temperatures.shape[-1], dtype=jnp.int32))
-    return end._replace(history=None if history is None else history.T)
+def _started(
+    machine: Machine, seed: Array, state: Array | None, clamp: ClampArray
+) -> tuple[Array, Array]:
+    """One chain's key and first state."""
+    shared = jax.random.wrap_key_data(seed[:2], impl="threefry2x32")
+    key, start_key = jax.random.split(jax.random.fold_in(shared, seed[2]))
+    if state is None:
+        state = machine.layout.conditional().sample(start_key, jnp.zeros(clamp.shape, "f4"), clamp)
+    return key, clamp.imposed(state)

@@ -5,7 +5,6 @@ have to pass through a state that the data never shows. Where a code has no unit
 it is left alone, so the move is Gibbs sampling within a set of states and keeps the equilibrium.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -13,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from bmjax.kernels.reference.noise import gumbel, thresholds
 from bmjax.machine import matmul
 from bmjax.machine.units.categorical import Sizes, unit_table
-from bmjax.randomness import gumbel, thresholds
 
 
 def sweep(
@@ -24,26 +23,25 @@ def sweep(
     states: Array,
     fields: Array,
     free: Array,
-    draw: Callable[[int, int], Array],
+    bits: Array,
     temperature: Array,
     *,
     codes: bool = False,
 ) -> Array:
     """Update each unit in turn, or all at once if there are no `weights` among them.
 
-    `draw(stream, count)` gives random bits (count, chains). Units are padded to one width, so they
-    are taken in batches of similar ones: a single wide unit would slow all the others.
+    `bits` has a random word for each entry. Units are padded to one width, so they are taken in
+    batches of similar ones: a single wide unit would slow all the others.
     """
     table = unit_table(unit_sizes)
     sizes = table.sizes
     classes = np.where(table.binary & codes, 0, np.maximum(1, np.ceil(np.log2(sizes) / 2)))
-    for stream, kind in enumerate(np.unique(classes[classes > 0]), 1):
+    for kind in np.unique(classes[classes > 0]):
         units = np.flatnonzero(classes == kind)
         indices, valid = (
             array[units, : sizes[units].max()] for array in (table.indices, table.valid)
         )
-        bits = draw(stream, indices.size).reshape(*indices.shape, -1)
-        noises = noise(bits, temperature, table.binary[units, None, None])
+        noises = noise(bits[indices], temperature, table.binary[units, None, None])
         inputs: tuple = (
             fields[indices],
             free[indices] & valid[..., None],

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from bmjax.kernels.reference import categorical_sweep
+from bmjax.kernels.reference.noise import update_thresholds
 from bmjax.kernels.types import Options, Plan
 from bmjax.machine import Layout, Machine, entries, join, matmul
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.conversions import dense_weights
-from bmjax.randomness import update_thresholds
 
 CHUNK = 8  # neighbours that a sparse machine fetches at once
 
@@ -34,35 +34,28 @@ def prepare(machine: Machine) -> Neighbours | Array:
     return Neighbours(weights, others, jnp.cumsum(jnp.bincount(units + 1, length=size + 1)))
 
 
-def run(
-    options: Options,
-    plan: Plan,
-    keys: Array,
-    clamp: ClampArray,
-    states: Array,
-    temperatures: Array,
-    done: Array | int,  # the cycles that these keys have already made
-) -> Array:
+def cycles(
+    options: Options, plan: Plan, clamp: ClampArray, states: Array
+) -> tuple[Array, Callable, Callable]:
+    """The states as the cycles hold them, the function of one cycle, and the way back to states."""
     layout = plan.machine.layout
     units, widest = layout.unit_table.indices.shape
 
     def one_chain(
-        machine: Machine, key: Array, state: Array, clamp: ClampArray, temperatures: Array
+        machine: Machine, clamp: ClampArray, key: Array, state: Array, temperature: Array
     ) -> Array:
         arrays = plan.tables, join(layout, machine.params.biases), clamp
         step = _binary(options.update, *arrays) if widest == 1 else _categorical(layout, *arrays)
+        bits = jax.random.bits(key, (units, 1 + widest), jnp.uint32)
+        # Picks that are uneven (by units / 2³² at most) leave the equilibrium as it is.
+        return step(state, (bits[:, 0] % units).astype(jnp.int32), bits[:, 1:], temperature)
 
-        def one_cycle(number: Array, state: Array) -> Array:
-            cycle_key = jax.random.fold_in(key, done + number)
-            bits = jax.random.bits(cycle_key, (units, 1 + widest), jnp.uint32)
-            # Picks that are uneven (by units / 2³² at most) leave the equilibrium as it is.
-            picks = (bits[:, 0] % units).astype(jnp.int32)
-            return step(state, picks, bits[:, 1:], temperatures[number])
+    def cycle(keys: Array, states: Array, temperature: Array) -> Array:
+        axes = plan.machine_axes, 0 if clamp.ndim == 2 else None, 0, 0, 0
+        temperatures = jnp.broadcast_to(temperature, len(keys))
+        return jax.vmap(one_chain, axes)(plan.machine, clamp, keys, states, temperatures)
 
-        return lax.fori_loop(0, len(temperatures), one_cycle, state)
-
-    axes = plan.machine_axes, 0, 0, *(0 if x.ndim == 2 else None for x in (clamp, temperatures))
-    return jax.vmap(one_chain, axes)(plan.machine, keys, states, clamp, temperatures)
+    return states, cycle, lambda states: states
 
 
 def _binary(update: str, weights: Any, biases: Array, clamp: ClampArray) -> Callable[..., Array]:

@@ -6,19 +6,14 @@ from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jax import Array
 
 from bmjax.kernels.reference import categorical_sweep, dense_sweep, sparse_sweep
-from bmjax.kernels.reference.sparse_sweep import rows_at
+from bmjax.kernels.reference.noise import update_thresholds
 from bmjax.kernels.types import Options, Plan
 from bmjax.machine import Group, Link, Machine, blocks, matmul
 from bmjax.machine.clamps import ClampArray
-from bmjax.randomness import computed_apart, computed_once, doubled, update_thresholds
-
-STREAMS = 16  # of random bits for one group in one cycle
-DOUBLING = 64  # from this many units, half of their words are made from the other half
-
-Draw = Callable[[int, int], Array]  # from a stream and a count to bits (count, chains)
 
 
 class _Order(NamedTuple):
@@ -31,7 +26,7 @@ class _Order(NamedTuple):
 class Inner(NamedTuple):
     """The weights within one group, as its sweeps read them. None where there are none."""
 
-    binary: Any  # a dense group's blocks or panels, or a sparse group's bands
+    binary: Any  # a dense group's blocks, or a sparse group's bands
     categorical: Array | None
 
 
@@ -52,40 +47,37 @@ def _inner(machine: Machine, name: str) -> Inner:
     )
 
 
-def run(
-    options: Options,
-    plan: Plan,
-    keys: Array,
-    clamp: ClampArray,
-    states: Array,
-    temperatures: Array,
-    done: Array | int,  # the cycles that these keys have already made
-) -> Array:
+def cycles(
+    options: Options, plan: Plan, clamp: ClampArray, states: Array
+) -> tuple[Any, Callable, Callable]:
+    """The states as the cycles hold them, the function of one cycle, and the way back to states."""
     machine, moving, slices = plan.machine, options.moving, plan.machine.layout.slices
-    if not moving:
-        return states
-    states, clamp, temperatures = jax.tree.map(
-        lambda array: jnp.atleast_2d(array).T, (states, clamp, temperatures)
-    )
+    states, clamp = jax.tree.map(lambda array: jnp.atleast_2d(array).T, (states, clamp))
     orders = {name: _order(machine, name) for name in moving}
     start = {name: states[part] for name, part in slices.items()}
     fields = {name: _fields(machine, name, orders, start) for name in moving}
     clamps = {name: clamp[slices[name]][orders[name].units] for name in moving}
 
-    def one_cycle(number: Array, parts: dict[str, Array]) -> dict[str, Array]:
-        for k, name in enumerate(moving):
-            draw = partial(_bits, keys, (done + number) * len(moving) + k)
-            sweep = partial(_sweep, options.update, machine.layout.group(name), plan.tables[name])
-            new = sweep(clamps[name], parts[name], fields[name](parts), draw, temperatures[number])
-            parts = parts | {name: new}
+    def cycle(keys: Array, parts: dict[str, Array], temperature: Array) -> dict[str, Array]:
+        groups = [machine.layout.group(name) for name in moving]
+        counts = [_words(group, parts[group.name]) for group in groups]
+        draw = partial(jax.random.bits, shape=(sum(counts),), dtype=jnp.uint32)
+        words = jnp.split(jax.vmap(draw, out_axes=1)(keys), np.cumsum(counts)[:-1])
+        for name, group, bits in zip(moving, groups, words, strict=False):
+            arrays = clamps[name], parts[name], fields[name](parts), bits, temperature
+            parts = parts | {name: _sweep(options.update, group, plan.tables[name], *arrays)}
         return parts
 
-    # XLA dissolves a loop that it knows to have one turn. It then fuses whatever computes the
-    # temperatures into the noise, which is no longer vectorised.
-    cycles = lax.optimization_barrier(1) if len(temperatures) == 1 else len(temperatures)
-    parts = lax.fori_loop(0, cycles, one_cycle, {n: start[n][orders[n].units] for n in moving})
-    end = start | {name: parts[name][orders[name].slots] for name in moving}
-    return jnp.concatenate([end[name] for name in slices]).T
+    def states_of(parts: dict[str, Array]) -> Array:
+        end = start | {name: parts[name][orders[name].slots] for name in moving}
+        return jnp.concatenate([end[name] for name in slices]).T
+
+    return {name: start[name][orders[name].units] for name in moving}, cycle, states_of
+
+
+def _words(group: Group, states: Array) -> int:
+    """A cycle takes a random word for each entry, and another for the move of its code."""
+    return len(states) * (2 if group.codes else 1)
 
 
 def _order(machine: Machine, name: str) -> _Order:
@@ -124,19 +116,17 @@ def _sweep(
     clamp: ClampArray,
     states: Array,
     fields: Array,
-    draw: Draw,
+    bits: Array,
     temperature: Array,
 ) -> Array:
     """One group's new states."""
     if not group.categories:
-        noise = update_thresholds(update, _unit_bits(draw, len(states)), temperature, states)
+        noise = update_thresholds(update, bits[: len(states)], temperature, states)
         noise = jnp.where(clamp.free, noise, jnp.where(clamp.on, -jnp.inf, jnp.inf))
         states = _binary_sweep(inner.binary, states, fields, noise)
     if unit_sizes := group.categories or group.codes:
-        arrays = inner.categorical, states, fields, clamp.free
-        return categorical_sweep.sweep(
-            unit_sizes, *arrays, draw, temperature, codes=bool(group.codes)
-        )
+        arrays = inner.categorical, states, fields, clamp.free, bits[-len(states) :], temperature
+        return categorical_sweep.sweep(unit_sizes, *arrays, codes=bool(group.codes))
     return states
 
 
@@ -144,24 +134,5 @@ def _binary_sweep(weights: Any, states: Array, fields: Array, thresholds: Array)
     """Set each unit in turn to whether its gap exceeds its threshold."""
     if weights is None:
         return (fields > thresholds).astype(jnp.float32)
-    if isinstance(weights, dense_sweep.Blocks | dense_sweep.Panels):
-        return dense_sweep.sweep(weights, states, fields, thresholds)
-
-    def decide(slot: Array, sums: Array, old: Array) -> Array:
-        return sums + rows_at(fields, slot, sums) > rows_at(thresholds, slot, sums)
-
-    return sparse_sweep.sweep(weights, states, decide)
-
-
-def _unit_bits(draw: Draw, count: int) -> Array:
-    if count < DOUBLING:
-        return draw(0, count)
-    return doubled(computed_once(draw(0, 1 + -(-count // 2))))[:count]
-
-
-def _bits(keys: Array, number: Array, stream: int, count: int) -> Array:
-    """(count, chains). Each use draws its own: a slice of a shared draw is not vectorised."""
-    # Compiled together, the two steps would share constants, which XLA then builds into neither.
-    fold = jax.vmap(lambda key: jax.random.fold_in(key, number * STREAMS + stream))
-    keys = computed_apart(fold, keys)
-    return jax.vmap(lambda key: jax.random.bits(key, (count,), jnp.uint32), out_axes=1)(keys)
+    own = dense_sweep if isinstance(weights, dense_sweep.Blocks) else sparse_sweep
+    return own.sweep(weights, states, fields, thresholds)

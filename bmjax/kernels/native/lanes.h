@@ -1,0 +1,189 @@
+// Sequential sweeps of binary units with a chain in each lane. Every update adds up its neighbours.
+#pragma once
+
+#include "graph.h"
+
+// A block of chains whose states are `State`s, (positions, LANES). `Sweep` does the updates.
+template <class Sweep, class State>
+class Lanes {
+ public:
+  static constexpr int MOST_CHAINS = LANES;
+
+  void cycle(int64_t number, int stage, bool track) {
+    for (int lane = 0; lane < LANES; lane++) {
+      cycle_keys_[lane] = stream_key(chain_keys_[lane], number, THRESHOLDS);
+      keys_[lane / WIDTH].set(lane % WIDTH, cycle_keys_[lane]);
+      temperatures_[lane] = problem_.temperature(chain(lane), stage);
+    }
+    Sweep& own = static_cast<Sweep&>(*this);
+    for (int g : problem_.turns) {
+      const Group& group = problem_.groups[g];
+      if (group.turn < 0) break;
+      if (problem_.metropolis)
+        track ? own.template sweep<true, true>(group) : own.template sweep<true, false>(group);
+      else
+        track ? own.template sweep<false, true>(group) : own.template sweep<false, false>(group);
+    }
+    current_ &= track;
+  }
+
+  // The energies. They follow the flips, unless `afresh`.
+  const double* energies(bool afresh) {
+    if (afresh || !current_) {
+      std::fill_n(energies_, LANES, 0);
+      for (int p = 0; p < problem_.positions; p++) {
+        float gaps[LANES];
+        add_up(p, gaps);
+        for (int lane = 0; lane < LANES; lane++)
+          energies_[lane] -= states_[at(p) + lane] ? (double(gaps[lane]) + biases_[p]) / 2 : 0;
+      }
+    }
+    current_ = true;
+    return energies_;
+  }
+
+  void keep(const bool* better) {
+    State chosen[LANES];
+    for (int lane = 0; lane < LANES; lane++) chosen[lane] = lane < count_ && better[lane];
+    const State* __restrict now = states_.data();
+    State* __restrict best = best_.data();
+    for (int64_t row = 0, end = at(problem_.positions); row < end; row += LANES)
+#pragma GCC unroll 1
+      for (int lane = 0; lane < LANES; lane++) {
+        const State a = now[row + lane], b = best[row + lane];
+        best[row + lane] = chosen[lane] ? a : b;
+      }
+  }
+
+  void write(const Table<float>& to, bool best) const {
+    const State* from = (best ? best_ : states_).data();
+    by_index(count_,
+             [&](int lane, int i, int64_t cell) { to[first_ + lane][i] = from[cell] != 0; });
+  }
+
+ protected:
+  static constexpr int VECTORS = LANES / WIDTH;
+
+  // A state that is on is `on`. Spare lanes repeat the last chain.
+  Lanes(const Problem& problem, const Graph& graph, const std::vector<float>& biases, int64_t first,
+        int count, State on, int spare_rows)
+      : problem_(problem),
+        graph_(graph),
+        biases_(biases.data()),
+        first_(first),
+        count_(count),
+        on_(on),
+        states_(at(problem.positions) + at(spare_rows)),
+        best_(problem.best_states ? at(problem.positions) : 0),
+        free_(at(problem.positions)) {
+    State *states = states_.data(), *free = free_.data();
+    std::fill_n(states, at(problem.positions) + at(spare_rows), 0);
+    by_index(LANES, [&](int lane, int i, int64_t cell) {
+      states[cell] = on * State(problem.states[chain(lane)][i]);
+    });
+    for (int lane = 0; lane < LANES; lane++) {
+      chain_keys_[lane] = problem.key(chain(lane));
+      for (const Group& group : problem.groups) {
+        const int8_t* known = problem.clamp[chain(lane)] + group.first_index;
+        if (group.turn >= 0 && (!lane || problem.clamp.stride))
+          clamped_ |= std::count(known, known + group.size, -1) < group.size;
+      }
+    }
+    if (clamped_)
+      by_index(LANES, [&](int lane, int i, int64_t cell) {
+        free[cell] = problem.clamp[chain(lane)][i] < 0;
+      });
+    if (problem.best_states) std::copy_n(states, at(problem.positions), best_.data());
+  }
+
+  static int64_t at(int p) { return int64_t(p) * LANES; }
+  int64_t chain(int lane) const { return first_ + std::min(lane, count_ - 1); }
+
+  template <class Visit>
+  void by_index(int lanes, Visit visit) const {
+    const int *position = problem_.position.data(), size = problem_.size;
+    for (int from = 0; from < size; from += 64)
+      for (int lane = 0; lane < lanes; lane++)
+        for (int i = from, to = std::min(size, from + 64); i < to; i++)
+          visit(lane, i, at(position[i]) + lane);
+  }
+
+  void add_up(int p, float* __restrict gaps) const {
+    std::fill_n(gaps, LANES, biases_[p]);
+    for (const Edge& edge : graph_.of(p)) {
+      const State* __restrict other = &states_[at(edge.other)];
+      const float weight = edge.weight / on_;
+#pragma GCC unroll 1
+      for (int lane = 0; lane < LANES; lane++) gaps[lane] += weight * other[lane];
+    }
+  }
+
+  const Problem& problem_;
+  const Graph& graph_;
+  const float* biases_;
+  const int64_t first_;
+  const int count_;
+  const State on_;
+  Buffer<State> states_, best_, free_;
+  bool clamped_ = false, current_ = false;
+  uint64_t chain_keys_[LANES], cycle_keys_[LANES];
+  Keys keys_[VECTORS] = {};
+  float temperatures_[LANES];
+  double energies_[LANES] = {};
+};
+
+// The new states, as zeros and ones.
+template <bool METROPOLIS>
+inline Floats decide(Floats gaps, Floats threshold, Floats old) {
+  if (METROPOLIS) threshold = old != 0 ? threshold : -threshold;
+  return gaps > threshold ? splat(1) : splat(0);
+}
+
+class RealLanes : public Lanes<RealLanes, float> {
+ public:
+  RealLanes(const Problem& problem, const Graph& graph, const std::vector<float>& biases,
+            int64_t first, int count)
+      : Lanes(problem, graph, biases, first, count, 1, 0) {}
+
+  template <bool METROPOLIS, bool TRACK>
+  void sweep(const Group& group) {
+    float* states = states_.data();
+    const float *free = clamped_ ? free_.data() : nullptr, *biases = biases_;
+    const Edge* edges = graph_.edges.data();
+    const int64_t* bounds = graph_.bounds.data();
+    // Noise is drawn for a strip of units first: those sums are long, but independent.
+    constexpr int STRIP = 8;
+    for (int strip = group.begin, end = group.end; strip < end; strip += STRIP) {
+      Floats noise[STRIP][VECTORS], falls[VECTORS] = {};
+      for (int v = 0; v < VECTORS; v++) {
+        const Floats temperature = load<Floats>(temperatures_ + v * WIDTH);
+        for (int k = 0; k < STRIP; k += 2) {
+          const auto [even, odd] = keys_[v].pair(uint32_t(strip + k));
+          noise[k][v] = thresholds<METROPOLIS>(even, temperature);
+          noise[k + 1][v] = thresholds<METROPOLIS>(odd, temperature);
+        }
+      }
+      for (int p = strip; p < std::min(end, strip + STRIP); p++) {
+        Floats sums[2][VECTORS] = {};
+        auto add = [&](Floats* sum, Edge edge) {
+          for (int v = 0; v < VECTORS; v++)
+            sum[v] += edge.weight * load<Floats>(states + at(edge.other) + v * WIDTH);
+        };
+        int64_t e = bounds[p];
+        for (; e + 1 < bounds[p + 1]; e += 2) add(sums[0], edges[e]), add(sums[1], edges[e + 1]);
+        if (e < bounds[p + 1]) add(sums[0], edges[e]);
+        for (int v = 0; v < VECTORS; v++) {
+          const int64_t cell = at(p) + v * WIDTH;
+          const Floats gaps = sums[0][v] + sums[1][v] + biases[p],
+                       old = load<Floats>(states + cell);
+          Floats now = decide<METROPOLIS>(gaps, noise[p - strip][v], old);
+          if (free) now = load<Floats>(free + cell) != 0 ? now : old;
+          store(states + cell, now);
+          if (TRACK) falls[v] += (now - old) * gaps;
+        }
+      }
+      for (int lane = 0; TRACK && lane < LANES; lane++)
+        energies_[lane] -= falls[lane / WIDTH][lane % WIDTH];
+    }
+  }
+};

@@ -1,0 +1,198 @@
+// Lanes of bytes, for weights and biases that are small multiples of one number.
+//
+// A gap is a count of neighbours, and a table gives the first 16 bits of its probability. Where
+// those do not settle an update, it is made in floats with the rest of the same random word.
+#pragma once
+
+#include <optional>
+
+#include "lanes.h"
+
+struct Narrow {
+  static constexpr int UNROLL = 4, MOST_REPEATS = 4;
+  float scale;  // of the gaps
+  int on;       // the weights' common divisor, in that scale
+  // A weight of k divisors is k rows to add. A negative one takes them from the states'
+  // complements, which follow the states, and a row of zeros pads the lists. A unit that overflows
+  // has no list.
+  std::vector<uint32_t> rows, bounds{0};
+  std::vector<int16_t> bases;  // the gap where all those rows are 0, or OVERFLOWS
+  static constexpr int OVERFLOWS = 128;
+
+  static std::optional<Narrow> of(const Problem& problem, const Graph& graph,
+                                  const std::vector<float>& biases) {
+    const int64_t edges = graph.bounds.back();
+    if (!edges || problem.positions > 1 << 25 || edges > 1 << 28) return {};
+    float step = 0, largest = 0;
+    for (int64_t e = 0; e < edges; e++) {
+      largest = std::max(largest, std::abs(graph.edges[e].weight));
+      step = divisor(step, graph.edges[e].weight);
+      if (!(largest <= 64 * step)) return {};
+    }
+    float scale = step;
+    for (float bias : biases)
+      if (!(step <= 4 * (scale = divisor(scale, bias)))) return {};
+    Narrow narrow{scale, int(step / scale), {}, {0}, {}};
+    const int64_t left_out = narrow.list(problem.positions, graph, biases, step);
+    const int64_t most = MOST_REPEATS * edges + int64_t(UNROLL) * problem.positions;
+    if (4 * left_out > edges || int64_t(narrow.rows.size()) > most) return {};
+    return narrow;
+  }
+
+ private:
+  // The greatest common one. Floats' remainders are exact.
+  static float divisor(float a, float b) {
+    b = std::abs(b);
+    if (!std::isfinite(b)) return 0;
+    if (a > 0 && std::rint(b / a) * double(a) == b) return a;
+    while (b > 0) a = std::exchange(b, std::fmod(a, b));
+    return a;
+  }
+
+  // Gives the number of edges of the units that overflow.
+  int64_t list(int positions, const Graph& graph, const std::vector<float>& biases, float step) {
+    int64_t left_out = 0;
+    for (int p = 0; p < positions; p++) {
+      double base = biases[p] / double(scale);
+      for (const Edge& edge : graph.of(p)) base += std::min(edge.weight, 0.f) / scale;
+      const bool fits = base > -OVERFLOWS && base + graph.reach[p] / scale + 0.5 < OVERFLOWS;
+      for (const Edge& edge : graph.of(p))
+        for (int k = 0; fits && k < std::abs(edge.weight) / step; k++)
+          rows.push_back((edge.other + (edge.weight < 0) * positions) * LANES);
+      while (rows.size() % UNROLL) rows.push_back(2 * positions * LANES);
+      bounds.push_back(rows.size());
+      bases.push_back(fits ? int(base) : OVERFLOWS);
+      left_out += fits ? 0 : graph.of(p).size();
+    }
+    return left_out;
+  }
+};
+
+class NarrowLanes : public Lanes<NarrowLanes, int8_t> {
+ public:
+  NarrowLanes(const Problem& problem, const Graph& graph, const std::vector<float>& biases,
+              const Narrow& narrow, int64_t first, int count)
+      : Lanes(problem, graph, biases, first, count, narrow.on, problem.positions + 1),
+        narrow_(narrow) {
+    const int64_t size = at(problem.positions);
+    for (int64_t cell = 0; cell < size; cell += LANES)
+      store(&states_[size + cell], load<Bytes>(&states_[cell]) ^ on_);
+  }
+
+  template <bool METROPOLIS, bool TRACK>
+  void sweep(const Group& group) {
+    int8_t *states = states_.data(), *complements = states + at(problem_.positions);
+    const int8_t* free = clamped_ ? free_.data() : nullptr;
+    const uint32_t *rows = narrow_.rows.data(), *bounds = narrow_.bounds.data();
+    const int16_t* bases = narrow_.bases.data();
+    const Bytes on = Bytes{} + on_;
+    const bool one_temperature =
+        std::count(temperatures_, std::end(temperatures_), temperatures_[0]) == LANES;
+    const auto [table_high, table_low] = table<METROPOLIS>();
+    Keys keys[4] = {};
+    for (int j = 0; j < WIDTH; j++)
+      for (int c = 0; c < 4; c++) keys[c].set(j, cycle_keys_[(4 * j + c) % LANES]);
+
+    for (int strip = group.begin, end = group.end; strip < end; strip += STRIP) {
+      Bytes noise[STRIP][2];
+      int16_t falls[LANES] = {};
+      for (int k = 0; k < STRIP; k += 2 * PAIRS) draw(keys, strip + k, noise + k);
+      for (int p = strip; p < std::min(end, strip + STRIP); p++) {
+        Bytes gaps = Bytes{} + int8_t(bases[p]);
+        for (const uint32_t *row = rows + bounds[p], *last = rows + bounds[p + 1]; row < last;
+             row += Narrow::UNROLL)
+          gaps += (load<Bytes>(states + row[0]) + load<Bytes>(states + row[1])) +
+                  (load<Bytes>(states + row[2]) + load<Bytes>(states + row[3]));
+        const Bytes old = load<Bytes>(states + at(p));
+        // The unit ends as `usual` unless its random word is under the probability of a `rise`.
+        const Bytes usual = METROPOLIS ? old != 0 : gaps > 0;
+        Bytes rise = METROPOLIS ? (usual ? gaps : -gaps) : (gaps < 0 ? -gaps : gaps);
+        if (METROPOLIS) rise = rise > 0 ? rise : 0;
+        rise = rise < LAST ? rise : LAST;
+        const Bytes high = METROPOLIS ? noise[p - strip][1] : noise[p - strip][1] ^ usual;
+        const Bytes low = METROPOLIS ? noise[p - strip][0] : noise[p - strip][0] ^ usual;
+        const Bytes limit_high = lookup(table_high, rise), limit_low = lookup(table_low, rise);
+        const Bytes level = high == limit_high;
+        const Bytes under = (high < limit_high) | (level & (low < limit_low));
+        const Bytes unsure = (level & (low == limit_low)) | (under & (rise == LAST));
+        Bytes now = (usual ^ under) & on;
+        const bool overflows = bases[p] == Narrow::OVERFLOWS;
+        if (__builtin_expect(any(unsure) | overflows | !one_temperature, 0))
+          now = in_floats<METROPOLIS, TRACK>(p, gaps);
+        if (free) now = load<Bytes>(free + at(p)) != 0 ? now : old;
+        store(states + at(p), now), store(complements + at(p), now ^ on);
+        if (TRACK && !overflows) {
+          const Bytes fall = ((now != 0) & gaps) - ((old != 0) & gaps);
+#pragma GCC unroll 1
+          for (int lane = 0; lane < LANES; lane++) falls[lane] += fall[lane];
+        }
+      }
+      for (int lane = 0; TRACK && lane < LANES; lane++)
+        energies_[lane] -= double(narrow_.scale) * falls[lane];
+    }
+  }
+
+ private:
+  static constexpr int8_t LAST = 15;  // this entry of the table bounds all greater rises too
+  static constexpr int STRIP = 16, PAIRS = 4 * WIDTH / LANES;
+
+  // The two bytes of each rise's probability, less 128 so that they compare as signed numbers.
+  template <bool METROPOLIS>
+  std::pair<Bytes, Bytes> table() const {
+    Bytes high{}, low{};
+    const double ratio = std::exp(-double(narrow_.scale) / temperatures_[0]);
+    double odds = 1;
+    for (int rise = 0; rise <= LAST; rise++, odds *= ratio) {
+      const double probability = METROPOLIS ? odds * (1 - LAZINESS) : odds / (1 + odds);
+      const int bits = probability > 0 ? int(probability * 65536) : 0;
+      for (int lane = rise; lane < LANES; lane += 16)
+        high[lane] = bits / 256 - 128, low[lane] = bits % 256 - 128;
+    }
+    return {high, low};
+  }
+
+  // The low and high byte of the upper half of each lane's word, for 2 × PAIRS positions. Lane j of
+  // `keys[c]` is chain 4j + c, so two rounds of swaps put every byte in its chain's lane.
+  static void draw(const Keys* keys, int p, Bytes (*noise)[2]) {
+    Words words[4], halves[4];
+    for (int c = 0; c < 4; c++) words[c] = keys[c].words(iota() / (LANES / 4) * 2 + p);
+    for (int c = 0; c < 2; c++) {
+      halves[c] = (words[c] & 0xFFFF) | words[c + 2] << 16;
+      halves[c + 2] = words[c] >> 16 | (words[c + 2] & 0xFFFF0000);
+    }
+    for (int k = 0; k < 2; k++) {
+      const Words a = halves[2 * k], b = halves[2 * k + 1];
+      const Words bytes[] = {((a & 0x00FF00FF) | (b << 8 & 0xFF00FF00)) ^ 0x80808080,
+                             ((a >> 8 & 0x00FF00FF) | (b & 0xFF00FF00)) ^ 0x80808080};
+      for (int pair = 0; pair < PAIRS; pair++)
+        for (int byte = 0; byte < 2; byte++)
+          noise[2 * pair + k][byte] =
+              load<Bytes>(reinterpret_cast<const char*>(bytes + byte) + pair * LANES);
+    }
+  }
+
+  template <bool METROPOLIS, bool TRACK>
+  __attribute__((noinline)) Bytes in_floats(int p, Bytes counts) {
+    const bool overflows = narrow_.bases[p] == Narrow::OVERFLOWS;
+    const Bytes before = load<Bytes>(&states_[at(p)]);
+    float gaps[LANES], old[LANES], now[LANES];
+#pragma GCC unroll 1
+    for (int lane = 0; lane < LANES; lane++)
+      gaps[lane] = narrow_.scale * counts[lane], old[lane] = before[lane] != 0;
+    if (overflows) add_up(p, gaps);
+    for (int lane = 0; lane < LANES; lane += WIDTH) {
+      const auto [even, odd] = keys_[lane / WIDTH].pair(uint32_t(p - p % 2));
+      const Floats noise =
+          thresholds<METROPOLIS>(p % 2 ? odd : even, load<Floats>(temperatures_ + lane));
+      store(now + lane,
+            decide<METROPOLIS>(load<Floats>(gaps + lane), noise, load<Floats>(old + lane)));
+    }
+    for (int lane = 0; TRACK && overflows && lane < LANES; lane++)
+      if (!clamped_ || free_[at(p) + lane]) energies_[lane] -= (now[lane] - old[lane]) * gaps[lane];
+#pragma GCC unroll 1
+    for (int lane = 0; lane < LANES; lane++) counts[lane] = on_ * int(now[lane]);
+    return counts;
+  }
+
+  const Narrow& narrow_;
+};

@@ -1,0 +1,203 @@
+// The arrays of one call, checked. `arguments.py` packs them in this order.
+#pragma once
+
+#include <atomic>
+#include <cmath>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "noise.h"
+
+struct Array {
+  void* data;
+  int64_t bytes;
+};
+
+inline void require(bool holds, const char* what) {
+  if (!holds) throw std::invalid_argument(std::string("the native kernel was given bad ") + what);
+}
+
+// Rows of one width: one for each chain, one that all share, or none.
+template <class T>
+struct Table {
+  T* data = nullptr;
+  int64_t rows = 0, stride = 0;
+
+  T* operator[](int64_t row) const { return data + row * stride; }
+  explicit operator bool() const { return rows > 0; }
+};
+
+class Reader {
+ public:
+  Reader(const Array* arrays, int64_t count) : next_(arrays), end_(arrays + count) {}
+
+  // The next array, whose number of rows must be one of `allowed` if any are given.
+  template <class T>
+  Table<T> take(const char* name, int64_t width, std::initializer_list<int64_t> allowed = {}) {
+    require(next_ < end_, "arguments");
+    const Array array = *next_++;
+    const int64_t row_bytes = width * sizeof(T), rows = width ? array.bytes / row_bytes : 0;
+    require(array.bytes == rows * row_bytes && uintptr_t(array.data) % sizeof(T) == 0, name);
+    require(!width || !allowed.size() || std::count(allowed.begin(), allowed.end(), rows), name);
+    return {static_cast<T*>(array.data), rows, rows > 1 ? width : 0};
+  }
+
+  bool done() const { return next_ == end_; }
+
+ private:
+  const Array *next_, *end_;
+};
+
+// A state's entries have an *index* in the caller's arrays, and a *position* in the kernel's. By
+// position the groups stand in the order of their turns, each from the start of a cache line.
+struct Group {
+  int size, turn;  // the turn is negative if it does not move
+  bool codes;
+  int first_index, begin = 0, end = 0;
+  Table<float> biases;
+  bool has_choices = false;  // categorical units, or codes
+};
+
+struct Link {
+  int first, second;  // groups
+  const float* weights;
+  int64_t edges;  // negative if it is a matrix, which within a group is read above its diagonal
+  const int32_t* ends[2];
+};
+
+struct Problem {
+  bool metropolis, random_order, sparse, has_choices = false, shared_biases = true;
+  int threads, all_chains, stages, repeats, size = 0, positions = 0, moving_end = 0;
+  int64_t chains;
+  float offset;
+  std::vector<Group> groups;
+  std::vector<int> turns;  // the groups by position
+  std::vector<Link> links;
+  std::vector<int> unit_begin, unit_end;  // by index: the run of entries that it belongs to
+  std::vector<int> position, index;       // the index is -1 in the padding
+  Table<uint32_t> seeds;
+  Table<int8_t> clamp;  // -1 where free
+  Table<float> start, temperatures, states, energies, history, best_states, best_energies;
+
+  Problem(Reader in, Reader out) {
+    const int32_t* options = in.take<int32_t>("options", 6, {1})[0];
+    metropolis = options[0], random_order = options[1], sparse = options[2];
+    threads = options[3], all_chains = options[4], stages = options[5];
+    repeats = *in.take<int32_t>("repeats", 1, {1})[0];
+    require(threads > 0 && stages >= 0 && repeats >= 0, "options");
+    require(int64_t(stages) * repeats < int64_t(1) << 60, "options");
+    seeds = in.take<uint32_t>("seeds", 3);
+    chains = seeds.rows;
+    read_groups(in);
+    read_links(in);
+    offset = *in.take<float>("offset", 1, {1})[0];
+    start = in.take<float>("states", size, {0, 1, chains});
+    clamp = in.take<int8_t>("clamp", size, {1, chains});
+    temperatures = in.take<float>("temperatures", stages, {1, chains});
+    states = out.take<float>("results", size, {chains});
+    energies = out.take<float>("results", 1, {0, chains});
+    history = out.take<float>("results", stages, {0, chains});
+    best_states = out.take<float>("results", size, {0, chains});
+    best_energies = out.take<float>("results", 1, {best_states.rows});
+    require(in.done() && out.done(), "arguments");
+  }
+
+  int64_t cycles() const { return int64_t(stages) * repeats; }
+  bool records() const { return history || best_states; }
+
+  float temperature(int64_t chain, int stage) const {
+    return std::max(temperatures[chain][stage], COLDEST);
+  }
+
+  float bias(const Group& group, int64_t chain, int p) const {
+    return group.biases ? group.biases[chain][index[p] - group.first_index] : 0;
+  }
+
+  uint64_t key(int64_t chain) const {
+    const uint32_t* seed = seeds[chain];
+    return split_mix(split_mix(seed[0] | uint64_t(seed[1]) << 32, 0), seed[2]);
+  }
+
+  // Write a chain's first state into its result: the given one or a random one, under the clamp.
+  void begin(int64_t chain) const {
+    float* state = states[chain];
+    const int8_t* known = clamp[chain];
+    if (!start) randomise(chain);
+    const float* from = start ? start[chain] : state;
+    for (int i = 0; i < size; i++) state[i] = known[i] < 0 ? from[i] > 0.5f : known[i] > 0;
+  }
+
+ private:
+  void randomise(int64_t chain) const {
+    const Keys keys = Keys::of(stream_key(key(chain), 0, START));
+    float* state = states[chain];
+    for (int i = 0; i < size; i += WIDTH) {
+      const Floats u = uniform(keys.words(iota() + i) >> 1);
+      std::memcpy(state + i, &u, sizeof(float) * std::min(WIDTH, size - i));
+    }
+    for (const Group& group : groups) {
+      if (!group.has_choices || group.codes) continue;
+      for (int i = group.first_index; i < group.first_index + group.size; i = unit_end[i]) {
+        if (unit_end[i] == i + 1) continue;
+        for (int k = i; k < unit_end[i]; k++) state[k] = clamp[chain][k] < 0 ? state[k] : -1;
+        const int chosen = std::max_element(state + i, state + unit_end[i]) - state;
+        for (int k = i; k < unit_end[i]; k++) state[k] = k == chosen;
+      }
+    }
+  }
+
+  void read_groups(Reader& in) {
+    const auto table = in.take<int32_t>("groups", 3);
+    require(table.rows > 0 && table.rows < 1 << 16, "groups");
+    for (int g = 0; g < table.rows; g++) {
+      const int own = table[g][0];
+      require(own >= 0 && own < (1 << 30) - size, "groups");
+      const auto biases = in.take<float>("biases", own, {0, 1, chains});
+      const auto widths = in.take<int32_t>("categories", 1);
+      groups.push_back({own, table[g][1], table[g][2] != 0, size, 0, 0, biases, bool(widths)});
+      shared_biases &= biases.rows < 2, has_choices |= bool(widths);
+      turns.push_back(g);
+      size += own;
+      for (int64_t unit = 0, i = size - own; i < size; unit++) {
+        const int width = !widths ? 1 : unit < widths.rows ? *widths[unit] : 0;
+        require(width > 0 && width <= size - i, "categories");
+        for (int k = 0; k < width; k++) unit_begin.push_back(i), unit_end.push_back(i + width);
+        i += width;
+      }
+    }
+    require(size > 0, "groups");
+    std::stable_sort(turns.begin(), turns.end(), [&](int a, int b) {
+      return uint32_t(groups[a].turn) < uint32_t(groups[b].turn);
+    });
+    position.resize(size);
+    for (int g : turns) {
+      Group& group = groups[g];
+      group.begin = positions, group.end = positions + group.size;
+      positions = round_up(group.end, LINE);
+      if (group.turn >= 0) moving_end = positions;
+      index.resize(positions, -1);
+      for (int k = 0; k < group.size; k++)
+        index[group.begin + k] = group.first_index + k,
+                            position[group.first_index + k] = group.begin + k;
+    }
+  }
+
+  void read_links(Reader& in) {
+    const auto table = in.take<int32_t>("links", 3);
+    for (int64_t number = 0; number < table.rows; number++) {
+      const int32_t* row = table[number];
+      require(uint32_t(row[0]) < groups.size() && uint32_t(row[1]) < groups.size(), "links");
+      const int sizes[] = {groups[row[0]].size, groups[row[1]].size};
+      const auto weights = in.take<float>("weights", 1);
+      Link link{row[0], row[1], weights.data, row[2] ? weights.rows : -1, {}};
+      require(row[2] ? sparse : weights.rows == int64_t(sizes[0]) * sizes[1], "weights");
+      for (int side = 0; row[2] && side < 2; side++) {
+        link.ends[side] = in.take<int32_t>("edges", 1, {link.edges}).data;
+        for (int64_t e = 0; e < link.edges; e++)
+          require(link.ends[side][e] >= 0 && link.ends[side][e] < sizes[side], "edges");
+      }
+      links.push_back(link);
+    }
+  }
+};

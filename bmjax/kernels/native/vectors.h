@@ -1,0 +1,134 @@
+// Vectors as wide as the instruction set has. No other file knows which set that is.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <memory>
+#include <new>
+#include <utility>
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#if defined(__AVX512BW__)
+constexpr int WIDTH = 16, LANES = 32;
+#elif defined(__AVX2__)
+constexpr int WIDTH = 8, LANES = 32;
+#else
+constexpr int WIDTH = 4, LANES = 16;
+#endif
+constexpr int LINE = 16;  // floats in a cache line
+constexpr float INF = std::numeric_limits<float>::infinity();
+
+typedef float Floats __attribute__((vector_size(4 * WIDTH)));
+typedef int32_t Ints __attribute__((vector_size(4 * WIDTH)));
+typedef uint32_t Words __attribute__((vector_size(4 * WIDTH)));
+typedef int8_t Bytes __attribute__((vector_size(LANES)));
+
+template <class Vector>
+inline Vector load(const void* from) {
+  Vector vector;
+  std::memcpy(&vector, from, sizeof vector);
+  return vector;
+}
+
+template <class Vector>
+inline void store(void* to, Vector vector) {
+  std::memcpy(to, &vector, sizeof vector);
+}
+
+inline Floats splat(float value) { return value - Floats{}; }
+inline Floats to_floats(Ints whole) { return __builtin_convertvector(whole, Floats); }
+inline int round_up(int count, int step) { return (count + step - 1) / step * step; }
+
+inline Words iota() {
+  constexpr uint32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return load<Words>(numbers);
+}
+
+// table[index] in every lane. The table's 16 entries are repeated to fill its vector.
+inline Bytes lookup(Bytes table, Bytes index) {
+#if defined(__AVX2__)
+  return Bytes(_mm256_shuffle_epi8(__m256i(table), __m256i(index)));
+#elif defined(__aarch64__)
+  return Bytes(vqtbl1q_s8(int8x16_t(table), uint8x16_t(index)));
+#else
+  for (int lane = 0; lane < LANES; lane++) index[lane] = table[index[lane]];
+  return index;
+#endif
+}
+
+inline bool any(Bytes mask) {
+#if defined(__AVX2__)
+  return _mm256_movemask_epi8(__m256i(mask));
+#else
+  return load<uint64_t>(&mask) | load<uint64_t>(reinterpret_cast<char*>(&mask) + 8);
+#endif
+}
+
+// A bit for each lane in which `left` is the greater.
+inline uint32_t greater(Floats left, Floats right) {
+#if defined(__AVX512BW__)
+  return _mm512_cmp_ps_mask(left, right, _CMP_GT_OQ);
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps(__m256(left > right));
+#else
+  const Ints bits = (left > right) & Ints{1, 2, 4, 8};
+  return bits[0] | bits[1] | bits[2] | bits[3];
+#endif
+}
+
+// The lanes from `FROM` on of two vectors, in turn.
+template <int FROM, class Vector, int... LANE>
+inline Vector zip(Vector even, Vector odd, std::integer_sequence<int, LANE...>) {
+#if defined(__clang__)
+  return __builtin_shufflevector(even, odd, (FROM + LANE / 2 + LANE % 2 * WIDTH)...);
+#else
+  return __builtin_shuffle(even, odd, Ints{(FROM + LANE / 2 + LANE % 2 * WIDTH)...});
+#endif
+}
+
+template <int FROM, class Vector>
+inline Vector zip(Vector even, Vector odd) {
+  return zip<FROM>(even, odd, std::make_integer_sequence<int, WIDTH>());
+}
+
+// Copy a matrix, turned, into one of `columns` × `rows`.
+inline void transpose(const float* from, int64_t from_stride, float* to, int64_t to_stride,
+                      int rows, int columns) {
+  const int whole_rows = rows / WIDTH * WIDTH, whole_columns = columns / WIDTH * WIDTH;
+  for (int i = 0; i < whole_rows; i += WIDTH) {
+    for (int j = 0; j < whole_columns; j += WIDTH) {
+      Floats tile[WIDTH], next[WIDTH];
+      for (int k = 0; k < WIDTH; k++) tile[k] = load<Floats>(from + (i + k) * from_stride + j);
+#pragma GCC unroll 4
+      for (int round = 1; round < WIDTH; round *= 2) {
+        for (int k = 0; k < WIDTH / 2; k++) {
+          next[2 * k] = zip<0>(tile[k], tile[k + WIDTH / 2]);
+          next[2 * k + 1] = zip<WIDTH / 2>(tile[k], tile[k + WIDTH / 2]);
+        }
+        for (int k = 0; k < WIDTH; k++) tile[k] = next[k];
+      }
+      for (int k = 0; k < WIDTH; k++) store(to + (j + k) * to_stride + i, tile[k]);
+    }
+  }
+  for (int i = 0; i < rows; i++)
+    for (int j = i < whole_rows ? whole_columns : 0; j < columns; j++)
+      to[j * to_stride + i] = from[i * from_stride + j];
+}
+
+// Memory that starts on a cache line, and is not cleared.
+template <class T>
+class Buffer {
+ public:
+  explicit Buffer(int64_t size = 0) : memory_(new char[size * sizeof(T) + 64]) {}
+  T* data() const { return reinterpret_cast<T*>((uintptr_t(memory_.get()) + 63) / 64 * 64); }
+  T& operator[](int64_t index) const { return data()[index]; }
+
+ private:
+  std::unique_ptr<char[]> memory_;
+};

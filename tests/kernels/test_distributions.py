@@ -1,0 +1,173 @@
+"""Both back ends, and every instruction set, against exact enumeration."""
+
+import jax
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import bmjax
+from bmjax import architectures, kernels, schedules
+from bmjax.machine import Params
+
+import oracle
+from oracle import KEY, P_VALUE
+from sweeping import KINDS, run, with_hubs
+
+pytestmark = pytest.mark.usefixtures("back_end")
+CHAINS = 4001
+
+
+def settled(machine, temperature, known=None, chains=CHAINS, **options):
+    cooling = schedules.geometric(max(2, temperature), temperature, 40)
+    return run(machine, [*cooling, *[temperature] * 160], chains, known, **options).states
+
+
+@pytest.mark.parametrize("order", kernels.ORDERS)
+@pytest.mark.parametrize("name", oracle.ARCHITECTURES)
+def test_the_distribution_is_the_exact_one(name, order):
+    machine = oracle.example(name)
+    for clamped in (False, True):
+        for temperature in (1e4, 1, 0.4):
+            known = oracle.clamps(machine, clamped)
+            states = settled(machine, temperature, known, order=order)
+            assert oracle.p_value(states, machine, temperature, known) > P_VALUE
+
+
+@pytest.mark.parametrize(
+    ("name", "order"),
+    [("sparse", "sequential"), ("sparse", "random"), ("completion", "sequential")],
+)
+def test_metropolis_has_the_exact_distribution(name, order):
+    machine = oracle.example(name)
+    for temperature, clamped in ((1e4, False), (1, True), (0.4, False)):
+        known = oracle.clamps(machine, clamped)
+        states = settled(machine, temperature, known, order=order, update="metropolis")
+        assert oracle.p_value(states, machine, temperature, known) > P_VALUE
+
+
+@pytest.mark.parametrize("update", kernels.UPDATES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_large_graph_with_hubs_has_the_exact_distribution(kind, update):
+    machine, known = with_hubs(300, kind), np.arange(300) % 2.0
+    known[[0, 1, 2, 5, 9, 150, 152]] = np.nan
+    for temperature in np.array([3, 20]) * (100 if kind == "large" else 1):
+        states = run(machine, [temperature] * 40, 2047, known, update=update).states
+        assert oracle.p_value(states, machine, temperature, known) > P_VALUE
+
+
+def test_a_machine_of_several_blocks_has_the_exact_distribution():
+    machine = oracle.randomised(architectures.completion(KEY, 150, 0), scale=0.2)
+    known = np.where(np.arange(150) % 17 == 1, np.nan, np.arange(150) % 3 == 0)
+    assert oracle.p_value(run(machine, [1] * 30, 2000, known).states, machine, 1, known) > P_VALUE
+
+
+@pytest.mark.parametrize("order", kernels.ORDERS)
+def test_wide_categorical_units_have_the_exact_distribution(order):
+    group = architectures.Group("v", 96, categories=(21, 1, 70, 4))
+    machine, known = architectures.completion(KEY, group, 0), np.full(96, np.nan)
+    machine, known[26:88] = oracle.randomised(machine, scale=0.6), 0
+    states = run(machine, [1] * 30, 8000, known, order).states
+    assert oracle.p_value(states, machine, 1, known) > P_VALUE
+
+
+def test_each_chain_has_its_own_temperature():
+    machine, known = with_hubs(300, "unit"), np.arange(300) % 2.0
+    known[1:7], temperatures = np.nan, np.resize([2, 9], CHAINS)
+    states = np.asarray(run(machine, np.outer(temperatures, [1] * 40), CHAINS, known).states)
+    for own in (2, 9):
+        assert oracle.p_value(states[temperatures == own], machine, own, known) > P_VALUE
+
+
+@pytest.mark.parametrize("order", kernels.ORDERS)
+def test_a_zero_rules_a_category_out_and_ties_among_the_rest_are_fair(order):
+    machine, known = oracle.example("categorical"), np.array([0] + [np.nan] * 6)
+    assert oracle.p_value(settled(machine, 1, known, order=order), machine, 1, known) > P_VALUE
+    level = jax.tree.map(np.zeros_like, machine.params)
+    level.biases["visible"][:3] = 5
+    machine = machine.with_params(level)
+    assert oracle.p_value(settled(machine, 1e-35, known, order=order), machine, 1, known) > P_VALUE
+
+
+@pytest.mark.parametrize("order", kernels.ORDERS)
+def test_a_tie_at_zero_temperature_is_a_fair_coin(order):
+    machine = oracle.example("no_hidden", scale=0)
+    states = run(machine, np.zeros(200), np.zeros((CHAINS, 6)), order=order).states
+    assert oracle.p_value(states, machine) > P_VALUE
+    torn = bmjax.from_edges([[0, 1], [1, 2]], [2, -2], np.zeros(3))
+    states = run(torn, np.zeros(200), CHAINS, [1, np.nan, 1], order).states
+    oracle.assert_mean(states[:, 1], 0.5)
+
+
+@pytest.mark.parametrize("order", kernels.ORDERS)
+def test_a_forbidding_weight_does_not_wipe_out_the_others(order):
+    """A gap that was kept up to date would lose its small terms each time that weight came in."""
+    weights, biases = oracle.dense(oracle.example("no_hidden", scale=0.5))
+    weights[0, 1:3] = weights[1:3, 0] = -1e9
+    machine = bmjax.from_dense(weights, biases)
+    end = run(machine, [1] * 50, CHAINS, order=order, history=True)
+    assert oracle.p_value(end.states, machine) > P_VALUE
+    np.testing.assert_allclose(end.history[:, -1], oracle.energies(machine, end.states), atol=1e-4)
+
+
+def test_codes_move_where_single_flips_cannot():
+    weights = {"visible:visible": -60 * np.triu(np.ones((6, 6), np.float32), 1)}
+    params = Params(weights, {"visible": 30 + np.arange(6, dtype=np.float32) / 4})
+
+    def p_value(codes):
+        machine = architectures.completion(KEY, architectures.Group("v", 6, codes=codes), 0)
+        machine = machine.with_params(params)
+        return oracle.p_value(run(machine, np.ones(5), np.eye(6)[[0] * CHAINS]).states, machine)
+
+    assert p_value(()) < P_VALUE < p_value((6,))
+
+
+def test_chains_start_at_random_among_the_states_that_the_clamp_allows():
+    machine, known = oracle.example("categorical", scale=0), np.array([0] + [np.nan] * 6)
+    states = run(machine, [1], CHAINS, known, repeats=0).states
+    assert oracle.p_value(states, machine, 1, known) > P_VALUE
+
+
+def test_random_picks_are_with_replacement_and_each_chain_s_own():
+    machine = bmjax.from_dense(np.zeros((6, 6)), np.ones(6))
+    states = run(machine, [0], np.zeros((CHAINS, 6)), order="random").states
+    oracle.assert_mean(states, 1 - (5 / 6) ** 6)
+
+
+def test_the_distribution_test_catches_broken_samplers():
+    machine, random = oracle.example("no_hidden"), np.random.default_rng(0)
+    assert oracle.p_value(settled(machine, 1.2), machine, 1) < P_VALUE
+    weights, biases = oracle.dense(machine)
+    states = np.zeros((CHAINS, 6))
+    for _ in range(100):  # linked units, all updated at once
+        states = random.random(states.shape) < special.expit(states @ weights + biases)
+    assert oracle.p_value(states, machine) < P_VALUE
+
+
+@pytest.mark.parametrize(("gap", "weight"), [(12, 1), (24, 1), (12, 0.37)])
+def test_a_rare_event_has_its_probability_and_says_nothing_of_other_units_or_chains(gap, weight):
+    """Some 100 units take their rare value: on in a quarter of the machine, and off in another.
+
+    Their gap is within the table of small whole weights, past it, or among other weights.
+    """
+    biases, known = np.repeat([-gap, gap, 0, 0, 0], 16), np.repeat([np.nan] * 4 + [0], 16)
+    machine = bmjax.from_edges([[64, 65], [66, 67]], [1, weight], biases)
+    events, ones = np.zeros(2), np.zeros((2, 2, 32))
+    for key in jax.random.split(KEY, 16):
+        states = np.asarray(run(machine, [gap / 12], 2**15, known, key=key).states)
+        for chain, unit in np.argwhere(states[:, :32] == (biases[:32] < 0)):
+            events[unit // 16] += 1
+            ones[unit // 16, 0] += np.roll(states[chain, 32:64], -unit)
+            ones[unit // 16, 1] += states[chain ^ np.arange(32), 32 + unit]
+    for count, own in zip(events.astype(int), ones.astype(int), strict=True):
+        assert stats.binomtest(count, 2**23, special.expit(-12)).pvalue > P_VALUE
+        assert min(stats.binomtest(on, count).pvalue for on in own.ravel()) > P_VALUE
+
+
+@pytest.mark.parametrize("weight", [1, 0.37])
+def test_unlikely_values_of_neighbouring_units_and_chains_coincide_by_chance_alone(weight):
+    biases, known = np.repeat([-5, 0], [64, 4]), np.repeat([np.nan, 0], [64, 4])
+    machine = bmjax.from_edges([[64, 65], [66, 67]], [1, weight], biases)
+    on = np.asarray(run(machine, [1], 2**17, known).states)[:, :64] > 0
+    for axis, distance in np.ndindex(2, 5):
+        both = on & np.roll(on, 2**distance, axis)
+        assert stats.binomtest(both.sum(), on.size, special.expit(-5) ** 2).pvalue > P_VALUE
