@@ -46,7 +46,7 @@ def with_edges(machine: Machine, pairs: dict[Link, np.ndarray]) -> Machine:
         size = machine.layout.sizes[link.first]
         plan = reference.prepare_graph(first, second, size) if link.internal else None
         edges[link.name] = Edges(first, second, plan)
-    return replace(machine, edges=jax.tree.map(jnp.asarray, edges))
+    return replace(machine, edges=jax.device_put(edges))
 
 
 def prepare(machine: Machine, order: str = "sequential") -> Plan:

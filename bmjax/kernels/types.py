@@ -4,10 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
-from jax import Array
 
 from bmjax.machine import Machine
-from bmjax.machine.clamps import ClampArray
 
 
 @jax.tree_util.register_dataclass
@@ -46,20 +44,21 @@ class Chains(NamedTuple):
 
     seeds: Any  # (chains, 3) uint32: the two words of a key, and a number among those that share it
     states: Any  # None for random ones
-    clamp: ClampArray
+    clamp: Any
     temperatures: Any
     repeats: Any  # None for 1
 
     @property
     def axes(self) -> Any:
-        return Chains(0, 0, *(0 if array.ndim == 2 else None for array in self[2:4]), None)  # type: ignore[arg-type, call-arg, misc]
+        clamp, temperatures = (0 if array.ndim == 2 else None for array in self[2:4])
+        return Chains(0, 0, clamp, temperatures, None)
 
 
 class Run(NamedTuple):
     """The end of a run. What was not asked for is None."""
 
-    states: Array  # (chains, units)
-    energies: Array | None = None
-    history: Array | None = None  # (chains, temperatures)
-    best_states: Array | None = None
-    best_energies: Array | None = None
+    states: Any  # (chains, units)
+    energies: Any = None
+    history: Any = None  # (chains, temperatures)
+    best_states: Any = None
+    best_energies: Any = None

@@ -1,6 +1,6 @@
 """What a user knows of states or of data rows, checked against a machine's layout."""
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 from jax import Array
 
@@ -67,7 +67,7 @@ def checked_states(layout: Layout, states: Numbers) -> Array:
         raise ValueError(f"states must have shape (..., {layout.state_size}), got {array.shape}")
     if not checks.traced(array):
         layout.conditional().consistent(to_clamp(Clamp(array, True), "states"))
-    return jnp.asarray(array, jnp.float32)
+    return jax.device_put(array.astype(np.float32))
 
 
 def clamped_phase(layout: Layout, rows: ClampArray) -> ClampArray:

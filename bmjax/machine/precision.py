@@ -43,7 +43,7 @@ def rounded(machine: Machine) -> Machine:
     """In float32, from arrays of any type. It keeps those that float32 does not hold."""
     given = named(machine)
     narrow = {name: checks.finite(array, name.split("/")[0]) for name, array in given.items()}
-    machine = with_named(machine, jax.tree.map(jnp.asarray, narrow))
+    machine = with_named(machine, jax.device_put(narrow))  # jnp.asarray would compile
     if checks.traced(given):
         return machine
     lost = (name for name, array in given.items() if np.any(np.asarray(array) != narrow[name]))

@@ -76,7 +76,8 @@ def anneal(
     chains, clamp, states = checked_start(machine.layout, chains, known, initial)
     arrays = checked_key(key), machine, schedule, clamp, states
     static = {"order": order, "update": update, "history": history, "keep_best": keep_best}
-    return (_anneal if kernels.runs_at_once(arrays) else _program)(*arrays, chains=chains, **static)
+    run: Any = _anneal if kernels.runs_at_once(arrays) else _program
+    return run(*arrays, chains=chains, **static)
 
 
 def checked_start(
@@ -127,7 +128,7 @@ def _anneal(
         start = (jnp if checks.traced(states) else np).broadcast_to(
             states, (chains, clamp.shape[-1])
         )
-    records = {"energies": True, "history": history, "keep_best": keep_best}
+    records: Any = {"energies": True, "history": history, "keep_best": keep_best}
     return Annealed(*kernels.run(plan, key, start, clamp, temperatures, update=update, **records))
 
 

@@ -26,7 +26,7 @@ def run_now(build: str, options: Options, plan: Plan, chains: Chains) -> Run:
     cycles = chains.temperatures.shape[-1] * int(chains.repeats or 1)
     work = len(chains.seeds) * (1 + cycles) * (weights + 20 * plan.machine.layout.state_size)
     given = [np.ascontiguousarray(a) for a in arguments.packed(options, plan, chains, threads())]
-    results = [_aligned(found.shape) for found in arguments.shapes(options, plan, chains)]  # type: ignore[union-attr]
+    results = [_aligned(found.shape) for found in arguments.shapes(options, plan, chains)]
     stop = ctypes.c_bool(False)
     call = partial(_call, build, given, results, stop)
     message = call() if work < BRIEF else _interruptible(call, stop)
@@ -90,7 +90,7 @@ def _elsewhere(*leaves: Any, options: Options, tree: Any, **_: Any) -> Any:
 
 def _shapes(*leaves: Any, options: Options, tree: Any, **_: Any) -> list:
     shapes = arguments.shapes(options, *tree.unflatten(leaves))
-    return [jax.core.ShapedArray(found.shape, found.dtype) for found in shapes]  # type: ignore[union-attr]
+    return [jax.core.ShapedArray(found.shape, found.dtype) for found in shapes]
 
 
 # What is traced here may yet be compiled for an accelerator, so the choice waits until then.

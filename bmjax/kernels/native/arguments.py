@@ -44,4 +44,4 @@ def shapes(options: Options, plan: Plan, chains: Chains) -> Run:
     wanted = True, options.energies, options.history, options.keep_best, options.keep_best
     widths = (size,), (), chains.temperatures.shape[-1:], (size,), ()
     full = zip(wanted, widths, strict=True)
-    return Run(*(jax.ShapeDtypeStruct((count * on, *width), np.float32) for on, width in full))  # type: ignore[arg-type]
+    return Run(*(jax.ShapeDtypeStruct((count * on, *width), np.float32) for on, width in full))

@@ -16,7 +16,7 @@ def load(name: str) -> ctypes.CDLL | None:
         return None
     library = ctypes.CDLL(spec.origin)
     library.bmjax_run.restype = ctypes.c_char_p
-    library.bmjax_run.argtypes = [ctypes.c_void_p, ctypes.c_int64] * 2 + [ctypes.c_void_p]
+    library.bmjax_run.argtypes = (ctypes.c_void_p, ctypes.c_int64) * 2 + (ctypes.c_void_p,)
     jax.ffi.register_ffi_target(f"bmjax_{name}", jax.ffi.pycapsule(library.bmjax_handler))
     return library
 
