@@ -89,7 +89,7 @@ def learn(
         found = [own[range(len(own)), bins[: len(own), k]] for k, own in enumerate(probs)]
         return np.log(np.column_stack(found)[held[:MOST_HELD_ROWS]] + 1e-3)
 
-    most = int(min(TRIALS, 1 + 10 * effort))
+    most = int(min(TRIALS, 1 + 10 * effort, 1 + held.sum() / 5))  # few cells tell nothing apart
     best = Settings(**search(AXES, score, trials=most, standard_errors=DOUBT))
     records = {}
     for n, probs, own in zip(encoding.units, trials[best], held.T, strict=True):
