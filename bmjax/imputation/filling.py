@@ -16,7 +16,7 @@ from .posterior import bin_probs, posterior
 from .recipe import Progress
 
 CYCLES, FEWEST_CHAINS, MOST_CHAINS = 60, 4, 64
-ENTRIES = 4_000_000  # rows × their width × chains, which sets the chains between those bounds
+ENTRIES = 10_000_000  # rows × their width × chains, which sets the chains between those bounds
 STATES_AT_ONCE = 2**14
 
 

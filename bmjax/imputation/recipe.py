@@ -25,7 +25,6 @@ from .pseudolikelihood import ESTIMATOR
 
 HELD_SHARE, MOST_HELD_ROWS, MOST_ROWS, BATCH = 0.12, 2000, 50_000, 128
 TRIALS, FINAL_TRIALS = 6, 3  # the most; the last learning is as long as so many
-AFFORDED = 120
 DOUBT = 0.5  # the standard errors by which a trial must beat the best so far
 AXES: list[list[dict]] = [  # the search starts in the middle of each, so with no hidden units
     [{"hidden_spread": 1.0}, {"hidden_spread": 0.5}],
@@ -85,7 +84,7 @@ def learn(
     def score(options: dict) -> np.ndarray:
         machine = fitted(shown, settings := Settings(**options), len(trials), 1)
         rows = ClampArray.from_coded(encoding.one_hot(shown[:MOST_HELD_ROWS]))
-        probs = trials[settings] = bin_probs(encoding, posterior(random, machine, rows, 4, 24)[0])
+        probs = trials[settings] = bin_probs(encoding, posterior(random, machine, rows, 4, 48)[0])
         found = [own[range(len(own)), bins[: len(own), k]] for k, own in enumerate(probs)]
         return np.log(np.column_stack(found)[held[:MOST_HELD_ROWS]] + 1e-3)
 
@@ -144,7 +143,7 @@ def _fit(
 def _steps(features: Features, rows: int, hidden: int, effort: float) -> int:
     """More rows bear more learning, and a wide table can afford less."""
     cost = 1 + len(features.biases) * (len(features.groups) + 25 * hidden) / 25_000  # of a step
-    return max(16, round(16 * effort * min(np.clip(rows**0.5, 5, 100), max(2, AFFORDED / cost))))
+    return max(16, round(16 * effort * min(np.clip(rows**0.5, 5, 100), max(2, 900 / cost**1.5))))
 
 
 def _record(column: Column, cells: Words, rows: np.ndarray, probs: np.ndarray) -> Record | None:
