@@ -32,6 +32,14 @@ test: $(INSTALLED)
 	$(PYTEST) $(PLUMBING:%=--ignore=%)
 	XLA_FLAGS="$(OLD_GENERATOR)" $(PYTEST) $(PLUMBING)
 
+# A path through every layer: reading, sampling, learning, the commands, and the released names.
+QUICK := test_layers test_schedules test_graphs test_datasets machine/test_model io/test_models \
+	io/tables/test_reading sampling/test_chains inference/test_completion learning/test_driver \
+	learning/test_settings_search experiments/commands/test_commands release/test_names
+
+quick: $(INSTALLED)
+	$(PYTEST) $(QUICK:%=tests/%.py) tests/test_reference.py::test_the_page_is_what_make_docs_writes
+
 docs: $(INSTALLED)
 	$(BIN)/python docs/reference.py
 

@@ -79,12 +79,13 @@ class Machine:
         return replace(self, params=params, offset=offset)
 
 
+@jax.jit(static_argnums=0)
 def blank(layout: Layout) -> Machine:
     """The machine whose weights and biases are all zero."""
     sizes = layout.sizes
-    weights = {link.name: np.zeros([sizes[name] for name in link], "f") for link in layout.links}
-    biases = {name: np.zeros(sizes[name], "f") for name in layout.names("visible", "hidden")}
-    return Machine(layout, Params(*jax.device_put((weights, biases))), jnp.zeros((), jnp.float32))
+    weights = {link.name: jnp.zeros([sizes[name] for name in link], "f") for link in layout.links}
+    biases = {name: jnp.zeros(sizes[name], "f") for name in layout.names("visible", "hidden")}
+    return Machine(layout, Params(weights, biases), jnp.zeros((), "f"))
 
 
 def restrict(machine: Machine, params: Params) -> Params:
