@@ -23,7 +23,8 @@ demo: $(INSTALLED)
 
 # Compiling is most of the suite's time, and XLA's older code generator takes under half as long.
 # Only the tests of plumbing may use it. The library, and every command in the manual's examples,
-# are tested under the generator that users get.
+# are tested under the generator that users get. What is compiled stays in .pytest_cache, so a
+# second run is far quicker.
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 PLUMBING := tests/experiments tests/release tests/io/tables $(wildcard tests/sklearn)
 OLD_GENERATOR := --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1

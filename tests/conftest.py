@@ -21,12 +21,11 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _shared_compilation_cache(tmp_path_factory, worker_id):
-    """Workers and subprocesses share what is compiled."""
+def _shared_compilation_cache(pytestconfig):
+    """Workers, subprocesses and later runs share what is compiled. `--cache-clear` empties it."""
     import jax
 
-    base = tmp_path_factory.getbasetemp()
-    cache = str((base if worker_id == "master" else base.parent) / "compiled")
+    cache = str(pytestconfig.cache.mkdir(f"compiled-{jax.__version__}"))
     os.environ["JAX_COMPILATION_CACHE_DIR"] = cache
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     jax.config.update("jax_compilation_cache_dir", cache)
