@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 
-.PHONY: install demo test quick docs lint bench paper
+.PHONY: install demo sanitize test quick docs lint bench paper
 
 install: $(INSTALLED)
 
@@ -40,6 +40,13 @@ QUICK := test_layers test_schedules test_graphs test_datasets machine/test_model
 
 quick: $(INSTALLED)
 	$(PYTEST) $(QUICK:%=tests/%.py) tests/test_reference.py::test_the_page_is_what_make_docs_writes
+
+# Every build once more, with warnings as errors, under the address and undefined-behaviour sanitizers.
+sanitize: $(INSTALLED)
+	BMJAX_SANITIZE=1 $(BIN)/python setup.py --quiet build_ext --force -b build/sanitized -t build/objects
+	BMJAX_BUILDS=build/sanitized/bmjax/kernels/native ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	$(PYTEST) tests/kernels -k "portable or avx or threads" --capture=sys
 
 docs: $(INSTALLED)
 	$(BIN)/python docs/reference.py

@@ -1,5 +1,6 @@
 """Build the native kernels: one source, once for each instruction set."""
 
+import os
 import platform
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,7 +13,11 @@ X86 = {"avx2": AVX2, "avx512": [*AVX2, "-mavx512bw", "-mavx512vl", "-mavx512dq"]
 SETS = {"portable": []} | (X86 if platform.machine() == "x86_64" else {})
 # Python's own flags would add debugging symbols. Nothing reads errno or the floating-point flags.
 FLAGS = ["-std=c++17", "-O3", "-g0", "-fvisibility=hidden", "-pthread", "-ffp-contract=fast"]
-FLAGS += ["-fno-math-errno", "-fno-trapping-math", "-fwrapv"]
+FLAGS += ["-fno-math-errno", "-fno-trapping-math"]
+SANITIZE = bool(os.environ.get("BMJAX_SANITIZE"))  # see the Makefile
+if SANITIZE:
+    FLAGS += ["-O1", "-g1", "-Wall", "-Wextra", "-Werror", "-fno-wrapv", "-D_GLIBCXX_ASSERTIONS"]
+    FLAGS += ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 HEADERS = Path(find_spec("jaxlib").origin).with_name("include")
 
 setup(
@@ -22,8 +27,8 @@ setup(
             [str(FOLDER / "kernel.cc")],
             depends=sorted(map(str, FOLDER.glob("*.h"))),
             extra_compile_args=[*FLAGS, *flags, "-isystem", str(HEADERS)],
-            extra_link_args=["-pthread"],
-            optional=True,  # with no compiler, the install goes on
+            extra_link_args=FLAGS,
+            optional=not SANITIZE,  # with no compiler, the install goes on
             py_limited_api=True,  # they use nothing of Python's
         )
         for name, flags in SETS.items()

@@ -26,7 +26,7 @@ Tree = TypeVar("Tree")
 
 def available() -> list[Any]:
     """Every device of every process, or the one that `jax.default_device` names."""
-    chosen = jax.config.values["jax_default_device"]
+    chosen = jax.default_device.value
     return jax.devices(chosen) if chosen is None or isinstance(chosen, str) else [chosen]
 
 

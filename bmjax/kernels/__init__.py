@@ -65,7 +65,7 @@ def threads() -> int:
 
 def runs_at_once(*arguments: object) -> bool:
     """Whether a run on these needs no compiling: it is native, on one device, and not traced."""
-    return back_end() != "jax" and len(devices.available()) == 1 and not checks.staged(arguments)
+    return back_end() != "jax" and len(devices.available()) == 1 and not checks.traced(arguments)
 
 
 def run(

@@ -1,6 +1,13 @@
+import os
+from pathlib import Path
+
 import pytest
 
 from bmjax.kernels.native import library
+
+if builds := os.environ.get("BMJAX_BUILDS"):  # see `make sanitize`
+    library.FOLDER = Path(builds).absolute()
+    assert library.usable()
 
 
 @pytest.fixture(params=["jax", *library.usable()])

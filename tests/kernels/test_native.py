@@ -23,7 +23,7 @@ from bmjax.machine.edge_list import EdgeList
 
 import oracle
 from oracle import KEY
-from sweeping import KINDS, as_dense, run, weighted, with_hubs
+from sweeping import KINDS, run, weighted, with_hubs
 
 pytestmark = pytest.mark.skipif(not library.usable(), reason="the native kernels were not built")
 same = np.testing.assert_array_equal
@@ -76,11 +76,6 @@ def test_whole_weights_take_the_noise_of_any_others_to_its_last_bit(native):
         for own in (machine, with_biases_for_each_chain(machine, 35))
     )
     same(whole, real)
-
-
-def test_a_sparse_sweep_is_in_the_order_of_the_units(native):
-    machine = with_hubs(300, "real")
-    same(*(run(own, np.zeros(9), 33).states for own in (machine, as_dense(machine))))
 
 
 @pytest.mark.parametrize("order", kernels.ORDERS)

@@ -1,6 +1,7 @@
 """The back end in C++, for CPUs. docs/kernels.md describes its methods."""
 
 import ctypes
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -37,7 +38,9 @@ def run_now(build: str, options: Options, plan: Plan, chains: Chains) -> Run:
 
 def _aligned(shape: tuple[int, ...]) -> np.ndarray:
     """JAX takes over an array that starts on a cache line, and would copy another."""
-    spare = np.empty((size := int(np.prod(shape))) + 16, np.float32)
+    if (size := math.prod(shape)) < 1024:
+        return np.empty(shape, np.float32)
+    spare = np.empty(size + 16, np.float32)
     return spare[-spare.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
 

@@ -42,8 +42,27 @@ struct Graph {
     for_each_edge(problem, [&, to = edges.data()](int i, int j, float weight) {
       const int p = position[i], q = position[j];
       to[bounds[p + 1]++] = {q, weight}, to[bounds[q + 1]++] = {p, weight};
-      reach[p] += std::abs(weight), reach[q] += std::abs(weight);
     });
+    for (int p = 0; p < problem.positions; p++) {
+      float sum = 0;
+      for (const Edge& edge : of(p)) sum += std::abs(edge.weight);
+      reach[p] = sum;
+    }
+  }
+
+  // Follow a `reorder`, which has moved the unit at `from[p]` to p.
+  void move(const std::vector<int>& from) {
+    std::vector<int> to(from.size());
+    std::vector<int64_t> new_bounds{0};
+    std::vector<float> new_reach;
+    Buffer<Edge> new_edges(bounds.back());
+    for (size_t p = 0; p < from.size(); p++) to[from[p]] = p;
+    Edge* next = new_edges.data();
+    for (int old : from) {
+      for (const Edge& edge : of(old)) *next++ = {to[edge.other], edge.weight};
+      new_bounds.push_back(next - new_edges.data()), new_reach.push_back(reach[old]);
+    }
+    bounds = std::move(new_bounds), reach = std::move(new_reach), edges = std::move(new_edges);
   }
 
   struct Neighbours {
@@ -55,19 +74,20 @@ struct Graph {
   Neighbours of(int p) const { return {&edges[bounds[p]], &edges[bounds[p + 1]]}; }
 };
 
-// Move the units so that those which follow each other are seldom linked and of like degree, and
-// the processor can overlap their updates. Each stays after its earlier neighbours, so a sweep is
-// still the one in the order of the indices.
-inline void reorder(Problem& problem) {
-  const Graph graph(problem);
-  std::vector<int> level(problem.positions);
-  for (const Group& group : problem.groups) {
+// Sort each group's units by colour, and then by degree. Those that follow each other are then not
+// linked and take equally long, so the processor overlaps their updates.
+inline void reorder(Problem& problem, Graph& graph) {
+  std::vector<int> from(problem.positions);
+  std::iota(from.begin(), from.end(), 0);
+  std::vector<int> colour(problem.positions), taken_by(problem.positions + 2, -1);
+  for (Group& group : problem.groups) {
     std::vector<int> order(group.size), sorted(group.size);
     std::iota(order.begin(), order.end(), group.begin);
-    for (int p : order)
-      for (const Edge& edge : graph.of(p))
-        if (edge.other >= group.begin && edge.other < p)
-          level[p] = std::max(level[p], level[edge.other] + 1);
+    for (int p : order) {
+      for (const Edge& edge : graph.of(p)) taken_by[colour[edge.other]] = p;
+      do colour[p]++;
+      while (taken_by[colour[p]] == p);
+    }
     auto counting_sort = [&](auto rank) {
       std::vector<int> starts(group.size + 2);
       for (int p : order) starts[rank(p) + 1]++;
@@ -76,10 +96,15 @@ inline void reorder(Problem& problem) {
       order.swap(sorted);
     };
     counting_sort([&](int p) { return std::min<int64_t>(graph.of(p).size(), group.size); });
-    counting_sort([&](int p) { return level[p]; });
+    counting_sort([&](int p) { return colour[p]; });
     for (int k = 0; k < group.size; k++) {
       const int i = group.first_index + order[k] - group.begin;
       problem.index[group.begin + k] = i, problem.position[i] = group.begin + k;
+      if (k + 1 == group.size || colour[order[k]] != colour[order[k + 1]])
+        group.colours.push_back(group.begin + k + 1);
     }
+    for (int p : order) colour[p] = 0;  // which is none, to the other groups
+    std::copy(order.begin(), order.end(), from.begin() + group.begin);
   }
+  graph.move(from);
 }

@@ -6,6 +6,7 @@
 
 #include "flips.h"
 #include "narrow.h"
+#include "real.h"
 #include "xla/ffi/api/ffi.h"
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))
@@ -106,16 +107,16 @@ struct Costs {
       entries += link.edges >= 0 ? 2 * link.edges : link.first == link.second ? full : 2 * full;
     }
     const double cycles = problem.cycles(), chains = problem.all_chains, size = problem.size;
-    const double row = problem.sparse ? 1.5 * entries : entries / WIDTH;
-    lanes = std::ceil(chains / LANES) * (cycles + 1) * (100 + 25 * size + 2 * entries);
-    flips = chains * (cycles * (40 + 8 * size + row / 5) + row / 2);
-    lanes += problem.sparse ? 0 : 8 * entries;
+    const double row = problem.sparse ? 0.6 * entries : entries / WIDTH;
+    const double sums = entries * LANES / WIDTH * (2 * entries < size * size ? 1.3 : 0.6);
+    lanes = std::ceil(chains / LANES) * (cycles + 1) * (300 + 40 * size + sums);
+    flips = chains * (cycles * (100 + 9 * size + row / 6) + row / 2);
+    lanes += problem.sparse ? 0 : 15 * entries;
   }
 };
 
 void run(Problem problem, const Stop& stop) {
   const bool plain = !problem.random_order && !problem.has_choices;
-  if (problem.sparse && plain && problem.cycles() >= 8) reorder(problem);
   const Costs costs(problem);
   const bool in_lanes = plain && problem.shared_biases && costs.lanes < costs.flips;
   const double share = double(problem.chains) / std::max(problem.all_chains, 1);
@@ -124,12 +125,14 @@ void run(Problem problem, const Stop& stop) {
     Matrix matrix(problem);
     in_parallel(threads_for(problem, costs.entries), matrix.strips(),
                 [&](int64_t strip) { matrix.fill(strip); });
-    return run_blocks(problem, work, Flips::MOST_CHAINS, matrix.reach, stop,
+    return run_blocks(problem, work, problem.random_order ? 16 : Flips::MOST_CHAINS, matrix.reach,
+                      stop,
                       [&](auto... block) { return Flips(problem, nullptr, &matrix, block...); });
   }
-  const Graph graph(problem);
+  Graph graph(problem);
+  if (problem.sparse && plain && problem.cycles() >= 8) reorder(problem, graph);
   if (!in_lanes)
-    return run_blocks(problem, work, 1, graph.reach, stop,
+    return run_blocks(problem, work, problem.random_order ? 16 : 1, graph.reach, stop,
                       [&](auto... block) { return Flips(problem, &graph, nullptr, block...); });
   std::vector<float> biases(problem.positions);
   for (const Group& group : problem.groups)
@@ -138,8 +141,9 @@ void run(Problem problem, const Stop& stop) {
     return run_blocks(problem, work, LANES, graph.reach, stop, [&](auto... block) {
       return NarrowLanes(problem, graph, biases, *narrow, block...);
     });
+  const Tiles tiles(problem, graph);
   run_blocks(problem, work, LANES, graph.reach, stop,
-             [&](auto... block) { return RealLanes(problem, graph, biases, block...); });
+             [&](auto... block) { return RealLanes(problem, graph, biases, tiles, block...); });
 }
 
 }  // namespace

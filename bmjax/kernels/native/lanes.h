@@ -30,13 +30,16 @@ class Lanes {
   // The energies. They follow the flips, unless `afresh`.
   const double* energies(bool afresh) {
     if (afresh || !current_) {
-      std::fill_n(energies_, LANES, 0);
+      double sums[LANES] = {};
       for (int p = 0; p < problem_.positions; p++) {
         float gaps[LANES];
         add_up(p, gaps);
+        const State* on = &states_[at(p)];
+#pragma GCC unroll 1
         for (int lane = 0; lane < LANES; lane++)
-          energies_[lane] -= states_[at(p) + lane] ? (double(gaps[lane]) + biases_[p]) / 2 : 0;
+          sums[lane] -= on[lane] * (double(gaps[lane]) + biases_[p]);
       }
+      for (int lane = 0; lane < LANES; lane++) energies_[lane] = sums[lane] / (2 * on_);
     }
     current_ = true;
     return energies_;
@@ -132,58 +135,9 @@ class Lanes {
   double energies_[LANES] = {};
 };
 
-// The new states, as zeros and ones.
+// Which units are on after their update.
 template <bool METROPOLIS>
-inline Floats decide(Floats gaps, Floats threshold, Floats old) {
+inline Ints decide(Floats gaps, Floats threshold, Floats old) {
   if (METROPOLIS) threshold = old != 0 ? threshold : -threshold;
-  return gaps > threshold ? splat(1) : splat(0);
+  return gaps > threshold;
 }
-
-class RealLanes : public Lanes<RealLanes, float> {
- public:
-  RealLanes(const Problem& problem, const Graph& graph, const std::vector<float>& biases,
-            int64_t first, int count)
-      : Lanes(problem, graph, biases, first, count, 1, 0) {}
-
-  template <bool METROPOLIS, bool TRACK>
-  void sweep(const Group& group) {
-    float* states = states_.data();
-    const float *free = clamped_ ? free_.data() : nullptr, *biases = biases_;
-    const Edge* edges = graph_.edges.data();
-    const int64_t* bounds = graph_.bounds.data();
-    // Noise is drawn for a strip of units first: those sums are long, but independent.
-    constexpr int STRIP = 8;
-    for (int strip = group.begin, end = group.end; strip < end; strip += STRIP) {
-      Floats noise[STRIP][VECTORS], falls[VECTORS] = {};
-      for (int v = 0; v < VECTORS; v++) {
-        const Floats temperature = load<Floats>(temperatures_ + v * WIDTH);
-        for (int k = 0; k < STRIP; k += 2) {
-          const auto [even, odd] = keys_[v].pair(uint32_t(strip + k));
-          noise[k][v] = thresholds<METROPOLIS>(even, temperature);
-          noise[k + 1][v] = thresholds<METROPOLIS>(odd, temperature);
-        }
-      }
-      for (int p = strip; p < std::min(end, strip + STRIP); p++) {
-        Floats sums[2][VECTORS] = {};
-        auto add = [&](Floats* sum, Edge edge) {
-          for (int v = 0; v < VECTORS; v++)
-            sum[v] += edge.weight * load<Floats>(states + at(edge.other) + v * WIDTH);
-        };
-        int64_t e = bounds[p];
-        for (; e + 1 < bounds[p + 1]; e += 2) add(sums[0], edges[e]), add(sums[1], edges[e + 1]);
-        if (e < bounds[p + 1]) add(sums[0], edges[e]);
-        for (int v = 0; v < VECTORS; v++) {
-          const int64_t cell = at(p) + v * WIDTH;
-          const Floats gaps = sums[0][v] + sums[1][v] + biases[p],
-                       old = load<Floats>(states + cell);
-          Floats now = decide<METROPOLIS>(gaps, noise[p - strip][v], old);
-          if (free) now = load<Floats>(free + cell) != 0 ? now : old;
-          store(states + cell, now);
-          if (TRACK) falls[v] += (now - old) * gaps;
-        }
-      }
-      for (int lane = 0; TRACK && lane < LANES; lane++)
-        energies_[lane] -= falls[lane / WIDTH][lane % WIDTH];
-    }
-  }
-};

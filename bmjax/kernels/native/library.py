@@ -2,19 +2,20 @@
 
 import ctypes
 from functools import cache
-from importlib.util import find_spec
+from pathlib import Path
 
 import jax
 
+FOLDER = Path(__file__).parent
 INSTRUCTION_SETS = ("portable", "avx2", "avx512")  # a processor with one has those before it
 
 
 @cache
 def load(name: str) -> ctypes.CDLL | None:
     """The build for one instruction set, known to XLA as `bmjax_NAME`, if it was made."""
-    if (spec := find_spec(f"bmjax.kernels.native._{name}")) is None:
+    if not (path := FOLDER / f"_{name}.abi3.so").exists():
         return None
-    library = ctypes.CDLL(spec.origin)
+    library = ctypes.CDLL(str(path))
     library.bmjax_run.restype = ctypes.c_char_p
     library.bmjax_run.argtypes = (ctypes.c_void_p, ctypes.c_int64) * 2 + (ctypes.c_void_p,)
     jax.ffi.register_ffi_target(f"bmjax_{name}", jax.ffi.pycapsule(library.bmjax_handler))

@@ -80,7 +80,7 @@ class NarrowLanes : public Lanes<NarrowLanes, int8_t> {
   }
 
   template <bool METROPOLIS, bool TRACK>
-  void sweep(const Group& group) {
+  __attribute__((noinline)) void sweep(const Group& group) {
     int8_t *states = states_.data(), *complements = states + at(problem_.positions);
     const int8_t* free = clamped_ ? free_.data() : nullptr;
     const uint32_t *rows = narrow_.rows.data(), *bounds = narrow_.bounds.data();
@@ -94,10 +94,11 @@ class NarrowLanes : public Lanes<NarrowLanes, int8_t> {
       for (int c = 0; c < 4; c++) keys[c].set(j, cycle_keys_[(4 * j + c) % LANES]);
 
     for (int strip = group.begin, end = group.end; strip < end; strip += STRIP) {
-      Bytes noise[STRIP][2];
+      Noise noise;
       int16_t falls[LANES] = {};
-      for (int k = 0; k < STRIP; k += 2 * PAIRS) draw(keys, strip + k, noise + k);
-      for (int p = strip; p < std::min(end, strip + STRIP); p++) {
+      for (int k = 0; k < STRIP; k += 2 * PAIRS) draw(keys, strip + k, noise, k);
+      for (unsigned k = 0, count = std::min(STRIP, end - strip); k < count; k++) {
+        const int p = strip + k;
         Bytes gaps = Bytes{} + int8_t(bases[p]);
         for (const uint32_t *row = rows + bounds[p], *last = rows + bounds[p + 1]; row < last;
              row += Narrow::UNROLL)
@@ -108,16 +109,17 @@ class NarrowLanes : public Lanes<NarrowLanes, int8_t> {
         const Bytes usual = METROPOLIS ? old != 0 : gaps > 0;
         Bytes rise = METROPOLIS ? (usual ? gaps : -gaps) : (gaps < 0 ? -gaps : gaps);
         if (METROPOLIS) rise = rise > 0 ? rise : 0;
-        rise = rise < LAST ? rise : LAST;
-        const Bytes high = METROPOLIS ? noise[p - strip][1] : noise[p - strip][1] ^ usual;
-        const Bytes low = METROPOLIS ? noise[p - strip][0] : noise[p - strip][0] ^ usual;
+        rise = Bytes(Unsigned(rise) < LAST ? Unsigned(rise) : LAST);
+        const int row = k / 2 + k % 2 * (STRIP / 2);
+        const Bytes high = METROPOLIS ? noise.high[row] : noise.high[row] ^ usual;
+        const Bytes low = METROPOLIS ? noise.low[row] : noise.low[row] ^ usual;
         const Bytes limit_high = lookup(table_high, rise), limit_low = lookup(table_low, rise);
         const Bytes level = high == limit_high;
         const Bytes under = (high < limit_high) | (level & (low < limit_low));
         const Bytes unsure = (level & (low == limit_low)) | (under & (rise == LAST));
         Bytes now = (usual ^ under) & on;
         const bool overflows = bases[p] == Narrow::OVERFLOWS;
-        if (__builtin_expect(any(unsure) | overflows | !one_temperature, 0))
+        if (__builtin_expect(any(unsure) || overflows || !one_temperature, 0))
           now = in_floats<METROPOLIS, TRACK>(p, gaps);
         if (free) now = load<Bytes>(free + at(p)) != 0 ? now : old;
         store(states + at(p), now), store(complements + at(p), now ^ on);
@@ -133,8 +135,14 @@ class NarrowLanes : public Lanes<NarrowLanes, int8_t> {
   }
 
  private:
+  typedef uint8_t Unsigned __attribute__((vector_size(LANES)));
   static constexpr int8_t LAST = 15;  // this entry of the table bounds all greater rises too
   static constexpr int STRIP = 16, PAIRS = 4 * WIDTH / LANES;
+
+  // The bytes of the upper half of each lane's word: a strip's even positions, then its odd ones.
+  struct alignas(64) Noise {
+    Bytes high[STRIP], low[STRIP];
+  };
 
   // The two bytes of each rise's probability, less 128 so that they compare as signed numbers.
   template <bool METROPOLIS>
@@ -151,9 +159,9 @@ class NarrowLanes : public Lanes<NarrowLanes, int8_t> {
     return {high, low};
   }
 
-  // The low and high byte of the upper half of each lane's word, for 2 × PAIRS positions. Lane j of
+  // The noise of 2 × PAIRS positions from `p` on, which is `offset` into its strip. Lane j of
   // `keys[c]` is chain 4j + c, so two rounds of swaps put every byte in its chain's lane.
-  static void draw(const Keys* keys, int p, Bytes (*noise)[2]) {
+  static void draw(const Keys* keys, int p, Noise& noise, int offset) {
     Words words[4], halves[4];
     for (int c = 0; c < 4; c++) words[c] = keys[c].words(iota() / (LANES / 4) * 2 + p);
     for (int c = 0; c < 2; c++) {
@@ -162,12 +170,9 @@ class NarrowLanes : public Lanes<NarrowLanes, int8_t> {
     }
     for (int k = 0; k < 2; k++) {
       const Words a = halves[2 * k], b = halves[2 * k + 1];
-      const Words bytes[] = {((a & 0x00FF00FF) | (b << 8 & 0xFF00FF00)) ^ 0x80808080,
-                             ((a >> 8 & 0x00FF00FF) | (b & 0xFF00FF00)) ^ 0x80808080};
-      for (int pair = 0; pair < PAIRS; pair++)
-        for (int byte = 0; byte < 2; byte++)
-          noise[2 * pair + k][byte] =
-              load<Bytes>(reinterpret_cast<const char*>(bytes + byte) + pair * LANES);
+      const int row = offset / 2 + k * (STRIP / 2);
+      store(noise.low + row, ((a & 0x00FF00FF) | (b << 8 & 0xFF00FF00)) ^ 0x80808080);
+      store(noise.high + row, ((a >> 8 & 0x00FF00FF) | (b & 0xFF00FF00)) ^ 0x80808080);
     }
   }
 
@@ -175,7 +180,8 @@ class NarrowLanes : public Lanes<NarrowLanes, int8_t> {
   __attribute__((noinline)) Bytes in_floats(int p, Bytes counts) {
     const bool overflows = narrow_.bases[p] == Narrow::OVERFLOWS;
     const Bytes before = load<Bytes>(&states_[at(p)]);
-    float gaps[LANES], old[LANES], now[LANES];
+    float gaps[LANES], old[LANES];
+    int8_t now[LANES];
 #pragma GCC unroll 1
     for (int lane = 0; lane < LANES; lane++)
       gaps[lane] = narrow_.scale * counts[lane], old[lane] = before[lane] != 0;
@@ -184,14 +190,13 @@ class NarrowLanes : public Lanes<NarrowLanes, int8_t> {
       const auto [even, odd] = keys_[lane / WIDTH].pair(uint32_t(p - p % 2));
       const Floats noise =
           thresholds<METROPOLIS>(p % 2 ? odd : even, load<Floats>(temperatures_ + lane));
-      store(now + lane,
-            decide<METROPOLIS>(load<Floats>(gaps + lane), noise, load<Floats>(old + lane)));
+      const Ints on =
+          decide<METROPOLIS>(load<Floats>(gaps + lane), noise, load<Floats>(old + lane));
+      store_lowest_bytes(now + lane, on & 1);
     }
     for (int lane = 0; TRACK && overflows && lane < LANES; lane++)
       if (!clamped_ || free_[at(p) + lane]) energies_[lane] -= (now[lane] - old[lane]) * gaps[lane];
-#pragma GCC unroll 1
-    for (int lane = 0; lane < LANES; lane++) counts[lane] = on_ * int(now[lane]);
-    return counts;
+    return -load<Bytes>(now) & on_;
   }
 
   const Narrow& narrow_;

@@ -56,7 +56,8 @@ struct Group {
   bool codes;
   int first_index, begin = 0, end = 0;
   Table<float> biases;
-  bool has_choices = false;  // categorical units, or codes
+  bool has_choices = false;       // categorical units, or codes
+  std::vector<int> colours = {};  // if known: the ends of runs of positions with no link inside
 };
 
 struct Link {

@@ -62,6 +62,11 @@ inline Bytes lookup(Bytes table, Bytes index) {
 #endif
 }
 
+inline void store_lowest_bytes(int8_t* to, Ints values) {
+  typedef int8_t Short __attribute__((vector_size(WIDTH)));
+  store(to, __builtin_convertvector(values, Short));
+}
+
 inline bool any(Bytes mask) {
 #if defined(__AVX2__)
   return _mm256_movemask_epi8(__m256i(mask));
