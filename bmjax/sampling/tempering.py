@@ -16,7 +16,6 @@ from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import energy
 from bmjax.randomness import checked_key
 from bmjax.sampling.annealing import checked_start, started
-from bmjax.sampling.chains import run_chains
 
 DEFAULT_RUNGS = 12
 USEFUL_RATE = 0.2
@@ -64,13 +63,13 @@ def exchange(
     """
     run_key, swap_key = jax.random.split(key)
     chains, rungs, units = states.shape
-    temperatures = jnp.broadcast_to(
-        jnp.tile(1 / ladder.betas, chains)[:, None], (chains * rungs, cycles)
+    arrays = (
+        states.reshape(-1, units),
+        clamp.repeat(rungs),
+        jnp.tile(1 / ladder.betas, chains)[:, None],
     )
-    clamp = clamp.repeat(rungs)
-    flat = run_chains(run_key, plan, states.reshape(-1, units), clamp, temperatures)
-    states = flat.reshape(states.shape)
-    energies = energy(plan.machine, states)
+    end = kernels.run(plan, run_key, *arrays, repeats=cycles, history=True)
+    states, energies = end.states.reshape(states.shape), end.history.reshape(chains, rungs)
     probs = jnp.exp(jnp.minimum(jnp.diff(ladder.betas) * jnp.diff(energies), 0))
     offered = (jnp.arange(rungs - 1) + ladder.rounds) % 2 == 0
     swapped = (offered & (jax.random.uniform(swap_key, probs.shape) < probs)).astype(jnp.int32)

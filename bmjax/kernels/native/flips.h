@@ -19,9 +19,9 @@ class Flips : public Gaps {
       const Group& group = problem_.groups[window.group];
       if (group.turn < 0) break;
       for (int c = 0; c < count_; c++) {
-        if (!group.has_choices || group.codes)
+        if (window.binary)
           problem_.metropolis ? sweep<true>(chains_[c], window) : sweep<false>(chains_[c], window);
-        if (group.has_choices) choose_in(chains_[c], window);
+        if (!window.choices.empty()) choose_in(chains_[c], window);
         logged_[c + 1] = log_end_;
       }
       spread(window, {last ? 0 : window.near.begin, window.near.end});
@@ -40,131 +40,147 @@ class Flips : public Gaps {
     return chain.signs[p] * exact_gap(chain, g, p) > limit;
   }
 
-  void update(const Chain& chain, const Window& window, int p, float limit) {
-    if (gains(chain, window.group, p, limit)) flip(chain, window, p);
-  }
-
-  // Call `visit(k)` for the vectors of a window's worth of positions, and gather their bits.
+  // Call `visit(k)` for the vectors of `width` positions, at most a window, and gather their bits.
   template <class Visit>
-  static uint64_t bits(Visit visit) {
+  static uint64_t bits(int width, Visit visit) {
     uint64_t found = 0;
 #pragma GCC unroll 16
-    for (int k = 0; k < WINDOW; k += WIDTH) found |= uint64_t(visit(k)) << k;
+    for (int k = 0; k < WINDOW; k += WIDTH)
+      if (k < width) found |= uint64_t(visit(k)) << k;
     return found;
   }
 
+  // A vector comparison finds the next binary unit that may flip.
   template <bool METROPOLIS>
   void sweep(const Chain& chain, const Window& window) {
     const Keys keys = Keys::of(chain.thresholds);
     const Floats temperature = splat(chain.temperature);
+    const int g = window.group;
     for (int from = window.near.begin; from < window.own.end; from += WINDOW) {
-      const int count = std::min(WINDOW, window.own.end - from);
+      const int count = std::min(WINDOW, window.own.end - from), width = round_up(count, LINE);
       float *gaps = chain.gaps + from, *signs = chain.signs + from;
-      // A unit surely stays if its gain is under its bar.
-      alignas(64) float limits[WINDOW], bars[WINDOW] = {}, old_signs[WINDOW];
-      std::copy_n(signs, WINDOW, old_signs);
-      for (int k = 0; k < count; k += 2 * WIDTH) {
+      uint64_t ahead = ~0ull >> (WINDOW - count) & ~0ull << std::max(window.own.begin - from, 0);
+      ahead &= window.binary & bits(width, [&](int k) { return free(chain, from + k); });
+      if (!ahead) continue;
+      // A flip must gain more than its limit. One that gains less than its bar surely does not.
+      alignas(64) float limits[WINDOW], bars[WINDOW], old_signs[WINDOW];
+      for (int k = 0; k < width; k += 2 * WIDTH) {
         const auto [even, odd] = keys.pair(2 * iota() + from + k);
         const Words words[] = {zip<0>(even, odd), zip<WIDTH / 2>(even, odd)};
-        for (int half = 0, j = k; half < 2 && j < count; half++, j += WIDTH) {
-          const Floats locks = load<Floats>(chain.locks + from + j);
+        for (int half = 0, j = k; half < 2 && j < width; half++, j += WIDTH) {
           const Floats noise = thresholds<METROPOLIS>(words[half], temperature);
-          Floats limit = METROPOLIS ? -noise : load<Floats>(signs + j) * noise;
-          limit = limit > locks ? limit : locks;
-          store(limits + j, limit),
-              store(bars + j, limit - DRIFT * load<Floats>(reach_ + from + j));
+          const Floats sign = load<Floats>(signs + j), limit = METROPOLIS ? -noise : sign * noise;
+          store(old_signs + j, sign), store(limits + j, limit);
+          store(bars + j, limit - DRIFT * load<Floats>(reach_ + from + j));
         }
       }
-      auto staying = [&](int k) {
-        return greater(load<Floats>(bars + k),
-                       load<Floats>(old_signs + k) * load<Floats>(gaps + k));
-      };
-      uint64_t ahead = ~0ull >> (WINDOW - count) & ~0ull << std::max(window.own.begin - from, 0);
-      uint64_t due = ahead & ~bits(staying);
-      if (graph_ || window.near.end - window.near.begin != WINDOW || !window.linked) {
+      auto gain = [&](int k, Floats gap) { return load<Floats>(old_signs + k) * gap; };
+      auto stays = [&](int k, Floats gap) { return greater(load<Floats>(bars + k), gain(k, gap)); };
+      auto staying = [&](int k) { return stays(k, load<Floats>(gaps + k)); };
+      uint64_t due = ahead & ~bits(width, staying);
+      if (graph_ || window.near.end - window.near.begin > WINDOW) {
         while (due) {
           const int k = __builtin_ctzll(due);
-          update(chain, window, from + k, limits[k]);
-          due = window.linked ? ahead & ~1ull << k & ~bits(staying) : due & (due - 1);
+          if (gains(chain, g, from + k, limits[k])) flip(chain, g, window.near, from + k);
+          due = window.linked ? ahead & ~1ull << k & ~bits(width, staying) : due & (due - 1);
         }
         continue;
       }
-      // The same for a full window of a matrix, with no wait for memory between two flips.
-      const Matrix::Rows& rows = matrix_->groups[window.group];
-      const float* first = matrix_->at(window.group, window.own.begin, from);
+      // The same for a window of a matrix, with no wait for memory between two flips.
+      const Matrix::Rows& rows = matrix_->groups[g];
+      const float* first = matrix_->at(g, window.own.begin, rows.first_column);
       const int64_t stride = rows.stride, skipped = window.own.begin - from;
       const int column = from - rows.first_column;
       Change* log = &log_[log_end_];
+      if (!window.linked) {
+        const uint64_t sure = bits(width, [&](int k) {
+          const Floats high = 2 * load<Floats>(limits + k) - load<Floats>(bars + k);
+          return greater(gain(k, load<Floats>(gaps + k)), high);
+        });
+        for (uint64_t close = due & ~sure; close; close &= close - 1)
+          if (const int k = __builtin_ctzll(close); !gains(chain, g, from + k, limits[k]))
+            due ^= 1ull << k;
+        for (; due; due &= due - 1) {
+          const int k = __builtin_ctzll(due);
+          signs[k] = -old_signs[k], *log++ = {first + (k - skipped) * stride, old_signs[k]};
+        }
+      }
       while (due) {
         const int k = __builtin_ctzll(due);
-        const float sign = signs[k], *row = first + (k - skipped) * stride;
+        const float sign = old_signs[k], *row = first + (k - skipped) * stride;
         ahead &= ~1ull << k, due &= due - 1;
-        if (!gains(chain, window.group, from + k, limits[k])) continue;
-        due = ahead & ~bits([&](int j) {
-                const Floats now = load<Floats>(gaps + j) + sign * load<Floats>(row + j);
-                store(gaps + j, now);
-                return greater(load<Floats>(bars + j), load<Floats>(old_signs + j) * now);
-              });
-        signs[k] = -sign, *log++ = {row - column, sign};
+        if (!gains(chain, g, from + k, limits[k])) continue;
+        auto moved = [&](int j) {
+          const Floats gap = load<Floats>(gaps + j) + sign * load<Floats>(row + column + j);
+          store(gaps + j, gap);
+          return stays(j, gap);
+        };
+        due = ahead & ~bits(width, moved);
+        signs[k] = -sign, *log++ = {row, sign};
       }
       log_end_ = log - log_.data();
     }
   }
 
-  float limit(const Chain& chain, int p, Words word) const {
-    const Floats temperature = splat(chain.temperature);
-    return problem_.metropolis ? -thresholds<true>(word, temperature)[0]
-                               : chain.signs[p] * thresholds<false>(word, temperature)[0];
+  // A bit for each free entry of the vector at `p`.
+  static uint32_t free(const Chain& chain, int p) {
+    return greater(Floats{}, load<Floats>(chain.locks + p));
+  }
+
+  void draw_choices(const Chain& chain, Span entries, Keys keys) {
+    for (int p = entries.begin; p < entries.end; p += WIDTH) {
+      if (!free(chain, p)) {
+        store(&noise_[p], splat(-INF));
+        continue;
+      }
+      const Floats noise = gumbel(keys.words(iota() + p), splat(chain.temperature));
+      store(&noise_[p], load<Floats>(chain.locks + p) < 0 ? noise : -INF);
+    }
   }
 
   void choose_in(const Chain& chain, const Window& window) {
-    const Keys choices = keys(chain, CHOICES);
-    const bool codes = problem_.groups[window.group].codes;
-    for (int p = window.own.begin; p < window.own.end;) {
-      const Span unit = unit_at(p);
-      if (unit.end > p + 1)
-        choose(chain, window, unit, choices, p);
-      else if (!codes && chain.locks[p] < 0)
-        update(chain, window, p, limit(chain, p, choices.words(uint32_t(p))));
-      p = unit.end;
-    }
+    draw_choices(chain, window.near, keys(chain, CHOICES));
+    for (Span unit : window.choices) choose(chain, window.group, window.near, unit);
   }
 
   // Draw the one entry of `unit` that is on, among the free ones. A code moves only if exactly one
   // of those is on, and that one's pull on its rivals ends when it gives way.
-  void choose(const Chain& chain, const Window& window, Span unit, Keys keys, uint32_t counter) {
-    int free = 0, on = 0, active = unit.begin;
+  void choose(const Chain& chain, int g, Span near, Span unit) {
+    uint32_t loose = 0;
+    int on = 0, active = unit.begin;
     for (int p = unit.begin; p < unit.end; p += WIDTH) {
-      const uint32_t inside = (1u << std::min(WIDTH, unit.end - p)) - 1;
-      const uint32_t loose = inside & greater(Floats{}, load<Floats>(chain.locks + p));
-      const uint32_t lit = loose & greater(Floats{}, load<Floats>(chain.signs + p));
-      free += __builtin_popcount(loose), on += __builtin_popcount(lit);
-      if (lit) active = p + __builtin_ctz(lit);
+      const uint32_t own = free(chain, p) & ((1u << std::min(WIDTH, unit.end - p)) - 1);
+      const uint32_t lit = own & greater(Floats{}, load<Floats>(chain.signs + p));
+      loose |= own, on += __builtin_popcount(lit), active = lit ? p + __builtin_ctz(lit) : active;
     }
-    const bool code = problem_.groups[window.group].codes;
-    if (!free || (code && on != 1)) return;
-    float* noise = noise_.data();
+    const bool code = problem_.groups[g].codes;
+    if (!loose || (code && on != 1)) return;
+    const float* pull = code && matrix_ && matrix_->groups[g].internal
+                            ? matrix_->at(g, active, unit.begin)
+                            : nullptr;
+    // Each score is somewhere in a range, for the drift. Only one may reach the highest lower end.
+    auto score = [&](int p, float side) {
+      Floats gap = load<Floats>(chain.gaps + p);
+      if (pull) gap -= load<Floats>(pull + (p - unit.begin));
+      gap += side * DRIFT * (load<Floats>(reach_ + p) + larger(gap, -gap));
+      return Ints(iota()) < unit.end - p ? gap + load<Floats>(&noise_[p]) : -INF;
+    };
+    Floats best = splat(-INF);
+    for (int p = unit.begin; p < unit.end; p += WIDTH) best = larger(score(p, -1), best);
+    best = greatest(best);
+    int winner = active, rivals = 0;
     for (int p = unit.begin; p < unit.end; p += WIDTH) {
-      const Words words = keys.words(iota() + (counter + p - unit.begin));
-      const Floats locks = load<Floats>(chain.locks + p);
-      store(noise + p, locks < 0 ? gumbel(words, splat(chain.temperature)) : -INF);
+      const uint32_t close =
+          ~greater(best, score(p, 1)) & ((1u << std::min(WIDTH, unit.end - p)) - 1);
+      rivals += __builtin_popcount(close), winner = close ? p + __builtin_ctz(close) : winner;
     }
-    const bool pulls = code && (graph_ || matrix_->groups[window.group].internal);
-    const float* pull = pulls && matrix_ ? matrix_->at(window.group, active, unit.begin) : nullptr;
-    int winner = active;
-    float best = -INF, second = -INF, reach = 0;
-    for (int p = unit.begin; p < unit.end; p++) {
-      const float score = chain.gaps[p] + noise[p] - (pull ? pull[p - unit.begin] : 0);
-      second = std::max(second, std::min(best, score)), reach = std::max(reach, reach_[p]);
-      winner = score > best ? p : winner, best = std::max(best, score);
-    }
-    if ((pulls && graph_) || !(best - second > 2 * DRIFT * (reach + std::abs(best))))
-      winner = exact_winner(chain, window.group, unit, {active, active + code});
+    if (rivals != 1 || (code && graph_))
+      winner = exact_winner(chain, g, unit, {active, active + code});
     if (on == 1 && winner == active) return;
-    if (on == 1) flip(chain, window, active);
+    if (on == 1) flip(chain, g, near, active);
     for (int p = unit.begin; on > 1 && p < unit.end; p++)
-      if (chain.locks[p] < 0 && chain.signs[p] < 0 && p != winner) flip(chain, window, p);
-    if (chain.signs[winner] > 0) flip(chain, window, winner);
+      if (chain.locks[p] < 0 && chain.signs[p] < 0 && p != winner) flip(chain, g, near, p);
+    if (chain.signs[winner] > 0) flip(chain, g, near, winner);
   }
 
   // Gaps are subtracted before the noise is, so that the faint noise of T = 0 still breaks a tie.
@@ -210,13 +226,14 @@ class Flips : public Gaps {
         }
         for (int number = 0; number < due_count; number++) {
           const Chain& chain = chains_[due[number]];
-          const Window& unit = units_[picked[chain.number][k]];
+          const Units& unit = units_[picked[chain.number][k]];
           const int p = unit.own.begin;
           if (unit.own.end > p + 1) {
             const uint64_t key = stream_key(chain_keys_[chain.number], chain.cycle, CHOICES);
-            choose(chain, unit, unit.own, Keys::of(split_mix(key, from + k)), 0);
-          } else if (chain.locks[p] < 0) {
-            update(chain, unit, p, limit(chain.number, p));
+            draw_choices(chain, unit.own, Keys::of(split_mix(key, from + k)));
+            choose(chain, unit.group, {}, unit.own);
+          } else if (chain.locks[p] < 0 && gains(chain, unit.group, p, limit(chain.number, p))) {
+            flip(chain, unit.group, {}, p);
           }
         }
       }

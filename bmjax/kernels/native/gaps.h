@@ -31,14 +31,15 @@ class Gaps {
       float *signs = &signs_[c * stride_], *locks = &locks_[c * stride_];
       std::fill_n(signs, stride_, 1), std::fill_n(locks, stride_, INF);
       for (const Group& group : problem.groups) {
-        const float lock = group.turn < 0 ? INF : -INF;
-        auto take = [&](int p, int i) {
-          signs[p] = 1 - 2 * state[i], locks[p] = known[i] < 0 ? lock : INF;
+        const int begin = group.begin, size = group.size, shift = group.first_index - begin;
+        const int32_t moves = group.turn < 0 ? 0 : INT32_MIN;
+        auto take = [=](auto index) {
+          for (int p = begin; p < begin + size; p++) signs[p] = 1 - 2 * state[index(p)];
+          for (int p = begin; p < begin + size; p++)  // the sign of a free unit's -1 goes to its ∞
+            store(locks + p, 0x7F800000 | (known[index(p)] & moves));
         };
-        if (graph)
-          for (int p = group.begin; p < group.end; p++) take(p, problem.index[p]);
-        else
-          for (int k = 0; k < group.size; k++) take(group.begin + k, group.first_index + k);
+        graph ? take([&](int p) { return problem.index[p]; })
+              : take([=](int p) { return p + shift; });
       }
       chain_keys_[c] = problem.key(first + c);
     }
@@ -51,13 +52,15 @@ class Gaps {
     if (afresh) refresh();
     for (int c = 0; c < count_; c++) {
       const float *gaps = &gaps_[c * stride_], *signs = &signs_[c * stride_];
-      double sums[LINE] = {};
       set_to_biases(c, noise_.data());
-      for (int p = 0; p < problem_.positions; p += LINE)
-#pragma GCC unroll 1
-        for (int k = 0; k < LINE; k++)
-          sums[k] += double(signs[p + k] - 1) * (double(gaps[p + k]) + noise_[p + k]);
-      energies_[c] = std::accumulate(sums, sums + LINE, 0.) / 4;
+      energies_[c] = 0;
+      for (int from = 0; from < problem_.positions; from += 4 * WINDOW) {
+        Floats sums{};
+        for (int p = from; p < std::min(from + 4 * WINDOW, problem_.positions); p += WIDTH)
+          sums +=
+              (load<Floats>(signs + p) - 1) * (load<Floats>(gaps + p) + load<Floats>(&noise_[p]));
+        energies_[c] += total(sums) / 4;
+      }
     }
     return energies_;
   }
@@ -73,10 +76,11 @@ class Gaps {
       float* state = to[first_ + c];
       for (const Group& group : problem_.groups)
         if (graph_)
-          for (int p = group.begin; p < group.end; p++) state[problem_.index[p]] = signs[p] < 0;
+          for (int p = group.begin; p < group.end; p++)
+            state[problem_.index[p]] = (1 - signs[p]) / 2;
         else
           for (int k = 0; k < group.size; k++)
-            state[group.first_index + k] = signs[group.begin + k] < 0;
+            state[group.first_index + k] = (1 - signs[group.begin + k]) / 2;
     }
   }
 
@@ -87,11 +91,18 @@ class Gaps {
   static constexpr int MOST_AGE = 64;
   static constexpr float DRIFT = 0x1p-18f;
 
-  // Whole units of one group, and the cache lines that hold their gaps.
-  struct Window {
+  // Whole units of one group.
+  struct Units {
     int group;
-    Span own, near;
-    bool linked = true;  // whether its units may be linked to each other
+    Span own;
+  };
+
+  // Those that take their turn together, and the cache lines that hold their gaps.
+  struct Window : Units {
+    Span near;
+    bool linked = true;              // whether its units may be linked to each other
+    uint64_t binary = ~0ull;         // the entries from `near.begin` on that flip by themselves
+    std::vector<Span> choices = {};  // its categorical units or codes
   };
 
   // A sign is 1 where a unit is off and -1 where it is on, so sign × gap is what a flip would gain.
@@ -125,20 +136,27 @@ class Gaps {
     const Group& group = problem_.groups[g];
     auto colour = group.colours.begin();
     for (int begin = group.begin, end; begin < group.end; begin = end) {
-      end = std::min(begin / LINE * LINE + WINDOW, group.end);
-      if (group.has_choices)
-        for (end = unit_at(begin).end; end < group.end && unit_at(end).end <= begin + WINDOW;)
-          end = unit_at(end).end;
-      if (!group.colours.empty()) end = *colour++;
-      const bool linked = matrix_ ? matrix_->groups[g].internal : group.colours.empty();
-      windows_.push_back({g, {begin, end}, {begin / LINE * LINE, round_up(end, LINE)}, linked});
+      const int line = begin / LINE * LINE;
+      Window window{{g, {}}, {}, matrix_ ? matrix_->groups[g].internal : group.colours.empty()};
+      end = group.colours.empty() ? std::min(line + WINDOW, group.end) : *colour++;
+      if (group.has_choices) {
+        window.binary = group.codes ? ~0ull : 0;
+        for (end = begin; end == begin || (end < group.end && unit_at(end).end <= line + WINDOW);) {
+          const Span unit = unit_at(end);
+          unit.end > end + 1 ? window.choices.push_back(unit)
+                             : void(window.binary |= 1ull << (end - line));
+          end = unit.end;
+        }
+      }
+      window.own = {begin, end}, window.near = {line, round_up(end, LINE)};
+      windows_.push_back(window);
       // A code's entry may flip by itself, and again in the code's move.
       if (matrix_)
         log_.resize(std::max<size_t>(log_.size(), size_t(2 * count_) * (end - begin) + 1));
     }
     if (problem_.random_order)
-      for (int p = group.begin; p < group.end; p = group.codes ? p + 1 : unit_at(p).end)
-        units_.push_back({g, {p, group.codes ? p + 1 : unit_at(p).end}, {}});
+      for (int p = group.begin; p < group.end; p = units_.back().own.end)
+        units_.push_back({g, {p, group.codes ? p + 1 : unit_at(p).end}});
   }
 
   void set_to_biases(int c, float* gaps) const {
@@ -198,7 +216,8 @@ class Gaps {
     if constexpr (VECTORS > 1) spread_over<VECTORS / 2>(first_column, from, to);
   }
 
-  void flip(const Chain& chain, const Window& window, int p) {
+  // Only the gaps in `near` change at once, or all of them in random order.
+  void flip(const Chain& chain, int g, Span near, int p) {
     const float sign = chain.signs[p];
     float* gaps = chain.gaps;
     chain.signs[p] = -sign;
@@ -206,16 +225,16 @@ class Gaps {
       for (const Edge& edge : graph_->of(p)) gaps[edge.other] += sign * edge.weight;
       return;
     }
-    const auto& rows = matrix_->groups[window.group];
+    const auto& rows = matrix_->groups[g];
     if (rows.columns.empty()) return;
-    const float* row = matrix_->at(window.group, p, rows.first_column);
+    const float* row = matrix_->at(g, p, rows.first_column);
     auto add = [&, first = rows.first_column](Span span) {
       for (int q = span.begin; q < span.end; q += WIDTH)
         store(gaps + q, load<Floats>(gaps + q) + sign * load<Floats>(row + (q - first)));
     };
     if (problem_.random_order)
       return (void)std::for_each(rows.columns.begin(), rows.columns.end(), add);
-    if (rows.internal) add(window.near);
+    if (rows.internal) add(near);
     log_[log_end_++] = {row, sign};
   }
 
@@ -248,8 +267,9 @@ class Gaps {
   const int count_;
   const int64_t stride_;
   Buffer<float> gaps_, signs_, locks_, best_, noise_;
-  std::vector<Window> windows_, units_;
-  std::vector<Change> log_;  // chain c made those from logged_[c] up to logged_[c + 1]
+  std::vector<Window> windows_;
+  std::vector<Units> units_;  // one by one, for picks in random order
+  std::vector<Change> log_;   // chain c made those from logged_[c] up to logged_[c + 1]
   int logged_[MOST_CHAINS + 1] = {}, log_end_ = 0, age_ = 0;
   uint64_t chain_keys_[MOST_CHAINS];
   Chain chains_[MOST_CHAINS];

@@ -32,7 +32,8 @@ struct Graph {
   Buffer<Edge> edges;
   std::vector<float> reach;  // the sum of their weights, signs apart
 
-  explicit Graph(const Problem& problem) : bounds(problem.positions + 2), reach(problem.positions) {
+  explicit Graph(const Problem& problem)
+      : bounds(problem.positions + 2), reach(problem.positions + LINE) {
     const int* position = problem.position.data();
     for_each_edge(problem, [&](int i, int j, float) {
       bounds[position[i] + 2]++, bounds[position[j] + 2]++;
@@ -62,6 +63,7 @@ struct Graph {
       for (const Edge& edge : of(old)) *next++ = {to[edge.other], edge.weight};
       new_bounds.push_back(next - new_edges.data()), new_reach.push_back(reach[old]);
     }
+    new_reach.resize(reach.size());
     bounds = std::move(new_bounds), reach = std::move(new_reach), edges = std::move(new_edges);
   }
 

@@ -58,9 +58,10 @@ void run_block(const Problem& problem, Chains chains, int64_t first, int count, 
       chains.cycle(int64_t(stage) * problem.repeats + repeat, stage, track);
     }
     if (!problem.records()) continue;
-    const double* energies = chains.energies(stage % FRESH_EVERY == 0);
+    const double* energies = chains.energies((stage + 1) % FRESH_EVERY == 0);
     // Next to a huge weight that has come and gone, a running energy has lost its digits.
-    auto lost = [&](double energy) { return reach > 64 * std::abs(energy); };
+    const float temperature = problem.temperature(first, stage);
+    auto lost = [&](double energy) { return reach > 256 * (std::abs(energy) + temperature); };
     if (std::any_of(energies, energies + count, lost)) chains.energies(true);
     bool better[Chains::MOST_CHAINS];
     for (int c = 0; c < count; c++) {

@@ -59,9 +59,10 @@ class Lanes {
   }
 
   void write(const Table<float>& to, bool best) const {
+    const float on = on_;
     const State* from = (best ? best_ : states_).data();
     by_index(count_,
-             [&](int lane, int i, int64_t cell) { to[first_ + lane][i] = from[cell] != 0; });
+             [&](int lane, int i, int64_t cell) { to[first_ + lane][i] = from[cell] / on; });
   }
 
  protected:

@@ -21,7 +21,7 @@ class Matrix {
   std::vector<float> reach;  // the sum of each row, signs apart
 
   explicit Matrix(const Problem& problem)
-      : groups(problem.groups.size()), reach(problem.positions), problem_(problem) {
+      : groups(problem.groups.size()), reach(problem.positions + LINE), problem_(problem) {
     for (size_t g = 0; g < groups.size(); g++) {
       Rows& rows = groups[g];
       for (int other : problem.turns) {
@@ -37,7 +37,7 @@ class Matrix {
       // With an odd number of lines in a row, those of a column do not fight for one set of a
       // cache.
       rows.stride = (rows.columns.back().end - rows.first_column) | LINE;
-      rows.values = Buffer<float>(rows.stride * problem.groups[g].size);
+      rows.values = Buffer<float>(rows.stride * problem.groups[g].size + LINE);
       for (int row = 0; row < problem.groups[g].size; row += STRIP) strips_.push_back({g, row});
     }
   }
@@ -81,9 +81,7 @@ class Matrix {
         std::fill(to + size, to + round_up(size, LINE), 0);
         Floats sums{};
         for (int j = 0; j < size; j += WIDTH) sums += Floats(load<Words>(to + j) & 0x7FFFFFFF);
-        float sum = 0;
-        for (int lane = 0; lane < WIDTH; lane++) sum += sums[lane];
-        reach[own.begin + i] += sum;
+        reach[own.begin + i] += total(sums);
       }
     }
   }

@@ -43,6 +43,7 @@ inline void store(void* to, Vector vector) {
 
 inline Floats splat(float value) { return value - Floats{}; }
 inline Floats to_floats(Ints whole) { return __builtin_convertvector(whole, Floats); }
+inline Floats larger(Floats a, Floats b) { return a > b ? a : b; }
 inline int round_up(int count, int step) { return (count + step - 1) / step * step; }
 
 inline Words iota() {
@@ -100,6 +101,21 @@ inline Vector zip(Vector even, Vector odd, std::integer_sequence<int, LANE...>) 
 template <int FROM, class Vector>
 inline Vector zip(Vector even, Vector odd) {
   return zip<FROM>(even, odd, std::make_integer_sequence<int, WIDTH>());
+}
+
+// The greatest lane, in every lane.
+inline Floats greatest(Floats values) {
+#pragma GCC unroll 4
+  for (int round = 1; round < WIDTH; round *= 2)
+    values = larger(zip<0>(values, values), zip<WIDTH / 2>(values, values));
+  return values;
+}
+
+inline float total(Floats values) {
+#pragma GCC unroll 4
+  for (int round = 1; round < WIDTH; round *= 2)
+    values = zip<0>(values, values) + zip<WIDTH / 2>(values, values);
+  return values[0];
 }
 
 // Copy a matrix, turned, into one of `columns` × `rows`.
