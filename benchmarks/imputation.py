@@ -20,7 +20,7 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 
 from bmjax.imputation import filling, recipe
-from bmjax.io.tables import matching, numerals, reading
+from bmjax.io.tables import kinds, matching, numerals, reading
 from bmjax.io.tables.encoding import Encoding
 from bmjax.io.tables.words import UNKNOWN, Words
 
@@ -47,6 +47,8 @@ class Case:
         encoding = matching.encoded(table, reading.Options(), {})
         self.columns = [encoding.columns[k] for k in encoding.units]
         self.cells = [table.cells[k] for k in encoding.units]
+        numeric = (n for n, k in enumerate(encoding.units) if k in table.sheet.numeric)
+        self.declared = dict.fromkeys(numeric, kinds.NO_CODES)  # as the file declares them
         self.numeric = np.array([column.kind == "number" for column in self.columns])
         self.truth = np.column_stack([self.coded(k, own) for k, own in enumerate(self.cells)])
 
@@ -62,7 +64,7 @@ class Case:
             Words.of(np.where(own, "", words.typed))._replace(decimal=words.decimal)
             for words, own in zip(self.cells, hidden.T, strict=True)
         ]
-        encoding = Encoding.of(cells, None, {})
+        encoding = Encoding.of(cells, None, self.declared)
         first, second = np.random.default_rng(seed).spawn(2)
         encoding, machine, *_ = recipe.learn(first, encoding, cells)
         filled, probs = np.full((2, *hidden.shape), np.nan)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from bmjax.io.tables.columns import Column
     from bmjax.io.tables.encoding import Encoding
     from bmjax.io.tables.reading import Options, Table
+    from bmjax.kernels import back_end
     from bmjax.learning import centring
     from bmjax.learning.driver import Callback, Progress, drive
     from bmjax.learning.optimizer import build_optimizer

@@ -21,12 +21,12 @@ UNREADABLE = r"Error reading persistent compilation cache entry for '([\w.-]+)'"
 def use_all_cores() -> None:
     """Make each core a device, unless the user has chosen or JAX is running already."""
     import jax
+    import joblib
 
     chosen = "device_count" in os.environ.get("XLA_FLAGS", "")
     if not chosen and jax.config.values["jax_num_cpu_devices"] < 1:
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
         with suppress(RuntimeError):
-            jax.config.update("jax_num_cpu_devices", cores or 1)
+            jax.config.update("jax_num_cpu_devices", joblib.cpu_count())
 
 
 def keep_compiled() -> None:

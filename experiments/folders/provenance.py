@@ -36,10 +36,13 @@ def versions() -> dict[str, str]:
     return {name: version(name) for name in PACKAGES}
 
 
-def device() -> str:
+def hardware() -> dict[str, str]:
     import jax  # not before the run folder is claimed
 
-    return f"{jax.default_backend()}: {jax.devices()[0].device_kind}"
+    from bmjax.internal import back_end
+
+    kernel = "jax" if back_end() == "jax" else f"native: {back_end()}"
+    return {"device": f"{jax.default_backend()}: {jax.devices()[0].device_kind}", "kernel": kernel}
 
 
 def _commit(folder: Path) -> str | None:

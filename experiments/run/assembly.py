@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -69,7 +69,8 @@ class Assembly:
         return digest.hexdigest()
 
 
-def assemble(config: Config) -> Assembly:
+def assemble(config: Config, *, trial: bool = False) -> Assembly:
+    """A `trial` holds its penalties in its state, so those that differ only in them compile once."""
     dataset, learning = build("dataset", config.dataset), config.learning
     if dataset.valid is None and (config.search or learning.patience):
         dataset = dataset.with_validation()
@@ -84,15 +85,28 @@ def assemble(config: Config) -> Assembly:
         layout, rows["train"], batch_size=learning.batch_size, noise=learning.noise
     )
     estimator = build("learning.estimator", learning.estimator)
+    optimizer = _optimizer(learning, layout, len(rows["train"]))
+    if trial:
+        rest = learning.model_copy(update={"l1": 0.0, "l2": 0.0}).model_dump_json()
+        optimizer = _adjustable(rest, layout, len(rows["train"]))
     learner = Learner(
         estimator,
-        _optimizer(learning, layout, len(rows["train"])),
+        optimizer,
         learning.centre,
         learning.tolerance,
         learning.averaging,
         learning.patience,
     )
     return Assembly(config, dataset, layout, rows, data, learner)
+
+
+@cache
+def _adjustable(settings: str, layout: Layout, rows: int) -> optax.GradientTransformation:
+    def with_penalties(l1: Array, l2: Array) -> optax.GradientTransformation:
+        learning = Learning.model_validate_json(settings).model_copy(update={"l1": l1, "l2": l2})
+        return _optimizer(learning, layout, rows)
+
+    return optax.inject_hyperparams(with_penalties)(l1=0.0, l2=0.0)
 
 
 def _machine(config: Config, dataset: Dataset, key: Array) -> Machine:

@@ -8,7 +8,7 @@ from tqdm import tqdm
 from bmjax.internal import Callback, Progress, State, Status, drive
 
 from ..config import Config
-from ..folders.provenance import device
+from ..folders.provenance import hardware
 from ..folders.run_folder import Metrics, RunFolder, read_metrics, write_json
 from ..messages import note, warn
 from . import checkpoints, results, tracking, trials
@@ -51,8 +51,10 @@ def _record_data(folder: RunFolder, data_hash: str) -> None:
     if provenance.get("data_sha256", data_hash) != data_hash:
         raise ValueError(f"the data has changed since {folder.path} began: restore it to resume")
     if "data_sha256" not in provenance:
-        found = {"device": device(), "data_sha256": data_hash}
+        found = hardware() | {"data_sha256": data_hash}
         write_json(folder.provenance_file, provenance | found)
+    elif (kernel := provenance.get("kernel", "jax")) != hardware()["kernel"]:
+        warn(f"the run began with another kernel ({kernel}); bits may differ")
 
 
 def _learn(

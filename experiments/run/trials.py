@@ -1,8 +1,12 @@
 """Choosing settings on the validation split, by short trials before the run itself."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
+import jax
+import numpy as np
+import optax
 from omegaconf import OmegaConf
 from tqdm import tqdm
 
@@ -43,11 +47,15 @@ def chosen(folder: RunFolder, config: Config) -> Config:
 
 
 def _trial(config: Config, search: Search, choice: Choice) -> dict[str, Any]:
-    assembly = assemble(_applied(config, search, choice | {"replicas": 1}, search.share))
-    steps = assembly.config.learning.steps
+    assembly = assemble(
+        _applied(config, search, choice | {"replicas": 1}, search.share), trial=True
+    )
+    learning, start = assembly.config.learning, assembly.start()
+    steps, penalties = learning.steps, {n: np.float32([getattr(learning, n)]) for n in ("l1", "l2")}
+    start = replace(start, state=optax.tree.set(start.state, **jax.device_put(penalties)))
     with tqdm(total=steps, desc="trial", unit="step", leave=False) as bar:
         shown = Callback(lambda progress: bar.update(progress.step - bar.n))
-        states = drive(assembly.learner, assembly.data, assembly.start(), [shown]).state
+        states = drive(assembly.learner, assembly.data, start, [shown]).state
         found = Scorer(assembly).validated(states.replica(0))
     note(f"validation log-likelihood {found.log_likelihood:.3f} with {_spelled(choice)}")
     return {"steps": steps, "valid_log_likelihood": found.log_likelihood} | likelihood_lines.fields(

@@ -6,14 +6,14 @@ A study takes the whole `Config` and its own keys, and returns the rows of a tab
 import time
 
 from ..config import Config, build
-from ..folders.provenance import device
+from ..folders.provenance import hardware
 from ..folders.run_folder import RunFolder, write_json
 from ..run import tracking
 
 
 def run(folder: RunFolder, config: Config) -> None:
     assert config.study is not None
-    write_json(folder.provenance_file, folder.provenance() | {"device": device()})
+    write_json(folder.provenance_file, folder.provenance() | hardware())
     began = time.monotonic()
     rows = build("study", config.study, config)
     summary = {"status": "finished", "seconds": round(time.monotonic() - began, 1)}

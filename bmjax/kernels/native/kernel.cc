@@ -1,7 +1,7 @@
 // The native back end's entry: choose a method, and share blocks of chains among threads.
+#include <condition_variable>
 #include <exception>
 #include <mutex>
-#include <system_error>
 #include <thread>
 
 #include "flips.h"
@@ -17,28 +17,39 @@ using Stop = std::atomic<bool>;
 constexpr double WORTH_A_THREAD = 3e5;  // processor cycles
 constexpr int FRESH_EVERY = 64;         // stages, between energies that are added up again
 
-// Call `task` for each number below `count`, on as many threads as all that `work` is worth.
+// Call `task` for each number below `count`. On a busy machine a thread may start too late to find
+// any work, so the caller waits for the tasks, and not for the threads.
 template <class Task>
 void in_parallel(int threads, int64_t count, Task task) {
-  std::atomic<int64_t> next{0};
-  std::exception_ptr failure;
-  std::once_flag failed;
-  auto work = [&] {
-    try {
-      for (int64_t number; (number = next++) < count;) task(number);
-    } catch (...) {
-      std::call_once(failed, [&] { failure = std::current_exception(); });
+  struct Shared {
+    std::atomic<int64_t> next{0};
+    int64_t finished = 0;
+    std::exception_ptr failure;
+    std::mutex lock;
+    std::condition_variable changed;
+  };
+  const auto shared = std::make_shared<Shared>();
+  auto work = [shared, count, &task] {
+    for (int64_t number; (number = shared->next++) < count;) {
+      std::exception_ptr failure;
+      try {
+        task(number);
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      const std::lock_guard guard(shared->lock);
+      if (failure) shared->failure = failure;
+      if (++shared->finished == count) shared->changed.notify_one();
     }
   };
-  std::vector<std::thread> others;
-  others.reserve(threads);
   try {
-    for (int64_t k = 1; k < std::min<int64_t>(threads, count); k++) others.emplace_back(work);
-  } catch (const std::system_error&) {  // those that did start do all the work
+    for (int64_t k = 1; k < std::min<int64_t>(threads, count); k++) std::thread(work).detach();
+  } catch (const std::exception&) {  // those that did start do all the work
   }
   work();
-  for (std::thread& other : others) other.join();
-  if (failure) std::rethrow_exception(failure);
+  std::unique_lock guard(shared->lock);
+  shared->changed.wait(guard, [&] { return shared->finished == count; });
+  if (shared->failure) std::rethrow_exception(shared->failure);
 }
 
 int threads_for(const Problem& problem, double work) {

@@ -1,13 +1,16 @@
 // Sequential sweeps of binary units with a chain in each lane. Every update adds up its neighbours.
 #pragma once
 
+#include <array>
+
 #include "graph.h"
 
 // A block of chains whose states are `State`s, (positions, LANES). `Sweep` does the updates.
 template <class Sweep, class State>
 class Lanes {
  public:
-  static constexpr int MOST_CHAINS = LANES;
+  static constexpr int MOST_CHAINS = LANES, VECTORS = LANES / WIDTH, TILE = 4;
+  using Row = std::array<Floats, VECTORS>;  // a number for each chain
 
   void cycle(int64_t number, int stage, bool track) {
     for (int lane = 0; lane < LANES; lane++) {
@@ -30,16 +33,17 @@ class Lanes {
   // The energies. They follow the flips, unless `afresh`.
   const double* energies(bool afresh) {
     if (afresh || !current_) {
-      double sums[LANES] = {};
-      for (int p = 0; p < problem_.positions; p++) {
-        float gaps[LANES];
-        add_up(p, gaps);
-        const State* on = &states_[at(p)];
-#pragma GCC unroll 1
-        for (int lane = 0; lane < LANES; lane++)
-          sums[lane] -= on[lane] * (double(gaps[lane]) + biases_[p]);
-      }
-      for (int lane = 0; lane < LANES; lane++) energies_[lane] = sums[lane] / (2 * on_);
+      std::fill_n(energies_, LANES, 0);
+      for (const Group& group : problem_.groups)
+        for (int tile = group.begin; tile < group.end; tile += TILE) {
+          const std::array<Row, TILE> sums = static_cast<Sweep*>(this)->pulls(tile);
+          Row terms = {};
+          for (int k = 0; k < TILE; k++)
+            for (int v = 0; v < VECTORS; v++)
+              terms[v] += load_as_floats(&states_[at(tile + k) + v * WIDTH]) *
+                          (sums[k][v] + 2 * biases_[tile + k]);
+          lower_energies(terms, 0.5 / on_);
+        }
     }
     current_ = true;
     return energies_;
@@ -66,8 +70,6 @@ class Lanes {
   }
 
  protected:
-  static constexpr int VECTORS = LANES / WIDTH;
-
   // A state that is on is `on`. Spare lanes repeat the last chain.
   Lanes(const Problem& problem, const Graph& graph, const std::vector<float>& biases, int64_t first,
         int count, State on, int spare_rows)
@@ -112,14 +114,35 @@ class Lanes {
           visit(lane, i, at(position[i]) + lane);
   }
 
-  void add_up(int p, float* __restrict gaps) const {
-    std::fill_n(gaps, LANES, biases_[p]);
-    for (const Edge& edge : graph_.of(p)) {
-      const State* __restrict other = &states_[at(edge.other)];
-      const float weight = edge.weight / on_;
-#pragma GCC unroll 1
-      for (int lane = 0; lane < LANES; lane++) gaps[lane] += weight * other[lane];
+  static void add(Row& sums, float weight, const State* states) {
+    for (int v = 0; v < VECTORS; v++) sums[v] += weight * load_as_floats(states + v * WIDTH);
+  }
+
+  // The part of a gap that comes from the neighbours.
+  Row pull(const State* states, int p) const {
+    Row sums[2] = {};
+    auto [edge, last] = graph_.of(p);
+    for (; last - edge >= 2; edge += 2)
+      for (int k = 0; k < 2; k++) add(sums[k], edge[k].weight, states + at(edge[k].other));
+    if (edge < last) add(sums[0], edge->weight, states + at(edge->other));
+    for (int v = 0; v < VECTORS; v++) {
+      sums[0][v] += sums[1][v];
+      if (sizeof(State) == 1) sums[0][v] /= float(on_);
     }
+    return sums[0];
+  }
+
+  std::array<Row, TILE> pulls(int tile) const {
+    std::array<Row, TILE> sums;
+    for (int k = 0; k < TILE; k++) sums[k] = pull(states_.data(), tile + k);
+    return sums;
+  }
+
+  void lower_energies(const Row& falls, double factor = 1) {
+    float own[LANES];
+    store(own, falls);
+#pragma GCC unroll 1
+    for (int lane = 0; lane < LANES; lane++) energies_[lane] -= factor * own[lane];
   }
 
   const Problem& problem_;

@@ -179,24 +179,24 @@ class NarrowLanes : public Lanes<NarrowLanes, int8_t> {
   template <bool METROPOLIS, bool TRACK>
   __attribute__((noinline)) Bytes in_floats(int p, Bytes counts) {
     const bool overflows = narrow_.bases[p] == Narrow::OVERFLOWS;
-    const Bytes before = load<Bytes>(&states_[at(p)]);
-    float gaps[LANES], old[LANES];
     int8_t now[LANES];
-#pragma GCC unroll 1
-    for (int lane = 0; lane < LANES; lane++)
-      gaps[lane] = narrow_.scale * counts[lane], old[lane] = before[lane] != 0;
-    if (overflows) add_up(p, gaps);
-    for (int lane = 0; lane < LANES; lane += WIDTH) {
-      const auto [even, odd] = keys_[lane / WIDTH].pair(uint32_t(p - p % 2));
+    store(now, counts);
+    const Row pulled = overflows ? pull(states_.data(), p) : Row{};
+    Row falls = {};
+    for (int v = 0, lane = 0; v < VECTORS; v++, lane += WIDTH) {
+      const auto [even, odd] = keys_[v].pair(uint32_t(p - p % 2));
       const Floats noise =
           thresholds<METROPOLIS>(p % 2 ? odd : even, load<Floats>(temperatures_ + lane));
-      const Ints on =
-          decide<METROPOLIS>(load<Floats>(gaps + lane), noise, load<Floats>(old + lane));
-      store_lowest_bytes(now + lane, on & 1);
+      const Floats gaps =
+          overflows ? pulled[v] + biases_[p] : narrow_.scale * load_as_floats(now + lane);
+      const Floats old = load_as_floats(&states_[at(p) + lane]);
+      Ints on = decide<METROPOLIS>(gaps, noise, old);
+      if (clamped_) on = load_as_floats(&free_[at(p) + lane]) != 0 ? on : old != 0;
+      falls[v] = (on ? gaps : 0) - (old != 0 ? gaps : 0);
+      store_lowest_bytes(now + lane, on & on_);
     }
-    for (int lane = 0; TRACK && overflows && lane < LANES; lane++)
-      if (!clamped_ || free_[at(p) + lane]) energies_[lane] -= (now[lane] - old[lane]) * gaps[lane];
-    return -load<Bytes>(now) & on_;
+    if (TRACK && overflows) lower_energies(falls);
+    return load<Bytes>(now);
   }
 
   const Narrow& narrow_;

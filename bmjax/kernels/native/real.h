@@ -1,8 +1,6 @@
 // Lanes of floats, for any weights.
 #pragma once
 
-#include <array>
-
 #include "lanes.h"
 
 // A nearly full graph as a matrix (tiles, positions, TILE): a tile's units share each state's load.
@@ -55,36 +53,32 @@ class RealLanes : public Lanes<RealLanes, float> {
         }
       };
       const int stop = std::min(end, strip + STRIP);
-      for (int p = strip; !tiled && p < stop; p++) update(p, over_neighbours(states, p));
+      for (int p = strip; !tiled && p < stop; p++) update(p, pull(states, p));
       for (int tile = strip; tiled && tile < stop; tile += TILE) {
         std::array<Row, TILE> sums = over_all(states, tile);
         for (int k = 0; k < TILE && tile + k < stop; k++) {
-          for (int j = 0; j < k; j++)
-            add(sums[k], tiles_.earlier[(tile + k) * TILE + j], states + at(tile + j));
+          add_earlier(sums[k], states, tile, k);
           update(tile + k, sums[k]);
         }
       }
-      for (int lane = 0; TRACK && lane < LANES; lane++)
-        energies_[lane] -= falls[lane / WIDTH][lane % WIDTH];
+      if (TRACK) lower_energies(falls);
     }
   }
 
- private:
-  static constexpr int STRIP = 8, TILE = Tiles::TILE;
-  using Row = std::array<Floats, VECTORS>;
-
-  static void add(Row& sums, float weight, const float* states) {
-    for (int v = 0; v < VECTORS; v++) sums[v] += weight * load<Floats>(states + v * WIDTH);
+  std::array<Row, TILE> pulls(int tile) const {
+    if (tiles_.weights.empty()) return Lanes::pulls(tile);
+    std::array<Row, TILE> sums = over_all(states_.data(), tile);
+    for (int k = 0; k < TILE; k++) add_earlier(sums[k], states_.data(), tile, k);
+    return sums;
   }
 
-  Row over_neighbours(const float* states, int p) const {
-    Row sums[2] = {};
-    auto [edge, last] = graph_.of(p);
-    for (; last - edge >= 2; edge += 2)
-      for (int k = 0; k < 2; k++) add(sums[k], edge[k].weight, states + at(edge[k].other));
-    if (edge < last) add(sums[0], edge->weight, states + at(edge->other));
-    for (int v = 0; v < VECTORS; v++) sums[0][v] += sums[1][v];
-    return sums[0];
+ private:
+  static constexpr int STRIP = 8;
+  static_assert(TILE == Tiles::TILE);
+
+  void add_earlier(Row& sums, const float* states, int tile, int k) const {
+    for (int j = 0; j < k; j++)
+      add(sums, tiles_.earlier[(tile + k) * TILE + j], states + at(tile + j));
   }
 
   std::array<Row, TILE> over_all(const float* states, int tile) const {

@@ -63,6 +63,17 @@ inline Bytes lookup(Bytes table, Bytes index) {
 #endif
 }
 
+inline Floats load_as_floats(const float* from) { return load<Floats>(from); }
+inline Floats load_as_floats(const int8_t* from) {
+#if defined(__AVX512BW__)
+  return to_floats(Ints(_mm512_maskz_cvtepi8_epi32(-1, load<__m128i>(from))));
+#elif defined(__AVX2__)
+  return to_floats(Ints(_mm256_cvtepi8_epi32(_mm_set_epi64x(0, load<int64_t>(from)))));
+#else
+  return to_floats(Ints{from[0], from[1], from[2], from[3]});
+#endif
+}
+
 inline void store_lowest_bytes(int8_t* to, Ints values) {
   typedef int8_t Short __attribute__((vector_size(WIDTH)));
   store(to, __builtin_convertvector(values, Short));
