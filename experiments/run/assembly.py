@@ -70,7 +70,7 @@ class Assembly:
 
 
 def assemble(config: Config, *, trial: bool = False) -> Assembly:
-    """A `trial` holds its penalties in its state, so those that differ only in them compile once."""
+    """A `trial` holds its penalties in its state, so that other penalties do not compile again."""
     dataset, learning = build("dataset", config.dataset), config.learning
     if dataset.valid is None and (config.search or learning.patience):
         dataset = dataset.with_validation()

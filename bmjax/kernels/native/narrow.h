@@ -99,15 +99,15 @@ class NarrowLanes : public Lanes<NarrowLanes, int8_t> {
       for (int k = 0; k < STRIP; k += 2 * PAIRS) draw(keys, strip + k, noise, k);
       for (unsigned k = 0, count = std::min(STRIP, end - strip); k < count; k++) {
         const int p = strip + k;
-        Bytes gaps = Bytes{} + int8_t(bases[p]);
+        Unsigned sum = Unsigned{} + uint8_t(bases[p]);  // wraps, where a signed sum would overflow
         for (const uint32_t *row = rows + bounds[p], *last = rows + bounds[p + 1]; row < last;
              row += Narrow::UNROLL)
-          gaps += (load<Bytes>(states + row[0]) + load<Bytes>(states + row[1])) +
-                  (load<Bytes>(states + row[2]) + load<Bytes>(states + row[3]));
-        const Bytes old = load<Bytes>(states + at(p));
+          sum += (load<Unsigned>(states + row[0]) + load<Unsigned>(states + row[1])) +
+                 (load<Unsigned>(states + row[2]) + load<Unsigned>(states + row[3]));
+        const Bytes gaps = Bytes(sum), negated = Bytes(-sum), old = load<Bytes>(states + at(p));
         // The unit ends as `usual` unless its random word is under the probability of a `rise`.
         const Bytes usual = METROPOLIS ? old != 0 : gaps > 0;
-        Bytes rise = METROPOLIS ? (usual ? gaps : -gaps) : (gaps < 0 ? -gaps : gaps);
+        Bytes rise = METROPOLIS ? (usual ? gaps : negated) : (gaps < 0 ? negated : gaps);
         if (METROPOLIS) rise = rise > 0 ? rise : 0;
         rise = Bytes(Unsigned(rise) < LAST ? Unsigned(rise) : LAST);
         const int row = k / 2 + k % 2 * (STRIP / 2);
