@@ -59,6 +59,8 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.annealing
+	$(BIN)/python -m benchmarks.categorical
+	$(BIN)/python -m benchmarks.first_calls
 	$(BIN)/python -m benchmarks.restricted
 	$(BIN)/python -m benchmarks.imputation
 

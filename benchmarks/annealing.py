@@ -4,17 +4,17 @@ The Gset graphs are read from maxcut/ in the folder that BMJAX_DATA names.
 """
 
 import argparse
-import os
+import re
 from pathlib import Path
 
-from . import rates
+from . import cuts, rates
 from .cases import BEST_CUTS, gset_file
 
 
 def main() -> None:
     missing = [name for name in BEST_CUTS if not gset_file(name).exists()]
     parser = argparse.ArgumentParser(description=__doc__)
-    cases = [case for case in rates.CASES if case.partition("/")[0] not in missing]
+    cases = [case for case in rates.CASES if re.split("[-/]", case)[0] not in missing]
     parser.add_argument("--cases", nargs="*", default=cases, help="for the rates")
     parser.add_argument("--graphs", nargs="*", default=[g for g in BEST_CUTS if g not in missing])
     parser.add_argument("--peers", nargs="*", choices=list(rates.PEERS), default=list(rates.PEERS))
@@ -28,9 +28,6 @@ def main() -> None:
     if options.cases:
         rates.compare(options.cases, options.peers, options.out)
     if options.graphs:
-        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(os.cpu_count()))
-        from . import cuts
-
         cuts.compare(options.graphs, options.peers, options.seconds, options.seeds, options.out)
     print(f"\nthe plots are in {options.out}")
 

@@ -35,7 +35,10 @@ def gset_file(name: str) -> Path:
 
 
 def case(name: str) -> Case:
-    """ "dense-N" is a Sherrington-Kirkpatrick glass, "lattice-N" a ±1 torus, and "G1" from Gset."""
+    """ "dense-N" is a Sherrington-Kirkpatrick glass, "lattice-N" a ±1 torus, and "G1" from Gset.
+
+    "G1-real" is that graph with each weight scaled by a number from 0.5 to 1.5.
+    """
     kind, _, number = name.partition("-")
     random, cooling = np.random.default_rng(0), np.geomspace(3, 0.3, 500)
     if kind == "dense":
@@ -49,5 +52,7 @@ def case(name: str) -> Case:
         cycles = min(500, 2 * 10**7 // sites.size)
         couplings = random.choice([-1.0, 1.0], len(pairs))
         return Case(sites.size, pairs, couplings, np.geomspace(3, 0.3, cycles))
-    problem = bmjax.problems.read(gset_file(name))
-    return Case(problem.variables, problem.pairs, -np.array(problem.values, float), cooling)
+    problem = bmjax.problems.read(gset_file(kind))
+    scales = random.uniform(0.5, 1.5, len(problem.pairs)) if number == "real" else 1
+    couplings = -np.array(problem.values, float) * scales
+    return Case(problem.variables, problem.pairs, couplings, cooling)

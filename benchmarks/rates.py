@@ -16,18 +16,21 @@ from .samplers import Measured, measured
 
 PEERS = {"dwave": "dwave-samplers", "thrml": "THRML", "openjij": "OpenJij"}
 # A case, its chains and, if it is not sequential, its order.
+DENSE, GSET = [f"dense-{units}" for units in (128, 512, 2048)], ["G1", "G22", "G55", "G11"]
 CASES = [
-    *(f"dense-{units}/256" for units in (128, 512, 2048)),
+    *(f"{name}/256" for name in DENSE),
     *(f"{name}/64" for name in ("lattice-32", *BEST_CUTS)),
-    *("lattice-1000/8", "dense-128/256/random", "dense-16/8", "dense-128/1", "lattice-32/1"),
+    *(f"{name}-real/64" for name in GSET),
+    *(f"{name}{kind}/1" for kind in ("", "-real") for name in GSET),
+    *(f"{name}/1" for name in DENSE),
+    *("lattice-1000/8", "dense-128/256/random", "dense-16/8"),
 ]
 
 
 def compare(cases: list[str], peers: list[str], folder: Path) -> None:
     peers, rows = [peer for peer in peers if find_spec(peer)], {}
     columns = ["Case/chains", "bmjax, ns", "On one core", *(PEERS[peer] for peer in peers)]
-    columns += ["Ratio", "Core for core", "Of the product's rate"]
-    _table(columns)
+    _table([*columns, "Ratio", "Core for core"])
     for case in cases:
         rows[case] = row = _row(case, peers)
         ns = {name: found.nanoseconds for name, found in row.items()}
@@ -35,9 +38,7 @@ def compare(cases: list[str], peers: list[str], folder: Path) -> None:
         ratios = [
             f"{ns['dwave'] / ns[n]:.3g}" if "dwave" in ns else "" for n in ("bmjax", "one core")
         ]
-        _line(
-            [case, *times, *ratios, f"{ns['product'] / ns['bmjax']:.0%}" if "product" in ns else ""]
-        )
+        _line([case, *times, *ratios])
     print("\nEnergy per unit; seconds to set up and compile; peak megabytes:\n")
     _table(["Case/chains", "bmjax", *(PEERS[peer] for peer in peers)])
     for case, row in rows.items():
@@ -51,10 +52,8 @@ def _row(case: str, peers: list[str]) -> dict[str, Measured]:
     row = {"bmjax": measured("bmjax", name, chains, cores, **options)}
     row["one core"] = measured("bmjax", name, chains, 1, **options)
     dense = name.startswith("dense")
-    if dense and chains > 32 and not order:
-        row["product"] = measured("product", name, chains, cores)
     # THRML takes minutes to build a dense graph. Neither it nor OpenJij has a random order.
-    usual = not order and name != "lattice-1000"
+    usual = not order and name != "lattice-1000" and chains > 1 and "real" not in name
     able = {"dwave": True, "thrml": usual and not dense, "openjij": usual}
     return row | {p: measured(p, name, chains, cores, **options) for p in peers if able[p]}
 

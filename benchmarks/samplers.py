@@ -35,7 +35,8 @@ def measured(library: str, name: str, chains: int, cores: int, **options: Any) -
 def _measured(library: str, name: str, chains: int, cores: int, options: dict) -> Measured:
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
-    os.environ.update(JAX_NUM_CPU_DEVICES=str(min(cores, chains)), JAX_ENABLE_COMPILATION_CACHE="0")
+    devices = min(cores, chains) if library == "thrml" else 1
+    os.environ.update(JAX_NUM_CPU_DEVICES=str(devices), JAX_ENABLE_COMPILATION_CACHE="0")
     problem = case(name)
     began = time.perf_counter()
     run = LIBRARIES[library](problem, chains, **options)
@@ -160,31 +161,9 @@ def thrml(problem: Case, chains: int) -> Run:
     return _timed(lambda key: many(jax.device_put(jax.random.split(key, chains), spread)))
 
 
-def product(problem: Case, chains: int) -> Run:
-    """No sampler: one matrix product for each cycle, which no dense sweep can beat."""
-    import jax
-    import jax.numpy as jnp
-
-    from bmjax import devices
-    from bmjax.machine import matmul
-
-    def repeated(states: Any, weights: Any) -> Any:
-        def turn(number: Any, states: Any) -> Any:
-            return (matmul(weights, states) > 0).astype(jnp.float32)
-
-        return jax.lax.fori_loop(0, len(problem.temperatures), turn, states.T).T
-
-    run = devices.program(
-        lambda states, weights: devices.sharded(repeated, (0, None))(states, weights)
-    )
-    arrays = jnp.ones((chains, problem.units)), jnp.ones((problem.units,) * 2)
-    return _timed(lambda key: run(*arrays))
-
-
 LIBRARIES: dict[str, Callable[..., Run]] = {
     "bmjax": ours,
     "dwave": dwave,
     "openjij": openjij,
     "thrml": thrml,
-    "product": product,
 }

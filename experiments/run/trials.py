@@ -51,7 +51,8 @@ def _trial(config: Config, search: Search, choice: Choice) -> dict[str, Any]:
         _applied(config, search, choice | {"replicas": 1}, search.share), trial=True
     )
     learning, start = assembly.config.learning, assembly.start()
-    steps, penalties = learning.steps, {n: np.float32([getattr(learning, n)]) for n in ("l1", "l2")}
+    steps = learning.steps
+    penalties = {name: np.full(1, getattr(learning, name), np.float32) for name in ("l1", "l2")}
     start = replace(start, state=optax.tree.set(start.state, **jax.device_put(penalties)))
     with tqdm(total=steps, desc="trial", unit="step", leave=False) as bar:
         shown = Callback(lambda progress: bar.update(progress.step - bar.n))
