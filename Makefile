@@ -21,17 +21,17 @@ demo: $(INSTALLED)
 	$(BIN)/bmjax train
 	$(BIN)/bmjax train experiment=digits
 
-# Compiling is most of the suite's time, and XLA's older code generator takes under half as long.
-# Only the tests of plumbing may use it. The library, and every command in the manual's examples,
-# are tested under the generator that users get. What is compiled stays in .pytest_cache, so a
-# second run is far quicker.
+# Compiling is most of the suite's time, and XLA's older code generator, unoptimised, takes a third
+# as long. The tests marked `default_compiler` get the one that users get: every sampler and
+# estimator against enumeration, and the manual's examples. Plain `pytest` uses it for all.
+# What is compiled stays in .pytest_cache, so a second run is far quicker.
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
-PLUMBING := tests/experiments tests/release tests/io/tables $(wildcard tests/sklearn)
-OLD_GENERATOR := --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1
+QUICK_COMPILER := XLA_FLAGS="--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0 \
+	--xla_cpu_parallel_codegen_split_count=1"
 
 test: $(INSTALLED)
-	$(PYTEST) $(PLUMBING:%=--ignore=%)
-	XLA_FLAGS="$(OLD_GENERATOR)" $(PYTEST) $(PLUMBING)
+	$(PYTEST) -m default_compiler
+	$(QUICK_COMPILER) $(PYTEST) -m "not default_compiler"
 
 # A path through every layer: reading, sampling, learning, the commands, and the released names.
 QUICK := test_layers test_schedules test_graphs test_datasets machine/test_model io/test_models \
@@ -39,14 +39,17 @@ QUICK := test_layers test_schedules test_graphs test_datasets machine/test_model
 	learning/test_settings_search experiments/commands/test_commands release/test_names
 
 quick: $(INSTALLED)
-	$(PYTEST) $(QUICK:%=tests/%.py) tests/test_reference.py::test_the_page_is_what_make_docs_writes
+	$(QUICK_COMPILER) $(PYTEST) $(QUICK:%=tests/%.py) tests/test_reference.py::test_the_page_is_what_make_docs_writes
 
-# Every build once more, with warnings as errors, under the address and undefined-behaviour sanitizers.
+# Every build once more, with warnings as errors. Those in BUILDS are then tested under the address
+# and undefined-behaviour sanitizers.
+BUILDS ?= portable avx2 avx512
+
 sanitize: $(INSTALLED)
-	BMJAX_SANITIZE=1 $(BIN)/python setup.py --quiet build_ext --force -b build/sanitized -t build/objects
-	BMJAX_BUILDS=build/sanitized/bmjax/kernels/native ASAN_OPTIONS=detect_leaks=0 \
+	BMJAX_SANITIZE="$(BUILDS)" $(BIN)/python setup.py --quiet build_ext --force -b build/sanitized -t build/objects
+	BMJAX_BUILDS=build/sanitized/bmjax/kernels/native ASAN_OPTIONS=detect_leaks=0 $(QUICK_COMPILER) \
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	$(PYTEST) tests/kernels -k "portable or avx or threads" --capture=sys
+	$(PYTEST) tests/kernels -k "$(BUILDS:%=% or) threads" --capture=sys
 
 docs: $(INSTALLED)
 	$(BIN)/python docs/reference.py

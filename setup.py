@@ -14,10 +14,12 @@ SETS = {"portable": []} | (X86 if platform.machine() == "x86_64" else {})
 # Python's own flags would add debugging symbols. Nothing reads errno or the floating-point flags.
 FLAGS = ["-std=c++17", "-O3", "-g0", "-fvisibility=hidden", "-pthread", "-ffp-contract=fast"]
 FLAGS += ["-fno-math-errno", "-fno-trapping-math"]
-SANITIZE = bool(os.environ.get("BMJAX_SANITIZE"))  # see the Makefile
-if SANITIZE:
-    FLAGS += ["-O1", "-g1", "-Wall", "-Wextra", "-Werror", "-fno-wrapv", "-D_GLIBCXX_ASSERTIONS"]
-    FLAGS += ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+SANITIZED = os.environ.get("BMJAX_SANITIZE", "").split()  # builds; see the Makefile
+SANITIZERS = ["-O1", "-g1", "-fno-wrapv", "-D_GLIBCXX_ASSERTIONS", "-fno-sanitize-recover=all"]
+SANITIZERS += ["-fsanitize=address,undefined,float-cast-overflow"]
+if SANITIZED:
+    FLAGS += ["-O0", "-Wall", "-Wextra", "-Werror"]
+    SETS = {name: flags + SANITIZERS * (name in SANITIZED) for name, flags in SETS.items()}
 HEADERS = Path(find_spec("jaxlib").origin).with_name("include")
 
 setup(
@@ -27,8 +29,8 @@ setup(
             [str(FOLDER / "kernel.cc")],
             depends=sorted(map(str, FOLDER.glob("*.h"))),
             extra_compile_args=[*FLAGS, *flags, "-isystem", str(HEADERS)],
-            extra_link_args=FLAGS,
-            optional=not SANITIZE,  # with no compiler, the install goes on
+            extra_link_args=[*FLAGS, *flags],
+            optional=not SANITIZED,  # with no compiler, the install goes on
             py_limited_api=True,  # they use nothing of Python's
         )
         for name, flags in SETS.items()

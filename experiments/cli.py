@@ -179,8 +179,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Compiled modules turn a KeyboardInterrupt in their import into another error, or lose it.
         handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
         try:
-            if function.endswith((":solve", ":sample")):
-                hardware.use_all_cores()
             run = resolve_name(function)
         finally:
             signal.signal(signal.SIGINT, handler)

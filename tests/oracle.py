@@ -4,6 +4,7 @@ from itertools import chain, product
 
 import jax
 import numpy as np
+import pytest
 from scipy import special, stats
 
 import bmjax
@@ -46,6 +47,11 @@ ARCHITECTURES = {
         [("a", "a"), ("b", "b"), ("a", "code"), ("code", "b")],
     ),
 }
+
+
+def default_compiler(*values):
+    """A case of a test that `make test` compiles as users' programs are."""
+    return pytest.param(*values, marks=pytest.mark.default_compiler)
 
 
 def randomised(machine, seed=0, scale=1.0):

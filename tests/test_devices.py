@@ -46,6 +46,7 @@ with jax.default_device(jax.devices()[0]):
 """
 
 
+@pytest.mark.default_compiler
 def test_the_tests_run_the_code_that_users_get():
     """Other ways of compiling are quicker, but make other machine code, with other faults."""
     assert not re.findall(r"--xla_(?:cpu|llvm|backend)\S*", os.environ.get("XLA_FLAGS", ""))

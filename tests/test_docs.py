@@ -17,6 +17,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r'^```(python|console|yaml|csv)(?: title="(.*?)")?\n(.*?)^```', re.M | re.S)
 
 
+@pytest.mark.default_compiler
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
 )

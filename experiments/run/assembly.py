@@ -1,6 +1,7 @@
 """From a configuration to the things that learn: data, machines and the learner."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -104,7 +105,7 @@ def assemble(config: Config, *, trial: bool = False) -> Assembly:
 def _adjustable(settings: str, layout: Layout, rows: int) -> optax.GradientTransformation:
     def with_penalties(l1: Array, l2: Array) -> optax.GradientTransformation:
         learning = Learning.model_validate_json(settings).model_copy(update={"l1": l1, "l2": l2})
-        return _optimizer(learning, layout, rows)
+        return _optimizer(learning, layout, rows, build_optimizer.__wrapped__)  # they are traced
 
     return optax.inject_hyperparams(with_penalties)(l1=0.0, l2=0.0)
 
@@ -113,7 +114,9 @@ def _machine(config: Config, dataset: Dataset, key: Array) -> Machine:
     return build("architecture", config.architecture, key, dataset)
 
 
-def _optimizer(learning: Learning, layout: Layout, rows: int) -> optax.GradientTransformation:
+def _optimizer(
+    learning: Learning, layout: Layout, rows: int, builder: Callable = build_optimizer
+) -> optax.GradientTransformation:
     name = learning.optimizer if "." in learning.optimizer else f"optax.{learning.optimizer}"
     try:
         inner = imported("learning.optimizer", name)
@@ -126,7 +129,7 @@ def _optimizer(learning: Learning, layout: Layout, rows: int) -> optax.GradientT
             f"learning.optimizer {name} does not work with learning.optimizer_options and a"
             f" gradient alone: {error}"
         ) from error
-    return build_optimizer(
+    return builder(
         inner,
         layout,
         learning.steps,

@@ -55,18 +55,18 @@ def gaps(estimator, steps, machine, rows):
 
 @pytest.mark.parametrize(
     ("kind", "name", "missing"),
-    [("persistent", name, 0.25) for name in oracle.ARCHITECTURES if name != "encoder"]
+    [("persistent", name, 0.25) for name in oracle.ARCHITECTURES if name not in ("encoder", "deep")]
     + [("persistent", name, 0) for name in ("encoder", "softmax")]
+    + [(kind, "categorical", 0.25) for kind in ("exact", "annealed", "tempered")]
+    + [("contrastive", "deep", 0.25), ("tempered", "sparse", 0)]
     + [
-        (k, name, 0.25)
-        for k in ("exact", "annealed", "tempered")
-        for name in ("input_output", "categorical")
-    ]
-    + [
-        ("contrastive", "restricted", 0),
-        ("contrastive", "deep", 0.25),
-        ("mean_field", "softmax", 0),
-        ("tempered", "sparse", 0),
+        oracle.default_compiler(*case)
+        for case in [
+            *((kind, "input_output", 0.25) for kind in ("exact", "annealed", "tempered")),
+            ("persistent", "deep", 0.25),
+            ("contrastive", "restricted", 0),
+            ("mean_field", "softmax", 0),
+        ]
     ]
     + [(kind, "completion", 0.25) for kind in VARIANTS],
 )
@@ -85,7 +85,7 @@ def test_the_gradient_test_tells_missing_cells_from_zeros():
         oracle.assert_mean(found, oracle.gap(machine, np.nan_to_num(rows), TEMPERATURE, WEIGHTS))
 
 
-@pytest.mark.parametrize("categories", [(), (3, 1, 2)])
+@pytest.mark.parametrize("categories", [(), oracle.default_compiler((3, 1, 2))])
 def test_pseudolikelihood_s_gap_is_the_slope_of_the_exact_conditionals(categories):
     machine = oracle.randomised(
         architectures.completion(KEY, Group("v", 6, categories=categories), 0)

@@ -23,10 +23,13 @@ def close(found, expected):
 
 
 # One for each way of summing.
-SUMMED = ["completion", "input_output", "deep", "masked", "categorical", "softmax"]
+SUMMED = ["input_output", "deep", "masked", "categorical", "softmax"]
 
 
-@pytest.mark.parametrize(("name", "clamped"), [(name, k % 2) for k, name in enumerate(SUMMED)])
+@pytest.mark.parametrize(
+    ("name", "clamped"),
+    [oracle.default_compiler("completion", 0), *((n, 1 - k % 2) for k, n in enumerate(SUMMED))],
+)
 def test_every_quantity_agrees_with_brute_force(name, clamped):
     machine, temperature = oracle.example(name), 0.7
     known = oracle.clamps(machine, clamped)
@@ -42,7 +45,7 @@ def test_every_quantity_agrees_with_brute_force(name, clamped):
         close(answer(machine, temperature, known=known), expected)
 
 
-@pytest.mark.parametrize("name", SUMMED)
+@pytest.mark.parametrize("name", [oracle.default_compiler("completion"), *SUMMED])
 def test_likelihood_and_gradient_leave_missing_cells_free(name):
     machine, temperature = oracle.example(name), 1.7
     rows, weights = oracle.some_rows(machine, missing=0.25), [1, 2, 3, 4, 5]

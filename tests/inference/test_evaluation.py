@@ -13,7 +13,8 @@ from oracle import KEY, P_VALUE, SIGMAS
 
 
 @pytest.mark.parametrize(
-    "name", ["input_output", "deep", "masked", "categorical", "softmax", "codes"]
+    "name",
+    ["input_output", oracle.default_compiler("deep"), "masked", "categorical", "softmax", "codes"],
 )
 def test_both_estimates_agree_with_enumeration_with_every_sum_estimated(name):
     machine = oracle.example(name)
@@ -64,6 +65,7 @@ def coverage_p_value(errors):
     )
 
 
+@pytest.mark.default_compiler
 def test_the_interval_covers_the_truth_as_often_as_it_claims(trained):
     machine, rows, truth = trained
     low, high = np.transpose(

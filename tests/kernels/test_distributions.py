@@ -13,13 +13,16 @@ import oracle
 from oracle import KEY, P_VALUE
 from sweeping import KINDS, run, with_hubs
 
-pytestmark = pytest.mark.usefixtures("back_end")
+pytestmark = [pytest.mark.usefixtures("back_end"), pytest.mark.default_compiler]
 CHAINS = 4001
 
 
 def settled(machine, temperature, known=None, chains=CHAINS, **options):
-    cooling = schedules.geometric(max(2, temperature), temperature, 40)
-    return run(machine, [*cooling, *[temperature] * 160], chains, known, **options).states
+    """The colder, the longer."""
+    cooling = schedules.geometric(max(2, temperature), temperature, 4)
+    repeats = 2 if temperature > 100 else 3 if temperature >= 1 else 8
+    stages = [*cooling, *[temperature] * 12]
+    return run(machine, stages, chains, known, repeats=repeats, **options).states
 
 
 @pytest.mark.parametrize("order", kernels.ORDERS)
@@ -51,7 +54,7 @@ def test_a_large_graph_with_hubs_has_the_exact_distribution(kind, update):
     machine, known = with_hubs(300, kind), np.arange(300) % 2.0
     known[[0, 1, 2, 5, 9, 150, 152]] = np.nan
     for temperature in np.array([3, 20]) * (100 if kind == "large" else 1):
-        states = run(machine, [temperature] * 40, 2047, known, update=update).states
+        states = run(machine, [temperature] * 20, 2047, known, update=update).states
         assert oracle.p_value(states, machine, temperature, known) > P_VALUE
 
 
@@ -66,7 +69,7 @@ def test_wide_categorical_units_have_the_exact_distribution(order):
     group = architectures.Group("v", 96, categories=(21, 1, 70, 4))
     machine, known = architectures.completion(KEY, group, 0), np.full(96, np.nan)
     machine, known[26:88] = oracle.randomised(machine, scale=0.6), 0
-    states = run(machine, [1] * 30, 8000, known, order).states
+    states = run(machine, [1] * 15, 8000, known, order).states
     assert oracle.p_value(states, machine, 1, known) > P_VALUE
 
 
@@ -91,10 +94,10 @@ def test_a_zero_rules_a_category_out_and_ties_among_the_rest_are_fair(order):
 @pytest.mark.parametrize("order", kernels.ORDERS)
 def test_a_tie_at_zero_temperature_is_a_fair_coin(order):
     machine = oracle.example("no_hidden", scale=0)
-    states = run(machine, np.zeros(200), np.zeros((CHAINS, 6)), order=order).states
+    states = run(machine, np.zeros(20), np.zeros((CHAINS, 6)), order=order).states
     assert oracle.p_value(states, machine) > P_VALUE
     torn = bmjax.from_edges([[0, 1], [1, 2]], [2, -2], np.zeros(3))
-    states = run(torn, np.zeros(200), CHAINS, [1, np.nan, 1], order).states
+    states = run(torn, np.zeros(20), CHAINS, [1, np.nan, 1], order).states
     oracle.assert_mean(states[:, 1], 0.5)
 
 

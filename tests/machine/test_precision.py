@@ -42,6 +42,7 @@ def some_huge(seed, scale):
 
 
 @given(st.integers(0, 2**32 - 1), st.sampled_from([1e4, 1e6, 1e8]), st.sampled_from([1, 1 / 16]))
+@pytest.mark.default_compiler
 def test_exact_answers_survive_large_terms(seed, scale, temperature):
     machine = some_huge(seed, scale)
     states, chances = oracle.distribution(machine, temperature)

@@ -11,6 +11,7 @@ TWO_WELLS = bmjax.from_dense([[0, 22], [22, 0]], [-10, -10])
 
 
 @pytest.mark.parametrize("order", ["sequential", "random"])
+@pytest.mark.default_compiler
 def test_each_stage_settles_at_the_exact_distribution(order):
     machine = oracle.example("completion")
     result = bmjax.equilibrate(KEY, machine, [4, 2, 1], chains=2000, order=order)

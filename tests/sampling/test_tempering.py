@@ -15,6 +15,7 @@ from oracle import KEY, P_VALUE
 MAGNET = bmjax.from_ising(4 * (1 - np.eye(6)), np.full(6, 0.05))
 
 
+@pytest.mark.default_compiler
 def test_tempering_weighs_two_modes_rightly_where_plain_chains_stick_and_are_flagged():
     start = np.repeat([[0] * 6, [1] * 6], [1500, 500], axis=0)
     plain = bmjax.anneal(KEY, MAGNET, np.ones(400), initial=start, history=True)
@@ -35,6 +36,7 @@ def test_tempering_weighs_two_modes_rightly_where_plain_chains_stick_and_are_fla
 @pytest.mark.parametrize(
     ("name", "order"), [("input_output", "random"), ("categorical", "sequential")]
 )
+@pytest.mark.default_compiler
 def test_the_coldest_rung_has_the_exact_distribution(name, order):
     machine = oracle.example(name)
     known = oracle.clamps(machine, clamped=True)

@@ -63,6 +63,7 @@ def successes(path, scale):
 
 @pytest.mark.parametrize("path", FRUSTRATED)
 @pytest.mark.parametrize("scale", [1, 1000, 0.001])
+@pytest.mark.default_compiler
 def test_a_frustrated_problem_s_planted_state_is_found_at_any_scale(path, scale):
     assert successes(path, scale) >= 3
 

@@ -27,8 +27,9 @@ struct Narrow {
     for (int64_t e = 0; e < edges; e++) {
       largest = std::max(largest, std::abs(graph.edges[e].weight));
       step = divisor(step, graph.edges[e].weight);
-      if (!(largest <= 64 * step)) return {};
+      if (!std::isfinite(graph.edges[e].weight) || largest > 64 * step) return {};
     }
+    if (step == 0) return {};
     float scale = step;
     for (float bias : biases)
       if (!(step <= 4 * (scale = divisor(scale, bias)))) return {};

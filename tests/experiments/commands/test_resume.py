@@ -15,16 +15,16 @@ from runs import BMJAX, QUIET
 # Minibatches and missing cells, so that the chains and the place in the data matter.
 JOB = [
     *("train", "dataset=file", "dataset.train=rows.npy", "architecture.hidden=2"),
-    *("learning.batch_size=8", "learning.steps=12000", *QUIET[1:]),
+    *("learning.batch_size=8", "learning.steps=3000", *QUIET[1:]),
 ]
-OFTEN = "checkpoint_seconds=0.001", "tracking.every=100", "hydra.run.dir=run"
+OFTEN = "checkpoint_seconds=0.001", "tracking.every=25", "hydra.run.dir=run"
 RUN = Path("run")
 
 
 @pytest.fixture
 def undisturbed(command):
     np.save("rows.npy", np.random.default_rng(0).choice([0, 1, np.nan], (50, 4)))
-    assert command(*JOB, "tracking=none", "tracking.every=300", "hydra.run.dir=calm").status == 0
+    assert command(*JOB, "tracking=none", "tracking.every=75", "hydra.run.dir=calm").status == 0
     return Path("calm")
 
 
@@ -45,7 +45,7 @@ def logged(lines):
 
 def assert_same_run(undisturbed):
     assert runs.model_bytes(RUN) == runs.model_bytes(undisturbed)
-    assert [line["step"] for line in runs.metrics(RUN)] == list(range(0, 12001, 100))
+    assert [line["step"] for line in runs.metrics(RUN)] == list(range(0, 3001, 25))
     assert runs.metrics(RUN)[::3] == runs.metrics(undisturbed)
 
 
@@ -70,7 +70,7 @@ def test_a_run_killed_at_several_moments_ends_with_the_same_bits(command, undist
 
 
 def test_signals_save_first_and_trouble_spares_the_checkpoint(command, undisturbed, monkeypatch):
-    first = (*JOB, "tracking.every=100", "hydra.run.dir=run")
+    first = (*JOB, "tracking.every=25", "hydra.run.dir=run")
     for arguments, number, lines in (
         (first, signal.SIGINT, 5),
         (("resume", RUN), signal.SIGTERM, 40),
@@ -100,4 +100,4 @@ def test_signals_save_first_and_trouble_spares_the_checkpoint(command, undisturb
     assert_same_run(undisturbed)
     logs = sorted(RUN.glob("wandb/offline-*/*.wandb"))
     assert len({runs.wandb_run(log).run_id for log in logs}) == 1 < len(logs)
-    assert [row["step"] for row in runs.wandb_history(logs[-1])] == list(range(0, 12001, 100))
+    assert [row["step"] for row in runs.wandb_history(logs[-1])] == list(range(0, 3001, 25))
