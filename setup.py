@@ -11,11 +11,12 @@ FOLDER = Path("bmjax/kernels/native")
 AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mpopcnt"]
 X86 = {"avx2": AVX2, "avx512": [*AVX2, "-mavx512bw", "-mavx512vl", "-mavx512dq"]}
 SETS = {"portable": []} | (X86 if platform.machine() == "x86_64" else {})
-# Python's own flags would add debugging symbols. Nothing reads errno or the floating-point flags.
+# Python's own flags would add debugging symbols, and make integers wrap, which slows indexing.
+# Nothing reads errno or the floating-point flags.
 FLAGS = ["-std=c++17", "-O3", "-g0", "-fvisibility=hidden", "-pthread", "-ffp-contract=fast"]
-FLAGS += ["-fno-math-errno", "-fno-trapping-math"]
+FLAGS += ["-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"]
 SANITIZED = os.environ.get("BMJAX_SANITIZE", "").split()  # builds; see the Makefile
-SANITIZERS = ["-O1", "-g1", "-fno-wrapv", "-D_GLIBCXX_ASSERTIONS", "-fno-sanitize-recover=all"]
+SANITIZERS = ["-O1", "-g1", "-D_GLIBCXX_ASSERTIONS", "-fno-sanitize-recover=all"]
 SANITIZERS += ["-fsanitize=address,undefined,float-cast-overflow"]
 if SANITIZED:
     FLAGS += ["-O0", "-Wall", "-Wextra", "-Werror"]

@@ -198,22 +198,31 @@ class Gaps {
   // Add the window's logged flips to all the gaps outside `skipped`.
   void spread(const Window& window, Span skipped) {
     if (!log_end_) return;
-    const auto& rows = matrix_->groups[window.group];
-    for (Span span : rows.columns) {
-      spread_over<TILE>(rows.first_column, span.begin, std::min(span.end, skipped.begin));
-      spread_over<TILE>(rows.first_column, std::max(span.begin, skipped.end), span.end);
+    for (Span span : matrix_->groups[window.group].columns) {
+      spread_over<TILE>(window, span.begin, std::min(span.end, skipped.begin));
+      spread_over<TILE>(window, std::max(span.begin, skipped.end), span.end);
     }
     log_end_ = 0;
   }
 
   template <int VECTORS>
-  void spread_over(int first_column, int from, int to) {
-    for (; from + VECTORS * WIDTH <= to; from += VECTORS * WIDTH)
-      for (int c = 0; c < count_; c++)
+  void spread_over(const Window& window, int from, int to) {
+    constexpr int SPAN = VECTORS * WIDTH;
+    const Matrix::Rows& rows = matrix_->groups[window.group];
+    // Long rows lie too far apart for the processor to foresee: each chain asks for one's next
+    // tile.
+    const bool far = rows.stride > 1000 && log_end_ > WINDOW;
+    const int ahead = far ? window.own.end - window.own.begin : 0;
+    for (; from + SPAN <= to; from += SPAN)
+      for (int c = 0; c < count_; c++) {
+        for (int k = c; k < ahead && from + 2 * SPAN <= to; k += count_)
+          for (int line = SPAN; line < 2 * SPAN; line += LINE)
+            __builtin_prefetch(matrix_->at(window.group, window.own.begin + k, from + line), 0, 2);
         if (logged_[c] < logged_[c + 1])
           add_rows<VECTORS>(&gaps_[c * stride_ + from], &log_[logged_[c]], &log_[logged_[c + 1]],
-                            from - first_column);
-    if constexpr (VECTORS > 1) spread_over<VECTORS / 2>(first_column, from, to);
+                            from - rows.first_column);
+      }
+    if constexpr (VECTORS > 1) spread_over<VECTORS / 2>(window, from, to);
   }
 
   // Only the gaps in `near` change at once, or all of them in random order.

@@ -111,8 +111,9 @@ template <int VECTORS>
 inline void add_rows(float* gaps, const Change* first, const Change* last, int from) {
   Floats sums[VECTORS];
   for (int v = 0; v < VECTORS; v++) sums[v] = load<Floats>(gaps + v * WIDTH);
-  for (; first < last; first++)
-    for (int v = 0; v < VECTORS; v++)
-      sums[v] += first->sign * load<Floats>(first->row + from + v * WIDTH);
+  for (; first < last; first++) {
+    const float* row = first->row + from;
+    for (int v = 0; v < VECTORS; v++) sums[v] += first->sign * load<Floats>(row + v * WIDTH);
+  }
   for (int v = 0; v < VECTORS; v++) store(gaps + v * WIDTH, sums[v]);
 }

@@ -87,8 +87,8 @@ class NarrowLanes : public Lanes<NarrowLanes, int8_t> {
     const uint32_t *rows = narrow_.rows.data(), *bounds = narrow_.bounds.data();
     const int16_t* bases = narrow_.bases.data();
     const Bytes on = Bytes{} + on_;
-    const bool one_temperature =
-        std::count(temperatures_, std::end(temperatures_), temperatures_[0]) == LANES;
+    const int alike = std::count(temperatures_, std::end(temperatures_), temperatures_[0]);
+    const Bytes mixed = alike < LANES ? ~Bytes{} : Bytes{};  // temperatures: no table serves them
     const auto [table_high, table_low] = table<METROPOLIS>();
     Keys keys[4] = {};
     for (int j = 0; j < WIDTH; j++)
@@ -105,22 +105,19 @@ class NarrowLanes : public Lanes<NarrowLanes, int8_t> {
              row += Narrow::UNROLL)
           sum += (load<Unsigned>(states + row[0]) + load<Unsigned>(states + row[1])) +
                  (load<Unsigned>(states + row[2]) + load<Unsigned>(states + row[3]));
-        const Bytes gaps = Bytes(sum), negated = Bytes(-sum), old = load<Bytes>(states + at(p));
+        const Bytes gaps = Bytes(sum), old = load<Bytes>(states + at(p));
         // The unit ends as `usual` unless its random word is under the probability of a `rise`.
         const Bytes usual = METROPOLIS ? old != 0 : gaps > 0;
-        Bytes rise = METROPOLIS ? (usual ? gaps : negated) : (gaps < 0 ? negated : gaps);
-        if (METROPOLIS) rise = rise > 0 ? rise : 0;
-        rise = Bytes(Unsigned(rise) < LAST ? Unsigned(rise) : LAST);
-        const int row = k / 2 + k % 2 * (STRIP / 2);
-        const Bytes high = METROPOLIS ? noise.high[row] : noise.high[row] ^ usual;
-        const Bytes low = METROPOLIS ? noise.low[row] : noise.low[row] ^ usual;
+        Bytes rise = magnitude(gaps, LAST);
+        if (METROPOLIS) rise &= usual ^ (gaps < 0);
+        const Bytes high = METROPOLIS ? noise.high[k] : noise.high[k] ^ usual;
+        const Bytes low = METROPOLIS ? noise.low[k] : noise.low[k] ^ usual;
         const Bytes limit_high = lookup(table_high, rise), limit_low = lookup(table_low, rise);
-        const Bytes level = high == limit_high;
-        const Bytes under = (high < limit_high) | (level & (low < limit_low));
-        const Bytes unsure = (level & (low == limit_low)) | (under & (rise == LAST));
+        const Bytes under = high < limit_high - (low < limit_low);
+        const Bytes level = ((high ^ limit_high) | (low ^ limit_low)) == 0;
         Bytes now = (usual ^ under) & on;
         const bool overflows = bases[p] == Narrow::OVERFLOWS;
-        if (__builtin_expect(any(unsure) || overflows || !one_temperature, 0))
+        if (__builtin_expect(any(level | (under & (rise == LAST)) | mixed) || overflows, 0))
           now = in_floats<METROPOLIS, TRACK>(p, gaps);
         if (free) now = load<Bytes>(free + at(p)) != 0 ? now : old;
         store(states + at(p), now), store(complements + at(p), now ^ on);
@@ -140,7 +137,7 @@ class NarrowLanes : public Lanes<NarrowLanes, int8_t> {
   static constexpr int8_t LAST = 15;  // this entry of the table bounds all greater rises too
   static constexpr int STRIP = 16, PAIRS = 4 * WIDTH / LANES;
 
-  // The bytes of the upper half of each lane's word: a strip's even positions, then its odd ones.
+  // The bytes of the upper half of each lane's word, for a strip's positions.
   struct alignas(64) Noise {
     Bytes high[STRIP], low[STRIP];
   };
@@ -165,15 +162,15 @@ class NarrowLanes : public Lanes<NarrowLanes, int8_t> {
   static void draw(const Keys* keys, int p, Noise& noise, int offset) {
     Words words[4], halves[4];
     for (int c = 0; c < 4; c++) words[c] = keys[c].words(iota() / (LANES / 4) * 2 + p);
+    auto merge = [](Words a, Words b, uint32_t of_a) { return b ^ ((a ^ b) & of_a); };
     for (int c = 0; c < 2; c++) {
-      halves[c] = (words[c] & 0xFFFF) | words[c + 2] << 16;
-      halves[c + 2] = words[c] >> 16 | (words[c + 2] & 0xFFFF0000);
+      halves[c] = merge(words[c], words[c + 2] << 16, 0xFFFF);
+      halves[c + 2] = merge(words[c] >> 16, words[c + 2], 0xFFFF);
     }
     for (int k = 0; k < 2; k++) {
       const Words a = halves[2 * k], b = halves[2 * k + 1];
-      const int row = offset / 2 + k * (STRIP / 2);
-      store(noise.low + row, ((a & 0x00FF00FF) | (b << 8 & 0xFF00FF00)) ^ 0x80808080);
-      store(noise.high + row, ((a >> 8 & 0x00FF00FF) | (b & 0xFF00FF00)) ^ 0x80808080);
+      store_apart(noise.low + offset + k, merge(a, b << 8, 0x00FF00FF) ^ 0x80808080);
+      store_apart(noise.high + offset + k, merge(a >> 8, b, 0x00FF00FF) ^ 0x80808080);
     }
   }
 

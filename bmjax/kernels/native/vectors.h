@@ -63,6 +63,26 @@ inline Bytes lookup(Bytes table, Bytes index) {
 #endif
 }
 
+// min(|values|, most), where -128 counts as 128.
+inline Bytes magnitude(Bytes values, int8_t most) {
+#if defined(__AVX2__)
+  return Bytes(_mm256_min_epu8(_mm256_abs_epi8(__m256i(values)), _mm256_set1_epi8(most)));
+#else
+  const Bytes clipped = values < -most ? int8_t(-most) : values > most ? most : values;
+  return clipped < 0 ? -clipped : clipped;
+#endif
+}
+
+// Words may be twice as wide as bytes. Their second half then goes two rows on.
+inline void store_apart(Bytes* rows, Words words) {
+#if defined(__AVX512BW__)
+  store(rows, _mm512_maskz_extracti64x4_epi64(-1, __m512i(words), 0));
+  store(rows + 2, _mm512_maskz_extracti64x4_epi64(-1, __m512i(words), 1));
+#else
+  store(rows, words);
+#endif
+}
+
 inline Floats load_as_floats(const float* from) { return load<Floats>(from); }
 inline Floats load_as_floats(const int8_t* from) {
 #if defined(__AVX512BW__)
