@@ -27,7 +27,7 @@ def nanoseconds(scale: float) -> float:
 
 def main() -> None:
     print("| Weights' deviation | Native | Plain JAX | Ratio |\n|---|---|---|---|")
-    for scale in (0.05, 0.3):  # nearly every update changes a value, and few do
+    for scale in (0.05, 0.3):
         times = []
         for back_end in ("native", "jax"):
             os.environ["BMJAX_KERNEL"] = back_end

@@ -5,10 +5,11 @@ import numpy as np
 
 import bmjax
 from bmjax import kernels
+from bmjax.architectures import Group
 from bmjax.graphs import from_spin_edges
 from bmjax.machine.known import state_clamp
 
-from oracle import KEY
+from oracle import KEY, randomised
 
 
 def run(machine, temperatures, chains, known=None, order="sequential", key=KEY, **options):
@@ -38,6 +39,13 @@ def with_hubs(units, kind):
     graph.add_edges_from((0, other) for other in range(1, units))
     graph.add_edges_from((5, other) for other in range(9, units, 10))
     return weighted(np.array(graph.edges), units, kind)
+
+
+def only_categorical(widths=(3, 5, 4), hidden=(4,), scale=1.0):
+    """With no binary unit, the native kernel has a method of its own."""
+    groups = Group("v", sum(widths), categories=widths), Group("h", sum(hidden), "hidden", hidden)
+    machine = bmjax.architectures.custom(KEY, groups, [("v", "v"), ("h", "v")])
+    return randomised(machine, scale=scale)
 
 
 def as_dense(machine):

@@ -8,13 +8,14 @@ from bmjax import architectures, kernels
 
 import oracle
 from oracle import KEY
-from sweeping import run, with_hubs
+from sweeping import only_categorical, run, with_hubs
 
 pytestmark = pytest.mark.usefixtures("back_end")
 MACHINES = {
     "dense": lambda: oracle.randomised(architectures.input_output(KEY, 3, 70, 20), scale=0.3),
     "whole": lambda: with_hubs(300, "unit"),
     "categorical": lambda: oracle.example("categorical"),
+    "only categorical": only_categorical,
 }
 
 
@@ -41,7 +42,7 @@ def test_a_cold_cycle_is_the_textbook_loop_across_blocks(units):
 @pytest.mark.parametrize("name", MACHINES)
 def test_records_are_right_and_change_no_sample(name):
     machine, cooling = MACHINES[name](), np.geomspace(4, 1, 70)
-    known = oracle.clamps(machine, True)
+    known = oracle.clamps(machine, name != "only categorical")
     end = run(machine, cooling, 33, known, energies=True, history=True, keep_best=True)
     np.testing.assert_array_equal(end.states, run(machine, cooling, 33, known).states)
     np.testing.assert_array_equal(end.best_energies, np.min(end.history, axis=1))

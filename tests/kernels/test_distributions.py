@@ -11,7 +11,7 @@ from bmjax.machine import Params
 
 import oracle
 from oracle import KEY, P_VALUE
-from sweeping import KINDS, run, with_hubs
+from sweeping import KINDS, only_categorical, run, with_hubs
 
 pytestmark = [pytest.mark.usefixtures("back_end"), pytest.mark.default_compiler]
 CHAINS = 4001
@@ -71,6 +71,15 @@ def test_wide_categorical_units_have_the_exact_distribution(order):
     machine, known[26:88] = oracle.randomised(machine, scale=0.6), 0
     states = run(machine, [1] * 15, 8000, known, order).states
     assert oracle.p_value(states, machine, 1, known) > P_VALUE
+
+
+def test_a_machine_of_categorical_units_alone_has_the_exact_distribution():
+    machine, known = only_categorical(), np.full(16, np.nan)
+    assert oracle.p_value(settled(machine, 1, known), machine, 1, known) > P_VALUE
+    known[:3], known[4] = [0, 1, 0], 0
+    assert oracle.p_value(settled(machine, 0.5, known), machine, 0.5, known) > P_VALUE
+    level = machine.with_params(jax.tree.map(np.zeros_like, machine.params))
+    assert oracle.p_value(settled(level, 1e-35, known), level, 1, known) > P_VALUE
 
 
 def test_each_chain_has_its_own_temperature():

@@ -23,7 +23,7 @@ from bmjax.machine.edge_list import EdgeList
 
 import oracle
 from oracle import KEY
-from sweeping import KINDS, run, weighted, with_hubs
+from sweeping import KINDS, only_categorical, run, weighted, with_hubs
 
 pytestmark = pytest.mark.skipif(not library.usable(), reason="the native kernels were not built")
 same = np.testing.assert_array_equal
@@ -68,6 +68,25 @@ def test_all_methods_draw_the_same_states(native, seed, kind, update, temperatur
     )
 
 
+@given(st.lists(st.integers(2, 45), min_size=1, max_size=9), st.integers(1, 70), st.booleans())
+def test_categorical_units_alone_draw_what_they_draw_among_others(
+    native, widths, chains, from_nothing
+):
+    """One chain that starts with all its entries on takes every chain to the general method."""
+    machine = only_categorical((*widths, 21), (5, 7), scale=0.3)
+    size, random = machine.layout.state_size, np.random.default_rng(chains)
+    start = np.array(run(machine, [9], chains + 1).states) * (not from_nothing)
+    known = np.where((random.random(start.shape) < 0.5) & (start == 0), 0, np.nan)
+    known[:, np.cumsum([0, *widths, 21, 5])], known[-1] = np.nan, np.nan
+    temperatures = random.uniform(0, 2, (chains + 1, 4))
+    own = run(machine, temperatures, start, known, history=True, energies=True)
+    start[-1] = np.ones(size)
+    general = run(machine, temperatures, start, known, history=True)
+    same(own.states[:-1], general.states[:-1])
+    np.testing.assert_allclose(own.history[:-1], general.history[:-1], 1e-5, 1e-4)
+    np.testing.assert_allclose(own.energies, oracle.energies(machine, own.states), 1e-5, 1e-4)
+
+
 def test_whole_weights_take_the_noise_of_any_others_to_its_last_bit(native):
     """Among a million updates, some twenty are not settled by their first 16 bits."""
     machine = with_hubs(300, "unit")
@@ -82,7 +101,8 @@ def test_whole_weights_take_the_noise_of_any_others_to_its_last_bit(native):
 def test_threads_instruction_sets_and_jit_change_nothing(monkeypatch, order):
     group = architectures.Group("v", 170, categories=(21,) * 8 + (1, 1))
     mixed = oracle.randomised(architectures.completion(KEY, group, 40), scale=0.2)
-    for machine in (mixed, with_hubs(300, "unit"), with_hubs(300, "real")):
+    alone = only_categorical((21,) * 9, scale=0.2)
+    for machine in (mixed, alone, with_hubs(300, "unit"), with_hubs(300, "real")):
         expected = jax.jit(lambda own: run(own, [2] * 9, 131, order=order).states)(machine)
         for cores, build in zip((1, 7, 2), library.usable() * 3, strict=False):
             monkeypatch.setenv("BMJAX_KERNEL", build)
@@ -134,7 +154,8 @@ def test_every_size_and_index_is_checked(native, name):
 
 
 def test_weights_that_are_not_finite_still_give_states(native):
-    for machine in (oracle.example("categorical"), oracle.example("sparse"), with_hubs(20, "unit")):
+    small = map(oracle.example, ("categorical", "sparse"))
+    for machine in (*small, only_categorical(), with_hubs(20, "unit")):
         for value in (np.nan, np.inf):
             broken = machine.with_params(
                 jax.tree.map(lambda x, v=value: np.full(x.shape, v), machine.params)

@@ -174,9 +174,13 @@ class Flips : public Gaps {
           ~greater(best, score(p, 1)) & ((1u << std::min(WIDTH, unit.end - p)) - 1);
       rivals += __builtin_popcount(close), winner = close ? p + __builtin_ctz(close) : winner;
     }
-    if (rivals != 1 || (code && graph_))
+    if (rivals != 1 || (code && graph_)) {
+      for (int p = unit.begin; !(code && graph_) && p < unit.end; p += WIDTH)
+        for (uint32_t out = greater(best, score(p, 1)); out; out &= out - 1)
+          if (const int q = p + __builtin_ctz(out); q < unit.end) noise_[q] = -INF;
       winner = exact_winner(chain, g, unit, {active, active + code});
-    if (on == 1 && winner == active) return;
+    }
+    if (winner < 0 || (on == 1 && winner == active)) return;
     if (on == 1) flip(chain, g, near, active);
     for (int p = unit.begin; on > 1 && p < unit.end; p++)
       if (chain.locks[p] < 0 && chain.signs[p] < 0 && p != winner) flip(chain, g, near, p);
@@ -188,7 +192,7 @@ class Flips : public Gaps {
     int winner = -1;
     double best = 0;
     for (int p = unit.begin; p < unit.end; p++) {
-      if (chain.locks[p] > 0) continue;
+      if (noise_[p] == -INF) continue;  // clamped, or out of the running
       const double gap = exact_gap(chain, g, p, without);
       if (winner < 0 || gap - best > double(noise_[winner]) - noise_[p]) winner = p, best = gap;
     }

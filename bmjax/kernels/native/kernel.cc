@@ -4,6 +4,7 @@
 #include <mutex>
 #include <thread>
 
+#include "choices.h"
 #include "flips.h"
 #include "narrow.h"
 #include "real.h"
@@ -133,6 +134,16 @@ void run(Problem problem, const Stop& stop) {
   const bool in_lanes = plain && problem.shared_biases && costs.lanes < costs.flips;
   const double share = double(problem.chains) / std::max(problem.all_chains, 1);
   const double work = (in_lanes ? costs.lanes : costs.flips) * share;
+  if (problem.has_choices && Columns::suit(problem)) {
+    Columns columns(problem);
+    in_parallel(threads_for(problem, costs.entries), columns.units.size(),
+                [&](int64_t unit) { columns.fill(unit); });
+    // A cycle of a block must be short enough for Ctrl-C.
+    const double most = 4e9 / (double(problem.size) * columns.units.size());
+    return run_blocks(problem, work, std::clamp<double>(most, WIDTH, Choices::MOST_CHAINS),
+                      columns.reach, stop,
+                      [&](auto... block) { return Choices(problem, columns, block...); });
+  }
   if (!in_lanes && !problem.sparse) {
     Matrix matrix(problem);
     in_parallel(threads_for(problem, costs.entries), matrix.strips(),

@@ -68,7 +68,8 @@ inline Bytes magnitude(Bytes values, int8_t most) {
 #if defined(__AVX2__)
   return Bytes(_mm256_min_epu8(_mm256_abs_epi8(__m256i(values)), _mm256_set1_epi8(most)));
 #else
-  const Bytes clipped = values < -most ? int8_t(-most) : values > most ? most : values;
+  const Bytes limit = Bytes{} + most;
+  const Bytes clipped = values < -limit ? -limit : values > limit ? limit : values;
   return clipped < 0 ? -clipped : clipped;
 #endif
 }
