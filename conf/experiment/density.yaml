@@ -28,8 +28,8 @@ search:
       - learning.l1: 0.012
       - learning.l1: 0.04
     chains:
-      - learning.estimator: { _target_: bmjax.estimators.persistent, chains: 256, cycles: 2 }
       - learning.estimator: ${learning.estimator}
+      - learning.estimator: { _target_: bmjax.estimators.persistent, chains: 256, cycles: 8 }
     smoothness:
       - learning.l2: 0.00001
       - learning.l2: 0.0001

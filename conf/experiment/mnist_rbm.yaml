@@ -8,7 +8,7 @@ architecture:
   scale: 0.01
 learning:
   steps: 40000
-  estimator: { chains: 96, cycles: 3 }
+  estimator: { chains: 96, cycles: 10 }
   batch_size: 96
   rate: 0.005
   weight_decay: 0.0
