@@ -75,8 +75,11 @@ def parser() -> Parser:
 
     command("train", "learn, and write a run folder (takes Hydra overrides)")
 
-    resume = command("resume", "go on with a run that was stopped")
-    resume.add_argument("folder", metavar="RUN_FOLDER")
+    resume = command("resume", "go on with a run or a sweep that was stopped")
+    resume.add_argument("folder", metavar="RUN_OR_SWEEP_FOLDER")
+    resume.add_argument(
+        "--here", action="store_true", help="run a sweep's jobs in turn, and not by its launcher"
+    )
 
     figures = command("figures", "draw the figures of a run or a sweep again")
     figures.add_argument("folder", metavar="RUN_OR_SWEEP_FOLDER")
@@ -169,7 +172,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if "separator" in options:
         options["reading"] = {name: options.pop(name) for name in READING}
 
-    from . import hardware, messages
+    from . import hardware, hosts, messages
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a table's words may not fit the terminal
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -182,7 +185,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             run = resolve_name(function)
         finally:
             signal.signal(signal.SIGINT, handler)
-        with hardware.joined(options) as own:
+        with hosts.joined(options) as own:
             run(**own)
     except KeyboardInterrupt as stop:
         messages.note(getattr(stop, "message", "interrupted"))

@@ -1,20 +1,16 @@
-"""How the commands set JAX up: a device for each core, a compilation cache, and several hosts."""
+"""How the commands set JAX up: a device for each core, and a compilation cache."""
 
 import os
 import re
-import shutil
-import sys
-import tempfile
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
-PROCESS = "BMJAX_PROCESS"
 UNREADABLE = r"Error reading persistent compilation cache entry for '([\w.-]+)'"
 
 
@@ -63,54 +59,3 @@ def _discard_or_show(show: Callable[..., None], message: Warning | str, *details
                     entry.unlink(missing_ok=True)
                 return
     show(message, *details)
-
-
-@contextmanager
-def joined(options: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Join the other processes, if there are any, and give this one's options for the command.
-
-    All run the same command. All but the first do so silently, in a folder that is thrown away.
-    """
-    if not (process := os.environ.get(PROCESS)):
-        yield options
-        return
-    if {"-m", "--multirun"} & set(options.get("arguments", ())):
-        raise ValueError(f"a sweep's jobs cannot span hosts: unset {PROCESS}, or drop -m")
-    # Gloo greets on standard output, which is kept for the command's own answer.
-    answers = os.dup(1)
-    os.dup2(2, 1)
-    first = _connect(process) == 0
-    from jax.experimental.multihost_utils import sync_global_devices
-
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        open(answers if first else os.devnull, "w") as out,
-    ):
-        own = options if first else _private(options, Path(scratch))
-        sync_global_devices("the run folder is copied")
-        with redirect_stdout(out), redirect_stderr(sys.stderr if first else out):
-            yield own
-
-
-def _connect(process: str) -> int:
-    import jax
-
-    numbers = re.fullmatch(r"(\d+)/(\d+)", process)
-    if process != "auto" and not (numbers and int(numbers[1]) < int(numbers[2])):
-        raise ValueError(f"{PROCESS} must be auto, or a number from 0 and a count, such as 0/2")
-    number, count = map(int, numbers.groups()) if numbers else (None, None)
-    jax.distributed.initialize(num_processes=count, process_id=number)
-    return jax.process_index()
-
-
-def _private(options: dict[str, Any], scratch: Path) -> dict[str, Any]:
-    os.environ["WANDB_MODE"] = "disabled"
-    own = dict(options)
-    for name in ("output", "probabilities", "save_model"):
-        if own.get(name):
-            own[name] = str(scratch / f"{name}-{Path(own[name]).name}")
-    if "arguments" in own:
-        own["arguments"] = [*own["arguments"], f"hydra.run.dir={scratch / 'run'}"]
-    if "folder" in own:
-        own["folder"] = str(shutil.copytree(own["folder"], scratch / "run"))
-    return own

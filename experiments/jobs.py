@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +10,40 @@ from . import hardware
 from .config import Config, validated
 from .folders import provenance, sweeps
 from .folders.run_folder import RunFolder
+from .messages import warn
 from .run import tracking
 
 
 def start(path: Path, values: dict[str, Any], overrides: list[str], sweep: str | None) -> None:
     config, folder = validated(values), RunFolder(path)
     with folder.locked():
-        folder.claim(values, provenance.at_launch(overrides, sweep))
+        claim(path, values, overrides, sweep)
         try:
             run(folder, config)
         except Exception:
             if not any(path.glob("**/metrics.jsonl")) and not folder.summary_file.exists():
                 folder.release()  # so that the corrected command may use the folder
             raise
+
+
+def claim(path: Path, values: dict[str, Any], overrides: list[str], sweep: str | None) -> None:
+    RunFolder(path).claim(values, provenance.at_launch(overrides, sweep))
+
+
+def resume(path: Path) -> None:
+    folder = RunFolder(path)
+    config = folder.config()
+    if folder.summary_file.exists():
+        folder.summary()
+        print(f"{path} is finished; nothing to do")
+        return
+    recorded = folder.provenance()
+    if changed := [n for n, v in provenance.versions().items() if recorded["versions"].get(n) != v]:
+        warn(f"the run began with other versions of {', '.join(changed)}; bits may differ")
+    home = Path(recorded["working_directory"])
+    with folder.locked(), chdir(home if home.is_dir() else Path.cwd()):
+        folder.tidy()
+        run(folder, config)
 
 
 def finish_sweep(sweep: Path) -> None:

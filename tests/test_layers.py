@@ -32,7 +32,7 @@ LIBRARY_LAYERS = """
     internal
 """
 APPLICATION_LAYERS = """
-    messages config hardware
+    messages config hardware hosts
     reports
     components
     folders

@@ -4,11 +4,16 @@ import os
 import re
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue
+
+from ..config import validated
+from ..messages import note
 
 DATA_KEYS = ("dataset.train", "dataset.valid", "dataset.test", "architecture.mask")
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
@@ -30,7 +35,7 @@ def literal(argument: str, sweeping: bool) -> str:
     if name in DATA_KEYS + FOLDER_KEYS and value[0] not in "'\"":
         several = sweeping and key in DATA_KEYS and not Path(value).expanduser().exists()
         paths = map(os.path.expanduser, value.split(",") if several else [value])
-        return f"{name}=" + ",".join(map(_quoted, paths))
+        return f"{name}=" + ",".join(map(quoted, paths))
     parsed = _parsed(value)
     if parsed and key not in (*WORD_KEYS, *LIST_KEYS, TYPES_KEY):
         return argument
@@ -38,6 +43,30 @@ def literal(argument: str, sweeping: bool) -> str:
     if not all(choices) or (not sweeping and (key in WORD_KEYS or not parsed)):
         choices = [value]
     return f"{name}=" + ",".join(_choice(key, choice, sweeping) for choice in choices)
+
+
+def resolved(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
+    """Plain values, with paths that hold from any directory. What the user set is not searched."""
+    try:
+        values = cast(dict, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+    except MissingMandatoryValue as error:
+        raise ValueError(f"config key '{error.full_key}' needs a value") from error
+    validated(values)
+    for group, name in (key.split(".") for key in DATA_KEYS):
+        section = values.get(group) or {}
+        if str(section.get("_target_")).startswith("bmjax.") and section.get(name) is not None:
+            section[name] = str(Path(str(section[name])).expanduser().absolute())
+    if isinstance(types := values["dataset"].get("types"), str) and types[:1] + types[-1:] == "{}":
+        values["dataset"]["types"] = mapping(types)
+    given = {override.partition("=")[0].lstrip("+") for override in overrides}
+    for name, axis in list((values["search"] or {"axes": {}})["axes"].items()):
+        keys = set().union(*axis)
+        if any(f"{own}.".startswith(f"{key}.") for own in given for key in keys):
+            del values["search"]["axes"][name]
+            note(
+                f"your settings stand, so there is no search over {', '.join(sorted(keys))}"
+            )
+    return values
 
 
 def mapping(text: str) -> dict[str, str]:
@@ -53,7 +82,7 @@ def _choice(key: str, text: str, sweeping: bool) -> str:
     if ends == "[]" and key not in WORD_KEYS:
         return f"[{','.join(map(_protected, _split(text[1:-1]) if text[1:-1].strip() else []))}]"
     if ends == "{}" and key not in WORD_KEYS:
-        return _quoted(text) if key == TYPES_KEY and not _reads(parsed, mapping(text)) else text
+        return quoted(text) if key == TYPES_KEY and not _reads(parsed, mapping(text)) else text
     return _protected(text)
 
 
@@ -63,7 +92,7 @@ def _reads(parsed: Override | None, types: dict[str, str]) -> bool:
 
 
 def _protected(text: str) -> str:
-    return _quoted(text) if _meaning(text) is None else text
+    return quoted(text) if _meaning(text) is None else text
 
 
 def _word(text: str) -> str:
@@ -99,5 +128,5 @@ def _parsed(value: str) -> Override | None:
         return None
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()

@@ -4,6 +4,7 @@ import json
 import signal
 import time
 import warnings
+from contextlib import nullcontext
 
 import jax
 from tqdm import tqdm
@@ -11,6 +12,7 @@ from tqdm import tqdm
 import bmjax
 from bmjax import problems
 
+from ..hosts import deferred_signals
 from ..messages import Interrupted, note, warn
 
 
@@ -25,10 +27,12 @@ def solve(
         f"read {file} as {problems.FORMATS[problem.format]}: {problem.variables:,} variables,"
         f" {len(problem.pairs):,} entries"
     )
+    stop = 0
     shape = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
     with (
         tqdm(total=1.0, desc="searching", bar_format=shape, mininterval=0.5, miniters=0) as bar,
         warnings.catch_warnings(),
+        deferred_signals() if jax.process_count() > 1 else nullcontext(int) as caught,
     ):
         warnings.showwarning = lambda message, *_, **__: warn(str(message))
 
@@ -36,7 +40,13 @@ def solve(
             bar.set_postfix_str(f"{goal} {-energy if cut else energy:.7g}", refresh=False)
             bar.update(share - bar.n)
 
-        found = bmjax.solve(jax.random.key(seed), machine, progress=progress, **limits)  # type: ignore[arg-type]
+        def stage_done(share: float, energy: float) -> None:
+            nonlocal stop
+            progress(share, energy)
+            if stop := caught():  # all hosts stop at the same stage
+                raise KeyboardInterrupt
+
+        found = bmjax.solve(jax.random.key(seed), machine, progress=stage_done, **limits)  # type: ignore[arg-type]
         if found.cycles:
             progress(1.0, found.energy)
     objective, assignment = f"{problem.objective(found.state):f}", problem.assignment(found.state)
@@ -62,4 +72,4 @@ def solve(
         if found.cycles:
             print(f"to repeat: --seed {seed} --cycles {found.cycles} --chains {found.chains}")
     if not found.cycles:
-        raise Interrupted(signal.SIGINT, "interrupted: that is the best answer so far")
+        raise Interrupted(stop or signal.SIGINT, "interrupted: that is the best answer so far")

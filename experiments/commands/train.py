@@ -6,20 +6,20 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, OverrideParseException
 from hydra.experimental.callback import Callback
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
 
 from .. import jobs, messages
-from ..config import validated
 from ..folders import sweeps
-from .overrides import DATA_KEYS, literal, mapping
+from . import launching
+from .overrides import literal, resolved
 
 
 class SweepFolder(Callback):
@@ -48,11 +48,11 @@ def train(arguments: list[str]) -> None:
 
     def task(config: DictConfig) -> None:
         launch = HydraConfig.get()
-        folder, given = Path(launch.runtime.output_dir), list(launch.overrides.task)
         if launch.mode == RunMode.MULTIRUN:
-            _sweep_job(folder, config, given, Path(launch.sweep.dir).name)
+            launching.job(launch, config)
         else:  # it runs once Hydra has returned, which would add lines of its own to an error
-            single.append(partial(_start, folder, config, given, None))
+            folder = Path(launch.runtime.output_dir)
+            single.append(partial(_start, folder, config, list(launch.overrides.task)))
 
     try:
         hydra.main("pkg://bmjax.conf", "train", version_base="1.3")(task)()
@@ -60,52 +60,26 @@ def train(arguments: list[str]) -> None:
             start()
     except (HydraException, OmegaConfBaseException) as error:
         raise ValueError(_hydra_cause(error)) from error
-    except Exception as error:  # a job's process died, and its launcher gave up
-        for folder in filter(sweeps.job_folders, SweepFolder.started):
-            sweeps.collect(folder)
-            cause = messages.cause(error).partition("\n")[0]
-            raise ValueError(
-                f"the sweep broke off: {cause}; to go on: bmjax resume {folder}"
-            ) from error
-        raise
+    except Exception as error:
+        if not any(map(sweeps.job_folders, SweepFolder.started)):
+            raise
+        _recover(SweepFolder.started[0], error)
     finally:
         sys.argv = saved
     for folder in SweepFolder.started:
         jobs.finish_sweep(folder)
 
 
-def _start(folder: Path, config: DictConfig, overrides: list[str], sweep: str | None) -> None:
-    jobs.start(folder, _resolved(config, overrides), overrides, sweep)
+def _start(folder: Path, config: DictConfig, overrides: list[str]) -> None:
+    jobs.start(folder, resolved(config, overrides), overrides, None)
 
 
-def _sweep_job(folder: Path, config: DictConfig, overrides: list[str], sweep: str) -> None:
-    sweeps.record_job(folder, overrides)
-    with sweeps.failure_recorded(folder):
-        _start(folder, config, overrides, sweep)
-
-
-def _resolved(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
-    """Plain values, with paths that hold from any directory. What the user set is not searched."""
-    try:
-        values = cast(dict, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
-    except MissingMandatoryValue as error:
-        raise ValueError(f"config key '{error.full_key}' needs a value") from error
-    validated(values)
-    for group, name in (key.split(".") for key in DATA_KEYS):
-        section = values.get(group) or {}
-        if str(section.get("_target_")).startswith("bmjax.") and section.get(name) is not None:
-            section[name] = str(Path(str(section[name])).expanduser().absolute())
-    if isinstance(types := values["dataset"].get("types"), str) and types[:1] + types[-1:] == "{}":
-        values["dataset"]["types"] = mapping(types)
-    given = {override.partition("=")[0].lstrip("+") for override in overrides}
-    for name, axis in list((values["search"] or {"axes": {}})["axes"].items()):
-        keys = set().union(*axis)
-        if any(f"{own}.".startswith(f"{key}.") for own in given for key in keys):
-            del values["search"]["axes"][name]
-            messages.note(
-                f"your settings stand, so there is no search over {', '.join(sorted(keys))}"
-            )
-    return values
+def _recover(sweep: Path, error: Exception) -> None:
+    """A job's process died, and its launcher gave up."""
+    if type(error).__name__ != "TerminatedWorkerError":  # joblib's
+        raise launching.broken_off(sweep, error) from error
+    messages.note("a worker was killed; the jobs go on from their checkpoints, each by itself")
+    launching.relaunch(sweep)
 
 
 def _hydra_cause(error: Exception) -> str:

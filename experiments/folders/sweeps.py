@@ -18,10 +18,17 @@ JOB_FILE = "job.json"
 Row = dict[str, Any]
 
 
-def record_job(folder: Path, overrides: Iterable[str]) -> None:
+def by_key(overrides: Iterable[str]) -> dict[str, str]:
     pairs = (override.partition("=") for override in overrides)
-    values = {key.lstrip("+"): value.strip("'") for key, _, value in pairs}
-    write_json(folder / JOB_FILE, {"overrides": values})
+    return {key.lstrip("+"): value.strip("'") for key, _, value in pairs}
+
+
+def record_job(folder: Path, overrides: Iterable[str]) -> None:
+    write_json(folder / JOB_FILE, {"overrides": by_key(overrides)})
+
+
+def overrides_of(folder: Path) -> dict[str, str]:
+    return read_json(folder / JOB_FILE, schemas.Job)["overrides"]
 
 
 @contextmanager

@@ -1,17 +1,16 @@
 """What a run does between chunks of learning: log, save, and stop cleanly on a signal."""
 
 import shlex
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
-from bmjax.internal import Progress, Status, devices, mixing
+from bmjax.internal import Progress, Status, mixing
 
 from ..folders.run_folder import Metrics, MetricsLog, RunFolder
+from ..hosts import deferred_signals
 from ..messages import Interrupted, warn
 from . import checkpoints
 from .assembly import Assembly
@@ -81,28 +80,30 @@ def checkpointing(
 ) -> Iterator[Callable[[Progress], None]]:
     """A callback that saves every so many `seconds` and at the end.
 
-    Within the block, Ctrl-C and SIGTERM wait for that callback, which saves and then raises.
+    Within the block, Ctrl-C and SIGTERM wait for that callback, which saves and then raises. If a
+    scheduler's own signal handler ends the job, the last step that was called back is saved.
     """
-    caught, saved = [0], time.monotonic()
+    saved, unsaved = time.monotonic(), list[Progress]()
+
+    def write() -> None:
+        nonlocal saved
+        logger.sync()
+        checkpoints.save(folder.path, unsaved[0])
+        unsaved.clear()
+        saved = time.monotonic()
 
     def save(progress: Progress) -> None:
-        nonlocal saved
-        number = int(devices.max_over_processes(max(caught)))
+        unsaved[:], number = [progress], caught()
         if number or progress.over or time.monotonic() - saved >= seconds:
-            logger.sync()
-            checkpoints.save(folder.path, progress)
-            saved = time.monotonic()
+            write()
         if number:
             again = f"bmjax resume {shlex.quote(str(folder.path))}"
             raise Interrupted(number, f"saved at step {progress.step}; to go on: {again}")
 
-    main = threading.current_thread() is threading.main_thread()
-    before = {
-        number: signal.signal(number, lambda number, frame: caught.append(number))
-        for number in ((signal.SIGINT, signal.SIGTERM) if main else ())
-    }
-    try:
-        yield save
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    with deferred_signals() as caught:
+        try:
+            yield save
+        except (SystemExit, RuntimeError):  # submitit's, for a job that it requeues or gives up
+            if unsaved:
+                write()
+            raise

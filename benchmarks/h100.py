@@ -1,0 +1,91 @@
+"""Compiling for an H100 without one, and reading the host's work off the compiled program.
+
+It needs `jax[cuda13]`, and must be imported before JAX starts.
+"""
+
+import logging
+import os
+import re
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+os.environ.update(JAX_PLATFORMS="cpu", JAX_SKIP_CUDA_CONSTRAINTS_CHECK="1", BMJAX_KERNEL="jax")
+# Both would run code on the card while compiling.
+os.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0 --xla_gpu_enable_cub_radix_sort=false"
+
+import jax
+from jax.experimental.topologies import get_topology_desc
+
+from bmjax import devices
+
+CARD = {
+    "core_count": 132,
+    "fpus_per_core": 128,
+    "clock_rate_ghz": 1.98,
+    "threads_per_warp": 32,
+    "threads_per_block_limit": 2**10,
+    "threads_per_core_limit": 2**11,
+    "registers_per_block_limit": 2**16,
+    "registers_per_core_limit": 2**16,
+    "shared_memory_per_block": 48 * 2**10,
+    "shared_memory_per_block_optin": 227 * 2**10,
+    "shared_memory_per_core": 228 * 2**10,
+    "block_dim_limit_x": 2**31 - 1,
+    "block_dim_limit_y": 2**16 - 1,
+    "block_dim_limit_z": 2**16 - 1,
+    "l2_cache_size": 50 * 2**20,
+    "device_memory_size": 79 * 2**30,
+    "memory_bandwidth": 3350 * 10**9,
+}
+TARGET = (
+    'platform_name: "CUDA" device_description_str: "NVIDIA H100 80GB HBM3"'
+    " dnn_version_info { major: 9 } gpu_device_info { cuda_compute_capability { major: 9 } "
+    + " ".join(f"{name}: {value}" for name, value in CARD.items())
+    + " }"
+)
+INSTRUCTION = re.compile(r"\s+(?:ROOT )?%\S+ = .*?[\]})] ([a-z-]+)\(")
+
+
+def compiled(function: Callable[..., Any], *arguments: Any) -> tuple[str, float]:
+    """The optimised HLO, and the seconds that tracing and compiling took."""
+    logging.getLogger("jax").setLevel(logging.CRITICAL)  # it misses the driver
+    jax.devices()
+    (card,) = get_topology_desc("", "cuda", target_config=TARGET, topology="1x1x1").devices
+    began, on_card = time.perf_counter(), jax.sharding.SingleDeviceSharding(card)
+    shapes = jax.tree.map(
+        lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=on_card),
+        jax.eval_shape(lambda: arguments),
+    )
+    program = jax.jit(function).lower(*shapes).compile(devices.OPTIONS)
+    return program.as_text() or "", time.perf_counter() - began
+
+
+def host_work(hlo: str) -> Counter[str]:
+    """ "launches" of kernels and copies, and "waits" for a branch's or a loop's condition.
+
+    A loop of unknown length counts as one turn, and a branch as its longest arm.
+    """
+    computations: dict[str, list[str]] = {}
+    for line in hlo.splitlines():
+        if header := re.match(r"(ENTRY )?%(\S+) \(.*\{$", line):
+            lines = computations["entry" if header[1] else header[2]] = []
+        elif computations:
+            lines.append(line)
+
+    def of(name: str) -> Counter[str]:
+        total: Counter[str] = Counter()
+        for line in computations[name]:
+            kind = found[1] if (found := INSTRUCTION.match(line)) else None
+            total["launches"] += kind in ("fusion", "custom-call", "copy", "sort")
+            if kind not in ("while", "conditional", "call"):
+                continue
+            names = re.findall(r"%([\w.-]+)", re.sub(r"condition=%\S+", "", line))
+            inner = max((of(n) for n in names if n in computations), key=Counter.total)
+            known = re.search(r'known_trip_count":\{"n":"(\d+)', line)
+            total.update({key: n * (int(known[1]) if known else 1) for key, n in inner.items()})
+            total["waits"] += kind != "call" and not known
+        return total
+
+    return of("entry")

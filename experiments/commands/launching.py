@@ -1,0 +1,186 @@
+"""Handing a sweep's jobs to Hydra's launchers: at first, once requeued, and when it is resumed."""
+
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import chdir
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from hydra import version
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.plugins import Plugins
+from hydra.core.utils import env_override, setup_globals
+from hydra.errors import HydraException
+from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+
+from .. import hosts, jobs
+from ..folders import sweeps
+from ..folders.run_folder import RunFolder
+from ..messages import cause, note, warn
+from .overrides import quoted, resolved
+
+
+def job(launch: Any, config: DictConfig) -> None:
+    """Run one job. A scheduler that requeues it calls this again, and it goes on."""
+    folder, overrides = Path(launch.runtime.output_dir), list(launch.overrides.task)
+    sweep, run = Path(launch.sweep.dir), RunFolder(folder)
+    _take_devices(launch.launcher, sweep)
+    sweeps.record_job(folder, overrides)
+    with sweeps.failure_recorded(folder):
+        if run.config_file.exists() and run.provenance().get("overrides") == overrides:
+            jobs.resume(folder)
+        else:
+            jobs.start(folder, resolved(config, overrides), overrides, sweep.name)
+
+
+def _take_devices(launcher: Any, sweep: Path) -> None:
+    kind = _kind(launcher)
+    if kind == "LocalLauncher" or (kind == "JoblibLauncher" and launcher.n_jobs != 1):
+        hosts.share_gpus(sweep.absolute())
+
+
+def _kind(launcher: Any) -> str:
+    return str(launcher["_target_"]).rpartition(".")[2]
+
+
+def relaunch(sweep: Path, *, here: bool = False) -> None:
+    """Run all the jobs that are not finished, by the sweep's own launcher or else `here`."""
+    stored = _stored(sweep)
+    home = Path(stored.runtime.cwd)
+    with chdir(home if home.is_dir() else Path.cwd()):
+        _claim_the_rest(sweep, stored)
+        waiting = [
+            run.path
+            for run in map(RunFolder, sweeps.job_folders(sweep))
+            if not run.summary_file.exists()
+            and (run.config_file.exists() or run.provenance_file.exists())
+        ]
+        if here or not waiting or not _can_launch(stored.launcher):
+            for folder in waiting:
+                _go_on(folder, stored, apart=False)
+        else:
+            _launch(sweep, stored, waiting)
+
+
+def _stored(sweep: Path) -> Any:
+    """Hydra's own settings, as it wrote them down when the sweep began."""
+    version.setbase("1.3")
+    setup_globals()
+    try:
+        stored = OmegaConf.load(sweep / "multirun.yaml").hydra
+        _ = stored.launcher["_target_"], stored.overrides.task, stored.runtime.cwd
+    except Exception as error:  # PyYAML's and OmegaConf's own kinds
+        raise ValueError(f"{sweep / 'multirun.yaml'} is damaged: {cause(error)}") from error
+    return stored
+
+
+def _can_launch(launcher: Any) -> bool:
+    if (kind := _kind(launcher)) == "BasicLauncher":
+        return False
+    parts = str(launcher["_target_"]).split(".")
+    installed = all(find_spec(".".join(parts[:depth])) for depth in (1, 2))
+    if not installed or (kind == "SlurmLauncher" and not shutil.which("sbatch")):
+        note(f"the sweep's {kind} is not at hand, so its jobs run here, one after another")
+        return False
+    return True
+
+
+def _loader(sources: Any) -> ConfigLoaderImpl:
+    path = ConfigSearchPathImpl()
+    for source in sources:
+        path.append(source.provider, f"{source.schema}://{source.path}")
+    return ConfigLoaderImpl(path)
+
+
+def _claim_the_rest(sweep: Path, stored: Any) -> None:
+    """Give each job that never began its folder and config, so that it can be resumed."""
+    if str(stored.sweeper["_target_"]).rpartition(".")[2] != "BasicSweeper":
+        warn("only a grid's jobs are known beforehand, so no new ones are started")
+        return
+    loader = _loader(stored.runtime.config_sources)
+    try:
+        for folder, overrides, config in _never_begun(sweep, stored, loader):
+            folder.mkdir(parents=True, exist_ok=True)
+            sweeps.record_job(folder, overrides)
+            with sweeps.failure_recorded(folder), RunFolder(folder).locked():
+                jobs.claim(folder, resolved(config, overrides), overrides, sweep.name)
+    except (HydraException, OmegaConfBaseException) as error:
+        sweeps.collect(sweep)
+        raise ValueError(
+            f"cannot make the configs of the jobs that never began: {str(error).splitlines()[0]}"
+        ) from error
+
+
+def _never_begun(
+    sweep: Path, stored: Any, loader: ConfigLoaderImpl
+) -> Iterator[tuple[Path, list[str], DictConfig]]:
+    given = [f"{key}={value}" for key, value in (stored.sweeper.params or {}).items()]
+    parsed = OverridesParser.create(loader).parse_overrides([*given, *stored.overrides.task])
+    begun = [
+        sweeps.overrides_of(run.path)
+        for run in map(RunFolder, sweeps.job_folders(sweep))
+        if run.config_file.exists() or run.provenance_file.exists() or run.summary_file.exists()
+    ]
+    for number, overrides in enumerate(BasicSweeper.split_arguments(parsed, None)[0]):
+        if (values := sweeps.by_key(overrides)) in begun:
+            begun.remove(values)
+            continue
+        both = [*stored.overrides.hydra, *overrides]
+        config = loader.load_configuration(stored.job.config_name, both, RunMode.RUN)
+        with open_dict(config):
+            config.hydra.job.num = config.hydra.job.id = number
+            folder = sweep / str(config.hydra.sweep.subdir)
+            del config["hydra"]
+        yield folder, overrides, config
+
+
+def _launch(sweep: Path, stored: Any, waiting: list[Path]) -> None:
+    """Hydra's jobs here only name a folder each: all the rest is in that folder."""
+    loader = _loader(s for s in stored.runtime.config_sources if s.schema != "file")
+    place = [f"hydra.sweep.dir={quoted(str(sweep))}", "hydra.sweep.subdir=."]
+    config = loader.load_configuration("launch", place, RunMode.MULTIRUN)
+    with open_dict(config):
+        config.hydra = OmegaConf.to_container(config.hydra)  # loses the basic launcher's schema
+        config.hydra.launcher = stored.launcher
+    launcher = Plugins.instance().instantiate_launcher(
+        HydraContext(loader, Callbacks()), partial(_named_job, sweep, stored, waiting), config
+    )
+    try:
+        launcher.launch([[f"+job={number}"] for number in range(len(waiting))], 0)
+    except Exception as error:
+        raise broken_off(sweep, error) from error
+
+
+def broken_off(sweep: Path, error: Exception) -> ValueError:
+    sweeps.collect(sweep)
+    reason = cause(error).partition("\n")[0]
+    return ValueError(f"the sweep broke off: {reason}; to go on: bmjax resume {sweep}")
+
+
+def _named_job(sweep: Path, stored: Any, waiting: list[Path], config: DictConfig) -> None:
+    _take_devices(stored.launcher, sweep)
+    _go_on(waiting[config.job], stored, apart=_kind(stored.launcher) == "JoblibLauncher")
+
+
+def _go_on(folder: Path, stored: Any, *, apart: bool) -> None:
+    """When one of joblib's workers dies, all are ended. A job that is `apart` dies alone."""
+    with sweeps.failure_recorded(folder), env_override(stored.job.env_set):
+        if not apart:
+            jobs.resume(folder)
+            return
+        command = [sys.executable, "-m", "bmjax.experiments", "resume", str(folder)]
+        if (status := subprocess.run(command).returncode) < 0:
+            raise ValueError(f"its process was killed by {signal.Signals(-status).name}")
+        if status:
+            raise ValueError(f"its process ended with status {status}")
