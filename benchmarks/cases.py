@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import bmjax
+from bmjax.graphs import from_spin_edges
 
 BEST_CUTS = {"G1": 11624, "G11": 564, "G14": 3064, "G22": 13359, "G55": 10299, "G81": 14060}
 
@@ -19,6 +20,10 @@ class Case(NamedTuple):
     couplings: np.ndarray
     temperatures: np.ndarray
     dense: bool = False
+
+    def machine(self) -> bmjax.Machine:
+        sparse = from_spin_edges(self.pairs, self.couplings, np.zeros(self.units))
+        return bmjax.from_dense(*bmjax.to_dense(sparse)) if self.dense else sparse
 
     def bqm(self) -> Any:
         import dimod

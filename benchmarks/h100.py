@@ -56,7 +56,7 @@ def compiled(function: Callable[..., Any], *arguments: Any) -> tuple[str, float]
     began, on_card = time.perf_counter(), jax.sharding.SingleDeviceSharding(card)
     shapes = jax.tree.map(
         lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=on_card),
-        jax.eval_shape(lambda: arguments),
+        jax.eval_shape(lambda same: same, arguments),
     )
     program = jax.jit(function).lower(*shapes).compile(devices.OPTIONS)
     return program.as_text() or "", time.perf_counter() - began

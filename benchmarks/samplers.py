@@ -71,11 +71,7 @@ def _timed(anneal: Callable[[Any], Any]) -> Run:
 
 
 def ours(problem: Case, chains: int, **options: Any) -> Run:
-    from bmjax.graphs import from_spin_edges
-
-    machine = from_spin_edges(problem.pairs, problem.couplings, np.zeros(problem.units))
-    if problem.dense:
-        machine = bmjax.from_dense(*bmjax.to_dense(machine))
+    machine = problem.machine()
     return _timed(
         lambda key: (
             bmjax.anneal(key, machine, problem.temperatures, chains=chains, **options).states

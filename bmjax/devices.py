@@ -19,8 +19,12 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from bmjax import checks
 
 AXIS = "bmjax"
-# XLA uses half of an AVX-512 register unless told. Other processors ignore this.
-OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,  # or XLA uses half of an AVX-512 register
+    "xla_gpu_exclude_nondeterministic_ops": True,  # or a GPU's sums depend on its threads' timing
+}
+STRIDE = 32
+FULL, MOST_CHAINS = 2**24, 2**14  # numbers that keep an accelerator busy, and chains
 Tree = TypeVar("Tree")
 
 
@@ -114,6 +118,52 @@ def chunks(rows: int, most: float) -> np.ndarray:
     """
     parts = min(rows, math.ceil(rows / most))
     return np.resize(np.arange(rows), (parts, math.ceil(rows / max(parts, 1))))
+
+
+def on_a_cpu() -> bool:
+    return available()[0].platform == "cpu"
+
+
+def chains_at_once(on_cpu: int, size: int, wanted: int | None = None) -> int:
+    """How many chains of `size` numbers each to run together.
+
+    Accelerators get a power of two that fills them and leaves each 16 times the chains' memory,
+    but not far more than are `wanted`.
+    """
+    if on_a_cpu():
+        return on_cpu
+    memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 2**33)
+    each = min(MOST_CHAINS, max(FULL // size, on_cpu), max(1, memory // (16 * 4 * size)))
+    most = (1 << each.bit_length() - 1) * len(available())
+    return most if wanted is None else min(most, 1 << max(wanted - 1, 0).bit_length())
+
+
+def stride() -> int | None:
+    """The most turns that one call of a `loop` makes here, or None for any number.
+
+    An accelerator's host waits at every turn of a loop whose length XLA does not know. So the loop
+    gets a fixed length, and the host queues as many calls as it needs, without waiting.
+    """
+    return None if on_a_cpu() else STRIDE
+
+
+def spans(start: int, stop: int, stride: int | None) -> list[tuple[int, int]]:
+    """The calls that take a `loop` from `start` to `stop`. There is always one."""
+    starts = range(start, max(stop, start + 1), stride or max(stop - start, 1))
+    return list(zip(starts, [*starts[1:], stop], strict=True))
+
+
+def loop(
+    start: Any, stop: Any, turn: Callable[[Any, Tree], Tree], first: Tree, stride: int | None
+) -> Tree:
+    """`lax.fori_loop`. With a `stride` it makes that many turns, and drops those past `stop`."""
+    if stride is None:
+        return jax.lax.fori_loop(start, stop, turn, first)
+
+    def masked(count: Any, old: Tree) -> Tree:
+        return jax.tree.map(partial(jnp.where, start + count < stop), turn(start + count, old), old)
+
+    return jax.lax.fori_loop(np.int32(0), np.int32(stride), masked, first)
 
 
 def count() -> int:

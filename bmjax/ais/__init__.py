@@ -170,7 +170,8 @@ def _weights(
     settings: Settings,
 ) -> tuple[np.ndarray, int]:
     """Log weights (rows, chains), and the steps they took. The first chunk sets the steps."""
-    chunks = devices.chunks(len(clamp), CHAINS_AT_ONCE / chains)
+    at_once = devices.chains_at_once(CHAINS_AT_ONCE, machine.layout.state_size)
+    chunks = devices.chunks(len(clamp), at_once / chains)
 
     def run(number: int, steps: int) -> np.ndarray:
         rows = np.repeat(chunks[number], chains)

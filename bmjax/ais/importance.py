@@ -9,7 +9,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from bmjax import devices, kernels
 from bmjax.exact.enumeration import heaviest_independent_set
@@ -41,20 +41,24 @@ def log_weights(
     """
     layout, keys = machine.layout, jax.random.split(key, 4)
     held, summed = _roles(layout, clamp)
-    segment = partial(_segment, held=held, summed=summed)
+    stride = devices.stride()
+    segment = partial(_segment, held=held, summed=summed, stride=stride)
     states, log_base = _start(keys[0], layout, base, clamp if data is None else data, clamp)
     path, total = (0.0, 1 / steps), np.asarray(log_base, np.float64) - float(machine.offset)
     if data is not None:
         for stage_key, stage_clamp in ((keys[1], data), (keys[2], clamp)):
-            states, _ = segment(
-                stage_key, machine, base, states, stage_clamp, (1.0, 0.0), 0, 1 + steps // 20
-            )
+            for span in devices.spans(0, 1 + steps // 20, stride):
+                states, _ = segment(
+                    stage_key, machine, base, states, stage_clamp, (1.0, 0.0), *span
+                )
         path, total = (1.0, -1 / steps), -total
     length = int(np.clip(WORK_BETWEEN_INTERRUPTS / (step_work(machine) * len(clamp)), 1, 1000))
-    for start in range(0, steps, length):
-        stop = min(steps, start + length)
-        states, gain = segment(keys[3], machine, base, states, clamp, path, start, stop)
-        total = total + np.asarray(gain, np.float64)
+    for part in devices.spans(0, steps, max(length - length % (stride or 1), stride or 1)):
+        gains = []
+        for span in devices.spans(*part, stride):
+            states, gain = segment(keys[3], machine, base, states, clamp, path, *span)
+            gains.append(gain)
+        total = total + np.sum(jax.device_get(gains), axis=0, dtype=np.float64)
     return total
 
 
@@ -86,6 +90,7 @@ def _segment(
     *,
     held: tuple[str, ...],
     summed: tuple[str, ...],
+    stride: int | None,
 ) -> tuple[Array, Array]:
     """Steps `start` to `stop` of the path β_k = path[0] + k × path[1], and their log weight."""
     layout = machine.layout
@@ -109,7 +114,7 @@ def _segment(
         step_key, once = jax.random.fold_in(key, number), jnp.ones(1, jnp.float32)
         return run_chains(step_key, between, states, clamp, once, held=held, first=summed), total
 
-    return lax.fori_loop(start, stop, step, (states, jnp.zeros(len(states), jnp.float32)))
+    return devices.loop(start, stop, step, (states, jnp.zeros(len(states), jnp.float32)), stride)
 
 
 def _exponents(

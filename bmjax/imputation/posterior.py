@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bmjax import kernels
+from bmjax import devices, kernels
 from bmjax.io.tables.encoding import Encoding
 from bmjax.machine import Machine, join, precision, split
 from bmjax.machine.clamps import ClampArray
@@ -25,10 +25,12 @@ def posterior(
     machine, count = precision.narrowed(machine), len(rows) * chains
     means, states = np.zeros(rows.shape, np.float32), np.zeros((count, rows.shape[1]), np.int8)
     blocks = -(-cycles // (2 * CYCLES_PER_MEAN))  # in each half
-    for first in range(0, count, CHAINS_AT_ONCE):
-        own = np.arange(first, min(first + CHAINS_AT_ONCE, count))
-        clamp = rows[np.resize(own, CHAINS_AT_ONCE) // chains].padded(machine.layout.state_size)
-        found = _annealed(jax.random.key(random.integers(2**31)), machine, clamp, blocks)
+    annealed = _of_one_length if devices.stride() else _of_any_length
+    at_once = devices.chains_at_once(CHAINS_AT_ONCE, machine.layout.state_size, count)
+    for first in range(0, count, at_once):
+        own = np.arange(first, min(first + at_once, count))
+        clamp = rows[np.resize(own, at_once) // chains].padded(machine.layout.state_size)
+        found = annealed(jax.random.key(random.integers(2**31)), machine, clamp, blocks)
         mean, states[own] = (np.asarray(array)[: len(own), : rows.shape[1]] for array in found)
         starts = np.flatnonzero(np.diff(own // chains, prepend=-1))
         means[own[starts] // chains] += np.add.reduceat(mean, starts) / chains
@@ -41,22 +43,26 @@ def bin_probs(encoding: Encoding, means: np.ndarray) -> list[np.ndarray]:
     return [np.hstack([1 - own, own]) if own.shape[1] == 1 else own for own in parts]
 
 
-@jax.jit
 def _annealed(key: Array, machine: Machine, clamp: ClampArray, blocks: int) -> tuple[Array, Array]:
     layout, plan = machine.layout, kernels.prepare(machine)
 
-    def block(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+    def cooled(number: Array, states: Array) -> Array:
         cycle = CYCLES_PER_MEAN * number + jnp.arange(CYCLES_PER_MEAN)
         cooling = HOTTEST ** jnp.maximum(0, 1 - cycle / (CYCLES_PER_MEAN * blocks - 1))
         temperatures = jnp.where(cycle, cooling, 1e9).astype(jnp.float32)  # a random start
-        states = run_chains(jax.random.fold_in(key, number), plan, carry[1], clamp, temperatures)
+        return run_chains(jax.random.fold_in(key, number), plan, states, clamp, temperatures)
 
-        def added() -> Array:
-            parts = split(layout, states), split(layout, clamp)
-            means = conditional_means(machine, *parts, held=layout.names("hidden"))
-            return carry[0] + join(layout, means) / blocks
-
-        return lax.cond(number < blocks, lambda: carry[0], added), states
+    def averaged(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        states = cooled(number, carry[1])
+        parts = split(layout, states), split(layout, clamp)
+        means = conditional_means(machine, *parts, held=layout.names("hidden"))
+        return carry[0] + join(layout, means) / blocks, states
 
     first_values = jnp.broadcast_to(layout.unit_table.value == 0, clamp.shape).astype(jnp.float32)
-    return lax.fori_loop(0, 2 * blocks, block, (0 * first_values, first_values))
+    states = lax.fori_loop(0, blocks, cooled, first_values)
+    return lax.fori_loop(blocks, 2 * blocks, averaged, (0 * states, states))
+
+
+# An accelerator needs the loops' lengths, and a CPU is better off compiling once for all.
+_of_any_length = jax.jit(_annealed)
+_of_one_length = jax.jit(_annealed, static_argnums=3, compiler_options=devices.OPTIONS)

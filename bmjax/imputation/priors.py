@@ -74,7 +74,10 @@ def _update(layout: Layout, grads: Any, state: Any, params: Any = None) -> tuple
     left = 1 - state.adam.count / state.steps
     at = jax.tree.map(lambda w, c, rate: w - left * rate * c, state.at, change, rates)
     state = state._replace(at=at, adam=adam)
-    variances = lax.cond(adam.count % PERIOD, lambda: old, lambda: _variances(layout, state))
+    variances = lax.platform_dependent(  # an accelerator's host would wait for the branch
+        cpu=lambda: lax.cond(adam.count % PERIOD, lambda: old, lambda: _variances(layout, state)),
+        default=lambda: jnp.where(adam.count % PERIOD, old, _variances(layout, state)),
+    )
     return optax.tree.sub(expanded(at), params), state._replace(variances=variances)
 
 

@@ -102,7 +102,8 @@ def _complete(
         means = means.reshape(states.shape).mean(axis=1)[:, : layout.observed]
         return Completion(best[:, : layout.observed], rows.imposed(means))
 
-    chunks = devices.chunks(len(rows), CHAINS_AT_ONCE / chains)
+    at_once = devices.chains_at_once(CHAINS_AT_ONCE, layout.state_size)
+    chunks = devices.chunks(len(rows), at_once / chains)
     done = lax.map(one_chunk, (jax.random.split(key, len(chunks)), rows[chunks]))
     return jax.tree.map(lambda array: array.reshape(-1, layout.observed)[: len(rows)], done)
 

@@ -43,9 +43,8 @@ def with_edges(machine: Machine, pairs: dict[Link, np.ndarray]) -> Machine:
     edges = {}
     for link, ends in pairs.items():
         first, second = ends.T.astype(np.int32)
-        size = machine.layout.sizes[link.first]
-        plan = reference.prepare_graph(first, second, size) if link.internal else None
-        edges[link.name] = Edges(first, second, plan)
+        size = machine.layout.sizes[link.first] if link.internal else None
+        edges[link.name] = Edges(first, second, reference.prepare_graph(first, second, size))
     return replace(machine, edges=jax.device_put(edges))
 
 
@@ -76,6 +75,7 @@ def run(
     temperatures: Array | np.ndarray,
     *,
     repeats: Array | int | None = None,
+    most_repeats: int | None = None,
     update: str = "gibbs",
     held: tuple[str, ...] = (),
     first: tuple[str, ...] = (),
@@ -92,6 +92,7 @@ def run(
         clamp: (chains, units), or (units,) for all chains.
         temperatures: (chains, stages), or (stages,) for all chains.
         repeats: How many cycles to make at each temperature, in place of one. It may be traced.
+        most_repeats: A bound on traced `repeats`, so that no host waits: see `devices.stride`.
         update: "gibbs" or "metropolis". Categorical units always take Gibbs updates.
         held: Groups that a sequential cycle leaves out, as it may those that are wholly clamped.
         first: Groups that a sequential cycle updates before the others.
@@ -104,7 +105,8 @@ def run(
     names = dict.fromkeys((*first, *plan.machine.layout.names("visible", "hidden")))
     moving = tuple(name for name in names if name not in held)
     count, start = (states, None) if isinstance(states, int) else (len(states), states)
-    options = Options(update, moving, count, energies, history, keep_best)
+    most_repeats = repeats if isinstance(repeats, int) else most_repeats
+    options = Options(update, moving, count, energies, history, keep_best, most_repeats)
     chains = Chains(_seeds(keys, count), start, clamp, temperatures, repeats)
     if plan.back_end != "jax" and not checks.traced(plan, chains):
         return native.run_now(plan.back_end, options, plan, chains)

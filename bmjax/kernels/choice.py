@@ -13,7 +13,7 @@ MISSING = "the native kernels were not built: install a C++17 compiler, and then
 def back_end() -> str:
     """The native kernels' instruction set, or "jax". BMJAX_KERNEL overrides the choice."""
     asked = os.environ.get("BMJAX_KERNEL", "").strip().lower()
-    on_a_cpu = devices.available()[0].platform == "cpu"
+    on_a_cpu = devices.on_a_cpu()
     if asked == "jax" or not (asked or on_a_cpu):
         return "jax"
     if asked not in (known := ("", "jax", "native", *library.INSTRUCTION_SETS)):

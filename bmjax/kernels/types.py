@@ -37,6 +37,7 @@ class Options(NamedTuple):
     energies: bool
     history: bool
     keep_best: bool
+    most_repeats: int | None = None  # if it is known, the loop over them has that length
 
 
 class Chains(NamedTuple):

@@ -89,21 +89,26 @@ def _run_chunk(
     learner: Learner, data: Data, progress: Progress, until: int
 ) -> tuple[Progress, int]:
     """Also gives a length for the next chunk, from this one's pace."""
-    began = time.monotonic()
-    state = jax.block_until_ready(_advance(progress.state, data, until, learner=learner))
+    began, state, stride = time.monotonic(), progress.state, devices.stride()
+    for _, stop in devices.spans(progress.step, until, stride):
+        state = _advance(state, data, stop, learner=learner, stride=stride)
+    jax.block_until_ready(state)
     spent, made = devices.max_over_processes(time.monotonic() - began), until - progress.step
-    chunk = max(1, int(made * CHUNK_SECONDS / max(spent, 1e-6)))
+    chunk = max(stride or 1, int(made * CHUNK_SECONDS / max(spent, 1e-6)))
     return replace(progress, state=state, step=until, seconds=progress.seconds + spent), chunk
 
 
 @partial(devices.program, gather=True)
-def _advance(state: State, data: Data, until: int, *, learner: Learner) -> State:
+def _advance(
+    state: State, data: Data, until: int, *, learner: Learner, stride: int | None
+) -> State:
+    advance = partial(learner.advance, stride=stride)
     if not state.step.ndim:
-        return learner.advance(state, data, until)
+        return advance(state, data, until)
     if len(state.step) > 1:
-        return devices.mapped(learner.advance, (0, None, None))(state, data, until)
+        return devices.mapped(advance, (0, None, None))(state, data, until)
     # Mapped over one replica, the loop would copy its whole state at every step.
-    return jax.tree.map(lambda leaf: leaf[None], learner.advance(state.replica(0), data, until))
+    return jax.tree.map(lambda leaf: leaf[None], advance(state.replica(0), data, until))
 
 
 @partial(jax.jit, static_argnums=0)

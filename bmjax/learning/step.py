@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -161,13 +162,23 @@ class Learner:
             position=(state.position + data.batch_size) % len(state.order),
         )
 
-    def advance(self, state: State, data: Data, until: Array | int) -> State:
-        """Step until `until` changes are made, or learning has converged or diverged."""
-        return lax.while_loop(
-            lambda state: (state.step < until) & (state.status == Status.RUNNING),
-            lambda state: self.step(state, data),
-            state,
-        )
+    def advance(self, state: State, data: Data, until: Array | int, stride: int | None) -> State:
+        """Step until `until` changes are made, or learning has converged or diverged.
+
+        With a `stride`, exactly so many steps are computed, and a mask drops those past the end.
+        """
+
+        def going(state: State) -> Array:
+            return (state.step < until) & (state.status == Status.RUNNING)
+
+        def masked(state: State, _: None) -> tuple[State, None]:
+            chosen = partial(lax.select, going(state))
+            new = self.step(state, data)
+            return jax.tree.map(lambda a, b: a if a is b else chosen(a, b), new, state), None
+
+        if stride is None:
+            return lax.while_loop(going, lambda state: self.step(state, data), state)
+        return lax.scan(masked, state, length=stride)[0]
 
     def record_validation(self, state: State, score: Array, last: Array) -> State:
         """Note a validation score. Stop if `patience` checks in a row brought no better one.

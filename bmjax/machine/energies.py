@@ -7,6 +7,7 @@ from bmjax.checks import Numbers
 from bmjax.machine import Machine, blocks, couplings, join, matmul, split
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.known import checked_states
+from bmjax.machine.sparse import Sparse
 
 
 def energy(machine: Machine, states: Numbers) -> Array:
@@ -20,7 +21,11 @@ def energy(machine: Machine, states: Numbers) -> Array:
     for name, bias in machine.params.biases.items():
         total -= matmul(parts[name], bias)
     for link, block in blocks(machine):
-        total -= jnp.sum(matmul(parts[link.first], block) * parts[link.second], -1)
+        first, second = parts[link.first], parts[link.second]
+        if isinstance(block, Sparse):  # a product would scatter, which is slow on an accelerator
+            total -= jnp.sum(first[..., block.rows] * block.values * second[..., block.columns], -1)
+        else:
+            total -= jnp.sum(matmul(first, block) * second, -1)
     return total
 
 

@@ -11,7 +11,7 @@ from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import group_gaps
 
 
-@partial(jax.jit, static_argnames="held")
+@partial(jax.jit, static_argnames=("iterations", "held"))
 def mean_field_means(
     machine: Machine, clamp: ClampArray, iterations: int, held: tuple[str, ...] = ()
 ) -> Array:

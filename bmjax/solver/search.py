@@ -174,14 +174,23 @@ class _Chains(NamedTuple):
 
 @devices.program
 def _stage(
-    seed: Array, number: Array, plan: Plan, chains: _Chains, temperature: Array, cycles: Array
+    seed: Array,
+    plan: Plan,
+    chains: _Chains,
+    temperature: Array,
+    cycles: Array,
+    *,
+    stride: int | None,
 ) -> _Chains:
-    """Stage `number` of the search that `seed`, two words, names."""
-    key = jax.random.fold_in(jax.random.wrap_key_data(seed, impl="threefry2x32"), number)
+    """Cycles at one temperature. `seed` is a key's two words, a stage, and its first cycle."""
+    key = jax.random.wrap_key_data(seed[:2], impl="threefry2x32")
+    key = jax.random.fold_in(jax.random.fold_in(key, seed[2]), seed[3])
     units = chains.states.shape[1]
     free = ClampArray(jnp.zeros(units, jnp.int8), jnp.zeros(units, bool))
     arrays = key, chains.states, free, temperature[None]
-    end = kernels.run(plan, *arrays, repeats=cycles, update="metropolis", keep_best=True)
+    end = kernels.run(
+        plan, *arrays, repeats=cycles, most_repeats=stride, update="metropolis", keep_best=True
+    )
     states, energies = end.states.astype(jnp.int8), end.best_energies
     best = jnp.where((energies <= chains.lowest)[:, None], states, chains.best)
     return devices.joined(_Chains(states, best, jnp.minimum(energies, chains.lowest)))
@@ -281,10 +290,11 @@ class _Search:
         return self.use_crossover * min(MOST_PARENTS, self.count - 1, cycles // CYCLES_FOR_A_PARENT)
 
     def _stage(self, number: int, temperature: float, cycles: int) -> None:
-        arguments = self.seed, np.uint32(number), self.plan, self.chains
-        self.chains = jax.block_until_ready(
-            _stage(*arguments, np.float32(temperature), np.int32(cycles))
-        )
+        for start, stop in devices.spans(0, cycles, stride := devices.stride()):
+            seed = np.array([*self.seed, number, start], np.uint32)
+            arguments = self.plan, self.chains, np.float32(temperature), np.int32(stop - start)
+            self.chains = _stage(seed, *arguments, stride=stride)
+        jax.block_until_ready(self.chains)
 
     def _stage_count(self, length: int) -> int:
         most = np.clip(STAGE_NANOSECONDS / self.cost.nanoseconds, 16, MOST_STAGE_CYCLES)
@@ -346,11 +356,6 @@ class _Search:
 
 def _chain_count(cost: _Cost, seconds: float) -> int:
     """A few long chains beat many short ones, but a CPU runs 32 almost as fast as one."""
-    workers = len(available := devices.available())
-    if available[0].platform != "cpu":
-        each = np.clip(2**24 // cost.size, 32, 1024)
-    else:
-        each = np.clip(seconds * 1e9 / cost.nanoseconds / 1000, 8, 32)  # for 1,000 cycles or more
-        workers *= kernels.threads()
-    each = 1 << int(each).bit_length() - 1
-    return max(1, min(each * workers, MOST_NUMBERS // 4 // cost.size))
+    each = int(np.clip(seconds * 1e9 / cost.nanoseconds / 1000, 8, 32))  # for 1,000 cycles or more
+    on_cpu = (1 << each.bit_length() - 1) * len(devices.available()) * kernels.threads()
+    return max(1, min(devices.chains_at_once(on_cpu, cost.size), MOST_NUMBERS // 4 // cost.size))

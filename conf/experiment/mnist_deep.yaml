@@ -8,7 +8,7 @@ architecture:
   hidden: [500, 1000]
   scale: 0.01
 learning:
-  steps: 15000
+  steps: 12000
   estimator: { chains: 96, cycles: 3, iterations: 5 }
   batch_size: 96
   optimizer: bmjax.experiments.components.optimizers.blockwise_adam

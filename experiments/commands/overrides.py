@@ -63,9 +63,7 @@ def resolved(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
         keys = set().union(*axis)
         if any(f"{own}.".startswith(f"{key}.") for own in given for key in keys):
             del values["search"]["axes"][name]
-            note(
-                f"your settings stand, so there is no search over {', '.join(sorted(keys))}"
-            )
+            note(f"your settings stand, so there is no search over {', '.join(sorted(keys))}")
     return values
 
 

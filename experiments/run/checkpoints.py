@@ -48,6 +48,10 @@ def _read(path: Path, like: Progress) -> Progress:
     with archives.reading(path, "checkpoint", FORMAT_VERSION) as (header, arrays):
 
         def stored(path: tuple, leaf: jax.Array) -> jax.Array:
+            if "plan" in (getattr(key, "name", None) for key in path[-6:]) and "/edges/" in _name(
+                path
+            ):
+                return leaf  # the kernel's, which follows from the edges
             array = jnp.asarray(arrays[_name(path)])
             if _is_key(leaf):
                 array = jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf))

@@ -1,40 +1,47 @@
 import json
 import os
+import signal
 import socket
 import subprocess
 
 import numpy as np
+import pytest
 
 import bmjax
+from bmjax.experiments import hosts
 
 import runs
 from runs import BMJAX, QUIET, SMALL
 
 
-def on_two_hosts(folder, *arguments):
-    """Each process has its own working folder. Gives what each printed."""
+def on_two_hosts(folder, *arguments, devices="11", status=0, meanwhile=None):
+    """Each process has its own working folder. Gives what each printed, or said as it failed."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     shared = {"JAX_COORDINATOR_ADDRESS": address, "JAX_COORDINATOR_BIND_ADDRESS": address}
-    shared |= {"JAX_NUM_CPU_DEVICES": "1", "JAX_PLATFORMS": "cpu"}
+    shared |= {"JAX_PLATFORMS": "cpu"}
     processes = []
     for number in range(2):
         (folder / str(number)).mkdir()
+        own = {"BMJAX_PROCESS": f"{number}/2", "JAX_NUM_CPU_DEVICES": devices[number]}
         processes.append(
             subprocess.Popen(
                 [*BMJAX, *map(str, arguments)],
                 cwd=folder / str(number),
-                env=os.environ | shared | {"BMJAX_PROCESS": f"{number}/2"},
+                env=os.environ | shared | own,
                 stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
                 text=True,
             )
         )
     try:
-        printed = [process.communicate(timeout=300)[0] for process in processes]
+        if meanwhile:
+            meanwhile(*processes)
+        printed = [process.communicate(timeout=300)[status == 1] for process in processes]
     finally:
         for process in processes:
             process.kill()
-    assert [process.returncode for process in processes] == [0, 0]
+    assert [process.returncode for process in processes] == [status] * 2
     return printed
 
 
@@ -59,3 +66,48 @@ def test_two_processes_solve_by_the_clock_and_one_repeats_it(tmp_path, command):
     assert f"cut: 4.0\nassignment: {' '.join(map(str, found['assignment']))}\n" in again.out
     assert "as a max-cut graph" in again.err
     command("solve", ring, "--format", "spin").assert_refused("line 1: expected two nodes")
+
+
+def test_sigterm_on_one_host_stops_a_search_on_both_with_its_best_answer(tmp_path):
+    def stop_the_second(first, second):
+        next(line for line in first.stderr if "cut " in line and "searching" in line)
+        second.send_signal(signal.SIGTERM)
+
+    (pair := tmp_path / "pair.txt").write_text("3 2\n1 2 1\n2 3 1\n")
+    arguments = "solve", pair, "--seconds", 1000
+    assert "cut: " in on_two_hosts(tmp_path, *arguments, status=143, meanwhile=stop_the_second)[0]
+
+
+def test_hosts_with_different_numbers_of_devices_are_refused(tmp_path):
+    for said in on_two_hosts(tmp_path, "solve", "any.txt", devices="12", status=1):
+        assert "process 0 has 1, process 1 has 2" in said
+
+
+@pytest.mark.parametrize(
+    ("visible", "tasks", "node", "number", "expected"),
+    [
+        ("0,1,2,3", "1(x2)", 1, 0, [0, 1, 2, 3]),
+        ("0,1,2,3", "4(x2),2", 1, 3, [3]),
+        ("0,1,2,3", "4(x2),2", 2, 1, [1, 3]),
+        ("GPU-5a1", "4", 0, 2, [0]),
+        ("", "1", 0, 0, None),
+    ],
+)
+def test_the_tasks_of_a_slurm_node_use_all_its_gpus(
+    monkeypatch, visible, tasks, node, number, expected
+):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    for name, value in {"STEP_TASKS_PER_NODE": tasks, "NODEID": node, "LOCALID": number}.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    assert hosts.slurm_gpus() == expected
+
+
+def test_parallel_workers_are_dealt_over_the_gpus_and_share_their_memory(tmp_path, monkeypatch):
+    taken, locks = [], []
+    for _ in range(3):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,7")
+        monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE")
+        locks.append(hosts.share_gpus.__wrapped__(tmp_path))
+        taken.append(os.environ["CUDA_VISIBLE_DEVICES"])
+        assert os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"
+    assert taken == ["4", "7", "4"]

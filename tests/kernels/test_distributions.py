@@ -22,7 +22,7 @@ def settled(machine, temperature, known=None, chains=CHAINS, **options):
     cooling = schedules.geometric(max(2, temperature), temperature, 4)
     repeats = 2 if temperature > 100 else 3 if temperature >= 1 else 8
     stages = [*cooling, *[temperature] * 12]
-    return run(machine, stages, chains, known, repeats=repeats, **options).states
+    return run(machine, stages, chains, known, repeats=np.int32(repeats), **options).states
 
 
 @pytest.mark.parametrize("order", kernels.ORDERS)

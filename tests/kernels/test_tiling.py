@@ -14,10 +14,10 @@ import oracle
 from oracle import KEY
 
 
-@given(st.integers(1, 80), st.integers(0, 2**32 - 1))
-def test_a_tiling_holds_every_edge_twice_and_none_within_a_tile(size, seed):
+@given(st.integers(1, 80), st.integers(0, 2**32 - 1), st.sampled_from([4, 0.5]))
+def test_a_tiling_holds_every_edge_twice_and_none_within_a_tile(size, seed, power):
     random = np.random.default_rng(seed)
-    pull = random.random(size) ** 4
+    pull = random.random(size) ** power
     first, second = np.nonzero(np.triu(random.random((size, size)) < np.add.outer(pull, pull), 1))
     plan, start, found = tiling(first, second, size), 0, []
     assert (plan.units[plan.slots] == np.arange(size)).all()
@@ -31,10 +31,13 @@ def test_a_tiling_holds_every_edge_twice_and_none_within_a_tile(size, seed):
     assert sorted(found) == sorted([*zip(range(len(first)), first, second, strict=True)] * 2)
 
 
-def test_the_tiles_of_a_random_graph_are_nearly_full():
-    size = 600
-    first, second = np.nonzero(np.triu(np.random.default_rng(0).random((size, size)) < 0.06, 1))
-    assert len(tiling(first, second, size).units) < 1.05 * size
+def test_a_graph_takes_few_tiles_and_one_of_many_colours_few_loops():
+    size, uniform = 600, np.random.default_rng(0).random((600, 600))
+    sparse, dense = (tiling(*np.nonzero(np.triu(uniform < p, 1)), size) for p in (0.06, 0.6))
+    assert len(sparse.units) == size
+    assert sum(len(band.edges) for band in sparse.bands) <= 16
+    assert len(dense.bands) <= 6
+    assert len(dense.units) < 1.5 * size
 
 
 def test_a_hub_does_not_widen_the_other_units_tables():

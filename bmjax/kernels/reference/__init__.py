@@ -5,8 +5,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from bmjax import devices
 from bmjax.kernels.reference import random_order, sequential_order, tiling
 from bmjax.kernels.types import Chains, Options, Plan, Run
 from bmjax.machine import Machine
@@ -14,7 +16,15 @@ from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy
 
 ORDERS = {"sequential": sequential_order, "random": random_order}
-prepare_graph = tiling.tiling
+FEW_CYCLES = 6
+
+
+def prepare_graph(first: np.ndarray, second: np.ndarray, size: int | None) -> Any:
+    """The tiling of a group of `size` units. Between two groups, an empty array whose length is the
+    most edges that one unit has."""
+    if size is not None:
+        return tiling.tiling(first, second, size)
+    return np.zeros((max(np.bincount(ends, minlength=1).max() for ends in (first, second)), 0), "f")
 
 
 @partial(jax.jit, static_argnames="order")
@@ -37,7 +47,8 @@ def run(options: Options, plan: Plan, chains: Chains) -> Run:
         if repeats is None:
             held = one_cycle(number, held)
         else:
-            held = lax.fori_loop(number * repeats, (number + 1) * repeats, one_cycle, held)
+            span = number * repeats, (number + 1) * repeats
+            held = devices.loop(*span, one_cycle, held, options.most_repeats)
         if not (options.history or options.keep_best):
             return (held, best), None
         energies = jax.vmap(energy, (plan.machine_axes, 0))(plan.machine, states_of(held))
@@ -48,8 +59,11 @@ def run(options: Options, plan: Plan, chains: Chains) -> Run:
 
     worst = (states, jnp.full(len(states), jnp.inf, jnp.float32)) if options.keep_best else ()
     temperatures = jnp.asarray(chains.temperatures, jnp.float32).T
-    stages = jnp.arange(len(temperatures), dtype=jnp.int32), temperatures
-    (held, best), history = lax.scan(stage, (held, worst), stages)
+    stages = np.arange(len(temperatures), dtype=np.int32), temperatures
+    # A learning step's few cycles need no loop, if each is just a product for each group.
+    plain = plan.order == "sequential" and not jax.tree.leaves(plan.tables)
+    unroll = plain and len(temperatures) <= FEW_CYCLES
+    (held, best), history = lax.scan(stage, (held, worst), stages, unroll=unroll)
     return Run(states_of(held), None, None if history is None else history.T, *best)
 
 
@@ -58,7 +72,8 @@ def _started(
 ) -> tuple[Array, Array]:
     """One chain's key and first state."""
     shared = jax.random.wrap_key_data(seed[:2], impl="threefry2x32")
-    key, start_key = jax.random.split(jax.random.fold_in(shared, seed[2]))
+    key = jax.random.fold_in(shared, seed[2])
     if state is None:
+        start_key = jax.random.fold_in(key, np.uint32(2**32 - 1))  # no cycle has that number
         state = machine.layout.conditional().sample(start_key, jnp.zeros(clamp.shape, "f4"), clamp)
     return key, clamp.imposed(state)

@@ -8,12 +8,14 @@ ones' gaps. Arrays are (units, chains), so every step is a vector operation alon
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from bmjax.machine import matmul
 
-# The decisions of a block are unrolled, so their cost and compile time grow with its square.
-BLOCK = 16
+# A block's decisions are unrolled, so their compile time grows with its square. It takes five
+# kernel launches in a loop, and two where the blocks are few enough to need none.
+BLOCK, SMALL_BLOCK, FEW = 26, 16, 4
 
 
 class Blocks(NamedTuple):
@@ -26,10 +28,12 @@ class Blocks(NamedTuple):
 def cut(upper: Array) -> Blocks:
     """Prepare weights (size, size) that are zero but above the diagonal."""
     weights, size = upper + upper.T, len(upper)
-    count, block = -(-size // BLOCK), min(BLOCK, size)
+    count = -(-size // (SMALL_BLOCK if size <= FEW * SMALL_BLOCK else BLOCK))
+    block = -(-size // count)
     weights = jnp.pad(weights, (0, count * block - size))
-    unit, number = jnp.arange(count * block), jnp.arange(count)
-    earlier = (unit[:, None] // block == unit // block) & (unit[:, None] > unit)
+    unit, number = np.arange(count * block), np.arange(count)
+    own = jnp.asarray(unit // block)
+    earlier = (own[:, None] == own) & (jnp.asarray(unit)[:, None] > unit)
     return Blocks(
         jnp.tril(weights.reshape(count, block, count, block)[number, :, number], -1),
         jnp.where(earlier, 0, weights).reshape(count, block, -1),
@@ -44,28 +48,37 @@ def sweep(weights: Blocks, states: Array, fields: Array, thresholds: Array) -> A
     """
     count, block, padded = weights.others.shape
     size = len(states)
-    states, fields, thresholds = (
-        jnp.pad(array, ((0, padded - size), (0, 0))) for array in (states, fields, thresholds)
+    fields, thresholds = (
+        jnp.pad(array, ((0, count * block - size), (0, 0))).reshape(count, block, -1)
+        for array in (fields, thresholds)
     )
-    by_block = (array.reshape(count, block, -1) for array in (fields, thresholds))
-    shifts = jnp.arange(block, dtype=jnp.int32)[:, None]
 
     def turn(states: Array, inputs: tuple) -> tuple[Array, None]:
-        number, (earlier, others), field, threshold = inputs
+        start, (earlier, others), field, threshold = inputs
         decided = _decide(matmul(others, states) + field, earlier, threshold)
-        rows = ((decided >> shifts) & 1).astype(states.dtype)
-        return lax.dynamic_update_slice_in_dim(states, rows, number * block, 0), None
+        rows = (decided >> np.arange(block, dtype=np.int32)[:, None]) & 1
+        return lax.dynamic_update_slice_in_dim(states, rows.astype(states.dtype), start, 0), None
 
-    return lax.scan(turn, states, (jnp.arange(count), weights, *by_block))[0][:size]
+    blocks = np.arange(count, dtype=np.int32) * block, weights, fields, thresholds
+    states = jnp.pad(states, ((0, padded - size), (0, 0)))
+    return lax.scan(turn, states, blocks, unroll=count <= FEW)[0][:size]
 
 
 def _decide(gaps: Array, earlier: Array, thresholds: Array) -> Array:
-    """The new states of one block, as the bits of an integer for each chain."""
-    decided = jnp.zeros(gaps.shape[1], jnp.int32)
+    """The new states of one block, as the bits of an integer for each chain: (1, chains)."""
+
+    def row(array: Array, number: int) -> Array:
+        return lax.slice_in_dim(array, number, number + 1)
+
+    block, chains = gaps.shape
+    weights = jnp.broadcast_to(earlier.reshape(-1, 1), (block * block, chains))
+    decided = jnp.zeros((1, chains), jnp.int32)
     states: list[Array] = []
-    for i in range(len(gaps)):
-        gap = sum((earlier[i, j] * state for j, state in enumerate(states)), gaps[i])
-        on = gap > thresholds[i]
+    for i in range(block):
+        gap = row(gaps, i)
+        for j, state in enumerate(states):
+            gap = lax.add(gap, lax.mul(row(weights, i * block + j), state))
+        on = gap > row(thresholds, i)
         states.append(on.astype(gaps.dtype))
         decided |= on.astype(jnp.int32) << i
     return decided

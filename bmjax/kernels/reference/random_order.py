@@ -9,12 +9,15 @@ from jax import Array, lax
 
 from bmjax.kernels.reference import categorical_sweep
 from bmjax.kernels.reference.noise import update_thresholds
+from bmjax.kernels.reference.tiling import Tiling
 from bmjax.kernels.types import Options, Plan
 from bmjax.machine import Layout, Machine, entries, join, matmul
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.conversions import dense_weights
+from bmjax.machine.sparse import Edges
 
-CHUNK = 8  # neighbours that a sparse machine fetches at once
+# A pick fetches as many neighbours as any unit has. If that is more than this, it takes a loop.
+WIDEST, CHUNK = 512, 32
 
 
 class Neighbours(NamedTuple):
@@ -23,6 +26,7 @@ class Neighbours(NamedTuple):
     weights: Array
     units: Array
     bounds: Array
+    fetched: Array  # 0, 1, ..., for the entries that are fetched at once
 
 
 def prepare(machine: Machine) -> Neighbours | Array:
@@ -30,8 +34,16 @@ def prepare(machine: Machine) -> Neighbours | Array:
         return dense_weights(machine)
     weights, units, others, (size, _) = entries(machine).symmetric()
     order = jnp.argsort(units)
-    weights, others = (jnp.pad(array[order], (0, CHUNK)) for array in (weights, others))
-    return Neighbours(weights, others, jnp.cumsum(jnp.bincount(units + 1, length=size + 1)))
+    width = min(len(weights), sum(map(_most_neighbours, machine.edges.values())))
+    weights, others = (jnp.pad(array[order], (0, WIDEST)) for array in (weights, others))
+    bounds = jnp.cumsum(jnp.bincount(units + 1, length=size + 1))
+    return Neighbours(weights, others, bounds, jnp.arange(min(width, WIDEST), dtype=jnp.int32))
+
+
+def _most_neighbours(edges: Edges) -> int:
+    if isinstance(edges.plan, Tiling):
+        return max(band.edges.shape[1] for band in edges.plan.bands)
+    return len(edges.first if edges.plan is None else edges.plan)
 
 
 def cycles(
@@ -80,12 +92,18 @@ def _pull(weights: Neighbours | Array, unit: Array, state: Array) -> Array:
         return matmul(weights[unit], state)
     start, stop = weights.bounds[unit], weights.bounds[unit + 1]
 
-    def added(number: Array, total: Array) -> Array:
-        chunk = start + number * CHUNK + jnp.arange(CHUNK)
-        terms = weights.weights[chunk] * state[weights.units[chunk]]
-        return total + jnp.sum(terms, where=chunk < stop)
+    def added(offsets: Array, total: Array) -> Array:
+        terms = weights.weights[start + offsets] * state[weights.units[start + offsets]]
+        return total + jnp.sum(terms, where=start + offsets < stop)
 
-    return lax.fori_loop(0, -((start - stop) // CHUNK), added, jnp.float32(0))
+    if len(weights.fetched) < WIDEST:
+        return added(weights.fetched, jnp.float32(0))
+    return lax.fori_loop(
+        0,
+        -((start - stop) // CHUNK),
+        lambda number, total: added(number * CHUNK + weights.fetched[:CHUNK], total),
+        jnp.float32(0),
+    )
 
 
 def _categorical(

@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from bmjax.kernels.reference.tiling import Tiling
@@ -38,6 +39,6 @@ def sweep(bands: list[Weighted], states: Array, fields: Array, thresholds: Array
     start = 0
     for band in bands:
         tiles, _, rows = band.weights.shape
-        states, _ = lax.scan(turn, states, (start + rows * jnp.arange(tiles), band))
+        states, _ = lax.scan(turn, states, (start + rows * np.arange(tiles, dtype="i4"), band))
         start += tiles * rows
     return states

@@ -1,19 +1,16 @@
 """The plan for sweeping a sparse graph: its units cut into tiles that hold no edge.
 
-A tile's units can all be updated at once. They are first sorted into bands of similar degree, so
-that a hub does not widen everyone's table. Each band is coloured, and its colours are cut into
-tiles of one size, which a single compiled loop runs through.
+A tile's units are all updated at once, in two kernel launches. A tile is a colour of the graph,
+unless that has hubs which would widen everyone's table of neighbours.
 """
 
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
 
-CHUNK = 24  # the most neighbours that one compiled step adds up; wider tables take several
-# What else costs time, counted in neighbours: a unit's noise, and starting a tile.
-UNIT_COST, TILE_COST = 16, 300
-BAND_SAVING = 0.04  # a band is compiled by itself only if that saves this share of a sweep
-EVENING_ROUNDS = 2
+TILE_COST = 12_000  # its launches take as long as fetching about so many neighbours
+MOST_UNROLLED = 40  # past that, tiles of like shape are padded to one, and compiled as a loop
 
 
 class Band(NamedTuple):
@@ -24,7 +21,7 @@ class Band(NamedTuple):
 
 
 class Tiling(NamedTuple):
-    """Units stand in *slots*: tile after tile, with a few spare slots in short tiles."""
+    """Units stand in *slots*: tile after tile, with spare slots in a band's short tiles."""
 
     units: Any  # (slots,)
     slots: Any  # (units,)
@@ -38,111 +35,71 @@ def tiling(first: np.ndarray, second: np.ndarray, size: int) -> Tiling:
     sources, targets = sources[order], targets[order]
     degrees = np.bincount(sources, minlength=size)
     starts = np.concatenate([[0], np.cumsum(degrees)])
-    widths = _widths(degrees)
-    band_of = np.searchsorted(widths, degrees)
+    colours = _colours(starts, targets)
+    members = np.split(np.argsort(colours, kind="stable"), np.cumsum(np.bincount(colours))[:-1])
+    tiles = [tile for own in members for tile in _by_degree(own, degrees[own])]
 
+    alike = defaultdict(list)
+    for number, tile in enumerate(tiles):
+        shape = len(tile).bit_length(), int(degrees[tile].max()).bit_length()
+        alike[number if len(tiles) <= MOST_UNROLLED else shape].append(tile)
     slots, shapes, used = np.zeros(size, np.int32), [], 0
-    for number, width in enumerate(widths):
-        members = np.flatnonzero(band_of == number)
-        own, tiles, rows = _band_slots(members, starts, targets, width + UNIT_COST)
-        slots[members] = used + own
-        shapes.append((used, tiles, width, rows))
-        used += tiles * rows
+    for own in alike.values():
+        rows, width = max(map(len, own)), max(1, *(degrees[tile].max() for tile in own))
+        shapes.append((used, len(own), width, rows))
+        for tile in own:
+            slots[tile] = used + np.arange(len(tile))
+            used += rows
     units = np.zeros(used, np.int32)
     units[slots] = np.arange(size)
 
-    bands, columns = [], np.arange(len(sources)) - starts[sources]
-    for number, (start, *shape) in enumerate(shapes):
+    bands, columns, places = [], np.arange(len(sources)) - starts[sources], slots[sources]
+    for start, *shape in shapes:
         band = Band(np.zeros(shape, np.int32), np.full(shape, len(first), np.int32))
-        ends = np.flatnonzero(band_of[sources] == number)
-        tile, row = np.divmod(slots[sources[ends]] - start, shape[-1])
+        ends = np.flatnonzero((places >= start) & (places < start + shape[0] * shape[2]))
+        tile, row = np.divmod(places[ends] - start, shape[2])
         band.neighbours[tile, columns[ends], row] = slots[targets[ends]]
         band.edges[tile, columns[ends], row] = order[ends] % max(len(first), 1)
         bands.append(band)
     return Tiling(units, slots, tuple(bands))
 
 
-def chunks(width: int) -> int:
-    return -(-width // CHUNK)
+def _by_degree(members: np.ndarray, degrees: np.ndarray) -> list[np.ndarray]:
+    """Part the units of low degree from the others, for as long as that saves a tile's cost."""
+    widths, counts = np.unique(degrees, return_counts=True)
+    savings = np.cumsum(counts) * (widths[-1] - widths)
+    if savings.max() <= max(TILE_COST, len(members) * widths[-1] / 4):
+        return [members]
+    low = degrees <= widths[savings.argmax()]
+    return [tile for part in (low, ~low) for tile in _by_degree(members[part], degrees[part])]
 
 
-def _widths(degrees: np.ndarray) -> list[int]:
-    """The bands' widths, rising. Neighbouring bands are merged while that costs little."""
-    widths, counts = np.unique(np.maximum(degrees, 1), return_counts=True)
-    worth = max(BAND_SAVING * np.sum(counts * (widths + UNIT_COST)), 4 * TILE_COST)
-    while len(widths) > 1:
-        padding = counts[:-1] * np.diff(widths)
-        if padding[k := padding.argmin()] > worth:
-            break
-        counts[k + 1] += counts[k]
-        widths, counts = np.delete(widths, k), np.delete(counts, k)
-    return [-(-width // chunks(width)) * chunks(width) for width in widths.tolist()]
+def _colours(starts: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Two if the graph has no odd cycle. Else the fewer of that try's and of taking hubs first."""
+    colours = _first_fit(range(len(starts) - 1), starts, targets, breadth_first=True)
+    if colours.max() < 2:
+        return colours
+    hubs_first = np.argsort(-np.diff(starts), kind="stable").tolist()
+    return min(colours, _first_fit(hubs_first, starts, targets, breadth_first=False), key=np.max)
 
 
-def _band_slots(
-    members: np.ndarray, starts: np.ndarray, targets: np.ndarray, row_cost: int
-) -> tuple[np.ndarray, int, int]:
-    """Each member's slot within its band, and the band's tiles and rows."""
-
-    def cost(colours: np.ndarray) -> int:
-        sizes = np.bincount(colours)
-        return len(sizes) * (sizes.max() * row_cost + TILE_COST)
-
-    colours = _evened(_colours(members, starts, targets, len(members)), members, starts, targets)
-    # Where many slots are still spare, colour again with a cap.
-    for share in (1, 4):
-        count = colours.max() + 1
-        if count * np.bincount(colours).max() > 1.1 * len(members):
-            capped = _colours(members, starts, targets, -(-len(members) // (share * count)))
-            colours = min(colours, capped, key=cost)
-    sizes, order = np.bincount(colours), np.argsort(colours, kind="stable")
-    rows = np.empty(len(members), int)
-    rows[order] = np.arange(len(members)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return colours * sizes.max() + rows, len(sizes), int(sizes.max())
-
-
-def _colours(members: np.ndarray, starts: np.ndarray, targets: np.ndarray, cap: int) -> np.ndarray:
-    """Give each member the first colour that no neighbour has, and fewer than `cap` units.
-
-    Members are taken breadth first, so a graph with no odd cycle needs two colours.
-    """
-    outside, unseen, queued = -3, -2, -1
-    marks = np.full(len(starts) - 1, outside)
-    marks[members] = unseen
-    colours, bounds, sizes = marks.tolist(), starts.tolist(), [0]
-    available = [0]  # the last is always unused
-    for root in members.tolist():
+def _first_fit(
+    order: Any, starts: np.ndarray, targets: np.ndarray, *, breadth_first: bool
+) -> np.ndarray:
+    """Give each unit the first colour that no neighbour has."""
+    unseen, queued = -2, -1
+    colours, bounds = [unseen] * (len(starts) - 1), starts.tolist()
+    for root in order:
         queue = [root] if colours[root] == unseen else []
         for unit in queue:
             taken = set()
             for other in targets[bounds[unit] : bounds[unit + 1]].tolist():
-                if colours[other] == unseen:
+                if breadth_first and colours[other] == unseen:
                     colours[other] = queued
                     queue.append(other)
                 taken.add(colours[other])
-            colours[unit] = colour = next(c for c in available if c not in taken)
-            if not sizes[colour]:
-                available.append(len(sizes))
-                sizes.append(0)
-            sizes[colour] += 1
-            if sizes[colour] == cap:
-                available.remove(colour)
-    return np.array(colours)[members]
-
-
-def _evened(
-    colours: np.ndarray, members: np.ndarray, starts: np.ndarray, targets: np.ndarray
-) -> np.ndarray:
-    """Move members from colours above the mean size to the smallest that no neighbour has."""
-    marks = np.full(len(starts) - 1, -1)
-    marks[members] = colours
-    sizes = np.bincount(colours).tolist()
-    mean = -(-len(members) // len(sizes))
-    for _ in range(EVENING_ROUNDS):
-        for unit, own in zip(members.tolist(), marks[members].tolist(), strict=True):
-            if sizes[own] > mean:
-                taken = set(marks[targets[starts[unit] : starts[unit + 1]]].tolist())
-                marks[unit] = new = min(set(range(len(sizes))) - taken, key=sizes.__getitem__)
-                sizes[own] -= 1
-                sizes[new] += 1
-    return marks[members]
+            colour = 0
+            while colour in taken:
+                colour += 1
+            colours[unit] = colour
+    return np.array(colours)

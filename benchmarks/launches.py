@@ -1,0 +1,132 @@
+"""Kernel launches and waits for the host, in the main programs as compiled for an H100.
+
+Nothing runs, so it needs no GPU and times none. It needs `pip install "jax[cuda13]"`, and takes the
+Gset graphs from maxcut/ in the folder that BMJAX_DATA names.
+"""
+
+from . import h100  # isort: skip
+
+import argparse
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+import bmjax
+from bmjax import architectures, devices, estimators, kernels
+from bmjax.ais import importance
+from bmjax.estimators import training_data
+from bmjax.imputation import posterior
+from bmjax.learning import driver
+from bmjax.learning.optimizer import build_optimizer
+from bmjax.learning.step import Learner
+from bmjax.machine.clamps import ClampArray
+from bmjax.machine.known import row_clamp
+from bmjax.solver import search
+
+from .cases import case, gset_file
+
+KEY, CYCLES, CHAINS, STRIDE = jax.random.key(0), 1000, 1024, devices.STRIDE
+Program = tuple[int, Callable[..., Any], tuple]  # its cycles or steps, and its arguments
+
+
+def anneal(name: str, **options: Any) -> Program:
+    def run(key: Any, machine: Any) -> Any:
+        return bmjax.anneal(key, machine, np.ones(CYCLES), chains=CHAINS, **options)
+
+    return CYCLES, run, (KEY, case(name).machine())
+
+
+def temper(name: str) -> Program:
+    run = partial(bmjax.temper, temperatures=[3, 2, 1.5, 1], cycles=CYCLES)
+    return CYCLES, run, (KEY, case(name).machine())
+
+
+def ais() -> Program:
+    machine, free = architectures.restricted(KEY, 784, 500), ClampArray.unclamped(CHAINS, 1284)
+    run = partial(importance._segment, held=(), summed=("visible",), stride=STRIDE)
+    states = np.zeros(free.shape, np.float32)
+    return STRIDE, run, (KEY, machine, states[0], states, free, (0.0, 0.1), 0, 10)
+
+
+def solve(name: str) -> Program:
+    plan = kernels.prepare(case(name).machine())
+    states = np.zeros((CHAINS, plan.machine.layout.state_size), np.int8)
+    chains = search._Chains(states, states, np.zeros(CHAINS, np.float32))
+    return STRIDE, partial(search._stage, stride=STRIDE), (np.zeros(4, "u4"), plan, chains, 1.0, 9)
+
+
+def learn(build: Callable[[], bmjax.Machine], **options: Any) -> Program:
+    machine = build()
+    rows = np.random.default_rng(0).integers(0, 2, (1000, machine.layout.observed))
+    data = training_data.prepare(machine.layout, row_clamp(machine.layout, rows), batch_size=256)
+    optimizer = build_optimizer(optax.adam, machine.layout, 1000, rate=0.01, weight_decay=0.01)
+    learner = Learner(estimators.persistent(**options), optimizer)
+    return _steps(learner, jax.eval_shape(learner.init, KEY, machine, data), data)
+
+
+def _steps(learner: Learner, state: Any, data: Any) -> Program:
+    return STRIDE, partial(learner.advance, stride=STRIDE), (state, data, 10)
+
+
+def impute(part: str) -> Program:
+    """The programs are caught as the imputer calls them, on a table of numbers and categories."""
+    from unittest.mock import patch
+
+    from bmjax.sklearn import BoltzmannImputer
+
+    random = np.random.default_rng(0)
+    table = np.hstack([random.normal(size=(300, 8)), random.integers(0, 3, (300, 8))])
+    table[random.random(table.shape) < 0.1] = np.nan
+    with patch.object(driver, "drive", side_effect=StopIteration) as drive:
+        try:
+            BoltzmannImputer().fit(table)
+        except StopIteration:
+            learner, data, progress = drive.call_args.args[:3]
+    if part == "learning":
+        return _steps(learner, progress.state, data)
+    machine = progress.state.machine
+    free = ClampArray.unclamped(CHAINS, machine.layout.state_size)
+    run = partial(posterior._annealed, blocks=16)
+    return 32 * posterior.CYCLES_PER_MEAN, run, (KEY, machine, free)
+
+
+def programs() -> Iterator[tuple[str, Callable[[], Program]]]:
+    graphs = [name for name in ("G1", "G14", "G55") if gset_file(name).exists()]
+    for name in (*graphs, "lattice-100", "dense-512"):
+        yield f"anneal {name}", partial(anneal, name)
+    yield "anneal lattice-100, keep_best", partial(anneal, "lattice-100", keep_best=True)
+    for name in ("lattice-16", "dense-128"):
+        yield f"anneal {name}, random order", partial(anneal, name, order="random")
+    yield "temper lattice-100", partial(temper, "lattice-100")
+    yield "solve lattice-100", partial(solve, "lattice-100")
+    yield "AIS, restricted 784 × 500", ais
+    restricted = partial(architectures.restricted, KEY, 784, 500)
+    yield "fit, restricted 784 × 500", partial(learn, restricted)
+    yield "fit, completion 64 + 32", partial(learn, partial(architectures.completion, KEY, 64, 32))
+    yield "fit, lattice-16", partial(learn, case("lattice-16").machine)
+    for part in ("learning", "filling"):
+        yield f"imputer, {part}", partial(impute, part)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="only the programs that match this")
+    pattern = parser.parse_args().pattern
+    print("| Program | Launches in a cycle or step | Waits | Seconds to compile |")
+    print("|---" * 4 + "|")
+    for name, build in programs():
+        if re.search(pattern, name):
+            turns, function, arguments = build()
+            hlo, seconds = h100.compiled(function, *arguments)
+            work = h100.host_work(hlo)
+            launches = work["launches"] / turns
+            print(f"| {name} | {launches:.0f} | {work['waits']} | {seconds:.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

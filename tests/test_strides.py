@@ -1,0 +1,69 @@
+"""An accelerator's loops have a fixed length and a mask. Here a CPU runs them."""
+
+import jax
+import numpy as np
+import pytest
+
+import bmjax
+from bmjax import devices, estimators
+from bmjax.imputation.posterior import posterior
+from bmjax.machine.known import row_clamp
+
+import oracle
+from oracle import KEY
+
+
+def both_ways(monkeypatch, call):
+    plain = call()
+    monkeypatch.setattr(devices, "stride", lambda: 8)
+    return plain, call()
+
+
+@pytest.mark.parametrize(("tolerance", "status"), [(None, "finished"), (0.02, "converged")])
+def test_learning_ends_at_the_same_step_with_the_same_machine(monkeypatch, tolerance, status):
+    machine = oracle.example("restricted")
+    options = {"estimator": estimators.persistent(16, 2), "tolerance": tolerance, "batch_size": 2}
+    rows, steps = oracle.some_rows(machine), 3001 if tolerance else 21
+    plain, masked = both_ways(
+        monkeypatch, lambda: bmjax.fit(KEY, machine, rows, steps=steps, **options)
+    )
+    assert (masked.steps, masked.status) == (plain.steps, status)
+    np.testing.assert_allclose(*(oracle.dense(f.machine)[0] for f in (plain, masked)), atol=1e-4)
+
+
+def test_importance_sampling_and_filling_draw_the_same(monkeypatch):
+    machine = oracle.example("restricted")
+    rows = oracle.some_rows(machine, missing=0.3)
+
+    def call():
+        clamp, random = row_clamp(machine.layout, rows), np.random.default_rng(0)
+        estimate = bmjax.ais.log_partition(KEY, machine, rows, reverse=True, steps=203)
+        return np.append(estimate.value, posterior(random, machine, clamp, 4, 24)[0])
+
+    np.testing.assert_allclose(*both_ways(monkeypatch, call), atol=1e-4)
+
+
+def test_a_search_finds_the_ground_state_and_repeats(monkeypatch):
+    monkeypatch.setenv("BMJAX_KERNEL", "jax")
+    monkeypatch.setattr(devices, "stride", lambda: 8)
+    first, again = (bmjax.solve(KEY, bmjax.lattice((10, 10)), cycles=1001, chains=4) for _ in "12")
+    assert first.energy == -200
+    np.testing.assert_array_equal(first.state, again.state)
+
+
+def test_the_calls_of_a_masked_loop_make_each_turn_once():
+    turn = jax.jit(lambda a, b, total: devices.loop(a, b, lambda k, t: t + k * k, total, 4))
+    for stop in (3, 4, 11, 12):
+        total = np.int32(0)
+        for span in devices.spans(3, stop, 4):
+            total = turn(*span, total)
+        assert total == sum(k * k for k in range(3, stop))
+
+
+def test_chains_fill_an_accelerator_and_fit_its_memory(monkeypatch):
+    assert devices.chains_at_once(256, 100) == 256
+    monkeypatch.setattr(devices, "on_a_cpu", lambda: False)
+    monkeypatch.setattr(devices, "available", lambda: [None])
+    sizes = 100, 5000, 10**5, 10**7, 10**9
+    assert [devices.chains_at_once(256, size) for size in sizes] == [2**14, 2048, 256, 8, 1]
+    assert devices.chains_at_once(256, 100, wanted=700) == 1024
