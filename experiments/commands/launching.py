@@ -77,6 +77,7 @@ def _stored(sweep: Path) -> Any:
     """Hydra's own settings, as it wrote them down when the sweep began."""
     version.setbase("1.3")
     setup_globals()
+    Plugins.instance()  # registers the sources of configs
     try:
         stored = OmegaConf.load(sweep / "multirun.yaml").hydra
         _ = stored.launcher["_target_"], stored.overrides.task, stored.runtime.cwd

@@ -108,12 +108,11 @@ def test_a_job_that_keeps_killing_its_process_fails_alone(command, monkeypatch):
     assert "killed by SIGKILL" in (SWEEP / "results.csv").read_text()
 
 
-@pytest.mark.parametrize("lost", [["2"], ["0", "1", "2"]])
-def test_resuming_starts_the_jobs_that_never_began(command, lost):
+def test_resuming_starts_the_jobs_that_never_began(command):
     assert command(*JOB, "-m", "seed=range(5,8)", "hydra.sweep.dir=sweep").status == 0
-    for job in lost:
+    for job in "02":
         shutil.rmtree(SWEEP / job)
-    assert command("resume", SWEEP).status == 0
+    subprocess.run([*BMJAX, "resume", SWEEP.absolute()], cwd="/", check=True)  # Hydra is not set up
     assert statuses() == ["finished"] * 3
     assert_undisturbed(command, "2", 7)
 
