@@ -2,7 +2,7 @@
 
 A `program` runs under a mesh of those devices. Within it, `mapped` and `split` shard their leading
 axis; anywhere else they are `jax.vmap` and nothing. Keys are split before sharding, so the number
-of devices changes no result beyond the rounding of sums.
+of devices changes no result beyond the rounding of sums, unless it changes `chains_at_once`.
 """
 
 import math

@@ -30,7 +30,7 @@ def posterior(
     for first in range(0, count, at_once):
         own = np.arange(first, min(first + at_once, count))
         clamp = rows[np.resize(own, at_once) // chains].padded(machine.layout.state_size)
-        found = annealed(jax.random.key(random.integers(2**31)), machine, clamp, blocks)
+        found = annealed(jax.random.key(random.integers(2**31)), machine, clamp, blocks=blocks)
         mean, states[own] = (np.asarray(array)[: len(own), : rows.shape[1]] for array in found)
         starts = np.flatnonzero(np.diff(own // chains, prepend=-1))
         means[own[starts] // chains] += np.add.reduceat(mean, starts) / chains
@@ -43,7 +43,9 @@ def bin_probs(encoding: Encoding, means: np.ndarray) -> list[np.ndarray]:
     return [np.hstack([1 - own, own]) if own.shape[1] == 1 else own for own in parts]
 
 
-def _annealed(key: Array, machine: Machine, clamp: ClampArray, blocks: int) -> tuple[Array, Array]:
+def _annealed(
+    key: Array, machine: Machine, clamp: ClampArray, *, blocks: int
+) -> tuple[Array, Array]:
     layout, plan = machine.layout, kernels.prepare(machine)
 
     def cooled(number: Array, states: Array) -> Array:
@@ -65,4 +67,4 @@ def _annealed(key: Array, machine: Machine, clamp: ClampArray, blocks: int) -> t
 
 # An accelerator needs the loops' lengths, and a CPU is better off compiling once for all.
 _of_any_length = jax.jit(_annealed)
-_of_one_length = jax.jit(_annealed, static_argnums=3, compiler_options=devices.OPTIONS)
+_of_one_length = devices.program(_annealed)

@@ -4,7 +4,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
 from contextlib import chdir
 from functools import partial
 from importlib.util import find_spec
@@ -16,6 +15,7 @@ from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
 from hydra.core.utils import env_override, setup_globals
@@ -59,18 +59,20 @@ def relaunch(sweep: Path, *, here: bool = False) -> None:
     stored = _stored(sweep)
     home = Path(stored.runtime.cwd)
     with chdir(home if home.is_dir() else Path.cwd()):
-        _claim_the_rest(sweep, stored)
-        waiting = [
-            run.path
-            for run in map(RunFolder, sweeps.job_folders(sweep))
-            if not run.summary_file.exists()
-            and (run.config_file.exists() or run.provenance_file.exists())
-        ]
+        trouble = None
+        try:
+            _claim_the_rest(sweep, stored)
+        except (HydraException, OmegaConfBaseException, ValueError) as error:
+            trouble = str(error).partition("\n")[0]  # the jobs that did begin still go on
+        waiting = [job for job in _begun(sweep) if not RunFolder(job).summary_file.exists()]
         if here or not waiting or not _can_launch(stored.launcher):
             for folder in waiting:
                 _go_on(folder, stored, apart=False)
         else:
             _launch(sweep, stored, waiting)
+    if trouble:
+        sweeps.collect(sweep)
+        raise ValueError(f"the jobs that never began cannot be started: {trouble}")
 
 
 def _stored(sweep: Path) -> Any:
@@ -104,46 +106,57 @@ def _loader(sources: Any) -> ConfigLoaderImpl:
     return ConfigLoaderImpl(path)
 
 
+def _begun(sweep: Path) -> list[Path]:
+    files = "config.yaml", "provenance.json", "summary.json"
+    return [job for job in sweeps.job_folders(sweep) if any((job / n).exists() for n in files)]
+
+
 def _claim_the_rest(sweep: Path, stored: Any) -> None:
     """Give each job that never began its folder and config, so that it can be resumed."""
     if str(stored.sweeper["_target_"]).rpartition(".")[2] != "BasicSweeper":
         warn("only a grid's jobs are known beforehand, so no new ones are started")
         return
     loader = _loader(stored.runtime.config_sources)
-    try:
-        for folder, overrides, config in _never_begun(sweep, stored, loader):
-            folder.mkdir(parents=True, exist_ok=True)
-            sweeps.record_job(folder, overrides)
-            with sweeps.failure_recorded(folder), RunFolder(folder).locked():
-                jobs.claim(folder, resolved(config, overrides), overrides, sweep.name)
-    except (HydraException, OmegaConfBaseException) as error:
-        sweeps.collect(sweep)
-        raise ValueError(
-            f"cannot make the configs of the jobs that never began: {str(error).splitlines()[0]}"
-        ) from error
+    typed: Any = OmegaConf.to_container(stored.overrides)  # with each ${...} left as it is
+    params: Any = OmegaConf.to_container(stored.sweeper.params) if stored.sweeper.params else {}
+    given = [*(f"{key}={value}" for key, value in params.items()), *typed["task"]]
+    parsed = OverridesParser.create(loader).parse_overrides(given)
+    (grid,) = BasicSweeper.split_arguments(parsed, None)
+    begun = {job: sweeps.overrides_of(job) for job in _begun(sweep)}
+    if (missing := len(grid) - len(begun)) <= 0:
+        return
 
-
-def _never_begun(
-    sweep: Path, stored: Any, loader: ConfigLoaderImpl
-) -> Iterator[tuple[Path, list[str], DictConfig]]:
-    given = [f"{key}={value}" for key, value in (stored.sweeper.params or {}).items()]
-    parsed = OverridesParser.create(loader).parse_overrides([*given, *stored.overrides.task])
-    begun = [
-        sweeps.overrides_of(run.path)
-        for run in map(RunFolder, sweeps.job_folders(sweep))
-        if run.config_file.exists() or run.provenance_file.exists() or run.summary_file.exists()
-    ]
-    for number, overrides in enumerate(BasicSweeper.split_arguments(parsed, None)[0]):
-        if (values := sweeps.by_key(overrides)) in begun:
-            begun.remove(values)
-            continue
-        both = [*stored.overrides.hydra, *overrides]
+    def composed(index: int, number: int) -> tuple[Path, list[str], DictConfig]:
+        both = [*typed["hydra"], *grid[index]]
         config = loader.load_configuration(stored.job.config_name, both, RunMode.RUN)
         with open_dict(config):
             config.hydra.job.num = config.hydra.job.id = number
-            folder = sweep / str(config.hydra.sweep.subdir)
-            del config["hydra"]
-        yield folder, overrides, config
+        HydraConfig.instance().set_config(config)
+        own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        return sweep / str(config.hydra.sweep.subdir), list(config.hydra.overrides.task), own
+
+    # A shuffled grid has another order each time, so jobs are known by their values first.
+    unknown = []
+    for index in range(len(grid)):
+        folder, overrides, _ = composed(index, index)
+        same = [job for job, values in begun.items() if values == sweeps.by_key(overrides)]
+        if same:
+            del begun[folder if folder in same else same[0]]
+        else:
+            unknown.append((index, folder))
+    rest = [index for index, folder in unknown if folder not in begun]
+    if len(rest) != missing:
+        raise ValueError("the jobs in the folder are not those of its command")
+    for index in rest:
+        taken = _begun(sweep)
+        places = (composed(index, number) for number in (index, *range(len(grid))))
+        if not (free := next((place for place in places if place[0] not in taken), None)):
+            raise ValueError("hydra.sweep.subdir gives two jobs one folder")
+        folder, overrides, config = free
+        folder.mkdir(parents=True, exist_ok=True)
+        sweeps.record_job(folder, overrides)
+        with sweeps.failure_recorded(folder), RunFolder(folder).locked():
+            jobs.claim(folder, resolved(config, overrides), overrides, sweep.name)
 
 
 def _launch(sweep: Path, stored: Any, waiting: list[Path]) -> None:
@@ -183,5 +196,3 @@ def _go_on(folder: Path, stored: Any, *, apart: bool) -> None:
         command = [sys.executable, "-m", "bmjax.experiments", "resume", str(folder)]
         if (status := subprocess.run(command).returncode) < 0:
             raise ValueError(f"its process was killed by {signal.Signals(-status).name}")
-        if status:
-            raise ValueError(f"its process ended with status {status}")

@@ -9,7 +9,12 @@ from ..folders import sweeps
 def resume(folder: str, here: bool = False) -> None:
     path = Path(folder).absolute()
     if not (path / "multirun.yaml").exists():
-        jobs.resume(path)
+        try:
+            jobs.resume(path)
+        except Exception as error:
+            if (path / sweeps.JOB_FILE).exists():  # for its sweep's table
+                sweeps.record_failure(path, error)
+            raise
         return
     from . import launching  # Hydra
 

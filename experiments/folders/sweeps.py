@@ -40,8 +40,12 @@ def failure_recorded(folder: Path) -> Iterator[None]:
         if not is_mistake(error):
             traceback.print_exc()
         note(f"error: job {folder.name}: {cause(error)}")
-        job = read_json(folder / JOB_FILE, schemas.Job)
-        write_json(folder / JOB_FILE, job | {"error": cause(error)})
+        record_failure(folder, error)
+
+
+def record_failure(folder: Path, error: Exception) -> None:
+    job = read_json(folder / JOB_FILE, schemas.Job)
+    write_json(folder / JOB_FILE, job | {"error": cause(error)})
 
 
 def job_folders(sweep: Path) -> list[Path]:

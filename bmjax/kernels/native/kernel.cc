@@ -134,7 +134,8 @@ void run(Problem problem, const Stop& stop) {
   const bool in_lanes = plain && problem.shared_biases && costs.lanes < costs.flips;
   const double share = double(problem.chains) / std::max(problem.all_chains, 1);
   const double work = (in_lanes ? costs.lanes : costs.flips) * share;
-  if (problem.has_choices && Columns::suit(problem)) {
+  const bool mostly_linked = 4 * costs.entries >= double(problem.size) * problem.size;
+  if (problem.has_choices && mostly_linked && Columns::suit(problem)) {
     Columns columns(problem);
     in_parallel(threads_for(problem, costs.entries), columns.units.size(),
                 [&](int64_t unit) { columns.fill(unit); });

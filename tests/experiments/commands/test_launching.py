@@ -1,6 +1,7 @@
 """Sweeps under a launcher that preempts a job, or loses a worker."""
 
 import csv
+import json
 import os
 import shutil
 import signal
@@ -11,6 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
+from bmjax.experiments import jobs
+from bmjax.experiments.folders import sweeps
 
 import runs
 from runs import BMJAX, QUIET, SMALL
@@ -44,15 +48,23 @@ def statuses():
         return [row["status"] for row in csv.DictReader(file)]
 
 
+def wait(sweep, ready):
+    for _ in range(30_000):
+        if ready():
+            return
+        assert sweep.poll() is None, sweep.stderr.read()
+        time.sleep(0.01)
+    sweep.kill()
+    pytest.fail("the sweep hangs")
+
+
 def paused(*overrides):
     """The sweep's process, and the number of the one in which seed 0 waits."""
     Path("pausing.py").write_text(PAUSING)
     Path("pause").touch()
     arguments = *JOB, "-m", "learning.optimizer=pausing.adam", "hydra.sweep.dir=sweep", *overrides
     sweep = subprocess.Popen([*BMJAX, *arguments], stderr=subprocess.PIPE, text=True)
-    while not Path("pid").exists():
-        assert sweep.poll() is None, sweep.stderr.read()
-        time.sleep(0.01)
+    wait(sweep, Path("pid").exists)
     return sweep, int(Path("pid").read_text())
 
 
@@ -65,11 +77,9 @@ def assert_undisturbed(command, job, seed):
 def test_a_preempted_job_is_requeued_and_ends_with_the_bits_of_an_undisturbed_run(command):
     sweep, job = paused("seed=0", "hydra/launcher=submitit_local")
     os.kill(job, signal.SIGTERM)  # as SLURM does first, and submitit ignores
-    while not any("Bypassing signal SIGTERM" in p.read_text() for p in SWEEP.rglob("*log.*")):
-        time.sleep(0.01)
+    wait(sweep, lambda: any("signal SIGTERM" in p.read_text() for p in SWEEP.rglob("*log.*")))
     os.kill(job, signal.SIGUSR2)
-    while not (SWEEP / "0/checkpoint.npz").exists():
-        time.sleep(0.01)
+    wait(sweep, (SWEEP / "0/checkpoint.npz").exists)
     with np.load(SWEEP / "0/checkpoint.npz") as checkpoint:
         assert 20 <= checkpoint["step"] < 40
     Path("pause").unlink()
@@ -115,6 +125,38 @@ def test_resuming_starts_the_jobs_that_never_began(command):
     subprocess.run([*BMJAX, "resume", SWEEP.absolute()], cwd="/", check=True)  # Hydra is not set up
     assert statuses() == ["finished"] * 3
     assert_undisturbed(command, "2", 7)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "lost"),
+    [
+        (["seed=1,2,3", "checkpoint_seconds=${seed}"], "[01]"),
+        (["seed=1,2,3", "hydra.sweep.subdir=s${seed}"], "s[23]"),
+        (["seed=1,2", "hydra.sweep.subdir=job${hydra.job.num}"], "job1"),
+        (["checkpoint_seconds=5,6", "seed=${hydra:job.num}"], "1"),
+        (["seed=shuffle(1,2,3,4,5)"], "[34]"),
+        (["seed=1,1"], "0"),
+    ],
+)
+def test_a_job_that_never_began_gets_its_own_config_and_folder(
+    command, monkeypatch, overrides, lost
+):
+    def finish(folder, config):
+        summary = {"status": "finished", "ran": f"{config.seed} {config.checkpoint_seconds}"}
+        folder.summary_file.write_text(json.dumps(summary))
+
+    def table():
+        rows = csv.DictReader((SWEEP / "results.csv").read_text().splitlines())
+        return sorted([value for key, value in row.items() if key != "job"] for row in rows)
+
+    monkeypatch.setattr(jobs, "run", finish)
+    monkeypatch.setattr(jobs, "finish_sweep", sweeps.collect)
+    assert command("train", "-m", *overrides, "hydra.sweep.dir=sweep").status == 0
+    whole = table()
+    for job in list(SWEEP.glob(lost)):
+        shutil.rmtree(job)
+    done = command("resume", SWEEP)
+    assert (done.status, done.err, table()) == (0, "", whole)
 
 
 def test_without_slurm_a_slurm_sweep_goes_on_here(command, monkeypatch):
