@@ -65,7 +65,7 @@ def programs():
     data = training_data.prepare(dense.layout, to_clamp(oracle.some_rows(dense), "rows"))
     learner = Learner(estimators.persistent(), optax.adam(0.1))
     yield (
-        lambda key: learner.advance(learner.init(key, dense, data), data, 3).machine.params[1],
+        lambda key: learner.advance(learner.init(key, dense, data), data, 3, 4).machine.params[1],
         (KEY,),
     )
     plan = kernels.prepare(sparse)

@@ -40,4 +40,5 @@ def test_commands_keep_their_flags(pinned):
 
 def test_config_groups_keep_their_options_and_keys(pinned):
     for line, keys in of_kind(pinned("names"), "config ").items():
-        assert set(keys) <= set(released.config(line)), line
+        now = [f"{key}." for key in released.config(line)]  # an empty mapping may have gained keys
+        assert [key for key in keys if not any(n.startswith(f"{key}.") for n in now)] == [], line
