@@ -68,7 +68,9 @@ LARGE: dict[str, Callable[[], bmjax.Machine]] = {
 def distribution(name: str, temperature: float = 1.0, **options: Any) -> Result:
     """Pearson's test of chains at `temperature` against the energies' Boltzmann weights at 1."""
     machine = SMALL[name]()
-    values = [[[0], [1]] if size == 1 else np.eye(size).tolist() for size in machine.layout.widths]
+    values: Any = [
+        [[0], [1]] if size == 1 else np.eye(size).tolist() for size in machine.layout.widths
+    ]
     states = np.array([np.concatenate(state) for state in product(*values)])
     weights, biases = (np.asarray(array, float) for array in bmjax.to_dense(machine))
     expected = np.exp(np.sum(states @ weights * states, axis=1) / 2 + states @ biases)

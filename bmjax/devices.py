@@ -19,7 +19,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from bmjax import checks
 
 AXIS = "bmjax"
-OPTIONS = {
+OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,  # or XLA uses half of an AVX-512 register
     "xla_gpu_exclude_nondeterministic_ops": True,  # or a GPU's sums depend on its threads' timing
 }

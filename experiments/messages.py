@@ -1,5 +1,6 @@
 """What the commands say on standard error."""
 
+import logging
 import sys
 
 from tqdm import tqdm
@@ -19,6 +20,14 @@ def note(text: str) -> None:
 
 def warn(text: str) -> None:
     note(f"warning: {text}")
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage())
+
+
+logging.getLogger("bmjax").addHandler(_Warnings())  # or the library would write into a progress bar
 
 
 def cause(error: BaseException) -> str:

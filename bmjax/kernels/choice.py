@@ -34,7 +34,7 @@ def back_end() -> str:
 @cache
 def _fall_back() -> str:
     logging.getLogger("bmjax").warning(
-        "bmjax samples in plain JAX, which is slower on a CPU, because %s"
+        "sampling in plain JAX, which is slower on a CPU, because %s"
         " (BMJAX_KERNEL=jax hides this line)",
         MISSING,
     )

@@ -59,7 +59,7 @@ def run(options: Options, plan: Plan, chains: Chains) -> Run:
 
     worst = (states, jnp.full(len(states), jnp.inf, jnp.float32)) if options.keep_best else ()
     temperatures = jnp.asarray(chains.temperatures, jnp.float32).T
-    stages = np.arange(len(temperatures), dtype=np.int32), temperatures
+    stages: Any = np.arange(len(temperatures), dtype=np.int32), temperatures
     # A learning step's few cycles need no loop, if each is just a product for each group.
     plain = plan.order == "sequential" and not jax.tree.leaves(plan.tables)
     unroll = plain and len(temperatures) <= FEW_CYCLES

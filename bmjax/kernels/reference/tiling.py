@@ -41,8 +41,8 @@ def tiling(first: np.ndarray, second: np.ndarray, size: int) -> Tiling:
 
     alike = defaultdict(list)
     for number, tile in enumerate(tiles):
-        shape = len(tile).bit_length(), int(degrees[tile].max()).bit_length()
-        alike[number if len(tiles) <= MOST_UNROLLED else shape].append(tile)
+        scale = len(tile).bit_length(), int(degrees[tile].max()).bit_length()
+        alike[number if len(tiles) <= MOST_UNROLLED else scale].append(tile)
     slots, shapes, used = np.zeros(size, np.int32), [], 0
     for own in alike.values():
         rows, width = max(map(len, own)), max(1, *(degrees[tile].max() for tile in own))
