@@ -34,9 +34,11 @@ def cut(upper: Array) -> Blocks:
     unit, number = np.arange(count * block), np.arange(count)
     own = jnp.asarray(unit // block)
     earlier = (own[:, None] == own) & (jnp.asarray(unit)[:, None] > unit)
+    others = jnp.where(earlier, 0, weights).reshape(count, block, -1)
+    spare = -len(unit) % 64 if count > FEW else 0  # or a GPU pads the states for every product
     return Blocks(
         jnp.tril(weights.reshape(count, block, count, block)[number, :, number], -1),
-        jnp.where(earlier, 0, weights).reshape(count, block, -1),
+        jnp.pad(others, ((0, 0), (0, 0), (0, spare))),
     )
 
 
