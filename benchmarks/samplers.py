@@ -15,7 +15,7 @@ import bmjax
 from .cases import Case, case
 
 PEER_UPDATES = 3_000_000  # the C++ peers run their chains one by one, so a few give their rate
-REPEATS, SECONDS = 3, 2.0  # warm calls go on until both are reached
+REPEATS, SECONDS = 3, 1.5  # warm calls go on until both are reached
 Run = Callable[[int], tuple[float, np.ndarray]]  # from a seed to seconds and final spins
 
 
