@@ -19,6 +19,7 @@ $(INSTALLED): pyproject.toml constraints.txt setup.py $(NATIVE)
 
 demo: $(INSTALLED)
 	$(BIN)/bmjax train
+	$(BIN)/bmjax train -m experiment=parity architecture.hidden=0,8
 	$(BIN)/bmjax train experiment=digits
 
 # Compiling is most of the suite's time, and XLA's older code generator, unoptimised, takes a third

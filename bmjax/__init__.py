@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bmjax import estimators as estimators
     from bmjax import exact as exact
     from bmjax import information as information
+    from bmjax import inverse as inverse
     from bmjax import problems as problems
     from bmjax import schedules as schedules
     from bmjax.graphs import from_edges as from_edges
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from bmjax.graphs import lattice as lattice
     from bmjax.inference.completion import complete as complete
     from bmjax.inference.evaluation import evaluate as evaluate
+    from bmjax.inference.hidden import free_energy as free_energy
+    from bmjax.inference.hidden import hidden_means as hidden_means
+    from bmjax.inference.loss import persistent_loss as persistent_loss
     from bmjax.io.models import load as load
     from bmjax.io.models import save as save
     from bmjax.io.table_rows import decode as decode
@@ -39,6 +43,7 @@ if TYPE_CHECKING:
     from bmjax.machine.energies import energy_gaps as energy_gaps
     from bmjax.sampling.annealing import anneal as anneal
     from bmjax.sampling.chains import cycle as cycle
+    from bmjax.sampling.drawing import sample as sample
     from bmjax.sampling.equilibrium import equilibrate as equilibrate
     from bmjax.sampling.tempering import temper as temper
     from bmjax.solver.search import solve as solve

@@ -19,6 +19,24 @@ def staged(*values: object) -> bool:
     return traced(values, jax.device_put(0))
 
 
+def numpy_for(*values: object) -> Any:
+    """NumPy, which compiles nothing, unless some of `values` are traced."""
+    return jax.numpy if traced(values) else np
+
+
+def concrete(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if traced(value):
+            raise ValueError(f"{name} must be concrete: it cannot be traced by jit, vmap or grad")
+
+
+def on_the_host(function: str, **arguments: object) -> None:
+    """For a function that decides, as it goes, from the numbers that it has found."""
+    concrete(**{f"the {name} of {function}": value for name, value in arguments.items()})
+    if staged():
+        raise ValueError(f"{function} needs concrete results as it goes: call it outside jit")
+
+
 def first(wrong: np.ndarray) -> list[int]:
     """The index of the first true entry."""
     return [int(i) for i in np.unravel_index(wrong.argmax(), wrong.shape)]
@@ -82,6 +100,7 @@ def schedule(values: Numbers) -> Any:
 
 
 def count(value: object, name: str, least: int = 1) -> int:
+    concrete(**{name: value})
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number, at least {least}; got {value!r}")
     return int(value)
@@ -91,9 +110,9 @@ def row_weights(weights: Numbers | None, rows: int) -> np.ndarray:
     """Each row's probability under the data's distribution P⁺."""
     if weights is None:
         return np.full(rows, 1 / rows)
-    array = np.asarray(finite(weights, "row weights"), np.float64)
+    array = precise(weights, "row weights")
     if array.shape != (rows,):
         raise ValueError(f"row weights must have shape ({rows},), got {array.shape}")
-    if array.min() < 0 or array.sum() == 0:
+    if not traced(array) and (array.min() < 0 or array.sum() == 0):
         raise ValueError("row weights cannot be negative or all zero")
     return array / array.sum()

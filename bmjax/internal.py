@@ -8,6 +8,7 @@ from bmjax import lazy
 if TYPE_CHECKING:
     from bmjax import compatibility, devices
     from bmjax.estimators import training_data
+    from bmjax.estimators.statistics import mean_square
     from bmjax.imputation import filling, recipe
     from bmjax.inference import mixing
     from bmjax.inference.evaluation import Evaluation, Evaluator
@@ -20,10 +21,11 @@ if TYPE_CHECKING:
     from bmjax.kernels import back_end
     from bmjax.learning import centring
     from bmjax.learning.driver import Callback, Progress, drive
-    from bmjax.learning.optimizer import build_optimizer
+    from bmjax.learning.optimizer import build_optimizer, needs_loss
     from bmjax.learning.step import Learner, State, Status
-    from bmjax.machine import Layout, couplings, restrict
+    from bmjax.machine import Layout, couplings, parameter_count, restrict
     from bmjax.machine.clamps import ClampArray
     from bmjax.machine.known import free_phase, row_clamp
+    from bmjax.sampling import drawing
 
 __all__, __getattr__ = lazy.exports(__name__, __file__)

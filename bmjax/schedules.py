@@ -1,11 +1,14 @@
 """Annealing schedules. Each is an array with one temperature for every cycle."""
 
 from collections.abc import Iterable
+from typing import Any, cast
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from bmjax import checks
-from bmjax.machine import Machine
+from bmjax.machine import Machine, entries, join
 from bmjax.machine.edge_list import EdgeList
 
 __all__ = [
@@ -27,9 +30,10 @@ def geometric(start: float, stop: float, cycles: int) -> np.ndarray:
     [4. 2. 1.]
     """
     checks.temperatures([start, stop])
-    if min(start, stop) == 0:
+    if not checks.traced(start, stop) and min(start, stop) == 0:
         raise ValueError("a geometric schedule cannot reach 0: use a linear one, or a table")
-    return np.geomspace(stop, start, checks.count(cycles, "cycles"))[::-1].astype(np.float32)
+    spaced = checks.numpy_for(start, stop).geomspace(stop, start, checks.count(cycles, "cycles"))
+    return spaced[::-1].astype(np.float32)
 
 
 def linear(start: float, stop: float, cycles: int) -> np.ndarray:
@@ -39,7 +43,8 @@ def linear(start: float, stop: float, cycles: int) -> np.ndarray:
     [2. 1. 0.]
     """
     checks.temperatures([start, stop])
-    return np.linspace(stop, start, checks.count(cycles, "cycles"))[::-1].astype(np.float32)
+    spaced = checks.numpy_for(start, stop).linspace(stop, start, checks.count(cycles, "cycles"))
+    return spaced[::-1].astype(np.float32)
 
 
 def logarithmic(scale: float, cycles: int) -> np.ndarray:
@@ -71,10 +76,10 @@ def table(stages: Iterable[tuple[float, int]]) -> np.ndarray:
     [2. 1. 1.]
     """
     stages = list(stages)
-    if any(np.shape(stage) != (2,) for stage in stages):
+    if any(not np.iterable(stage) or len(stage) != 2 for stage in stages):
         raise ValueError("each stage of a table must be a pair: temperature, cycles")
     temperatures = checks.schedule([temperature for temperature, _ in stages])
-    return np.repeat(temperatures, [checks.count(cycles, "cycles") for _, cycles in stages])
+    return temperatures.repeat(np.array([checks.count(cycles, "cycles") for _, cycles in stages]))
 
 
 def temperature_range(machine: Machine) -> tuple[float, float]:
@@ -87,16 +92,30 @@ def temperature_range(machine: Machine) -> tuple[float, float]:
     >>> bmjax.schedules.temperature_range(machine)
     (1.0, 0.025)
     """
-    *_, weights, biases = graph = EdgeList.of(machine)
-    sums, squares = (graph.totals(values, values) for values in (weights, weights**2))
-    gaps = np.hypot(biases + sums / 2, np.sqrt(squares) / 2)[machine.layout.count("input") :]
-    if not gaps.any():
-        return 1.0, 1.0
-    cold = gaps[gaps > 0].min() / 40
+    if is_traced := checks.traced(machine):
+        machine = jax.lax.stop_gradient(machine)
+        weights, first, second, _ = entries(machine)
+        biases = join(machine.layout, machine.params.biases)
+    else:
+        first, second, weights, biases = cast(Any, EdgeList.of(machine))
+    xp, size = checks.numpy_for(machine), {"length" if is_traced else "minlength": len(biases)}
+    sums, squares = (
+        xp.bincount(first, values, **size) + xp.bincount(second, values, **size)
+        for values in (weights, weights**2)
+    )
+    gaps = xp.hypot(biases + sums / 2, xp.sqrt(squares) / 2)[machine.layout.count("input") :]
+    hot, cold = gaps.max(), gaps.min(where=gaps > 0, initial=np.inf) / 40
     for values, share in ((weights, 1 / 2), (biases, 1 / 6)):
-        if (sizes := np.abs(values[np.abs(values) > 1e-6 * gaps.max()])).size:
-            cold = min(cold, share * np.quantile(sizes, 0.25))
-    return float(gaps.max()), float(cold)
+        cold = xp.fmin(cold, share * _lower_quartile(abs(values), 1e-6 * hot))
+    ends = xp.where(hot > 0, xp.stack([hot, cold]), 1.0)
+    return tuple(ends if is_traced else ends.tolist())
+
+
+def _lower_quartile(values: Any, floor: Any) -> Any:
+    """Of those above `floor`, or NaN."""
+    if checks.traced(floor):
+        return jnp.nanquantile(jnp.append(jnp.where(values > floor, values, np.nan), np.nan), 0.25)
+    return np.quantile(values[values > floor], 0.25) if (values > floor).any() else np.nan
 
 
 def default(machine: Machine, cycles: int = 200) -> np.ndarray:
@@ -114,6 +133,7 @@ def settling(machine: Machine, cycles: int, temperature: float = 1.0) -> np.ndar
     >>> print(bmjax.schedules.settling(machine, 4, temperature=0.5))
     [1.  0.5 0.5 0.5]
     """
-    hot = max(temperature_range(machine)[0], temperature)
+    xp = checks.numpy_for(machine, temperature)
+    hot = xp.maximum(temperature_range(machine)[0], temperature)
     cooling = geometric(hot, temperature, (checks.count(cycles, "cycles") + 1) // 2)
-    return np.pad(cooling, (0, cycles // 2), mode="edge")
+    return xp.pad(cooling, (0, cycles // 2), mode="edge")

@@ -8,6 +8,7 @@ defaults:
   - tracking: wandb
   - experiment: null
 
+init: null
 seed: 0
 replicas: 1
 checkpoint_seconds: 30

@@ -13,6 +13,7 @@ from typing import NoReturn
 import bmjax
 
 READING = ("separator", "encoding", "decimal", "header", "missing", "sheet")
+DOING = {"figures": "drawing", "evaluate": "evaluating", "solve": "reading"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -156,7 +157,7 @@ def parser() -> Parser:
             type=whole_number(4),
             default=cycles,
             metavar="N",
-            help="the length of each anneal",
+            help="the least length of each anneal",
         )
     for reader in (evaluate, sample, complete):
         add_reading(reader)
@@ -165,6 +166,9 @@ def parser() -> Parser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if not arguments:
+        parser().print_help()
+        return 0
     if arguments[:1] == ["train"]:  # Hydra parses the rest
         options = vars(parser().parse_args(["train"])) | {"arguments": arguments[1:]}
     else:
@@ -173,6 +177,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options["reading"] = {name: options.pop(name) for name in READING}
 
     from . import hardware, hosts, messages
+    from .reports.progress import phase
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a table's words may not fit the terminal
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -182,10 +187,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Compiled modules turn a KeyboardInterrupt in their import into another error, or lose it.
         handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
         try:
-            run = resolve_name(function)
+            with phase("starting"):
+                run = resolve_name(function)
         finally:
             signal.signal(signal.SIGINT, handler)
-        with hosts.joined(options) as own:
+        with (
+            phase(DOING.get(arguments[0], "working")),
+            hosts.joined(options) as own,
+            messages.warnings_as_lines(),
+        ):
             run(**own)
     except KeyboardInterrupt as stop:
         messages.note(getattr(stop, "message", "interrupted"))

@@ -24,6 +24,10 @@ Component = dict[str, Any]
 Probability = Annotated[float, Field(ge=0, le=1)]
 
 
+class KeyMistake(ValueError):
+    """A key is unknown, is missing, or has a value of the wrong kind."""
+
+
 class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
@@ -87,6 +91,7 @@ class Config(Section):
     study: Component | None
     search: Search | None
     evaluation: Evaluation
+    init: str | None = None
 
 
 def validated(values: Any) -> Config:
@@ -98,7 +103,7 @@ def build(path: str, component: Component, *arguments: object) -> Any:
     """Call the component at the config key `path` with `arguments`, and then its own keys."""
     options = dict(component)
     if "_target_" not in options:
-        raise ValueError(f"config key '{path}._target_' is missing")
+        raise KeyMistake(f"config key '{path}._target_' is missing")
     function = imported(f"{path}._target_", str(options.pop("_target_")))
     rules = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
     checked = validate_call(config=rules)(function)
@@ -110,9 +115,9 @@ def imported(path: str, name: str) -> Callable[..., Any]:
     try:
         function: Callable[..., Any] = resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
-        raise ValueError(f"config key '{path}': cannot import {name}: {error}") from error
+        raise KeyMistake(f"config key '{path}': cannot import {name}: {error}") from error
     if not callable(function):
-        raise ValueError(f"config key '{path}': {name} is not a function")
+        raise KeyMistake(f"config key '{path}': {name} is not a function")
     return function
 
 
@@ -126,7 +131,7 @@ def _explained(path: str = "", known: Iterable[str] = ()) -> Iterator[None]:
         if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
             near = difflib.get_close_matches(str(fault["loc"][-1]), list(known), n=1)
             hint = f"; did you mean '{near[0]}'?" if near else ""
-            raise ValueError(f"unknown config key '{key}'{hint}") from error
+            raise KeyMistake(f"unknown config key '{key}'{hint}") from error
         if fault["type"].startswith("missing"):
-            raise ValueError(f"config key '{key}' is missing") from error
-        raise ValueError(f"config key '{key}' is {fault['input']!r}: {fault['msg']}") from error
+            raise KeyMistake(f"config key '{key}' is missing") from error
+        raise KeyMistake(f"config key '{key}' is {fault['input']!r}: {fault['msg']}") from error

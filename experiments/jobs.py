@@ -8,9 +8,10 @@ from typing import Any
 
 from . import hardware
 from .config import Config, validated
-from .folders import provenance, sweeps
+from .folders import provenance, sweep_table, sweeps
 from .folders.run_folder import RunFolder
-from .messages import warn
+from .messages import say, warn
+from .reports.progress import phase
 from .run import tracking
 
 
@@ -35,7 +36,7 @@ def resume(path: Path) -> None:
     config = folder.config()
     if folder.summary_file.exists():
         folder.summary()
-        print(f"{path} is finished; nothing to do")
+        say(f"{path} is finished; nothing to do")
         return
     recorded = folder.provenance()
     if changed := [n for n, v in provenance.versions().items() if recorded["versions"].get(n) != v]:
@@ -52,7 +53,7 @@ def finish_sweep(sweep: Path) -> None:
 
     rows, keys = sweeps.collect(sweep)
     figures.draw_sweep(sweep, rows, keys)
-    print(f"results: {sweep / 'results.csv'}")
+    say(*sweep_table.write(sweep, rows, keys), f"results: {sweep / 'results.csv'}")
     bad = dict.fromkeys(
         r["job"] for r in rows if r["status"] not in ("finished", "converged", "stopped_early")
     )
@@ -62,13 +63,21 @@ def finish_sweep(sweep: Path) -> None:
 
 
 def run(folder: RunFolder, config: Config) -> None:
-    tracking.check(config)
-    hardware.heal_compiled()  # a launcher's worker has not been through the command line
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # for the user's own components
-    if config.replicas > 1:  # a single machine's products use all cores as they are
-        hardware.use_all_cores()
-    from . import studies
-    from .run import training
+    with phase("starting"):
+        tracking.check(config)
+        hardware.heal_compiled()  # a launcher's worker has not been through the command line
+        find_own_components()
+        if config.replicas > 1:  # a single machine's products use all cores as they are
+            hardware.use_all_cores()
+        from . import studies
+        from .run import training
 
-    (training if config.study is None else studies).run(folder, config)
+    if config.init:
+        config = config.model_copy(update={"init": str(folder.init_file.absolute())})
+    with phase("working"):
+        (training if config.study is None else studies).run(folder, config)
+
+
+def find_own_components() -> None:
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())

@@ -1,9 +1,15 @@
-"""What the commands say on standard error."""
+"""What the commands say: results on standard output, and all else on standard error."""
 
 import logging
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
 
-from tqdm import tqdm
+CLEAR_LINE = "\r\033[K"
+_MUTED = ContextVar("muted", default=False)
 
 
 class Interrupted(KeyboardInterrupt):
@@ -14,12 +20,53 @@ class Interrupted(KeyboardInterrupt):
         self.status, self.message = 128 + signal_number, message
 
 
+def say(*lines: str) -> None:
+    clear_line()
+    for line in lines:
+        print(line, flush=True)
+
+
 def note(text: str) -> None:
-    tqdm.write(f"bmjax: {' '.join(text.split())}", file=sys.stderr)
+    if not _MUTED.get():
+        clear_line()
+        print(f"bmjax: {' '.join(text.split())}", file=sys.stderr, flush=True)
+
+
+def clear_line() -> None:
+    """On a terminal, a progress bar may stand where the next line goes."""
+    if sys.stderr.isatty():
+        print(end=CLEAR_LINE, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """For a rehearsal, whose notes will come again."""
+    token = _MUTED.set(True)
+    try:
+        yield
+    finally:
+        _MUTED.reset(token)
 
 
 def warn(text: str) -> None:
     note(f"warning: {text}")
+
+
+@contextmanager
+def warnings_as_lines() -> Iterator[None]:
+    """The library's warnings, each once and without its source line."""
+    shown, others = set(), warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *details: Any) -> None:
+        if category is not RuntimeWarning:
+            others(message, category, *details)
+        elif str(message) not in shown:
+            shown.add(str(message))
+            warn(str(message))
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
 
 
 class _Warnings(logging.Handler):

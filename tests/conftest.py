@@ -15,7 +15,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+os.environ.update(
+    WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", BMJAX_PROGRESS_SECONDS="3600"
+)
 # Several workers, and the commands that they start, share a GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 

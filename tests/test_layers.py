@@ -22,7 +22,7 @@ LIBRARY_LAYERS = """
     sampling
     diagnostics exact
     ais
-    inference
+    inference inverse
     solver
     estimators
     learning

@@ -7,6 +7,7 @@ Salakhutdinov, 2015), and tend to err the other way. Both are estimates, not bou
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -67,33 +68,41 @@ class Settings:
 def log_partition(
     key: Array,
     machine: Machine,
-    rows: Known,
+    rows: Known | None = None,
     *,
+    temperature: float = 1.0,
     reverse: bool = False,
     chains: int = 256,
     steps: int | None = None,
     effort: float = 1.0,
 ) -> Estimate:
-    """Estimate log Z at T = 1.
+    """Estimate log Z = log Σ_s exp(-E(s) / T).
 
     Args:
         key: A JAX random key of any kind.
         machine: The machine.
         rows: Data like the machine's own. The base is fitted to it, and reverse chains start there.
+            Without any, the base is uniform.
+        temperature: T.
         reverse: Whether to anneal from the machine to the base.
         chains: How many, in all. Each distinct input gets at least 4.
         steps: The length of the anneal. By default it grows until the weights are nearly equal.
         effort: Scales the most work that the default `steps` may take.
 
-    >>> round(bmjax.ais.log_partition(key, machine, rows).value, 1)
+    >>> round(bmjax.ais.log_partition(key, machine).value, 1)
     1.0
     """
-    rows = by_name(machine.encoding, rows)
-    machine = precision.narrowed(machine)
-    clamp, settings = row_clamp(machine.layout, rows), Settings(chains, steps, effort)
-    key = checked_key(key)
-    estimate = backward if reverse else forward
-    return estimate(key, machine, fitted_base(machine, clamp), clamp, settings)
+    checks.on_the_host(
+        "ais.log_partition", key=key, machine=machine, rows=rows, temperature=temperature
+    )
+    layout, settings = machine.layout, Settings(chains, steps, effort)
+    if rows is None and reverse:
+        raise ValueError("reverse chains start at data: give rows")
+    unknown = ClampArray.unclamped(1, layout.observed)
+    clamp = row_clamp(layout, unknown if rows is None else by_name(machine.encoding, rows))
+    machine = precision.narrowed(machine).rescaled(checks.temperature(temperature))
+    base: Any = np.zeros(layout.state_size, "f") if rows is None else fitted_base(machine, clamp)
+    return (backward if reverse else forward)(checked_key(key), machine, base, clamp, settings)
 
 
 def fitted_base(machine: Machine, clamp: ClampArray) -> Array:

@@ -1,7 +1,7 @@
 """Interchangeable ways to estimate the co-occurrences p⁺ and p⁻ that learning needs."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from inspect import signature
 from typing import Any, NamedTuple, ParamSpec
 
@@ -20,7 +20,7 @@ from bmjax.exact.enumeration import plan_for_counts, planned_log_sums
 from bmjax.machine import Machine, Params, matmul
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy_gaps
-from bmjax.machine.known import free_phase
+from bmjax.machine.known import clamped_phase, free_phase
 from bmjax.sampling.chains import random_states, run_chains
 from bmjax.sampling.equilibrium import settle
 
@@ -42,6 +42,8 @@ class Estimator(NamedTuple):
     """`init(key, machine, data) -> state`; `step(key, state, machine, data, indices)` gives the
     new state and the `Phases` for the rows with these `indices`. Both are pure, and are compiled.
     `report(state)` may give further metrics by name.
+
+    Optimisers such as L-BFGS also need `step.loss(state, machine, data)`, the value over all rows.
     """
 
     init: Callable[[Array, Machine, Data], Any]
@@ -56,6 +58,7 @@ def _equal_by_arguments(build: Callable[Arguments, Estimator]) -> Callable[Argum
     @wraps(build)
     def shared(*arguments: Arguments.args, **options: Arguments.kwargs) -> Estimator:
         estimator = build(*arguments, **options)
+        estimator.step.__name__ = build.__name__  # for messages
         if checks.traced(arguments, options):
             return estimator
         bound = signature(build).bind(*arguments, **options)
@@ -77,30 +80,35 @@ def exact(temperature: float = 1.0) -> Estimator:
     def step(
         key: Array, temperature: Array, machine: Machine, data: Data, indices: Array
     ) -> tuple[Array, Phases]:
-        layout, machine = machine.layout, machine.rescaled(temperature)
-        clamp, row_weights = data.minibatch(key, layout, indices)
-        clamped = _enumerated(machine, clamp, row_weights, dict(data.most_free))
-        clamp = free_phase(layout, clamp)
-        if not layout.count("input"):
-            clamp, row_weights = clamp[:1], row_weights.sum(keepdims=True)
-        sizes = layout.sizes | dict.fromkeys(layout.names("input"), 0)
-        return temperature, Phases(
-            clamped, _enumerated(machine, clamp, row_weights, sizes), temperature
-        )
+        machine = machine.rescaled(temperature)
+        sums = _log_sums(machine, data, *data.minibatch(key, machine.layout, indices))
+        clamped, free = (jax.grad(log_sum)(machine.params) for log_sum in sums)
+        return temperature, Phases(clamped, free, temperature)
 
+    def loss(temperature: Array, machine: Machine, data: Data) -> Array:
+        clamp, machine = clamped_phase(machine.layout, data.rows), machine.rescaled(temperature)
+        clamped, free = _log_sums(machine, data, clamp, data.row_weights)
+        return free(machine.params) - clamped(machine.params)
+
+    step.loss = loss  # type: ignore[attr-defined]
     return Estimator(lambda key, machine, data: jnp.asarray(start), step)
 
 
-def _enumerated(
-    machine: Machine, clamp: ClampArray, row_weights: Array, free: dict[str, int]
-) -> Params:
-    """The co-occurrences are the derivatives of log Z with respect to the weights."""
-    plan = plan_for_counts(machine.layout, free)
-    return jax.grad(
-        lambda params: jnp.sum(
-            row_weights * planned_log_sums(machine.with_params(params), clamp, plan)
-        )
-    )(machine.params)
+def _log_sums(
+    machine: Machine, data: Data, clamp: ClampArray, row_weights: Array
+) -> list[Callable[[Params], Array]]:
+    """Each phase's mean log Z, whose derivatives are its co-occurrences."""
+    layout = machine.layout
+
+    def total(clamp: ClampArray, weights: Array, free: dict[str, int], params: Params) -> Array:
+        plan = plan_for_counts(layout, free)
+        return jnp.sum(weights * planned_log_sums(machine.with_params(params), clamp, plan))
+
+    free = free_phase(layout, clamp), row_weights
+    if not layout.count("input"):
+        free = free[0][:1], row_weights.sum(keepdims=True)
+    sizes = layout.sizes | dict.fromkeys(layout.names("input"), 0)
+    return [partial(total, clamp, row_weights, dict(data.most_free)), partial(total, *free, sizes)]
 
 
 @_equal_by_arguments
@@ -124,7 +132,7 @@ def annealed(
     >>> estimator = bmjax.estimators.annealed([4, 2, 1], order="random")
     """
     start = schedules.geometric(4, 1, 20) if temperatures is None else checks.schedule(temperatures)
-    if start[-1] == 0:
+    if not checks.traced(start) and start[-1] == 0:
         raise ValueError("learning needs a last temperature above 0")
     checks.count(repeats, "repeats")
     checks.count(count_cycles, "count_cycles")
@@ -253,20 +261,25 @@ def pseudolikelihood() -> Estimator:
     def step(
         key: Array, _: None, machine: Machine, data: Data, indices: Array
     ) -> tuple[None, Phases]:
-        layout = machine.layout
-        clamp, row_weights = data.minibatch(key, layout, indices)
-        states = clamp.values.astype(jnp.float32)
+        clamp, row_weights = data.minibatch(key, machine.layout, indices)
+        clamped = sufficient_statistics(machine, clamp.values.astype(jnp.float32), row_weights)
+        grads = jax.grad(_pseudolikelihood_loss)(machine.params, machine, clamp, row_weights)
+        return None, Phases(clamped, jax.tree.map(jnp.add, clamped, grads), jnp.float32(1))
 
-        def objective(params: Params) -> Array:
-            gaps = energy_gaps(machine.with_params(params), states)
-            sums = layout.conditional().log_normalizer(gaps, free_phase(layout, clamp))
-            return matmul(row_weights, jnp.sum(gaps * states, axis=1) - sums.sum(axis=1))
+    def loss(_: None, machine: Machine, data: Data) -> Array:
+        return _pseudolikelihood_loss(machine.params, machine, data.rows, data.row_weights)
 
-        clamped = sufficient_statistics(machine, states, row_weights)
-        free = jax.tree.map(jnp.subtract, clamped, jax.grad(objective)(machine.params))
-        return None, Phases(clamped, free, jnp.float32(1))
-
+    step.loss = loss  # type: ignore[attr-defined]
     return Estimator(init, step)
+
+
+def _pseudolikelihood_loss(
+    params: Params, machine: Machine, rows: ClampArray, row_weights: Array
+) -> Array:
+    layout, states = machine.layout, rows.values.astype(jnp.float32)
+    gaps = energy_gaps(machine.with_params(params), states)
+    sums = layout.conditional().log_normalizer(gaps, free_phase(layout, rows))
+    return matmul(row_weights, sums.sum(axis=1) - jnp.sum(gaps * states, axis=1))
 
 
 class _Both(NamedTuple):

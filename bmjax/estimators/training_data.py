@@ -80,8 +80,14 @@ def prepare(
     weights: Numbers | None = None,
     batch_size: int | None = None,
     noise: tuple[float, float] = (0.0, 0.0),
+    whole: bool = False,
 ) -> Data:
-    """Hold checked `clamp`. If the distinct rows fit in a batch, every step sees all of them."""
+    """Hold checked `clamp`. Every step sees all the distinct rows if they fit in a batch.
+
+    An optimiser that needs the loss needs them `whole`, and the same at every step.
+    """
+    if whole and any(noise):
+        raise ValueError("an optimiser that needs the loss cannot have noise in the rows")
     row_weights = checks.row_weights(weights, len(clamp))
     if not all(0 <= prob <= 1 for prob in noise):
         raise ValueError(f"noise must be two probabilities, got {noise}")
@@ -91,7 +97,7 @@ def prepare(
         raise ValueError("the data has no known cell to learn from")
     means = column_means(layout, clamp, row_weights)
     unique, inverse = distinct(clamp)
-    if batch_size is None or len(unique) <= checks.count(batch_size, "batch_size"):
+    if whole or batch_size is None or len(unique) <= checks.count(batch_size, "batch_size"):
         clamp, row_weights, batch_size = unique, np.bincount(inverse, row_weights), len(unique)
     most_free = tuple(
         (g.name, g.size if g.role == "hidden" else int(clamp[:, part].free.sum(axis=1).max()))

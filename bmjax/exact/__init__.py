@@ -2,8 +2,8 @@
 
 Up to 24 free units are enumerated, not counting groups without links among them, which sum out.
 `known` is as in `anneal`: with one row it conditions the answer, with several it gives an answer
-for each. Machines and temperatures may be traced. `known` and data rows may not, since they
-decide what is enumerated.
+for each. Any array may be traced. A traced `known` costs as much as none. Traced rows with unknown
+values give NaN, unless the whole machine is small.
 
 Answers are float32, but are summed in float64 where the energies are large, and refused where even
 that could spoil them. Under a JAX transformation sums stay in float32, and a spoiled answer is NaN.
@@ -30,11 +30,13 @@ from bmjax.exact.enumeration import (
     isolated_units,
     make_plan,
     planned_log_sums,
+    planned_marginals,
+    row_sums,
     sums,
 )
 from bmjax.exact.likelihood import Likelihood, likelihood
 from bmjax.information import in_unit
-from bmjax.machine import Machine, Params, matmul, precision, split
+from bmjax.machine import Machine, Params, matmul, precision
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.conversions import check_dense_size
 from bmjax.machine.energies import energy
@@ -64,7 +66,7 @@ def log_partition(
     1.006
     """
     clamp = _state_clamp(machine, known)
-    plan = sums(machine.layout, clamp.map(np.atleast_2d), machine)
+    plan = sums(machine.layout, _as_rows(clamp), machine)
     answers = _precisely(
         lambda m, t: plan.of(_at(m, t)) - m.offset / t, machine, temperature, clamp
     )
@@ -77,7 +79,7 @@ def marginals(machine: Machine, temperature: Numbers = 1.0, *, known: Known | No
     >>> print(bmjax.exact.marginals(machine, known=[1, np.nan]))
     [1.    0.731]
     """
-    return _for_each_clamp(partial(_mapped, _marginals), machine, temperature, known)
+    return _for_each_clamp(partial(_mapped, planned_marginals), machine, temperature, known)
 
 
 def cooccurrences(
@@ -125,6 +127,7 @@ def distribution(
     >>> print(bmjax.exact.distribution(machine))
     [0.366 0.134 0.134 0.366]
     """
+    checks.concrete(known=known)
     clamp = _state_clamp(machine, known)
     if clamp.ndim != 1:
         raise ValueError("distribution takes one row of known values")
@@ -150,7 +153,7 @@ def free_energy(machine: Machine, rows: Known, temperature: Numbers = 1.0) -> Ar
     [-0.313]
     """
     clamp = clamped_phase(machine.layout, _row_clamp(machine, rows))
-    plan = sums(machine.layout, clamp, machine)
+    plan = row_sums(machine.layout, clamp, machine)
     return _precisely(
         lambda m, t: m.offset - t * plan.of(_at(m, t)), machine, temperature, clamp, is_energy=True
     )
@@ -163,7 +166,13 @@ def log_likelihood(machine: Machine, rows: Known, temperature: Numbers = 1.0) ->
     [-1.006 -1.006]
     """
     plan, free = _likelihood(machine, rows, None)
-    return _precisely(lambda m, t: plan.of_rows(_at(m, t)), machine, temperature, free)
+    return _precisely(
+        lambda m, t: plan.of_rows(_at(m, t)),
+        machine,
+        temperature,
+        free,
+        is_traced=checks.traced(plan),
+    )
 
 
 def kl_divergence(
@@ -181,6 +190,7 @@ def kl_divergence(
     >>> print(f"{bmjax.exact.kl_divergence(machine, rows):.3f}")
     0.313
     """
+    checks.concrete(rows=rows, weights=weights)
     plan, free = _likelihood(machine, rows, weights)
     return in_unit(_precisely(lambda m, t: plan.kl(_at(m, t)), machine, temperature, free), unit)
 
@@ -194,7 +204,13 @@ def gradient(
     [-0.5 -0.5]
     """
     plan, free = _likelihood(machine, rows, weights)
-    found = _precisely(lambda m, t: plan.gradient(_at(m, t)), machine, temperature, free)
+    found = _precisely(
+        lambda m, t: plan.gradient(_at(m, t)),
+        machine,
+        temperature,
+        free,
+        is_traced=checks.traced(plan),
+    )
     return jax.tree.map(lambda gap: gap / checks.temperature(temperature), found)
 
 
@@ -218,12 +234,13 @@ def _precisely(
     clamp: ClampArray,
     *,
     is_energy: bool = False,
+    is_traced: bool = False,
 ) -> Any:
     """`answer(machine, temperature)`, summed with enough digits for the states within `clamp`."""
     temperature = checks.temperature(temperature)
     if precision.fits_float32(machine, temperature):
         return jax.tree.map(jnp.float32, answer(machine, jnp.asarray(temperature)))
-    traced = checks.staged(machine, temperature)
+    traced = checks.staged(machine, temperature, clamp) or is_traced
     with nullcontext(machine) if traced else precision.widened(machine) as machine:
         temperature = jnp.asarray(temperature, jnp.float32 if traced else jnp.float64)
         size = precision.reach(machine, clamp) / (1 if is_energy else temperature)
@@ -238,17 +255,15 @@ def _precisely(
 
 
 def _row_clamp(machine: Machine, rows: Known) -> ClampArray:
-    return _concrete(row_clamp(machine.layout, by_name(machine.encoding, rows)))
+    return row_clamp(machine.layout, by_name(machine.encoding, rows))
 
 
 def _state_clamp(machine: Machine, known: Known | None) -> ClampArray:
-    return _concrete(state_clamp(machine.layout, known_by_name(machine, known)))
+    return state_clamp(machine.layout, known_by_name(machine, known))
 
 
-def _concrete(clamp: ClampArray) -> ClampArray:
-    if checks.traced(clamp):
-        raise ValueError("exact answers need known values and data that are not traced")
-    return clamp
+def _as_rows(clamp: ClampArray) -> ClampArray:
+    return clamp[None] if clamp.ndim == 1 else clamp
 
 
 def _for_each_clamp(
@@ -260,7 +275,7 @@ def _for_each_clamp(
     is_energy: bool = False,
 ) -> Array:
     clamp = _state_clamp(machine, known)
-    rows = clamp.map(np.atleast_2d)
+    rows = _as_rows(clamp)
     plan = make_plan(machine.layout, rows, isolated_units(machine))
 
     def of_rows(machine: Machine, temperature: Array) -> Array:
@@ -276,27 +291,14 @@ def _mapped(answer: Callable[..., Any], machine: Machine, rows: ClampArray, plan
     return lax.map(lambda clamp: answer(machine, clamp, plan), rows)
 
 
-def _marginals(
-    machine: Machine, clamp: ClampArray, plan: Plan, nudge: Array | None = None
-) -> Array:
-    def log_sum(nudge: Array) -> Array:
-        parts = split(machine.layout, nudge)
-        biases = {name: bias + parts[name] for name, bias in machine.params.biases.items()}
-        nudged = machine.with_params(machine.params._replace(biases=biases))
-        return planned_log_sums(nudged, clamp[None], plan)[0]
-
-    grads = jax.grad(log_sum)(
-        jnp.zeros_like(machine.offset, shape=len(clamp)) if nudge is None else nudge
-    )
-    return jnp.where(clamp.free, grads, clamp.values)
-
-
 def _cooccurrences(machine: Machine, clamp: ClampArray, plan: Plan) -> Array:
     """The covariances are the derivatives of the marginals with respect to the biases."""
     origin = jnp.zeros_like(machine.offset, shape=len(clamp))
 
     def row(direction: Array) -> Array:
-        means, grads = jax.jvp(partial(_marginals, machine, clamp, plan), (origin,), (direction,))
+        means, grads = jax.jvp(
+            partial(planned_marginals, machine, clamp, plan), (origin,), (direction,)
+        )
         return grads + means * matmul(means, direction)
 
     return jnp.clip(lax.map(row, jnp.eye(len(clamp), dtype=origin.dtype)), 0, 1)

@@ -6,6 +6,7 @@ product. Every exact moment is a derivative of this sum.
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -16,7 +17,7 @@ from jax import Array, lax
 from jax.nn import logsumexp
 
 from bmjax import checks, devices
-from bmjax.machine import Layout, Machine, Matrix, entries, join, matmul
+from bmjax.machine import Layout, Machine, Matrix, entries, join, matmul, split
 from bmjax.machine.clamps import ClampArray, distinct
 from bmjax.machine.conversions import to_dense
 from bmjax.machine.sparse import Sparse
@@ -25,6 +26,7 @@ from bmjax.machine.units.categorical import impossible
 LIMIT = 24
 CHUNK = 2**21  # numbers held at once
 MOST_CHOICES = 64  # of groups to sum out, that are weighed against each other
+FEW_TERMS = 2**16  # for each row
 EMPTIEST_ROWS = 8  # that each suggest a plan
 
 
@@ -93,7 +95,12 @@ def isolated_units(machine: Machine | None) -> tuple[int, ...]:
 
 
 def make_plan(layout: Layout, clamp: ClampArray, isolated: tuple[int, ...] = ()) -> Plan:
-    """The plan that enumerates least for `clamp` (rows, units)."""
+    """The plan that enumerates least for `clamp` (rows, units). A traced one may be any clamp."""
+    if checks.traced(clamp.mask):
+        try:
+            return make_plan(layout, leaving_free(layout, "visible", "hidden"), isolated)
+        except TooLargeError as error:
+            raise TooLargeError(f"known must be concrete, since {error}") from None
     table, free = layout.unit_table, clamp.free & ~_among(layout, isolated)
     binary, loose = table.binary[table.unit], free.any(axis=0)
 
@@ -116,6 +123,11 @@ def make_plan(layout: Layout, clamp: ClampArray, isolated: tuple[int, ...] = ())
             f" units cannot be summed out, and the limit is {LIMIT} binary ones"
         )
     return best
+
+
+def leaving_free(layout: Layout, *roles: str) -> ClampArray:
+    """One row, to plan with."""
+    return ClampArray.from_coded(-_within(layout, layout.names(*roles)).astype(np.int8))[None]
 
 
 def plan_for_counts(layout: Layout, most_free: dict[str, int]) -> Plan:
@@ -168,6 +180,9 @@ class Sums:
 
 def sums(layout: Layout, clamp: ClampArray, machine: Machine | None = None) -> Sums:
     """Plan the sums for `clamp` (rows, units): for any machine, or those with this one's edges."""
+    if checks.traced(clamp):
+        plan = make_plan(layout, clamp, isolated_units(machine))
+        return Sums((clamp,), np.arange(len(clamp)), (plan,), 0)
     unique, inverse = distinct(clamp)
     plan = make_plan(layout, unique, isolated_units(machine))
     counts = _binary_counts(layout, unique, plan)
@@ -179,6 +194,19 @@ def sums(layout: Layout, clamp: ClampArray, machine: Machine | None = None) -> S
         tuple(replace(plan, binary=int(counts[rows].max())) for rows in members),
         _listed_size(machine) if machine and machine.sparse else layout.state_size**2 // 100,
     )
+
+
+def row_sums(layout: Layout, clamp: ClampArray, machine: Machine | None = None) -> Sums:
+    """`sums` for data rows. Traced ones with holes give NaN, unless holes cost little."""
+    if not checks.traced(clamp):
+        return sums(layout, clamp, machine)
+    with suppress(TooLargeError):
+        if (found := sums(layout, clamp, machine)).plans[0].terms(layout) <= FEW_TERMS:
+            return found
+    plan = make_plan(layout, leaving_free(layout, "hidden"), isolated_units(machine))
+    holes = clamp.free[:, : layout.observed].any(axis=1, keepdims=True)
+    marked = ClampArray(jnp.where(holes, np.float32("nan"), clamp.values), clamp.mask)
+    return Sums((marked,), np.arange(len(clamp)), (plan,), 0)
 
 
 def _listed_size(machine: Machine) -> int:
@@ -201,6 +229,21 @@ def planned_log_sums(machine: Machine, clamp: ClampArray, plan: Plan) -> Array:
     return sums.ravel()[: len(clamp)] - machine.offset
 
 
+def planned_marginals(
+    machine: Machine, clamp: ClampArray, plan: Plan, nudge: Array | None = None
+) -> Array:
+    """The means given one row of `clamp`, with `nudge` added to the biases."""
+
+    def log_sum(nudge: Array) -> Array:
+        parts = split(machine.layout, nudge)
+        biases = {name: bias + parts[name] for name, bias in machine.params.biases.items()}
+        nudged = machine.with_params(machine.params._replace(biases=biases))
+        return planned_log_sums(nudged, clamp[None], plan)[0]
+
+    origin = jnp.zeros_like(machine.offset, shape=len(clamp)) if nudge is None else nudge
+    return jnp.where(clamp.free, jax.grad(log_sum)(origin), clamp.values)
+
+
 def _all_states(sizes: list[int]) -> np.ndarray:
     """Every state of units with these sizes, one in a row."""
     states = np.zeros((1, 0), np.float32)
@@ -215,7 +258,7 @@ def _log_sum(
 ) -> Array:
     table, summed = layout.unit_table, _within(layout, plan.summed)
     listed, closed = np.isin(table.unit, plan.categorical), np.flatnonzero(summed)
-    on = (clamp.on & ~listed & ~summed).astype(jnp.float32)
+    on = (clamp.values * ~listed * ~summed).astype(jnp.float32)
     pull = matmul(weights, on)
     fields, constant = biases + pull, matmul(on, biases + pull / 2)
     if (alone := np.flatnonzero(_among(layout, plan.isolated) & ~summed)).size:

@@ -9,7 +9,7 @@ from jax import Array
 
 from bmjax import checks
 from bmjax.checks import Numbers
-from bmjax.exact.enumeration import Sums, sums
+from bmjax.exact.enumeration import Sums, row_sums, sums
 from bmjax.machine import Layout, Machine, Params
 from bmjax.machine.clamps import ClampArray, distinct
 from bmjax.machine.known import clamped_phase, free_phase
@@ -36,8 +36,18 @@ class Likelihood(NamedTuple):
         return -self.entropy - self.mean(machine)
 
     @jax.jit
+    def cooccurrences(self, machine: Machine) -> tuple[Params, Params]:
+        """p⁺ and p⁻."""
+
+        def total(phase: Sums, params: Params) -> Array:
+            return jnp.sum(self.row_weights * phase.of(machine.with_params(params)))
+
+        clamped, free = (jax.grad(total, 1)(phase, machine.params) for phase in self[:2])
+        return clamped, free
+
+    @jax.jit
     def gradient(self, machine: Machine) -> Params:
-        return jax.grad(lambda params: self.kl(machine.with_params(params)))(machine.params)
+        return jax.grad(lambda params: -self.mean(machine.with_params(params)))(machine.params)
 
 
 def likelihood(
@@ -47,10 +57,12 @@ def likelihood(
     machine: Machine | None = None,
 ) -> Likelihood:
     """`machine` is as in `sums`. Raises `TooLargeError` if either phase cannot be enumerated."""
-    free = sums(layout, free_phase(layout, clamp), machine)
-    clamped = sums(layout, clamped_phase(layout, clamp), machine)
+    rows = clamp if layout.count("input") else ClampArray.unclamped(*clamp.shape)
+    free = sums(layout, free_phase(layout, rows), machine)
+    clamped = row_sums(layout, clamped_phase(layout, clamp), machine)
     row_weights = checks.row_weights(weights, len(clamp)).astype(np.float32)
-    return Likelihood(clamped, free, row_weights, data_entropy(layout, clamp, weights))
+    entropy = np.nan if checks.traced(clamp, weights) else data_entropy(layout, clamp, weights)
+    return Likelihood(clamped, free, row_weights, entropy)
 
 
 def data_entropy(layout: Layout, clamp: ClampArray, weights: Numbers | None = None) -> float:

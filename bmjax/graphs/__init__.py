@@ -77,8 +77,7 @@ def merged(pairs: np.ndarray, weights: Any) -> tuple[np.ndarray, Any]:
 
 
 def _checked_pairs(pairs: Any, size: int) -> np.ndarray:
-    if checks.traced(pairs):
-        raise ValueError("edges cannot be traced: build the machine first, and pass that to jit")
+    checks.concrete(edges=pairs)
     if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2):
         raise ValueError(f"edges must have shape (m, 2), got {pairs.shape}")
     pairs = pairs.reshape(-1, 2)
@@ -109,6 +108,7 @@ def lattice(
     >>> print(bmjax.energy(bmjax.lattice((4, 4)), np.ones(16)))
     -32.0
     """
+    checks.concrete(shape=shape, periodic=periodic)
     sides = tuple(checks.count(side, "a side") for side in np.ravel(shape).tolist())
     check_size(size := prod(sides), size * sum(side > 1 for side in sides))
     sites = np.arange(size, dtype=np.int32).reshape(sides)
@@ -122,15 +122,20 @@ def lattice(
 
 def from_spin_edges(pairs: np.ndarray, couplings: np.ndarray, fields: np.ndarray) -> Machine:
     """The sparse machine with the energy -Σ J_ij σ_i σ_j - Σ h_i σ_i, constant included."""
-    totals = np.bincount(pairs.ravel(), np.repeat(couplings, 2), len(fields))
+    add_up: Any = jax.ops.segment_sum if checks.traced(couplings) else _segment_sum
+    totals = add_up(couplings.repeat(2), pairs.ravel(), len(fields))
     return _sparse(pairs, 4 * couplings, 2 * fields - 2 * totals, 0, fields.sum() - couplings.sum())
+
+
+def _segment_sum(values: np.ndarray, segments: np.ndarray, count: int) -> np.ndarray:
+    return np.bincount(segments, values, count)
 
 
 def _spread(values: Numbers, shape: tuple[int, ...], name: str) -> np.ndarray:
     array = checks.precise(values, name)
     if array.shape not in ((), shape):
         raise ValueError(f"{name} must be one number or have shape {shape}, got {array.shape}")
-    return np.broadcast_to(array, shape)
+    return checks.numpy_for(array).broadcast_to(array, shape)
 
 
 def from_scipy(weights: Any, biases: Numbers | None = None, *, hidden: int = 0) -> Machine:

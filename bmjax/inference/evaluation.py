@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from bmjax import ais
+from bmjax import ais, checks
 from bmjax.exact.enumeration import Sums, TooLargeError, sums
 from bmjax.machine import Layout, Machine, precision
 from bmjax.machine.clamps import ClampArray, Known, distinct
@@ -72,6 +72,7 @@ def evaluate(
     >>> round(bmjax.evaluate(key, machine, rows).log_likelihood, 3)
     -1.006
     """
+    checks.on_the_host("evaluate", key=key, machine=machine, rows=rows)
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}, got {method!r}")
     rows = by_name(machine.encoding, rows)

@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array
 
 from bmjax import ais
+from bmjax.checks import Numbers
 from bmjax.exact.enumeration import TooLargeError
 from bmjax.exact.likelihood import data_entropy, likelihood
 from bmjax.inference.evaluation import MOST_TERMS, Evaluation, Evaluator
@@ -20,13 +21,24 @@ ESTIMATED_ROWS = 2000  # of each split; an eighth of that if each needs AIS of i
 class Monitor:
     """Of the `rows` of the splits "train" and "valid". Each plan is made when first asked for."""
 
-    def __init__(self, layout: Layout, rows: dict[str, ClampArray]) -> None:
-        self.layout, self.rows = layout, rows
+    def __init__(
+        self, layout: Layout, rows: dict[str, ClampArray], weights: Numbers | None = None
+    ) -> None:
+        """`weights` are those of the training rows."""
+        self.layout, self.rows, self.weights = layout, rows, {"train": weights}
 
     def exact(self, *, cheap: bool) -> dict:
         """Each split's `Likelihood`, or none if they would take too long."""
         work = sum(plan.work(self.layout) for plan in self._plans.values())
         return self._plans if work <= (CHEAP_TERMS if cheap else MOST_TERMS) else {}
+
+    @staticmethod
+    def scores(exact: dict, machine: Machine) -> dict[str, Array]:
+        """What the plans that `exact` gave can tell."""
+        found = {"kl": exact["train"].kl(machine)} if "train" in exact else {}
+        return found | (
+            {"valid_log_likelihood": exact["valid"].mean(machine)} if "valid" in exact else {}
+        )
 
     def validated(self, key: Array, machine: Machine, settings: ais.Settings) -> Evaluation:
         """To choose by. Forward AIS alone would favour machines that do not mix."""
@@ -45,7 +57,10 @@ class Monitor:
     @cached_property
     def _plans(self) -> dict:
         try:
-            return {split: likelihood(self.layout, rows) for split, rows in self.rows.items()}
+            return {
+                split: likelihood(self.layout, rows, self.weights.get(split))
+                for split, rows in self.rows.items()
+            }
         except TooLargeError:
             return {}
 

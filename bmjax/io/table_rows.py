@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bmjax import checks
 from bmjax.io import files, models
 from bmjax.io.atomic import PathLike
 from bmjax.io.tables import matching, numerals, writing
@@ -52,6 +53,7 @@ def decode(machine: Machine, rows: Known, path: PathLike | None = None) -> Any:
     0    1     0
     1    1     1
     """
+    checks.concrete(rows=rows)
     encoding, clamp = models.encoding_of(machine), to_clamp(by_name(machine.encoding, rows), "rows")
     clamp = row_clamp(machine.layout, clamp[None] if clamp.ndim == 1 else clamp)
     cells = {}

@@ -22,7 +22,7 @@ import numpy as np
 from jax import Array, lax
 
 from bmjax import checks, devices
-from bmjax.kernels import native, reference
+from bmjax.kernels import native, real_values, reference
 from bmjax.kernels.choice import back_end
 from bmjax.kernels.types import Chains, Options, Plan, Run
 from bmjax.machine import Link, Machine
@@ -76,6 +76,7 @@ def run(
     *,
     repeats: Array | int | None = None,
     most_repeats: int | None = None,
+    part: tuple[Array | int, Array | int] | None = None,
     update: str = "gibbs",
     held: tuple[str, ...] = (),
     first: tuple[str, ...] = (),
@@ -93,6 +94,8 @@ def run(
         temperatures: (chains, stages), or (stages,) for all chains.
         repeats: How many cycles to make at each temperature, in place of one. It may be traced.
         most_repeats: A bound on traced `repeats`, so that no host waits: see `devices.stride`.
+        part: The number of the first cycle and the length of a longer run with these `keys`. Its
+            parts, one after the other, end in the states that it does.
         update: "gibbs" or "metropolis". Categorical units always take Gibbs updates.
         held: Groups that a sequential cycle leaves out, as it may those that are wholly clamped.
         first: Groups that a sequential cycle updates before the others.
@@ -107,8 +110,8 @@ def run(
     count, start = (states, None) if isinstance(states, int) else (len(states), states)
     most_repeats = repeats if isinstance(repeats, int) else most_repeats
     options = Options(update, moving, count, energies, history, keep_best, most_repeats)
-    chains = Chains(_seeds(keys, count), start, clamp, temperatures, repeats)
-    if plan.back_end != "jax" and not checks.traced(plan, chains):
+    chains = Chains(_seeds(keys, count), start, clamp, temperatures, repeats, part)
+    if plan.back_end != "jax" and not (clamp.is_real or checks.traced(plan, chains)):
         return native.run_now(plan.back_end, options, plan, chains)
     return _compiled(options, plan, chains)
 
@@ -126,6 +129,7 @@ def _seeds(keys: Array, count: int) -> Array | np.ndarray:
 @partial(jax.jit, static_argnums=0)
 def _compiled(options: Options, plan: Plan, chains: Chains) -> Run:
     own = reference.run if plan.back_end == "jax" else partial(native.run, plan.back_end)
+    own = partial(real_values.run, own) if chains.clamp.is_real else own
     axes = replace(plan, machine=plan.machine_axes, tables=None), chains.axes
     spread = devices.sharded(partial(own, options._replace(energies=False)), axes)
     end = spread(*lax.stop_gradient((plan, chains)))

@@ -48,6 +48,7 @@ class Chains(NamedTuple):
     clamp: Any
     temperatures: Any
     repeats: Any  # None for 1
+    part: Any = None  # of a longer run: the number of its first cycle, and that run's length
 
     @property
     def axes(self) -> Any:

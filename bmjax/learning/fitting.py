@@ -2,9 +2,12 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 
 import jax
+import numpy as np
 import optax
 from jax import Array
 
@@ -14,11 +17,12 @@ from bmjax.estimators import training_data
 from bmjax.inference import mixing
 from bmjax.inference.monitoring import Monitor
 from bmjax.learning import centring
-from bmjax.learning.driver import Progress, drive, first_state
-from bmjax.learning.optimizer import build_optimizer
+from bmjax.learning.driver import Callback, Progress, drive, first_state
+from bmjax.learning.optimizer import build_optimizer, needs_loss
 from bmjax.learning.step import Learner, State, Status
-from bmjax.machine import Layout, Machine, precision
-from bmjax.machine.clamps import Known
+from bmjax.learning.watching import FitProgress, FitState, Watcher
+from bmjax.machine import Machine, precision
+from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.known import row_clamp
 from bmjax.machine.naming import by_name, names_of
 from bmjax.randomness import checked_key
@@ -37,10 +41,12 @@ class Fit:
         machine: What was learned, rescaled to T = 1.
         steps: How many weight changes were made.
         status: "finished" if all were, "converged" if the stopping rule ended learning,
-            "stopped_early" if validation did, or "diverged" if a change was not finite.
-            `machine` is then the last good one.
+            "stopped_early" if validation or the callback did, or "diverged" if a change was not
+            finite. `machine` is then the last good one.
         cooccurrence_gap: The root mean square of p⁺ - p⁻ over links and biases, as last estimated.
         cooccurrence_gap_max: Its largest magnitude.
+        history: An array for "step" and for each of the callback's metrics, or None.
+        state: For `fit` to go on from.
     """
 
     machine: Machine
@@ -48,6 +54,8 @@ class Fit:
     status: str = field(metadata={"static": True})
     cooccurrence_gap: float
     cooccurrence_gap_max: float
+    history: dict[str, np.ndarray] | None = None
+    state: FitState | None = field(default=None, repr=False)
 
 
 def fit(
@@ -72,6 +80,11 @@ def fit(
     valid: Known | None = None,
     patience: int = 4,
     watch_mixing: bool = False,
+    callback: Callable[[FitProgress], object] | None = None,
+    every: int = 100,
+    history: bool = False,
+    progress: bool = False,
+    state: FitState | None = None,
 ) -> Fit:
     """Learn the distribution of `rows` by lowering G(P⁺, P⁻), starting from `machine`.
 
@@ -83,7 +96,9 @@ def fit(
         steps: The most weight changes to make.
         estimator: One of `bmjax.estimators`; by default persistent chains.
         optimizer: Any Optax optimiser; by default Adam with a rate that falls from 0.03 to 0,
-            and a slight weight decay that keeps the chains mixing.
+            and a slight weight decay that keeps the chains mixing. One that needs the loss, such
+            as `optax.lbfgs()`, takes the exact or the pseudolikelihood estimator, and then sees all
+            the rows at every step, uncentred.
         weights: The rows' relative frequencies; by default equal.
         batch_size: The rows for one step, or None for all.
         centre: Whether to learn in centred coordinates.
@@ -97,17 +112,31 @@ def fit(
         valid: Rows to check 20 times on the way. The machine that does best on them is returned.
         patience: Stop after this many checks in a row with no gain.
         watch_mixing: Whether to end with a probe of plain chains, and warn if they stick.
+        callback: Called at step 0, after every so many steps (`every`) and at the end, with an
+            object that has `step`, `machine`, `metrics` and `state`. The metrics are the gap, and
+            `kl` and `valid_log_likelihood` if they are quick to enumerate. To stop learning, raise
+            `StopIteration`.
+        history: Whether to keep those metrics.
+        progress: Whether to show a progress bar.
+        state: Of an earlier fit with these rows and settings, to go on from for `steps` more. It
+            brings its own key. The result is that of one fit, but the default rate falls to 0 at
+            the new end.
 
     >>> bmjax.fit(key, machine, rows, steps=100).status
     'finished'
     """
+    checks.on_the_host("fit", key=key, machine=machine, rows=rows, weights=weights, valid=valid)
+    if not isinstance(state, FitState | None):
+        raise ValueError("state must be the `state` of an earlier fit's result or progress")
     encoding = machine.encoding or names_of(rows)
-    rows, valid = by_name(encoding, rows), by_name(encoding, valid)
-    machine = precision.narrowed(machine)
-    steps = checks.count(steps, "steps", least=0)
-    clamp = row_clamp(machine.layout, rows)
+    given = {"train": rows} | ({} if valid is None else {"valid": valid})
+    splits = {name: row_clamp(machine.layout, by_name(encoding, x)) for name, x in given.items()}
+    first, machine = precision.with_encoding(machine, encoding), precision.narrowed(machine)
+    done = 0 if state is None else int(state.learning.step)
+    steps, clamp = done + checks.count(steps, "steps", least=0), splits["train"]
+    with_loss = optimizer is not None and not callable(optimizer) and needs_loss(optimizer)
     data = training_data.prepare(
-        machine.layout, clamp, weights=weights, batch_size=batch_size, noise=noise
+        machine.layout, clamp, weights=weights, batch_size=batch_size, noise=noise, whole=with_loss
     )
     if match_biases:
         machine = centring.matched(machine, data.means)
@@ -126,25 +155,44 @@ def fit(
         bias_prior=pseudocount / len(clamp) or None,
         weight_decay=0.0 if optimizer else WEIGHT_DECAY,
     )
-    validate = None if valid is None else _validator(machine.layout, valid)
     checks_without_gain = None if valid is None else checks.count(patience, "patience")
-    learner = Learner(estimator, optimizer, centre, tolerance, averaging, checks_without_gain)
+    learner = Learner(
+        estimator, optimizer, centre, tolerance, averaging, checks_without_gain, with_loss
+    )
     start = Progress(first_state(learner, checked_key(key), machine, data), steps)
-    state = drive(learner, data, start, validate=validate).state
-    if state.status == Status.DIVERGED:
-        warnings.warn(state.divergence_message(), RuntimeWarning, stacklevel=2)
-    elif (
-        watch_mixing and (rhat := mixing.probe(state.key, state.learned, clamp)) > mixing.STUCK_RHAT
-    ):
+    if state is not None:
+        start, first = (
+            Progress(state.continued(first, start.state), steps, done),
+            state.first_machine,
+        )
+    watcher = Watcher(Monitor(machine.layout, splits, weights), estimator, first)
+    callbacks = [Callback(watcher.show)] if progress else []
+    if callback or history or progress:
+        due = range(0, steps, checks.count(every, "every"))
+        callbacks.insert(0, Callback(partial(watcher.measure, callback), due))
+    validate = None if valid is None else partial(_validated, watcher.monitor)
+    with closing(watcher):
+        try:
+            end = drive(learner, data, start, callbacks, validate).state
+        except StopIteration:
+            end = watcher.stopped()
+    _warn_of_trouble(end, clamp if watch_mixing else None)
+    gaps = {name: float(value) for name, value in end.gap_metrics().items()}
+    learned = precision.with_encoding(end.learned, encoding)
+    kept = watcher.history() if history else None
+    return Fit(
+        learned, int(end.step), end.outcome, **gaps, history=kept, state=FitState(end, first)
+    )
+
+
+def _warn_of_trouble(end: State, probed: ClampArray | None) -> None:
+    if end.status == Status.DIVERGED:
+        warnings.warn(end.divergence_message(), RuntimeWarning, stacklevel=3)
+    elif probed and (rhat := mixing.probe(end.key, end.learned, probed)) > mixing.STUCK_RHAT:
         advice = "try estimators.tempered, more cycles, or a penalty"
         message = f"the chains have stopped mixing (split R-hat {rhat:.1f}); {advice}"
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-    gaps = {name: float(value) for name, value in state.gap_metrics().items()}
-    learned = precision.with_encoding(state.learned, encoding)
-    return Fit(learned, int(state.step), state.outcome, **gaps)
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
-def _validator(layout: Layout, valid: Known) -> Callable[[State], float]:
-    monitor = Monitor(layout, {"valid": row_clamp(layout, valid)})
-    settings = ais.Settings(effort=0.05)
-    return lambda state: monitor.validated(state.key, state.learned, settings).log_likelihood
+def _validated(monitor: Monitor, state: State) -> float:
+    return monitor.validated(state.key, state.learned, ais.Settings(effort=0.05)).log_likelihood

@@ -1,7 +1,8 @@
 """An Optax optimiser with its rate's schedule and the penalties."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -53,7 +54,16 @@ def build_optimizer(
     def init(params: Params) -> Any:
         return jnp.int32(0), optimizer.init(params)
 
-    def update(grads: Params, state: Any, params: Params) -> tuple[Params, Any]:
+    def penalty(params: Params) -> Any:
+        weights = jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, params.weights.values())])
+        sizes = l1_reach * jnp.log1p(abs(weights) / l1_reach) if l1_reach else abs(weights)
+        biases = [params.biases[name] for name in layout.names("visible")]
+        smoothing = sum(jnp.sum(jax.nn.softplus(bias) - bias / 2) for bias in biases)
+        return jnp.sum(l1 * sizes + l2 * weights**2 / 2) + (bias_prior or 0) * smoothing
+
+    def update(
+        grads: Params, state: Any, params: Params, *, loss: Callable | None = None
+    ) -> tuple[Params, Any]:
         step, inner_state = state
         signs = jax.tree.map(
             lambda w: jnp.sign(w) / (1 + jnp.abs(w) / (l1_reach or jnp.inf)), params
@@ -65,7 +75,8 @@ def build_optimizer(
             if bias_prior is not None
         }
         grads = grads._replace(biases=grads.biases | smoothed)
-        change, inner_state = optimizer.update(grads, inner_state, params)
+        extra = {} if loss is None else _line(lambda at: loss(at) + penalty(at), params, grads)
+        change, inner_state = optimizer.update(grads, inner_state, params, **extra)
         decayed = {
             name: change.biases[name] - schedule(step) * hidden_bias_decay * params.biases[name]
             for name in layout.names("hidden")
@@ -76,6 +87,26 @@ def build_optimizer(
         return change, (step + 1, inner_state)
 
     return optax.GradientTransformation(init, update)
+
+
+def _line(loss: Callable, params: Params, grads: Params) -> dict[str, Any]:
+    """What Optax's line searches take."""
+    return {"value": loss(params), "grad": grads, "value_fn": loss}
+
+
+@lru_cache(maxsize=32)
+def needs_loss(optimizer: optax.GradientTransformation) -> bool:
+    """Whether a gradient alone is not enough for it, and the loss is."""
+
+    def update(with_loss: bool, x: Any) -> Any:
+        extra = _line(jnp.sum, x, x) if with_loss else {}
+        return optimizer.update(x, optimizer.init(x), x, **extra)
+
+    for with_loss in (False, True):
+        with suppress(Exception):  # one that needs a machine's own tree fails both ways
+            jax.eval_shape(partial(update, with_loss), jax.ShapeDtypeStruct((2, 2), "f"))
+            return with_loss
+    return False
 
 
 def _add_to_weights(values: Params, factor: Any, params: Params) -> Params:

@@ -96,9 +96,23 @@ class Learner:
     tolerance: float | None = None
     averaging: float = 0.0
     patience: int | None = None
+    with_loss: bool = (
+        False  # for an optimiser that `needs_loss`, with no centring and whole batches
+    )
+
+    def __post_init__(self) -> None:
+        if self.with_loss and not hasattr(self.estimator.step, "loss"):
+            name = getattr(self.estimator.step, "__name__", "step")
+            raise ValueError(
+                "the optimiser needs the value of the loss, as L-BFGS does, and"
+                f" {'this' if name == 'step' else f'the {name}'} estimator gives only its gradient:"
+                " use the exact or the pseudolikelihood estimator, or an optimiser such as Adam"
+            )
 
     @property
     def _optimizer(self) -> optax.GradientTransformationExtraArgs:
+        if self.with_loss:
+            return self.optimizer
         wrap = centring.centred if self.centre else optax.with_extra_args_support
         return wrap(self.optimizer)
 
@@ -205,8 +219,11 @@ class Learner:
     def _changed(self, state: State, data: Data) -> tuple[Machine, Any]:
         machine, phases = state.machine, state.phases
         gradient = jax.tree.map(lambda gap: -gap / phases.temperature, phases.gap)
-        extra = {}
-        if self.centre:
+        extra: dict[str, Any] = {}
+        if self.with_loss:
+            loss = self.estimator.step.loss  # type: ignore[attr-defined]
+            extra = {"loss": lambda at: loss(state.estimator, machine.with_params(at), data)}
+        elif self.centre:
             observed = split(machine.layout, data.means)
             inputs = {name: observed[name] for name in machine.layout.names("input")}
             extra = {"machine": machine, "means": inputs | phases.clamped.biases}

@@ -25,7 +25,8 @@ class Clamp(NamedTuple):
 class ClampArray:
     """A checked clamp, which is indexed like an array. Data rows are held so too.
 
-    `values` and `mask` have one shape, and `values` is 0 where a unit is free.
+    `values` and `mask` have one shape, and `values` is 0 where a unit is free. They are int8, or
+    float32 if some may be other than 0 and 1.
     """
 
     values: Any
@@ -49,6 +50,10 @@ class ClampArray:
     def coded(self) -> Any:
         """In one array, with -1 where a unit is free, as run folders store it."""
         return self.values - self.free
+
+    @property
+    def is_real(self) -> bool:
+        return self.values.dtype != np.int8
 
     @property
     def free(self) -> Any:
@@ -86,7 +91,8 @@ class ClampArray:
 
     def padded(self, width: int) -> "ClampArray":
         """Rows that are as wide as `width`, with the further units free."""
-        return self.concatenate([self, self.unclamped(len(self), width - self.shape[1])], axis=1)
+        further = [(0, 0)] * (self.ndim - 1) + [(0, width - self.shape[-1])]
+        return self.map(lambda a: (np if isinstance(a, np.ndarray) else jnp).pad(a, further))
 
     def imposed(self, states: Array) -> Array:
         """`states`, with the clamped units set to their values."""
@@ -96,8 +102,11 @@ class ClampArray:
 Known = Numbers | Clamp | ClampArray
 
 
-def to_clamp(known: Known, name: str) -> ClampArray:
-    """From values with NaN, a masked array or a `Clamp`. NumPy, unless traced."""
+def to_clamp(known: Known, name: str, *, soft: bool = False) -> ClampArray:
+    """From values with NaN, a masked array or a `Clamp`. NumPy, unless traced.
+
+    `soft` values may lie between 0 and 1.
+    """
     if isinstance(known, np.ma.MaskedArray):
         known = Clamp(known.data, ~np.ma.getmaskarray(known))
     if isinstance(known, Clamp | ClampArray):
@@ -111,17 +120,20 @@ def to_clamp(known: Known, name: str) -> ClampArray:
     except ValueError:
         raise ValueError(f"{name} has shape {values.shape}, but its mask {mask.shape}") from None
     if xp is np:
-        _check_binary(np.atleast_1d(values), np.atleast_1d(mask), name)
+        _check_range(np.atleast_1d(values), np.atleast_1d(mask), name, soft)
+    if soft and values.dtype.kind == "f" and (xp is jnp or np.any(values[mask] % 1)):
+        return ClampArray(xp.where(mask, values, 0).astype(np.float32), mask.copy())
     return ClampArray((mask & (values == 1)).astype(np.int8), mask.copy())
 
 
-def _check_binary(values: np.ndarray, mask: np.ndarray, name: str) -> None:
-    wrong = mask & (values != 0) & (values != 1)
+def _check_range(values: np.ndarray, mask: np.ndarray, name: str, soft: bool) -> None:
+    wrong = mask & ~((values >= 0) & (values <= 1) if soft else (values == 0) | (values == 1))
     if wrong.any():
         index = checks.first(wrong)
         value = float(values[tuple(index)])
         hint = "; convert ±1 spins with bmjax.from_spins" if value == -1 else ""
-        raise ValueError(f"{name} must be 0 or 1, but entry {index} is {value:g}{hint}")
+        allowed = "from 0 to 1" if soft else "0 or 1"
+        raise ValueError(f"{name} must be {allowed}, but entry {index} is {value:g}{hint}")
 
 
 def distinct(rows: ClampArray) -> tuple[ClampArray, np.ndarray]:

@@ -34,9 +34,9 @@ def known_by_name(machine: Machine, known: Known | None) -> Known | None:
     return clamp if np.ndim(rows) == 2 else clamp[0]
 
 
-def row_clamp(layout: Layout, rows: Known) -> ClampArray:
+def row_clamp(layout: Layout, rows: Known, *, soft: bool = False) -> ClampArray:
     """(rows, observed), from data."""
-    clamp = to_clamp(rows, "data")
+    clamp = to_clamp(rows, "data", soft=soft)
     if 0 in clamp.shape:
         raise ValueError("the data is empty")
     if clamp.ndim != 2:

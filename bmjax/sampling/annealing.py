@@ -1,20 +1,25 @@
 """Simulated annealing for a set number of cycles."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from bmjax import checks, devices, kernels, schedules
 from bmjax.checks import Numbers
+from bmjax.kernels.types import Plan, Run
 from bmjax.machine import Layout, Machine, precision
 from bmjax.machine.clamps import ClampArray, Known
+from bmjax.machine.energies import energy
 from bmjax.machine.known import checked_states, state_clamp
 from bmjax.randomness import checked_key
 from bmjax.sampling.chains import random_states
+from bmjax.sampling.observers import Observer, chains_first
 
 DEFAULT_CHAINS = 256
 
@@ -31,6 +36,7 @@ class Annealed:
         best_states: (chains, units), each chain's lowest state at the end of any cycle, or None if
             not asked for.
         best_energies: (chains,), their energies, or None.
+        observed: (chains, cycles // every, ...), what `observe` gave, or None.
     """
 
     states: Array
@@ -38,6 +44,7 @@ class Annealed:
     history: Array | None
     best_states: Array | None = None
     best_energies: Array | None = None
+    observed: Any = None
 
 
 def anneal(
@@ -52,6 +59,8 @@ def anneal(
     history: bool = False,
     update: str = "gibbs",
     keep_best: bool = False,
+    observe: Callable[[Array], Any] | None = None,
+    every: int = 1,
 ) -> Annealed:
     """Run independent chains through a schedule, on all the devices that JAX has.
 
@@ -67,6 +76,8 @@ def anneal(
         update: "gibbs", or "metropolis", which flips more often. The equilibrium is the same.
             Categorical units always take Gibbs updates.
         keep_best: Whether to keep each chain's best state.
+        observe: A JAX function from one chain's state (units,) to an array or a pytree. It is
+            recorded after every so many cycles, `every`, and changes no sample.
 
     >>> print(bmjax.anneal(key, machine, [2, 1, 0], known=[1, np.nan]).states[0])
     [1. 1.]
@@ -74,9 +85,10 @@ def anneal(
     machine = precision.narrowed(machine)
     schedule = schedules.default(machine) if temperatures is None else checks.schedule(temperatures)
     chains, clamp, states = checked_start(machine.layout, chains, known, initial)
-    arrays = checked_key(key), machine, schedule, clamp, states
+    observer = Observer.of(observe, every, machine.layout.state_size, len(schedule))
+    arrays = checked_key(key), machine, schedule, clamp, states, observer
     static = {"order": order, "update": update, "history": history, "keep_best": keep_best}
-    run: Any = _anneal if kernels.runs_at_once(arrays) else _program
+    run: Any = _anneal if observer is None and kernels.runs_at_once(arrays) else _program
     return run(*arrays, chains=chains, **static)
 
 
@@ -116,6 +128,7 @@ def _anneal(
     temperatures: Array,
     clamp: ClampArray,
     states: Array | None,
+    observer: Observer | None,
     *,
     chains: int,
     order: str,
@@ -125,11 +138,50 @@ def _anneal(
 ) -> Annealed:
     plan, start = kernels.prepare(machine, order), cast(Any, chains)
     if states is not None:
-        start = (jnp if checks.traced(states) else np).broadcast_to(
-            states, (chains, clamp.shape[-1])
-        )
-    records: Any = {"energies": True, "history": history, "keep_best": keep_best}
-    return Annealed(*kernels.run(plan, key, start, clamp, temperatures, update=update, **records))
+        start = checks.numpy_for(states).broadcast_to(states, (chains, clamp.shape[-1]))
+    options: Any = {"update": update, "history": history, "keep_best": keep_best}
+    if observer is not None:
+        return _observed(observer, plan, key, start, clamp, temperatures, options)
+    return Annealed(*kernels.run(plan, key, start, clamp, temperatures, energies=True, **options))
+
+
+def _observed(
+    observer: Observer,
+    plan: Plan,
+    key: Array,
+    start: Any,
+    clamp: ClampArray,
+    temperatures: Array,
+    options: dict[str, Any],
+) -> Annealed:
+    """The same run, in parts of `observer.every` cycles and one for the rest."""
+    run, cycles = partial(kernels.run, plan, key, clamp=clamp), len(temperatures)
+
+    def one_part(before: Run, inputs: tuple[Any, Array]) -> tuple[Run, tuple[Any, Any]]:
+        end = run(before.states, temperatures=inputs[1], part=(inputs[0], cycles), **options)
+        if options["keep_best"]:
+            lower = end.best_energies < before.best_energies
+            end = end._replace(
+                best_states=jnp.where(lower[:, None], end.best_states, before.best_states),
+                best_energies=jnp.minimum(end.best_energies, before.best_energies),
+            )
+        return end._replace(history=None), (observer(end.states), end.history)
+
+    end = Run(run(start, temperatures=temperatures[:1], repeats=0).states)
+    if options["keep_best"]:
+        worst = jnp.full(len(end.states), jnp.inf, jnp.float32)
+        end = end._replace(best_states=end.states, best_energies=worst)
+    whole = cycles - cycles % observer.every
+    firsts = np.arange(0, whole, observer.every, dtype=np.int32)
+    end, records = lax.scan(one_part, end, (firsts, temperatures[:whole].reshape(len(firsts), -1)))
+    observed, history = chains_first(records)
+    history = None if history is None else history.reshape(-1, whole)
+    if whole < cycles:
+        end, (_, rest) = one_part(end, (whole, temperatures[whole:]))
+        history = None if history is None else jnp.hstack([history, rest])
+    return Annealed(
+        *end._replace(energies=energy(plan.machine, end.states), history=history), observed
+    )
 
 
 _program = devices.program(_anneal)

@@ -67,7 +67,7 @@ def equilibrate(
     machine = precision.narrowed(machine)
     schedule = checks.schedule(temperatures)
     max_cycles = checks.count(max_cycles, "max_cycles", least=4)
-    if not rhat > 1:
+    if not checks.traced(rhat) and not rhat > 1:
         raise ValueError(f"rhat must be above 1, got {rhat}")
     chains, clamp, states = checked_start(machine.layout, chains, known, initial)
     start_key, key = jax.random.split(checked_key(key))

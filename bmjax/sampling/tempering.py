@@ -1,7 +1,8 @@
 """Parallel tempering: copies of a chain at several temperatures swap states across barriers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +15,10 @@ from bmjax.kernels.types import Plan
 from bmjax.machine import Machine, precision
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import energy
+from bmjax.machine.known import checked_states
 from bmjax.randomness import checked_key
 from bmjax.sampling.annealing import checked_start, started
+from bmjax.sampling.observers import Observer, chains_first
 
 DEFAULT_RUNGS = 12
 USEFUL_RATE = 0.2
@@ -90,6 +93,9 @@ class Tempered:
         temperatures: The ladder as it ended, from hot to cold.
         swap_rates: Between neighbouring rungs, over the second half of the run.
         history: (chains, cycles), the coldest rung's energies, or None if not asked for.
+        rung_states: (chains, rungs, units), at every one of the `temperatures`.
+        rung_energies: (chains, rungs), their energies.
+        observed: (chains, cycles // every, rungs, ...), what `observe` gave, or None.
     """
 
     states: Array
@@ -97,6 +103,9 @@ class Tempered:
     temperatures: Array
     swap_rates: Array
     history: Array | None
+    rung_states: Array | None = None
+    rung_energies: Array | None = None
+    observed: Any = None
 
 
 def temper(
@@ -108,26 +117,40 @@ def temper(
     chains: int | None = None,
     known: Known | None = None,
     order: str = "sequential",
-    initial: Numbers | None = None,
+    initial: Numbers | Tempered | None = None,
     adapt: bool = True,
     history: bool = False,
+    observe: Callable[[Array], Any] | None = None,
+    every: int = 1,
 ) -> Tempered:
     """Sample at the last of `temperatures`. Each chain has a copy at every one of them.
 
     The default ladder has 12 rungs, from the hot end of `schedules.temperature_range` down to 1.
     With `adapt`, the inner rungs move toward equal swap rates in the first half of the `cycles`,
-    and then stay. The other arguments are those of `anneal`.
+    and then stay. To measure at temperatures of your own choice, set it to False.
+
+    To go on, give an earlier result as `initial`, with a new key and the same `known`. Unless you
+    give other `temperatures`, its ladder stays as it is. The other arguments are those of `anneal`.
 
     >>> bmjax.temper(key, machine, [4, 2, 1], cycles=100).swap_rates.shape
     (2,)
     """
     machine = precision.narrowed(machine)
+    if isinstance(initial, Tempered):
+        if temperatures is None:
+            temperatures, adapt = initial.temperatures, False
+        initial = initial.rung_states
     if temperatures is None:
-        hot = max(schedules.temperature_range(machine)[0], 2)
+        hot = checks.numpy_for(machine).maximum(schedules.temperature_range(machine)[0], 2)
         temperatures = schedules.geometric(hot, 1, DEFAULT_RUNGS)
-    chains, clamp, states = checked_start(machine.layout, chains, known, initial)
-    arrays = checked_key(key), machine, ladder(temperatures), clamp, states, adapt
-    cycles = checks.count(cycles, "cycles")
+    layout, first, cycles = machine.layout, ladder(temperatures), checks.count(cycles, "cycles")
+    states = None if initial is None else checked_states(layout, initial)
+    if states is not None and states.ndim == 3 and states.shape[1] != len(first.betas):
+        raise ValueError(f"initial has {states.shape[1]} rungs, and the ladder {len(first.betas)}")
+    coldest = states[:, -1] if states is not None and states.ndim == 3 else states
+    chains, clamp, _ = checked_start(layout, chains, known, coldest)
+    observer = Observer.of(observe, every, layout.state_size, cycles)
+    arrays = checked_key(key), machine, first, clamp, states, adapt, observer
     return _temper(*arrays, chains=chains, cycles=cycles, order=order, history=history)
 
 
@@ -139,6 +162,7 @@ def _temper(
     clamp: ClampArray,
     states: Array | None,
     adapt: bool,
+    observer: Observer | None,
     *,
     chains: int,
     cycles: int,
@@ -146,7 +170,11 @@ def _temper(
     history: bool,
 ) -> Tempered:
     start_key, key = jax.random.split(key)
-    clamp, states = started(start_key, machine.layout, chains, clamp, states)
+    if states is not None and states.ndim == 3:
+        clamp, _ = started(start_key, machine.layout, chains, clamp, states[:, 0])
+    else:
+        clamp, states = started(start_key, machine.layout, chains, clamp, states)
+        states = jnp.repeat(states[:, None], len(first.betas), axis=1)
     plan = kernels.prepare(machine, order)
 
     def one_round(carry: tuple[Array, Ladder, Array], _: None) -> tuple[tuple, Array | None]:
@@ -156,8 +184,19 @@ def _temper(
         carry = states, at.adapted(rates, ADAPTATION * (adapt & ~late)), total + late * rates
         return carry, energy(machine, states[:, -1]) if history else None
 
-    start = jnp.repeat(states[:, None], len(first.betas), axis=1), first, 0 * first.rates
-    (states, last, total), energies = lax.scan(one_round, start, length=cycles)
-    cold, rates = states[:, -1], total / (cycles - cycles // 2)
-    trace = None if energies is None else energies.T
-    return Tempered(cold, energy(machine, cold), 1 / last.betas, rates, trace)
+    every = observer.every if observer else cycles
+
+    def rounds(carry: tuple, _: None) -> tuple[tuple, tuple[Any, Any]]:
+        carry, energies = lax.scan(one_round, carry, length=every)
+        return carry, (observer and observer(carry[0]), energies)
+
+    end = states, first, 0 * first.rates
+    end, (observed, trace) = lax.scan(rounds, end, length=cycles // every)
+    trace = None if trace is None else trace.reshape(-1, chains)
+    if cycles % every:
+        end, rest = lax.scan(one_round, end, length=cycles % every)
+        trace = None if trace is None or rest is None else jnp.vstack([trace, rest])
+    states, last, total = end
+    energies, rates = energy(machine, states), total / (cycles - cycles // 2)
+    cold = states[:, -1], energies[:, -1], 1 / last.betas, rates, chains_first(trace)
+    return Tempered(*cold, states, energies, chains_first(observed))

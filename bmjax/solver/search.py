@@ -83,6 +83,7 @@ def solve(
     -32.0
     """
     began = time.perf_counter()
+    checks.on_the_host("solve", key=key, machine=machine, seconds=seconds)
     if seconds is not None and cycles is not None:
         raise ValueError("give seconds or cycles, not both")
     if seconds is not None and not 0 < checks.numeric(seconds, "seconds") < math.inf:

@@ -12,3 +12,4 @@ decimal: null
 header: null
 missing: null
 sheet: null
+shape: null

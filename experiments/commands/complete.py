@@ -1,13 +1,11 @@
 """`bmjax complete`: from a table with holes to a filled one."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
-from tqdm import tqdm
 
 import bmjax
 from bmjax import Machine
@@ -17,6 +15,7 @@ from bmjax.internal import (
     Options,
     Table,
     description,
+    devices,
     files,
     filling,
     matching,
@@ -27,11 +26,12 @@ from bmjax.internal import (
     writing,
 )
 
-from ..messages import note, warn
+from ..messages import note, say, warn
 from ..reports import table_reports
+from ..reports.progress import phase
 from . import outputs, sample
 
-MOST_DRAWS, BINARY_CYCLES = 1000, 200
+MOST_DRAWS, BINARY_CYCLES, ROWS_AT_ONCE = 1000, 200, 1024
 PROBABILITY_COLUMNS = ["row", "column", "value", "probability", "low", "high"]
 
 
@@ -77,11 +77,11 @@ def complete(
     cells = ((line, read.columns[k]) for k in done for line in read.rows[done[k]].tolist())
     if stale := read.stale and read.sheet.stale(list(cells)):
         again = "left blank" if writing.converts(output, read) else "computed when it is opened"
-        print(f"{len(stale):,} formulas use filled cells: in {output} their results are {again}")
-    print(f"filled {len(rows)} cells in {len(np.unique(rows))} rows; wrote {output}")
+        say(f"{len(stale):,} formulas use filled cells: in {output} their results are {again}")
+    say(f"filled {len(rows)} cells in {len(np.unique(rows))} rows; wrote {output}")
     for others in (probabilities, save_model, " to ".join(targets.draws[:: max(1, draws - 1)])):
         if others:
-            print(f"wrote {others}")
+            say(f"wrote {others}")
 
 
 def _complete(
@@ -105,7 +105,7 @@ def _complete(
         cells, where = table.cells, {number: number for number in range(len(table.cells))}
     columns = {where[n]: column for n, column in enumerate(encoding.columns) if n in where}
     writing.check(targets.table, table, columns)
-    print(*description.how_read(table, columns), sep="\n", flush=True)
+    say(*description.how_read(table, columns))
     if stored and encoding.is_identity:
         coded = encoding.one_hot(encoding.bins(cells))
         order = sorted(where, key=where.__getitem__)
@@ -119,11 +119,11 @@ def _complete(
     if not stored:
         if targets.model and not encoding.units:
             raise ValueError(f"no column of {path} can be learned, so there is no model to save")
-        with _bar("learning") as progress:
-            learned = recipe.learn(learning_random, encoding, cells, effort or 1.0, progress)
-        print(*table_reports.held_out(learned, len(table.rows)), sep="\n", flush=True)
+        with phase("learning") as shown:
+            learned = recipe.learn(learning_random, encoding, cells, effort or 1.0, shown.update)
+        say(*table_reports.held_out(learned, len(table.rows)))
         encoding, machine = learned.encoding, learned.machine
-    with _bar("filling") as progress:
+    with phase("filling") as shown:
         found = filling.fill(
             random,
             encoding,
@@ -131,7 +131,7 @@ def _complete(
             cells,
             draws=len(targets.draws),
             cycles=cycles or filling.CYCLES,
-            progress=progress,
+            progress=shown.update,
         )
     fills = {where[n]: _unlocked(table, where[n], own) for n, own in found.items() if n in where}
     if targets.model and machine:
@@ -194,20 +194,15 @@ def _annealed(
     """Each file's rows, for zeros and ones. The annealed answers come last, as in `_write`."""
     key, open_rows = jax.random.key(seed), np.flatnonzero((coded < 0).any(axis=1))
     answers, probs = coded.copy(), coded.astype(np.float32)
-    for number, chunk in enumerate(sample.chunks(len(open_rows), "completing")):
-        rows = open_rows[chunk % len(open_rows)]
-        known = ClampArray.from_coded(coded[rows])
-        done = bmjax.complete(jax.random.fold_in(key, number), machine, known, cycles=cycles)
-        answers[rows], probs[rows] = done.answer, done.probabilities
+    with phase("completing") as shown:
+        for number, chunk in enumerate(chunks := devices.chunks(len(open_rows), ROWS_AT_ONCE)):
+            rows, own_key = open_rows[chunk], jax.random.fold_in(key, number)
+            done = bmjax.complete(
+                own_key, machine, ClampArray.from_coded(coded[rows]), cycles=cycles
+            )
+            answers[rows], probs[rows] = done.answer, done.probabilities
+            shown.update((number + 1) / len(chunks))
     results = [(targets.probabilities, probs.round(4))] if targets.probabilities else []
     for name, subkey in zip(targets.draws, jax.random.split(key, len(targets.draws)), strict=True):
         results.append((name, sample.draw(subkey, machine, coded, len(coded), cycles)))
     return [*results, (targets.table, answers)]
-
-
-@contextmanager
-def _bar(label: str) -> Iterator[recipe.Progress]:
-    shape = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-    with tqdm(total=1.0, desc=label, bar_format=shape, mininterval=0.5, miniters=0) as bar:
-        yield lambda share: bar.update(min(share, 1.0) - bar.n)
-        bar.update(1.0 - bar.n)

@@ -8,7 +8,7 @@ import jax
 import bmjax
 from bmjax.internal import Options, matching, models
 
-from ..messages import warn
+from ..messages import say, warn
 from ..reports import likelihood_lines
 
 
@@ -24,6 +24,6 @@ def evaluate(
         warn(warning)
     value, count = found.log_likelihood, len(rows)
     if as_json:
-        print(json.dumps({"log_likelihood": value, "rows": count} | fields))
+        say(json.dumps({"log_likelihood": value, "rows": count} | fields))
     else:
-        print(f"log-likelihood of {count} rows: {likelihood_lines.sentence(value, fields)}")
+        say(f"log-likelihood of {count} rows: {likelihood_lines.sentence(value, fields)}")

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from ..figures import draw_run, draw_sweep
-from ..folders import sweeps
+from ..folders import sweep_table, sweeps
 from ..folders.run_folder import RunFolder
+from ..messages import say
 
 
 def figures(folder: str, key: str | None, metric: str | None) -> None:
@@ -13,6 +14,7 @@ def figures(folder: str, key: str | None, metric: str | None) -> None:
         rows, keys = sweeps.collect(path)
         if key is not None and key not in keys:
             raise ValueError(f"{key} was not swept; the swept keys are: {', '.join(keys)}")
+        sweep_table.write(path, rows, keys)
         draw_sweep(path, rows, keys, key, metric)
         for job in map(RunFolder, jobs if key is None and metric is None else []):
             if job.config_file.exists():
@@ -23,4 +25,4 @@ def figures(folder: str, key: str | None, metric: str | None) -> None:
         draw_run(RunFolder(path))
     if not (path / "figures").exists():
         raise ValueError(f"{folder} has no results to draw yet")
-    print(f"figures: {path / 'figures'}")
+    say(f"figures: {path / 'figures'}")

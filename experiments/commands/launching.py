@@ -8,7 +8,7 @@ from contextlib import chdir
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hydra import version
 from hydra._internal.callbacks import Callbacks
@@ -25,10 +25,12 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from .. import hosts, jobs
+from ..config import validated
 from ..folders import sweeps
 from ..folders.run_folder import RunFolder
-from ..messages import cause, note, warn
-from .overrides import quoted, resolved
+from ..messages import cause, muted, note, say, warn
+from ..reports.progress import phase
+from .overrides import hydra_cause, quoted, resolved
 
 
 def job(launch: Any, config: DictConfig) -> None:
@@ -37,11 +39,62 @@ def job(launch: Any, config: DictConfig) -> None:
     sweep, run = Path(launch.sweep.dir), RunFolder(folder)
     _take_devices(launch.launcher, sweep)
     sweeps.record_job(folder, overrides)
+    _announce(folder)
     with sweeps.failure_recorded(folder):
         if run.config_file.exists() and run.provenance().get("overrides") == overrides:
             jobs.resume(folder)
         else:
             jobs.start(folder, resolved(config, overrides), overrides, sweep.name)
+
+
+def _announce(folder: Path) -> None:
+    overrides = sweeps.overrides_of(folder).items()
+    say(f"job {folder.name}: {' '.join(f'{key}={value}' for key, value in overrides)}")
+
+
+def rehearse(stored: Any) -> None:
+    """Refuse a key that does not fit one of a grid's jobs, before any has started."""
+    if not _is_a_grid(stored):
+        return
+    from ..run import rehearsal  # JAX
+
+    jobs.find_own_components()
+    grid, seen = _Grid(stored), rehearsal.Rehearsal()
+    with phase("checking the jobs"), muted():
+        for index, own in enumerate(grid.jobs):
+            try:
+                _, overrides, config = grid.composed(index, index)
+                seen.check(validated(resolved(config, overrides)))
+            except (HydraException, OmegaConfBaseException, ValueError) as error:
+                raise ValueError(f"job {index} ({' '.join(own)}): {hydra_cause(error)}") from error
+
+
+def _is_a_grid(stored: Any) -> bool:
+    return str(stored.sweeper["_target_"]).rpartition(".")[2] == "BasicSweeper"
+
+
+class _Grid:
+    """The jobs of a sweep, from Hydra's own settings."""
+
+    def __init__(self, stored: Any) -> None:
+        self.name, self.loader = stored.job.config_name, _loader(stored.runtime.config_sources)
+        self.typed = cast(
+            dict, OmegaConf.to_container(stored.overrides)
+        )  # each ${...} stays as it is
+        params: Any = OmegaConf.to_container(stored.sweeper.params) if stored.sweeper.params else {}
+        given = [*(f"{key}={value}" for key, value in params.items()), *self.typed["task"]]
+        parsed = OverridesParser.create(self.loader).parse_overrides(given)
+        (self.jobs,) = BasicSweeper.split_arguments(parsed, None)
+
+    def composed(self, index: int, number: int) -> tuple[str, list[str], DictConfig]:
+        """A job's subfolder, overrides and config, if it has this `number`."""
+        both = [*self.typed["hydra"], *self.jobs[index]]
+        config = self.loader.load_configuration(self.name, both, RunMode.RUN)
+        with open_dict(config):
+            config.hydra.job.num = config.hydra.job.id = number
+        HydraConfig.instance().set_config(config)
+        own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        return str(config.hydra.sweep.subdir), list(config.hydra.overrides.task), own
 
 
 def _take_devices(launcher: Any, sweep: Path) -> None:
@@ -113,31 +166,21 @@ def _begun(sweep: Path) -> list[Path]:
 
 def _claim_the_rest(sweep: Path, stored: Any) -> None:
     """Give each job that never began its folder and config, so that it can be resumed."""
-    if str(stored.sweeper["_target_"]).rpartition(".")[2] != "BasicSweeper":
+    if not _is_a_grid(stored):
         warn("only a grid's jobs are known beforehand, so no new ones are started")
         return
-    loader = _loader(stored.runtime.config_sources)
-    typed: Any = OmegaConf.to_container(stored.overrides)  # with each ${...} left as it is
-    params: Any = OmegaConf.to_container(stored.sweeper.params) if stored.sweeper.params else {}
-    given = [*(f"{key}={value}" for key, value in params.items()), *typed["task"]]
-    parsed = OverridesParser.create(loader).parse_overrides(given)
-    (grid,) = BasicSweeper.split_arguments(parsed, None)
+    grid = _Grid(stored)
     begun = {job: sweeps.overrides_of(job) for job in _begun(sweep)}
-    if (missing := len(grid) - len(begun)) <= 0:
+    if (missing := len(grid.jobs) - len(begun)) <= 0:
         return
 
     def composed(index: int, number: int) -> tuple[Path, list[str], DictConfig]:
-        both = [*typed["hydra"], *grid[index]]
-        config = loader.load_configuration(stored.job.config_name, both, RunMode.RUN)
-        with open_dict(config):
-            config.hydra.job.num = config.hydra.job.id = number
-        HydraConfig.instance().set_config(config)
-        own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-        return sweep / str(config.hydra.sweep.subdir), list(config.hydra.overrides.task), own
+        name, overrides, config = grid.composed(index, number)
+        return sweep / name, overrides, config
 
     # A shuffled grid has another order each time, so jobs are known by their values first.
     unknown = []
-    for index in range(len(grid)):
+    for index in range(len(grid.jobs)):
         folder, overrides, _ = composed(index, index)
         same = [job for job, values in begun.items() if values == sweeps.by_key(overrides)]
         if same:
@@ -149,7 +192,7 @@ def _claim_the_rest(sweep: Path, stored: Any) -> None:
         raise ValueError("the jobs in the folder are not those of its command")
     for index in rest:
         taken = _begun(sweep)
-        places = (composed(index, number) for number in (index, *range(len(grid))))
+        places = (composed(index, number) for number in (index, *range(len(grid.jobs))))
         if not (free := next((place for place in places if place[0] not in taken), None)):
             raise ValueError("hydra.sweep.subdir gives two jobs one folder")
         folder, overrides, config = free
@@ -190,6 +233,7 @@ def _named_job(sweep: Path, stored: Any, waiting: list[Path], config: DictConfig
 def _go_on(folder: Path, stored: Any, *, apart: bool) -> None:
     """When one of joblib's workers dies, all are ended. A job that is `apart` dies alone."""
     with sweeps.failure_recorded(folder), env_override(stored.job.env_set):
+        _announce(folder)
         if not apart:
             jobs.resume(folder)
             return

@@ -8,14 +8,15 @@ from typing import Any, cast
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
-from hydra.errors import HydraException
+from hydra.errors import HydraException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue
 
 from ..config import validated
+from ..folders.run_folder import RunFolder
 from ..messages import note
 
-DATA_KEYS = ("dataset.train", "dataset.valid", "dataset.test", "architecture.mask")
+DATA_KEYS = ("dataset.train", "dataset.valid", "dataset.test", "architecture.mask", "init")
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 # These hold words of a table, whatever the words look like.
 WORD_KEYS = ("dataset.separator", "dataset.decimal", "dataset.encoding", "dataset.sheet")
@@ -52,19 +53,39 @@ def resolved(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
     except MissingMandatoryValue as error:
         raise ValueError(f"config key '{error.full_key}' needs a value") from error
     validated(values)
-    for group, name in (key.split(".") for key in DATA_KEYS):
+    for group, name in (key.split(".") for key in DATA_KEYS if "." in key):
         section = values.get(group) or {}
         if str(section.get("_target_")).startswith("bmjax.") and section.get(name) is not None:
             section[name] = str(Path(str(section[name])).expanduser().absolute())
     if isinstance(types := values["dataset"].get("types"), str) and types[:1] + types[-1:] == "{}":
         values["dataset"]["types"] = mapping(types)
     given = {override.partition("=")[0].lstrip("+") for override in overrides}
+    if values.get("init"):
+        _start_from_a_model(values, given)
+        given |= {f"architecture.{key}" for key in values["architecture"]}
     for name, axis in list((values["search"] or {"axes": {}})["axes"].items()):
         keys = set().union(*axis)
         if any(f"{own}.".startswith(f"{key}.") for own in given for key in keys):
             del values["search"]["axes"][name]
             note(f"your settings stand, so there is no search over {', '.join(sorted(keys))}")
     return values
+
+
+def _start_from_a_model(values: dict[str, Any], given: set[str]) -> None:
+    """Make `init` the path of a model. One from a run brings that run's dataset, by default."""
+    path = Path(values["init"]).expanduser().absolute()
+    model = path / "model.npz" if path.is_dir() else path
+    if not model.is_file():
+        several = (path / "replicas").is_dir()
+        advice = f": choose a replica, such as {path / 'replicas' / '000'}" * several
+        raise ValueError(f"init: there is no model at {model}{advice}")
+    groups = {key.partition(".")[0] for key in given}
+    if "architecture" in groups:
+        raise ValueError("init gives the machine, so architecture cannot be set beside it")
+    values["init"] = str(model)
+    run = RunFolder(model.parents[2] if model.parent.parent.name == "replicas" else model.parent)
+    if "init" in groups and not groups & {"dataset", "experiment"} and run.config_file.is_file():
+        values["dataset"] = run.config().dataset
 
 
 def mapping(text: str) -> dict[str, str]:
@@ -128,3 +149,14 @@ def _parsed(value: str) -> Override | None:
 
 def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
+
+
+def hydra_cause(error: Exception) -> str:
+    text = str(error) or str(error.__cause__)
+    if unknown := re.match(r"Could not override '([^']*)'", text):
+        return f"unknown config key '{unknown[1]}'"
+    if isinstance(error, OverrideParseException):
+        return f"cannot read {error.override!r}: write KEY=VALUE, with unusual values in quotes"
+    if text.startswith("Ambiguous value"):
+        return f"{text.splitlines()[0]}: add -m to sweep, or write a list in [brackets]"
+    return text.partition("Config search path")[0]

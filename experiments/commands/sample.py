@@ -5,16 +5,15 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
-from tqdm import tqdm
 
 import bmjax
-from bmjax import Machine, schedules
-from bmjax.internal import ClampArray, Options, devices, files, matching, models, writing
+from bmjax import Machine
+from bmjax.internal import ClampArray, Options, drawing, files, matching, models, writing
 
-from ..messages import warn
+from ..messages import say, warn
+from ..reports.progress import phase
 from . import outputs
 
-ROWS_AT_ONCE = 1024
 MOST_CELLS = 10**8
 
 
@@ -55,21 +54,12 @@ def sample(
             words[number] = np.array(column.values, object)[column.drawn(random, bins)]
     marks = {number: typed.decimal for number, typed in given.items()}
     files.write_bytes(output, writing.of_model(output, encoding, words, marks))
-    print(f"wrote {count} rows to {output}")
+    say(f"wrote {count} rows to {output}")
 
 
 def draw(key: Array, machine: Machine, coded: np.ndarray, count: int, cycles: int) -> np.ndarray:
     """`count` rows from chains of their own, which are clamped to the rows of `coded` in turn."""
-    layout, temperatures, drawn = machine.layout, schedules.settling(machine, cycles), []
-    clamp = ClampArray.from_coded(coded).padded(layout.state_size)
-    for number, rows in enumerate(chunks(count, "sampling")):
-        known = clamp[rows % len(clamp)]
-        result = bmjax.anneal(jax.random.fold_in(key, number), machine, temperatures, known=known)
-        drawn.append(np.asarray(result.states, np.int8)[:, : layout.observed])
-    return np.concatenate(drawn)[:count]
-
-
-def chunks(count: int, label: str) -> tqdm:
-    """`devices.chunks` of row numbers, with a progress bar."""
-    numbers = devices.chunks(count, ROWS_AT_ONCE)
-    return tqdm(numbers, desc=label, unit="batch", delay=2, disable=len(numbers) < 2)
+    rows = ClampArray.from_coded(coded).padded(machine.layout.observed)
+    with phase("sampling") as shown:
+        drawn = drawing.draw(key, machine, count, rows, cycles=cycles, progress=shown.update)
+    return np.asarray(drawn, np.int8)

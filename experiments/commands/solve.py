@@ -3,17 +3,16 @@
 import json
 import signal
 import time
-import warnings
 from contextlib import nullcontext
 
 import jax
-from tqdm import tqdm
 
 import bmjax
 from bmjax import problems
 
 from ..hosts import deferred_signals
-from ..messages import Interrupted, note, warn
+from ..messages import Interrupted, note, say
+from ..reports.progress import phase
 
 
 def solve(
@@ -28,27 +27,18 @@ def solve(
         f" {len(problem.pairs):,} entries"
     )
     stop = 0
-    shape = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
     with (
-        tqdm(total=1.0, desc="searching", bar_format=shape, mininterval=0.5, miniters=0) as bar,
-        warnings.catch_warnings(),
+        phase("searching") as shown,
         deferred_signals() if jax.process_count() > 1 else nullcontext(int) as caught,
     ):
-        warnings.showwarning = lambda message, *_, **__: warn(str(message))
-
-        def progress(share: float, energy: float) -> None:
-            bar.set_postfix_str(f"{goal} {-energy if cut else energy:.7g}", refresh=False)
-            bar.update(share - bar.n)
 
         def stage_done(share: float, energy: float) -> None:
             nonlocal stop
-            progress(share, energy)
+            shown.update(share, f"{goal} {-energy if cut else energy:.7g}")
             if stop := caught():  # all hosts stop at the same stage
                 raise KeyboardInterrupt
 
         found = bmjax.solve(jax.random.key(seed), machine, progress=stage_done, **limits)  # type: ignore[arg-type]
-        if found.cycles:
-            progress(1.0, found.energy)
     objective, assignment = f"{problem.objective(found.state):f}", problem.assignment(found.state)
     if as_json:
         rest = {
@@ -62,14 +52,14 @@ def solve(
             "reading_seconds": round(reading, 3),
             "compiling_seconds": round(found.setup_seconds, 3),
         }
-        print(f'{{"objective": {objective}, {json.dumps(rest)[1:]}')  # with all its digits
+        say(f'{{"objective": {objective}, {json.dumps(rest)[1:]}')  # with all its digits
     else:
-        print(f"{goal}: {objective}\nassignment: {' '.join(map(str, assignment.tolist()))}")
-        print(
+        say(f"{goal}: {objective}\nassignment: {' '.join(map(str, assignment.tolist()))}")
+        say(
             f"searched for {found.seconds:.1f} s on the {found.path} path, after {reading:.1f} s of"
             f" reading and {found.setup_seconds:.1f} s of compiling"
         )
         if found.cycles:
-            print(f"to repeat: --seed {seed} --cycles {found.cycles} --chains {found.chains}")
+            say(f"to repeat: --seed {seed} --cycles {found.cycles} --chains {found.chains}")
     if not found.cycles:
         raise Interrupted(stop or signal.SIGINT, "interrupted: that is the best answer so far")

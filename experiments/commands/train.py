@@ -1,7 +1,6 @@
 """`bmjax train`: from Hydra's command line to a run, or to the jobs of a sweep."""
 
 import os
-import re
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -10,7 +9,7 @@ from typing import Any, ClassVar
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import HydraException, OverrideParseException
+from hydra.errors import HydraException
 from hydra.experimental.callback import Callback
 from hydra.types import RunMode
 from omegaconf import DictConfig
@@ -19,7 +18,7 @@ from omegaconf.errors import OmegaConfBaseException
 from .. import jobs, messages
 from ..folders import sweeps
 from . import launching
-from .overrides import literal, resolved
+from .overrides import hydra_cause, literal, resolved
 
 
 class SweepFolder(Callback):
@@ -29,8 +28,12 @@ class SweepFolder(Callback):
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         folder = Path(config.hydra.sweep.dir).absolute()
-        if sweeps.job_folders(folder) or (folder / "config.yaml").exists():
-            messages.note(f"error: {folder} already holds results: choose another folder")
+        try:
+            if sweeps.job_folders(folder) or (folder / "config.yaml").exists():
+                raise ValueError(f"{folder} already holds results: choose another folder")
+            launching.rehearse(config.hydra)
+        except ValueError as error:
+            messages.note(f"error: {error}")
             sys.exit(1)  # Hydra turns a callback's other exceptions into warnings
         self.started.append(folder)
 
@@ -59,7 +62,7 @@ def train(arguments: list[str]) -> None:
         for start in single:
             start()
     except (HydraException, OmegaConfBaseException) as error:
-        raise ValueError(_hydra_cause(error)) from error
+        raise ValueError(hydra_cause(error)) from error
     except Exception as error:
         if not any(map(sweeps.job_folders, SweepFolder.started)):
             raise
@@ -80,14 +83,3 @@ def _recover(sweep: Path, error: Exception) -> None:
         raise launching.broken_off(sweep, error) from error
     messages.note("a worker was killed; the jobs go on from their checkpoints, each by itself")
     launching.relaunch(sweep)
-
-
-def _hydra_cause(error: Exception) -> str:
-    text = str(error) or str(error.__cause__)
-    if unknown := re.match(r"Could not override '([^']*)'", text):
-        return f"unknown config key '{unknown[1]}'"
-    if isinstance(error, OverrideParseException):
-        return f"cannot read {error.override!r}: write KEY=VALUE, with unusual values in quotes"
-    if text.startswith("Ambiguous value"):
-        return f"{text.splitlines()[0]}: add -m to sweep, or write a list in [brackets]"
-    return text.partition("Config search path")[0]

@@ -1,8 +1,8 @@
 """The `dataset` group. A component takes its keys and returns a `Dataset`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -26,6 +26,8 @@ class Dataset:
         categories: How many adjacent one-hot columns each unit takes; 1 for a binary one.
         encoding: How a table became these rows. It is saved with the model.
         report: Lines to print when a run starts.
+        exhaustive: Whether the training rows are the whole distribution, and no sample of it.
+        encoded_as: For a table: gives the same dataset in the encoding of a saved model.
     """
 
     train: np.ndarray
@@ -37,6 +39,8 @@ class Dataset:
     categories: tuple[int, ...] = ()
     encoding: Encoding | None = None
     report: Sequence[str] = ()
+    exhaustive: bool = False
+    encoded_as: Callable[[Encoding], "Dataset"] | None = None
 
     @property
     def width(self) -> int:
@@ -54,19 +58,21 @@ class Dataset:
                 "with under 10 training rows, give dataset.valid to choose settings on"
             )
         held = np.random.default_rng(0).permutation(len(self.train)) % 10 == 0
-        return replace(self, train=self.train[~held], valid=self.train[held])
+        return replace(self, train=self.train[~held], valid=self.train[held], exhaustive=False)
 
 
 def bars_and_stripes(side: int, inputs: PositiveInt | None) -> Dataset:
-    return Dataset(datasets.bars_and_stripes(side), inputs=inputs, image=(side, side))
+    return Dataset(
+        datasets.bars_and_stripes(side), inputs=inputs, image=(side, side), exhaustive=True
+    )
 
 
 def parity(bits: int, inputs: PositiveInt | None) -> Dataset:
-    return Dataset(datasets.parity(bits), inputs=inputs)
+    return Dataset(datasets.parity(bits), inputs=inputs, exhaustive=True)
 
 
 def encoder(size: int) -> Dataset:
-    return Dataset(datasets.encoder(size), image=(2, size))
+    return Dataset(datasets.encoder(size), image=(2, size), exhaustive=True)
 
 
 def shifter(bits: int, inputs: PositiveInt | None) -> Dataset:
@@ -113,6 +119,7 @@ def file(
     header: bool | None = None,
     missing: tuple[str, ...] | None = None,
     sheet: str | None = None,
+    shape: tuple[PositiveInt, PositiveInt] | None = None,
 ) -> Dataset:
     """Zeros and ones are taken as they are. Any other table is encoded."""
     options = Options(separator, encoding, decimal, header, missing, sheet)
@@ -131,17 +138,29 @@ def file(
         )
     if not found.units:
         raise ValueError(f"no column of {table.path} can be learned: give dataset.types")
-    valid_rows, test_rows = (
-        None if path is None else found.rows(matching.read(path, found, options, warn)[1])
-        for path in (valid, test)
+
+    def encoded(found: Encoding, cells: Any = None) -> Dataset:
+        def rows(path: str) -> np.ndarray:
+            return found.rows(matching.read(path, found, options, warn)[1])
+
+        first = rows(train) if cells is None else found.rows(cells)
+        held_out = (None if path is None else rows(path) for path in (valid, test))
+        dataset = Dataset(first, *held_out, image=shape, encoded_as=encoded)  # type: ignore[arg-type, misc]
+        if shape and (
+            shape[0] * shape[1] != dataset.width or set(found.widths) != {1} or categories
+        ):
+            raise ValueError(
+                f"dataset.shape is {shape[0]} × {shape[1]}, so {train} must have"
+                f" {shape[0] * shape[1]} columns of zeros and ones; it has {found.width}"
+                + " with other values"
+                * (set(found.widths) != {1})
+            )
+        if found.is_identity:
+            return replace(dataset, inputs=count, columns=found.names, categories=categories or ())
+        inputs = sum(found.widths[: found.inputs]) or None
+        return replace(dataset, inputs=inputs, categories=found.widths, encoding=found)
+
+    report = (
+        () if found.is_identity else description.how_read(table, dict(enumerate(found.columns)))
     )
-    dataset = Dataset(found.rows(table.cells), valid_rows, test_rows)
-    if found.is_identity:
-        return replace(dataset, inputs=count, columns=found.names, categories=categories or ())
-    return replace(
-        dataset,
-        inputs=sum(found.widths[: found.inputs]) or None,
-        categories=found.widths,
-        encoding=found,
-        report=description.how_read(table, dict(enumerate(found.columns))),
-    )
+    return replace(encoded(found, table.cells), report=report)

@@ -2,32 +2,65 @@
 
 from pathlib import Path
 
-import matplotlib as mpl
 import numpy as np
+from matplotlib.patches import Patch
 
-from .style import COLOURS, figure, tiles
+from . import pictures
+from .style import COLOURS, SHADES, figure, name_ticks, tiles
 
 STAGES = {"given": "Given", "answer": "Annealed", "probabilities": "P(on)", "truth": "Original"}
 PICTURES, ROWS = 10, 24
-SHADES = mpl.colormaps["gray_r"].with_extremes(bad=COLOURS[5])
 
 
-def draw(folder: Path, arrays: dict[str, np.ndarray], image: list[int] | None) -> None:
+def draw(
+    folder: Path, arrays: dict[str, np.ndarray], image: list[int] | None, names: list[str] | None
+) -> None:
     count = len(arrays["truth"])
     chosen = np.unique(np.linspace(0, count - 1, PICTURES if image else ROWS).astype(int))
     stages = {s: np.where(arrays[s] < 0, np.nan, arrays[s])[chosen] for s in STAGES}
-    with figure(folder, "completions", 1.45 if image else 2.2) as (drawing, numbers):
+    with figure(folder, "completions", 1.62 if image else 2.8) as (drawing, numbers):
         if image:
             axes = drawing.subplots()
             tiles(axes, list(stages.values()), image, cmap=SHADES, vmin=0, vmax=1)
             axes.set_yticks(range(len(STAGES)), STAGES.values())
             axes.tick_params(length=0)
         else:
-            panels = drawing.subplots(1, len(stages))
+            panels = drawing.subplots(1, len(stages), sharey=True)
             for axes, (stage, rows) in zip(panels, stages.items(), strict=True):
-                axes.imshow(rows, cmap=SHADES, vmin=0, vmax=1, aspect="auto")
-                axes.set(title=STAGES[stage], xlabel="Columns", xticks=[], yticks=[])
+                axes.imshow(rows.T, cmap=SHADES, vmin=0, vmax=1, aspect="auto")
+                axes.set(title=STAGES[stage], xlabel="Rows", xticks=[], yticks=[])
+                axes.tick_params(length=0)
                 axes.spines[:].set(visible=True, color="0.7", linewidth=0.4)
-            panels[0].set_ylabel("Rows")
+            if not (names and name_ticks(panels[0].yaxis, names)):
+                panels[0].set_ylabel("Columns")
+        erased = Patch(color=COLOURS[5], label="Erased or missing")
+        drawing.legend(handles=[erased], loc="outside lower right", borderpad=0, handlelength=0.8)
         cells = np.arange(arrays["truth"].shape[1])
         numbers.add({"row": chosen[:, None], "column": cells} | stages)
+
+
+def draw_data(
+    folder: Path, rows: np.ndarray, image: list[int] | None, names: list[str] | None
+) -> None:
+    """Some of the training rows, picked at random."""
+    rows = np.where(rows < 0, np.nan, rows)
+    if image:
+        return pictures.draw_rows(folder, "data", rows, image)
+    with figure(folder, "data", 2.8) as (drawing, numbers):
+        axes = drawing.subplots()
+        axes.imshow(rows.T, cmap=SHADES, vmin=0, vmax=1, aspect="auto")
+        axes.set(xlabel=f"{len(rows)} training rows", xticks=[])
+        axes.set_title(
+            "Black is on" + ", and blue is missing" * bool(np.isnan(rows).any()), loc="right"
+        )
+        axes.spines[:].set(visible=True, color="0.7", linewidth=0.4)
+        if not (names and name_ticks(axes.yaxis, names)):
+            axes.set_ylabel("Column")
+            axes.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+        numbers.add(
+            {
+                "row": np.arange(len(rows))[:, None],
+                "column": np.arange(rows.shape[1]),
+                "value": rows,
+            }
+        )

@@ -8,7 +8,7 @@ import numpy as np
 from bmjax import Machine
 from bmjax.internal import couplings
 
-from .style import Numbers, figure, tiles
+from .style import SHADES, Numbers, figure, tiles
 
 COLUMNS, MOST = 8, 48
 
@@ -31,10 +31,10 @@ def draw_filters(folder: Path, machine: Machine, image: list[int]) -> None:
         drawing.colorbar(picture, ax=drawing.axes, label="Weight (nats)", **options)
 
 
-def draw_samples(folder: Path, samples: np.ndarray, image: list[int]) -> None:
+def draw_rows(folder: Path, name: str, samples: np.ndarray, image: list[int]) -> None:
     samples = samples[:MOST]
-    with figure(folder, "samples", 0.42 * -(-len(samples) // COLUMNS)) as (drawing, numbers):
-        look = {"cmap": "gray_r", "vmin": 0, "vmax": 1}
+    with figure(folder, name, 0.42 * -(-len(samples) // COLUMNS)) as (drawing, numbers):
+        look = {"cmap": SHADES, "vmin": 0, "vmax": 1}
         _tiled(drawing.subplots(), numbers, samples, np.arange(len(samples)), image, **look)
 
 

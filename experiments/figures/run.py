@@ -12,6 +12,7 @@ from ..folders import schemas
 from ..folders.run_folder import FORMAT_VERSION, RunFolder, blaming, read_json
 from ..messages import warn
 from . import completions, pictures, studies, weights
+from .columns import entry_names
 from .curves import draw_learning
 from .style import COLOURS, band, figure, logarithmic
 
@@ -37,13 +38,15 @@ def draw_run(folder: RunFolder) -> None:
     if not folder.measurements_file.exists():
         return
     with archives.reading(folder.measurements_file, "run", FORMAT_VERSION) as (header, arrays):
-        image = header["image"]
+        image, names = header["image"], entry_names(machine)
     with blaming(folder.measurements_file):
-        _cooccurrences(folder.path, arrays["clamped"], arrays["free"], arrays["is_bias"])
+        _cooccurrences(folder.path, arrays["clamped"], arrays["free"], arrays["is_bias"], header)
         _energy(folder.path, arrays["temperatures"], arrays["energies"])
-        completions.draw(folder.path, arrays, image)
+        completions.draw(folder.path, arrays, image, names)
+        if "data" in arrays:
+            completions.draw_data(folder.path, arrays["data"], image, names)
         if "samples" in arrays:
-            pictures.draw_samples(folder.path, arrays["samples"], image)
+            pictures.draw_rows(folder.path, "samples", arrays["samples"], image)
             pictures.draw_filters(folder.path, machine, image)
 
 
@@ -58,7 +61,9 @@ def _warn_of_losses(folder: RunFolder, config: Config) -> None:
         warn(f"the figures lack what was in {', '.join(map(str, lost))}: no such file")
 
 
-def _cooccurrences(folder: Path, clamped: np.ndarray, free: np.ndarray, bias: np.ndarray) -> None:
+def _cooccurrences(
+    folder: Path, clamped: np.ndarray, free: np.ndarray, bias: np.ndarray, gap: dict
+) -> None:
     with figure(folder, "cooccurrences", 3.2) as (drawing, numbers):
         axes = drawing.subplots()
         axes.axline((0, 0), slope=1, color="0.6", linewidth=0.6, zorder=0)
@@ -70,7 +75,13 @@ def _cooccurrences(folder: Path, clamped: np.ndarray, free: np.ndarray, bias: np
             numbers.add({"kind": kind, "clamped": x, "free": y})
         top = 1.05 * max(clamped.max(), free.max(), 0.01)
         axes.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top), aspect="equal")
-        axes.set(xlabel="Clamped, $p^+$ (probability)", ylabel="Free, $p^-$ (probability)")
+        axes.set(xlabel="On in the data, $p^+$ (clamped)", ylabel="On in the machine, $p^-$ (free)")
+        title = "One step's estimate, with its noise"
+        if "cooccurrence_gap" in gap:
+            noise = gap.get("cooccurrence_gap_noise")
+            method = "exact" if noise is None else f"averaged, with noise of {noise:.2g}"
+            title = f"RMS gap {gap['cooccurrence_gap']:.2g} ({method})"
+        axes.set_title(title, loc="right")
         axes.legend(loc="upper left")
 
 

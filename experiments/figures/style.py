@@ -11,6 +11,7 @@ import matplotlib as mpl
 import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import Rectangle
@@ -19,9 +20,11 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from bmjax.internal import atomic
 
 COLUMN_INCHES = 3.4
+MOST_NAMES = 40
 TILE = 0.93  # of the distance between two pictures
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+SHADES = mpl.colormaps["gray_r"].with_extremes(bad=COLOURS[5])
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 DASHES = ("-", "--", "-.", ":")
 LABELS = {
@@ -32,10 +35,12 @@ LABELS = {
     "test_recall": "Test rows right\n(share of anneals)",
     "step": "Weight changes",
     "kl": "KL divergence (nats)",
-    "cooccurrence_gap": "RMS of $p^+ - p^-$\n(probability)",
+    "cooccurrence_gap": "Co-occurrence gap\n(RMS of $p^+ - p^-$)",
     "cooccurrence_gap_max": "Largest $|p^+ - p^-|$\n(probability)",
     "valid_log_likelihood": "Validation log-likelihood\n(nats per row)",
     "test_log_likelihood": "Test log-likelihood (nats per row)",
+    "learning_seconds": "Time spent learning (s)",
+    "completion_accuracy": "Erased cells right (share)",
 }
 STYLE: dict[Any, Any] = {
     "font.size": 8,
@@ -97,6 +102,19 @@ def label(name: str) -> str:
 def verbatim(text: str) -> str:
     """A user's text, kept from being read as mathematics."""
     return text.replace("$", r"\$")
+
+
+def name_ticks(axis: Axis, names: Sequence[str], start: float = 0, **look: Any) -> bool:
+    """Name each row or column, if there are few enough to read."""
+    if len(names) > MOST_NAMES:
+        return False
+    short = [verbatim(name if len(name) <= 20 else f"{name[:19]}…") for name in names]
+    slant = 90 * (axis.axis_name == "x" and max(map(len, names)) > 2)  # type: ignore[attr-defined]
+    axis.set_ticks(
+        start + np.arange(len(names)), short, rotation=slant, size=min(7, 170 / len(names)), **look
+    )
+    axis.set_tick_params(length=0)
+    return True
 
 
 def band(axes: Axes, x: Any, samples: np.ndarray, **line: Any) -> dict[str, np.ndarray]:

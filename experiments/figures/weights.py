@@ -8,24 +8,37 @@ from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 
 from bmjax import Machine, to_dense
-from bmjax.internal import Layout
 
-from .style import COLOURS, Numbers, figure
+from .columns import entry_names
+from .style import COLOURS, Numbers, figure, name_ticks
 
 MOST_HINTON_UNITS = 100  # beyond it, the squares are too small to print
 MOST_MATRIX_UNITS = 1024  # and the cells smaller than a dot
+MOST_DENSE_UNITS = 4096
 
 
 def draw_matrix(folder: Path, machine: Machine) -> None:
-    if machine.layout.state_size > MOST_MATRIX_UNITS:
+    """Only the groups that are linked stand on each side, so a restricted machine is one block."""
+    layout = machine.layout
+    sides = [
+        [g.name for g in layout.groups if g.name in side]
+        for side in zip(*layout.links, strict=True)
+    ]
+    if not sides or layout.state_size > MOST_DENSE_UNITS:
+        return
+    if any(link.internal for link in layout.links):
+        sides = [list(layout.slices)] * 2
+    rows, columns = (np.r_[tuple(layout.slices[name] for name in side)] for side in sides)
+    if max(len(rows), len(columns)) > MOST_MATRIX_UNITS:
         return
     weights = np.asarray(to_dense(machine)[0])
-    limit = np.abs(weights).max() or 1
+    limit = np.quantile(np.abs(weights[weights != 0]), 0.999) if weights.any() else 1
     with figure(folder, "weights", 2.8) as (drawing, numbers):
-        axes = drawing.subplots()
-        picture = axes.imshow(weights, cmap="RdBu", vmin=-limit, vmax=limit)
-        drawing.colorbar(picture, label="Weight (nats)", shrink=0.85)
-        _mark_groups(axes, machine.layout)
+        axes, aspect = drawing.subplots(), len(columns) / len(rows)
+        shown = weights[np.ix_(rows, columns)]
+        picture = axes.imshow(shown, cmap="RdBu", vmin=-limit, vmax=limit, aspect=aspect)
+        drawing.colorbar(picture, label="Weight (nats)", shrink=0.85, extend="both")
+        _mark_groups(axes, machine, *sides)
         _add_weights(numbers, weights)
 
 
@@ -45,7 +58,7 @@ def draw_hinton(folder: Path, machine: Machine) -> None:
         axes.add_collection(PolyCollection(list(squares), facecolors=colours, linewidths=0))
         edge = len(values) - 0.5
         axes.set(xlim=(-0.5, edge), ylim=(edge, -0.5), aspect="equal")
-        _mark_groups(axes, machine.layout)
+        _mark_groups(axes, machine, *[list(machine.layout.slices)] * 2)
         drawing.legend(
             [Patch(color=colour) for colour in COLOURS[:2]],
             ["Positive", "Negative"],
@@ -56,15 +69,23 @@ def draw_hinton(folder: Path, machine: Machine) -> None:
         _add_weights(numbers, values)
 
 
-def _mark_groups(axes: Axes, layout: Layout) -> None:
-    slices = layout.slices
-    for part in list(slices.values())[1:]:
-        axes.axhline(part.start - 0.5, color="0.3", linewidth=0.5)
-        axes.axvline(part.start - 0.5, color="0.3", linewidth=0.5)
-    middles = [(part.start + part.stop - 1) / 2 for part in slices.values()]
-    names = [f"{name}\n({size})" for name, size in layout.sizes.items()]
-    axes.set_xticks(middles, names)
-    axes.set_yticks(middles, names, rotation=90, va="center", multialignment="center")
+def _mark_groups(axes: Axes, machine: Machine, down: list[str], across: list[str]) -> None:
+    layout, columns = machine.layout, entry_names(machine)
+    for axis, line, groups in (
+        (axes.yaxis, axes.axhline, down),
+        (axes.xaxis, axes.axvline, across),
+    ):
+        sizes = np.array([layout.sizes[name] for name in groups])
+        for end in sizes.cumsum()[:-1]:
+            line(end - 0.5, color="0.3", linewidth=0.5)
+        names = [*(columns or ()), *(f"h{k + 1}" for k in range(layout.count("hidden")))]
+        own = [name for group in groups for name in names[layout.slices[group]]]
+        if not (columns and set(groups) - set(layout.names("hidden")) and name_ticks(axis, own)):
+            turn: dict = {"rotation": 90, "va": "center"} if axis is axes.yaxis else {}
+            labels = [f"{name}\n({size})" for name, size in zip(groups, sizes, strict=True)]
+            axis.set_ticks(
+                sizes.cumsum() - (sizes + 1) / 2, labels, multialignment="center", **turn
+            )
     axes.tick_params(length=0)
     axes.spines[:].set_visible(True)
 

@@ -30,6 +30,7 @@ class RunFolder:
         self.measurements_file = path / "measurements.npz"
         self.study_file = path / "study.json"
         self.search_file = path / "search.json"
+        self.init_file = path / "init.npz"  # a copy of the model that the run began from
 
     def replicas(self, count: int) -> list[Path]:
         """Where each replica's model and metrics go."""
@@ -55,7 +56,7 @@ class RunFolder:
         """Make this the folder of a new run, if it holds nothing that the run would replace."""
         taken = (
             "config.yaml provenance.json summary.json metrics.jsonl model.npz checkpoint.npz"
-            " measurements.npz search.json study.json replicas figures multirun.yaml"
+            " measurements.npz search.json study.json init.npz replicas figures multirun.yaml"
         )
         for name in taken.split():
             if (self.path / name).exists():
@@ -64,6 +65,9 @@ class RunFolder:
                     " that run by bmjax resume"
                 )
         write_json(self.provenance_file, {"format_version": FORMAT_VERSION} | provenance)
+        if config.get("init"):
+            with atomic.replacing(self.init_file) as file:
+                file.write(Path(config["init"]).read_bytes())
         # With this defaults list the file is a whole Hydra config, which repeats the run.
         text = OmegaConf.to_yaml({"defaults": ["launch", "_self_"]} | config)
         atomic.write_text(self.config_file, text)
@@ -72,6 +76,7 @@ class RunFolder:
         """Undo `claim`, for a run that could not start."""
         self.config_file.unlink()
         self.provenance_file.unlink()
+        self.init_file.unlink(missing_ok=True)
         self.search_file.unlink(missing_ok=True)
         self.study_file.unlink(missing_ok=True)
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import traceback
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -82,7 +83,21 @@ def _finals(folder: Path, job: dict[str, Any]) -> list[Row]:
     if not run.summary_file.exists():
         return [{"status": "failed" if "error" in job else "unfinished", "error": job.get("error")}]
     summary = run.summary()
+    shared = {name: summary[name] for name in ("learning_seconds",) if name in summary}
     return [
         {name: value for name, value in final.items() if not isinstance(value, dict | list)}
+        | shared
         for final in summary.get("by_replica", [summary])
     ]
+
+
+def grouped(rows: list[Row], keys: list[str]) -> dict[tuple[str, ...], list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[tuple(str(row[key]) for key in keys)].append(row)
+    return groups
+
+
+def is_estimate(row: Row, metric: str) -> bool:
+    fallback = row.get("kl_method") if metric == "valid_log_likelihood" else None
+    return row.get(f"{metric}_method", fallback) == "estimate"

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from bmjax import Machine
+from bmjax import Machine, load
 from bmjax.internal import (
     ClampArray,
     Layout,
@@ -21,6 +22,8 @@ from bmjax.internal import (
     build_optimizer,
     centring,
     drive,
+    models,
+    needs_loss,
     row_clamp,
     training_data,
 )
@@ -30,6 +33,7 @@ from ..components.schedules import LEARNING_SPAN
 from ..config import Config, Learning, build, imported
 
 MOST_WEIGHTS = 2**28
+SETTLING_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -42,10 +46,13 @@ class Assembly:
     rows: dict[str, ClampArray]  # by split
     data: training_data.Data
     learner: Learner
+    saved: Machine | None = None  # the model that `init` names
 
     def start(self) -> Progress:
-        def one(replica: Array, seed: Array, data: training_data.Data) -> State:
+        def one(replica: Array, seed: Array, data: training_data.Data, saved: Any) -> State:
             machine_key, key = jax.random.split(jax.random.fold_in(seed, replica))
+            if saved is not None:
+                return self._going_on(self.learner.init(key, saved, data), data)
             machine = _machine(self.config, self.dataset, machine_key)
             if self.config.learning.start == "zero":
                 machine = machine.with_params(jax.tree.map(jnp.zeros_like, machine.params))
@@ -55,8 +62,25 @@ class Assembly:
 
         numbers = np.arange(self.config.replicas, dtype=np.int32)
         seed = jax.random.key(self.config.seed)  # traced, so that a sweep's jobs share the program
-        states = jax.jit(jax.vmap(one, (0, None, None)))(numbers, seed, self.data)
+        states = jax.jit(jax.vmap(one, (0, None, None, None)))(numbers, seed, self.data, self.saved)
         return Progress(states, self.config.learning.steps)
+
+    def _going_on(self, state: State, data: training_data.Data) -> State:
+        """A saved machine means T = 1, and the estimator may work at another temperature.
+
+        Its chains first come to equilibrium: fresh ones would push a good machine the wrong way.
+        """
+        step, rows = self.learner.estimator.step, state.order[: data.batch_size]
+        temperature = step(state.key, state.estimator, state.machine, data, rows)[1].temperature
+        machine = state.machine.rescaled(1 / temperature)
+
+        def settle(number: Array, chains: Any) -> Any:
+            rows = (number * data.batch_size + jnp.arange(data.batch_size)) % len(state.order)
+            key = jax.random.fold_in(jax.random.split(state.key)[1], number)
+            return step(key, chains, machine, data, state.order[rows])[0]
+
+        chains = jax.lax.fori_loop(0, SETTLING_STEPS, settle, state.estimator)
+        return self.learner.init(state.key, machine, data)._replace(estimator=chains)
 
     def compiled(self, start: Progress) -> Progress:
         """`start`, after the work of step 0, so that compiling counts in nobody's seconds."""
@@ -70,24 +94,28 @@ class Assembly:
         return digest.hexdigest()
 
 
-def assemble(config: Config, *, trial: bool = False) -> Assembly:
+def assemble(config: Config, *, trial: bool = False, dataset: Dataset | None = None) -> Assembly:
     """A `trial` holds its penalties in its state, so that other penalties do not compile again."""
-    dataset, learning = build("dataset", config.dataset), config.learning
+    dataset, learning, saved = dataset or build("dataset", config.dataset), config.learning, None
+    if config.init:
+        saved = load(config.init)
+        dataset, saved = _as_the_model_has_it(dataset, saved), replace(saved, encoding=None)
     if dataset.valid is None and (config.search or learning.patience):
         dataset = dataset.with_validation()
     build("schedule", config.schedule, LEARNING_SPAN)  # a mistake in it should not wait for the end
-    shapes = jax.eval_shape(partial(_machine, config, dataset), jax.random.key(0))
+    shapes = saved or jax.eval_shape(lambda: _machine(config, dataset, jax.random.key(0)))
     weights = config.replicas * sum(leaf.size for leaf in jax.tree.leaves(shapes))
     if weights > MOST_WEIGHTS:
         raise ValueError(f"the run would have {weights:,} weights; the limit is {MOST_WEIGHTS:,}")
     layout = shapes.layout
     rows = {name: row_clamp(layout, split) for name, split in dataset.splits.items()}
+    with_loss = needs_loss(_inner(learning)(optax.constant_schedule(learning.rate)))
     data = training_data.prepare(
-        layout, rows["train"], batch_size=learning.batch_size, noise=learning.noise
+        layout, rows["train"], batch_size=learning.batch_size, noise=learning.noise, whole=with_loss
     )
     estimator = build("learning.estimator", learning.estimator)
     optimizer = _optimizer(learning, layout, len(rows["train"]))
-    if trial:
+    if trial and not with_loss:
         rest = learning.model_copy(update={"l1": 0.0, "l2": 0.0}).model_dump_json()
         optimizer = _adjustable(rest, layout, len(rows["train"]))
     learner = Learner(
@@ -97,8 +125,24 @@ def assemble(config: Config, *, trial: bool = False) -> Assembly:
         learning.tolerance,
         learning.averaging,
         learning.patience,
+        with_loss,
     )
-    return Assembly(config, dataset, layout, rows, data, learner)
+    return Assembly(config, dataset, layout, rows, data, learner, saved)
+
+
+def _as_the_model_has_it(dataset: Dataset, saved: Machine) -> Dataset:
+    """A table is matched by name, and read with the model's own categories and bins."""
+    encoding = models.encoding_of(saved)
+    if dataset.encoded_as:
+        return dataset.encoded_as(encoding)
+    if not encoding.is_identity:
+        raise ValueError("init was learned from a table: give dataset=file dataset.train=TABLE")
+    if dataset.width != encoding.width:
+        raise ValueError(
+            f"init has {encoding.width} columns, and the dataset {dataset.width}: give the dataset"
+            " to go on with"
+        )
+    return replace(dataset, columns=dataset.columns or encoding.names)
 
 
 @cache
@@ -114,23 +158,29 @@ def _machine(config: Config, dataset: Dataset, key: Array) -> Machine:
     return build("architecture", config.architecture, key, dataset)
 
 
-def _optimizer(
-    learning: Learning, layout: Layout, rows: int, builder: Callable = build_optimizer
-) -> optax.GradientTransformation:
+def _inner(learning: Learning) -> Callable[[optax.Schedule], optax.GradientTransformation]:
     name = learning.optimizer if "." in learning.optimizer else f"optax.{learning.optimizer}"
     try:
         inner = imported("learning.optimizer", name)
         if learning.optimizer_options:
             inner = partial(inner, **learning.optimizer_options)
         probe = inner(optax.constant_schedule(learning.rate))
+        if needs_loss(probe):
+            return lambda schedule: inner(1.0)  # it finds its own steps
         jax.eval_shape(lambda x: probe.update(x, probe.init(x), x), np.zeros((2, 2), "f"))
     except (TypeError, AttributeError) as error:
         raise ValueError(
             f"learning.optimizer {name} does not work with learning.optimizer_options and a"
             f" gradient alone: {error}"
         ) from error
+    return inner
+
+
+def _optimizer(
+    learning: Learning, layout: Layout, rows: int, builder: Callable = build_optimizer
+) -> optax.GradientTransformation:
     return builder(
-        inner,
+        _inner(learning),
         layout,
         learning.steps,
         rate=learning.rate,

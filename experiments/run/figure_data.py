@@ -14,28 +14,38 @@ from ..components.schedules import Span
 from ..config import build
 from ..folders.run_folder import FORMAT_VERSION, RunFolder
 from .assembly import Assembly
+from .final_gap import FinalGap
 
 CYCLES = 200
 MOST_UNITS_COMPLETED = 2**15  # rows × units
 ENERGY_CHAINS = 128
 SAMPLES, SAMPLE_CYCLES = 48, 3000
+DATA_ROWS = 48
+REPEATED = (
+    0.9  # of the rows must share their given cells with ten others for the ceiling to be known
+)
 
 
-def take(folder: RunFolder, assembly: Assembly, state: State) -> dict[str, Any]:
+def take(folder: RunFolder, assembly: Assembly, state: State, gap: FinalGap) -> dict[str, Any]:
     """Write the measurements of the first replica, and give those that belong in the summary."""
     machine = state.learned
     energy_key, completion_key, sample_key = jax.random.split(
         jax.random.key(assembly.config.seed), 3
     )
     completions, summary = _completions(completion_key, assembly, machine)
-    arrays = _cooccurrences(state) | _energies(energy_key, assembly, machine) | completions
+    arrays = (
+        _cooccurrences(state._replace(phases=gap.phases))
+        | _energies(energy_key, assembly, machine)
+        | completions
+    )
     if assembly.dataset.image and not machine.layout.count("input"):
         settling = schedules.settling(machine, SAMPLE_CYCLES)
         states = bmjax.anneal(sample_key, machine, settling, chains=SAMPLES).states
         arrays["samples"] = np.asarray(states[:, : machine.layout.observed], np.int8)
-    archives.write(
-        folder.measurements_file, FORMAT_VERSION, {"image": assembly.dataset.image}, arrays
-    )
+    train = assembly.rows["train"]
+    arrays["data"] = train[np.random.default_rng(0).permutation(len(train))[:DATA_ROWS]].coded
+    header = {"image": assembly.dataset.image} | gap.metrics
+    archives.write(folder.measurements_file, FORMAT_VERSION, header, arrays)
     return summary
 
 
@@ -94,9 +104,24 @@ def _completions(
 
     means = np.split(np.asarray(assembly.data.means), starts[1:])
     most_common = [m > 0.5 if len(m) == 1 else np.arange(len(m)) == m.argmax() for m in means]
-    return arrays, {
+    summary = {
         "completion_accuracy": accuracy(answer),
         "completion_baseline": accuracy(np.concatenate(most_common)),
         "completion_rows": len(truth),
         "completion_split": split,
     }
+    _, alike, counts = np.unique(given, axis=0, return_inverse=True, return_counts=True)
+    is_whole = assembly.dataset.exhaustive and len(truth) == len(assembly.rows["train"])
+    if is_whole or np.mean(counts[alike] > 10) >= REPEATED:
+        values = np.add.reduceat(truth * (np.arange(truth.shape[1]) + 1), starts, axis=1)
+        summary["completion_ceiling"] = _ceiling(alike.ravel(), values, scored)
+    return arrays, summary
+
+
+def _ceiling(alike: np.ndarray, values: np.ndarray, scored: np.ndarray) -> float:
+    """The accuracy of each cell's most common value among the rows that are given `alike`."""
+    rows, cells = np.nonzero(scored)
+    triples = np.stack([alike[rows], cells, values[scored]], axis=1)
+    triples, counts = np.unique(triples, axis=0, return_counts=True)
+    firsts = np.unique(triples[:, :2], axis=0, return_index=True)[1]
+    return float(np.maximum.reduceat(counts, firsts).sum() / len(rows))

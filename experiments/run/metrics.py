@@ -25,6 +25,7 @@ class Scorer:
         self.settings = ais.Settings(**assembly.config.evaluation.model_dump())
         self._monitor = Monitor(assembly.layout, watched)
         self.always_exact = bool(self._monitor.exact(cheap=True))
+        self.exact_training_likelihood = self._monitor.exact(cheap=False).get("train")
         self._measures: list[Measure] = [
             build(f"measures.{name}", component, assembly.dataset)
             for name, component in assembly.config.measures.items()
@@ -60,11 +61,8 @@ class Scorer:
 
     def _of(self, exact: dict) -> Callable[[State], dict[str, Array]]:
         def scores(state: State) -> dict[str, Array]:
-            found, machine = state.gap_metrics(), state.learned
-            if "train" in exact:
-                found["kl"] = exact["train"].kl(machine)
-            if "valid" in exact:
-                found["valid_log_likelihood"] = exact["valid"].mean(machine)
+            machine = state.learned
+            found = state.gap_metrics() | Monitor.scores(exact, machine)
             for measure in self._measures:
                 found |= measure(scoring_key(state), machine)
             return found | self._assembly.learner.estimator.report(state.estimator)

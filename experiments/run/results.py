@@ -7,13 +7,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from bmjax.internal import Evaluator, Progress, models
+from bmjax.internal import Evaluation, Evaluator, Progress, models
 
 from ..folders import schemas
 from ..folders.run_folder import Metrics, RunFolder, read_json, read_metrics, write_json
-from ..messages import warn
+from ..messages import say, warn
 from ..reports import likelihood_lines
-from . import figure_data
+from ..reports.progress import phase
+from . import figure_data, final_gap, introduction
 from .assembly import Assembly
 from .metrics import Scorer, column, numeric
 
@@ -21,24 +22,25 @@ from .metrics import Scorer, column, numeric
 def write(
     folder: RunFolder, assembly: Assembly, scorer: Scorer, progress: Progress, lines: list[Metrics]
 ) -> None:
-    config, dataset, states = assembly.config, assembly.dataset, progress.state
+    config, states, finals, gaps = assembly.config, progress.state, [], list[final_gap.FinalGap]()
     # Without test data, the validation figure is the result, so it gets the full estimate.
     split = "test" if "test" in assembly.rows else "valid"
-    name, finals = f"{split}_log_likelihood", []
     tester = Evaluator(assembly.layout, assembly.rows[split]) if split in assembly.rows else None
+    count = introduction.parameters(states.machine)
     for number, path in enumerate(folder.replicas(config.replicas)):
         state = states.replica(number)
-        models.write(path / "model.npz", state.learned, dataset.columns, dataset.encoding)
-        final = {"status": state.outcome} | lines[number]
-        if tester and final["status"] != "diverged":
-            key = jax.random.fold_in(jax.random.key(config.seed), number)
-            found = tester(key, state.learned, scorer.settings)
-            final[name] = found.log_likelihood
-            final |= {
-                f"{name}_{field}": value for field, value in likelihood_lines.fields(found).items()
-            }
-            for warning in found.warnings:
-                warn(warning)
+        models.write(
+            path / "model.npz", state.learned, assembly.dataset.columns, assembly.dataset.encoding
+        )
+        final = {"status": state.outcome} | lines[number] | {"parameters": count}
+        if final["status"] != "diverged":
+            with phase("measuring the final gap"):
+                gap = final_gap.measured(assembly, scorer, state)
+            final, gaps = final | gap.metrics, gaps or [gap]
+            if tester:
+                key = jax.random.fold_in(jax.random.key(config.seed), number)
+                with phase(f"measuring the {split} log-likelihood"):
+                    final |= _likelihood(split, tester(key, state.learned, scorer.settings))
         if "success" in final:
             final["solved_step"] = _solved_step(read_metrics(path))
         if state.best is not None:
@@ -52,12 +54,21 @@ def write(
         from .. import figures  # matplotlib
 
         if finals[0]["status"] != "diverged":
-            summary |= figure_data.take(folder, assembly, states.replica(0))
-        figures.draw_run(folder)
+            with phase("completing and sampling"):
+                summary |= figure_data.take(folder, assembly, states.replica(0), gaps[0])
+        with phase("drawing the figures"):
+            figures.draw_run(folder)
     write_json(folder.summary_file, summary | {"provenance": folder.provenance()})
-    print(*_report(summary), f"run folder: {folder.path}", sep="\n")
+    say(*_report(summary), f"run folder: {folder.path}")
     if (picture := folder.path / "figures" / "completions.png").exists():
-        print(f"completions: {picture}")
+        say(f"completions: {picture}")
+
+
+def _likelihood(split: str, found: Evaluation) -> dict[str, Any]:
+    for warning in found.warnings:
+        warn(warning)
+    name, fields = f"{split}_log_likelihood", likelihood_lines.fields(found)
+    return {name: found.log_likelihood} | {f"{name}_{field}": x for field, x in fields.items()}
 
 
 def _solved_step(lines: list[Metrics]) -> float:
@@ -100,6 +111,10 @@ def _report(summary: dict[str, Any]) -> list[str]:
         error = summary.get("kl_standard_error")
         method = "exact" if error is None else f"a quick estimate; standard error {error:.2f}"
         lines.append(f"{prefix}KL divergence: {summary['kl']:.4g} nats ({method})")
+    if "cooccurrence_gap_method" in summary:
+        noise = summary.get("cooccurrence_gap_noise")
+        method = "exact" if noise is None else f"averaged; noise alone would give {noise:.2g}"
+        lines.append(f"{prefix}co-occurrence gap: {summary['cooccurrence_gap']:.2g} ({method})")
     for split in ("valid", "test"):
         name = f"{split}_log_likelihood"
         if f"{name}_method" in summary:
@@ -116,5 +131,11 @@ def _report(summary: dict[str, Any]) -> list[str]:
             f"completion of {summary['completion_rows']} {summary['completion_split']} rows by"
             f" annealing: {summary['completion_accuracy']:.1%} of erased cells right, against"
             f" {summary['completion_baseline']:.1%} for each cell's most common value"
+        )
+    if "completion_ceiling" in summary:
+        lines.append(
+            f"  the best possible is {summary['completion_ceiling']:.1%}"
+            + ": the same given cells have several right completions"
+            * (summary["completion_ceiling"] < 1)
         )
     return lines

@@ -10,6 +10,7 @@ from typing import Any
 from ..config import Config
 from ..folders.run_folder import Metrics, RunFolder, read_metrics
 from ..messages import note, warn
+from ..reports.progress import phase
 
 CONNECT_SECONDS = 20
 
@@ -58,7 +59,8 @@ def tracked(folder: RunFolder, config: Config) -> Iterator[Callable[[Metrics], N
         exit_code = 0
     finally:
         offline, files = run.offline, Path(run.dir).parent
-        run.finish(exit_code=exit_code)
+        with phase("closing W&B"):
+            run.finish(exit_code=exit_code)
     if offline:
         note(f"W&B is offline; to upload: wandb login && wandb sync {shlex.quote(str(files))}")
 

@@ -3,33 +3,38 @@
 from collections.abc import Callable
 
 import numpy as np
-from tqdm import tqdm
 
 from bmjax.internal import Callback, Progress, State, Status, drive
 
 from ..config import Config
 from ..folders.provenance import hardware
 from ..folders.run_folder import Metrics, RunFolder, read_metrics, write_json
-from ..messages import note, warn
-from . import checkpoints, results, tracking, trials
+from ..messages import note, say, warn
+from ..reports.progress import phase
+from . import checkpoints, introduction, results, tracking, trials
 from .assembly import assemble
 from .callbacks import Logger, checkpointing
 from .metrics import Scorer
 
+SHOWN = {"kl": "kl", "gap": "cooccurrence_gap"}
+
 
 def run(folder: RunFolder, config: Config) -> None:
     """Take the run in `folder` from its last checkpoint, or from the start, to its end."""
-    assembly = assemble(config)
+    with phase("reading the data"):
+        assembly = assemble(config)
     _record_data(folder, assembly.data_hash())
-    for line in assembly.dataset.report:
-        print(line)
+    say(*assembly.dataset.report)
     if assembly.dataset.inputs and not assembly.layout.count("input"):
         warn("dataset.inputs has no effect unless architecture=input_output")
     if config.search:
+        say(f"choosing settings on validation data, in up to {config.search.trials} trials")
         assembly = assemble(config := trials.chosen(folder, config))
-    scorer, start = Scorer(assembly), assembly.start()
-    # The last of the config's mistakes show when the step compiles.
-    progress = checkpoints.restore(folder.path, start) or assembly.compiled(start)
+    with phase("compiling"):
+        scorer, start = Scorer(assembly), assembly.start()
+        say(*introduction.lines(assembly, start.state.machine))
+        # The last of the config's mistakes show when the step compiles.
+        progress = checkpoints.restore(folder.path, start) or assembly.compiled(start)
     logger = Logger(folder, assembly, scorer, progress.step)
     if not scorer.always_exact:
         note("the machine is too large to enumerate as it learns, so the logged kl is an estimate")
@@ -71,18 +76,22 @@ def _learn(
 
     def log(progress: Progress) -> None:
         line = logger.log(progress, track)
-        shown = {"kl": line.get("kl"), "gap": line["cooccurrence_gap"]}
-        bar.set_postfix({k: v for k, v in shown.items() if v is not None}, refresh=False)
+        latest.update({name: line[key] for name, key in SHOWN.items() if key in line})
 
+    def show(progress: Progress) -> None:
+        figures = (f"{name} {value:.3g}" for name, value in latest.items())
+        shown.update(progress.step / max(steps, 1), ", ".join(figures))
+
+    latest: dict[str, float] = {}
     with (
         checkpointing(folder, logger, config.checkpoint_seconds) as save,
-        tqdm(total=steps, initial=max(progress.step, 0), desc="learning", unit="step") as bar,
+        phase("learning") as shown,
     ):
         if progress.over:
             save(progress)
         callbacks = [
-            Callback(lambda progress: bar.update(progress.step - bar.n)),
             Callback(log, range(0, steps, logger.every)),
+            Callback(show),
             Callback(save),
         ]
         validator = validate if config.learning.patience else None

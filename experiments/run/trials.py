@@ -8,7 +8,6 @@ import jax
 import numpy as np
 import optax
 from omegaconf import OmegaConf
-from tqdm import tqdm
 
 import bmjax
 from bmjax.internal import Callback, drive
@@ -18,6 +17,7 @@ from ..folders import schemas
 from ..folders.run_folder import RunFolder, read_json, write_json
 from ..messages import note
 from ..reports import likelihood_lines
+from ..reports.progress import phase
 from .assembly import assemble
 from .metrics import Scorer
 
@@ -53,10 +53,11 @@ def _trial(config: Config, search: Search, choice: Choice) -> dict[str, Any]:
     learning, start = assembly.config.learning, assembly.start()
     steps = learning.steps
     penalties = {name: np.full(1, getattr(learning, name), np.float32) for name in ("l1", "l2")}
-    start = replace(start, state=optax.tree.set(start.state, **jax.device_put(penalties)))
-    with tqdm(total=steps, desc="trial", unit="step", leave=False) as bar:
-        shown = Callback(lambda progress: bar.update(progress.step - bar.n))
-        states = drive(assembly.learner, assembly.data, start, [shown]).state
+    if not assembly.learner.with_loss:
+        start = replace(start, state=optax.tree.set(start.state, **jax.device_put(penalties)))
+    with phase("a trial of settings") as shown:
+        tell = Callback(lambda progress: shown.update(progress.step / max(steps, 1)))
+        states = drive(assembly.learner, assembly.data, start, [tell]).state
         found = Scorer(assembly).validated(states.replica(0))
     note(f"validation log-likelihood {found.log_likelihood:.3f} with {_spelled(choice)}")
     return {"steps": steps, "valid_log_likelihood": found.log_likelihood} | likelihood_lines.fields(

@@ -8,6 +8,7 @@ import time
 from ..config import Config, build
 from ..folders.provenance import hardware
 from ..folders.run_folder import RunFolder, write_json
+from ..messages import say
 from ..run import tracking
 
 
@@ -24,4 +25,4 @@ def run(folder: RunFolder, config: Config) -> None:
 
             figures.draw_run(folder)
         write_json(folder.summary_file, summary | {"provenance": folder.provenance()})
-    print(f"run folder: {folder.path}")
+    say(f"run folder: {folder.path}")

@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from bmjax import exact
 from bmjax.internal import Callback, Progress, drive
 
 from ..config import Config, Learning
+from ..reports.progress import counted
 from ..run.assembly import assemble
 
 POINTS = 25
@@ -18,7 +18,7 @@ POINTS = 25
 def estimators(config: Config, compared: dict[str, Learning]) -> list[dict[str, Any]]:
     """Exact KL against the time spent learning, compiling apart. Replicas run one by one."""
     rows = []
-    for name, learning in tqdm(compared.items(), desc="learning", unit="estimator"):
+    for name, learning in counted("learning", compared.items()):
         assembly = assemble(config.model_copy(update={"learning": learning}))
         train, start = assembly.dataset.train, assembly.start()
         marks = np.unique(np.geomspace(1, max(1, learning.steps), POINTS).round().astype(int))

@@ -6,13 +6,13 @@ import jax
 import numpy as np
 from jax import Array
 from pydantic import PositiveFloat, PositiveInt
-from tqdm import tqdm
 
 import bmjax
 from bmjax import Machine, exact
 
 from ..components.schedules import Span
 from ..config import Component, Config, build
+from ..reports.progress import counted
 
 
 def spin_glass(key: Array, units: int) -> Machine:
@@ -30,7 +30,7 @@ def schedules(
 ) -> list[dict[str, Any]]:
     """The share of chains that end in the ground state, for each glass, schedule and length."""
     rows = []
-    for glass in tqdm(range(glasses), desc="annealing", unit="glass"):
+    for glass in counted("annealing", range(glasses)):
         glass_key, key = jax.random.split(jax.random.fold_in(jax.random.key(config.seed), glass))
         machine = spin_glass(glass_key, units)
         number = int(exact.distribution(machine, 0.01).argmax())
@@ -52,7 +52,7 @@ def equilibrium(
     """Cool through `temperatures`, and at each set the chains' final states beside enumeration."""
     glass_key, key = jax.random.split(jax.random.key(config.seed))
     machine, states, rows = spin_glass(glass_key, units), None, []
-    for temperature in tqdm(sorted(temperatures, reverse=True), desc="cooling", unit="stage"):
+    for temperature in counted("cooling", sorted(temperatures, reverse=True)):
         key, own_key = jax.random.split(key)
         probs = np.asarray(exact.distribution(machine, temperature))
         stage = bmjax.equilibrate(

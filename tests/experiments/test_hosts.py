@@ -19,7 +19,7 @@ def on_two_hosts(folder, *arguments, devices="11", status=0, meanwhile=None):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     shared = {"JAX_COORDINATOR_ADDRESS": address, "JAX_COORDINATOR_BIND_ADDRESS": address}
-    shared |= {"JAX_PLATFORMS": "cpu"}
+    shared |= {"JAX_PLATFORMS": "cpu", "BMJAX_PROGRESS_SECONDS": "1"}
     processes = []
     for number in range(2):
         (folder / str(number)).mkdir()

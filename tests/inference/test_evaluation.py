@@ -96,3 +96,10 @@ def test_results_are_pytrees_of_numbers():
     estimate = bmjax.ais.log_partition(KEY, machine, rows, steps=10)
     for found in (bmjax.evaluate(KEY, machine, rows), estimate):
         np.testing.assert_array_equal(jax.tree.map(np.negative, found).of_rows, -found.of_rows)
+
+
+def test_log_z_needs_no_data_and_takes_a_temperature():
+    machine = oracle.example("deep")
+    found = bmjax.ais.log_partition(KEY, machine, temperature=0.5, steps=300)
+    expected = oracle.log_partition(machine, 0.5)
+    assert found.value == pytest.approx(expected, abs=oracle.SIGMAS * found.standard_error)

@@ -18,7 +18,8 @@ def packed(options: Options, plan: Plan, chains: Chains, threads: int) -> Iterat
     xp: Any = jnp if checks.traced(plan, chains) else np
     flags = options.update == "metropolis", plan.order == "random", machine.sparse
     yield np.array([*flags, threads, options.chains, chains.temperatures.shape[-1]], np.int32)
-    yield xp.asarray(1 if chains.repeats is None else chains.repeats, np.int32)
+    repeats = 1 if chains.repeats is None else chains.repeats
+    yield xp.asarray([repeats, *(chains.part or (0, -1))], np.int32)
     yield chains.seeds
     turns = {name: turn for turn, name in enumerate(options.moving)}
     yield np.array([(g.size, turns.get(g.name, -1), bool(g.codes)) for g in layout.groups], "i4")

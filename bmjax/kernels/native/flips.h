@@ -14,7 +14,7 @@ class Flips : public Gaps {
     if (problem_.random_order)
       return problem_.metropolis ? in_random_order<true>() : in_random_order<false>();
     // After the last cycle, no one reads the gaps of the windows that have had their turn.
-    const bool last = number + 1 == problem_.cycles() && !problem_.records();
+    const bool last = number + 1 - problem_.first_cycle == problem_.cycles() && !problem_.records();
     for (const Window& window : windows_) {
       const Group& group = problem_.groups[window.group];
       if (group.turn < 0) break;

@@ -67,7 +67,7 @@ void run_block(const Problem& problem, Chains chains, int64_t first, int count, 
   for (int stage = 0; stage < problem.stages; stage++) {
     for (int repeat = 0; repeat < problem.repeats; repeat++) {
       if (stop.load(std::memory_order_relaxed)) return;
-      chains.cycle(int64_t(stage) * problem.repeats + repeat, stage, track);
+      chains.cycle(problem.first_cycle + int64_t(stage) * problem.repeats + repeat, stage, track);
     }
     if (!problem.records()) continue;
     const double* energies = chains.energies((stage + 1) % FRESH_EVERY == 0);
@@ -154,7 +154,7 @@ void run(Problem problem, const Stop& stop) {
                       [&](auto... block) { return Flips(problem, nullptr, &matrix, block...); });
   }
   Graph graph(problem);
-  if (problem.sparse && plain && problem.cycles() >= 8) reorder(problem, graph);
+  if (problem.sparse && plain && problem.all_cycles >= 8) reorder(problem, graph);
   if (!in_lanes)
     return run_blocks(problem, work, problem.random_order ? 16 : 1, graph.reach, stop,
                       [&](auto... block) { return Flips(problem, &graph, nullptr, block...); });

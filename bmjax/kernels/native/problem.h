@@ -70,7 +70,7 @@ struct Link {
 struct Problem {
   bool metropolis, random_order, sparse, has_choices = false, shared_biases = true;
   int threads, all_chains, stages, repeats, size = 0, positions = 0, moving_end = 0;
-  int64_t chains;
+  int64_t chains, first_cycle, all_cycles;  // this may be a part of a longer run
   float offset;
   std::vector<Group> groups;
   std::vector<int> turns;  // the groups by position
@@ -85,8 +85,10 @@ struct Problem {
     const int32_t* options = in.take<int32_t>("options", 6, {1})[0];
     metropolis = options[0], random_order = options[1], sparse = options[2];
     threads = options[3], all_chains = options[4], stages = options[5];
-    repeats = *in.take<int32_t>("repeats", 1, {1})[0];
-    require(threads > 0 && stages >= 0 && repeats >= 0, "options");
+    const int32_t* counts = in.take<int32_t>("repeats", 3, {1})[0];
+    repeats = counts[0], first_cycle = counts[1];
+    all_cycles = counts[2] < 0 ? cycles() : counts[2];
+    require(threads > 0 && stages >= 0 && repeats >= 0 && first_cycle >= 0, "options");
     require(int64_t(stages) * repeats < int64_t(1) << 60, "options");
     seeds = in.take<uint32_t>("seeds", 3);
     chains = seeds.rows;

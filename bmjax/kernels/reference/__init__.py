@@ -42,6 +42,7 @@ def run(options: Options, plan: Plan, chains: Chains) -> Run:
         (held, best), (number, temperature) = carry, inputs
 
         def one_cycle(count: Array, held: Any) -> Any:
+            count += chains.part[0] if chains.part else 0
             return cycle(jax.vmap(jax.random.fold_in, (0, None))(keys, count), held, temperature)
 
         if repeats is None:

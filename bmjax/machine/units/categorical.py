@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -53,7 +53,8 @@ class Categorical:
 
     def mean(self, gaps: Array, clamp: ClampArray) -> Array:
         table = unit_table(self.sizes)
-        return jax.nn.softmax(self._logits(gaps, clamp))[..., table.unit, table.value]
+        probs = jax.nn.softmax(self._logits(gaps, clamp))[..., table.unit, table.value]
+        return jnp.where(clamp.mask, clamp.values, probs) if clamp.is_real else probs
 
     def sample(self, key: Array, gaps: Array, clamp: ClampArray) -> Array:
         table, chosen = (
@@ -63,7 +64,11 @@ class Categorical:
         return (chosen[..., table.unit] == table.value).astype(jnp.float32)
 
     def log_normalizer(self, gaps: Array, clamp: ClampArray) -> Array:
-        return jax.nn.logsumexp(self._logits(gaps, clamp), axis=-1)
+        sums = jax.nn.logsumexp(self._logits(gaps, clamp), axis=-1)
+        if not clamp.is_real:
+            return sums
+        held = self._by_unit(clamp.free) == 0
+        return jnp.where(held, self._by_unit(gaps * clamp.values), sums)
 
     def uniform_mean(self) -> np.ndarray:
         return np.repeat(1 / np.maximum(self.sizes, 2), self.sizes).astype(np.float32)
@@ -75,11 +80,9 @@ class Categorical:
     def consistent(self, clamp: ClampArray, start: int = 0) -> ClampArray:
         """A unit with a 1 has zeros elsewhere. Zeros alone rule those values out."""
         table = unit_table(self.sizes)
-        ones, left = (
-            (each[..., table.indices] & table.valid).sum(-1)[..., table.unit]
-            for each in (clamp.on, clamp.allowed)
-        )
-        wrong = (ones > 1) | ((left == 0) & ~table.binary[table.unit])
+        ones, free = (self._by_unit(each)[..., table.unit] for each in (clamp.values, clamp.free))
+        whole = abs(ones - 1) < 1e-3  # soft values must add up to 1 too
+        wrong = ~table.binary[table.unit] & ~whole & ((ones > 0) | (free == 0))
         if not checks.traced(wrong) and wrong.any():
             *row, index = checks.first(wrong)
             raise ValueError(
@@ -87,6 +90,10 @@ class Categorical:
                 " else an unknown entry"
             )
         return ClampArray(clamp.values, clamp.mask | (ones > 0))
+
+    def _by_unit(self, entries: Any) -> Any:
+        table = unit_table(self.sizes)
+        return (entries[..., table.indices] * table.valid).sum(-1)
 
     def _logits(self, gaps: Array, clamp: ClampArray) -> Array:
         """(..., units, widest + 1). The last column is a binary unit's off."""

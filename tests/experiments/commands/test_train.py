@@ -6,6 +6,7 @@ import pytest
 
 import bmjax
 from bmjax.experiments import figures
+from bmjax.experiments.run import final_gap
 
 import oracle
 import runs
@@ -29,11 +30,17 @@ def test_a_run_writes_its_folder_and_logs_to_wandb_offline(command, monkeypatch,
     (log,) = RUN.glob("wandb/offline-*/*.wandb")
     for name in ("kl", "cooccurrence_gap"):
         assert [row[name] for row in runs.wandb_history(log)] == [line[name] for line in lines]
+    summary, gap = runs.summary(RUN), oracle.gap(bmjax.load(RUN / "model.npz"), rows)
+    assert summary["cooccurrence_gap_method"] == "exact"
+    expected = np.sqrt(np.mean(gap[np.triu_indices(6)] ** 2))
+    assert summary["cooccurrence_gap"] == pytest.approx(expected, abs=1e-5)
+    assert summary["completion_ceiling"] == 8 / 12  # a blank or a full top row leaves two choices
+    assert all(word in done.out for word in ("bars and stripes", "21 weights", "kl: ", "gap: "))
     provenance = runs.summary(RUN)["provenance"]
     assert {"versions", "git_commit", "device", "data_sha256"} <= set(provenance)
 
     drawn = {path.name: path.read_bytes() for path in RUN.glob("figures/*")}
-    names = "learning cooccurrences weights hinton energy completions samples filters"
+    names = "learning cooccurrences weights hinton energy completions samples filters data"
     assert set(drawn) == {f"{n}.{kind}" for n in names.split() for kind in ("pdf", "png", "csv")}
     assert b"/FontFile2" in drawn["learning.pdf"]
     for name in drawn:
@@ -109,7 +116,9 @@ def test_a_diverging_run_says_so_and_keeps_the_last_good_machine(command):
         ("learning.estimator.temperature=-1", "cannot be negative"),
         ("learning.estimator.order=up", "order must be"),
         ("schedule.stop=-1", "schedule.stop"),
-        ("learning.optimizer=lbfgs", "a gradient alone"),
+        ("learning.optimizer=lbfgs", "the persistent estimator gives only its gradient"),
+        ("init=absent", "there is no model at"),
+        ("dataset=file dataset.train=good.csv dataset.shape=[2,2]", "must have 4 columns"),
         ("+search=3", "'search'"),
         ("dataset._target_=3", "dataset._target_"),
         ("tracking.project=team/proj", "'tracking.project'"),
@@ -190,3 +199,33 @@ def test_wandb_s_variables_stand_in_for_keys_that_are_not_set(command, monkeypat
     assert command("train", *study, *keys, "hydra.run.dir=run").status == 0
     run = runs.wandb_run(*RUN.glob("wandb/offline-*/*.wandb"))
     assert (run.project, run.entity) == names
+
+
+def test_a_run_goes_on_from_a_model_with_its_data_and_its_columns(command):
+    Path("pets.csv").write_text("pet,town\n" + "cat,York\ndog,Hull\ncat,Hull\nrat,Ely\n" * 5)
+    Path("more.csv").write_text("town,pet\n" + "Ely,rat\nHull,dog\n" * 5)
+    exact = "learning=exact", *QUIET
+    first = "dataset=file dataset.train=pets.csv architecture.hidden=0 learning.optimizer=lbfgs"
+    assert (
+        command("train", *first.split(), *exact, "learning.steps=30", "hydra.run.dir=a").status == 0
+    )
+    assert runs.summary(Path("a"))["kl"] < 1e-3
+    hot = "learning.estimator.temperature=2", "learning.steps=0"
+    assert command("train", "init=a", *exact, *hot, "hydra.run.dir=b").status == 0
+    assert runs.model_bytes(Path("b")) == runs.model_bytes(Path("a"))
+    assert runs.metrics(Path("b"))[0]["kl"] == runs.summary(Path("a"))["kl"]
+    other = "init=a/model.npz", "dataset=file", "dataset.train=more.csv"
+    assert command("train", *other, *exact, *hot, "hydra.run.dir=c").status == 0
+    assert runs.metrics(Path("c"))[0]["kl"] == pytest.approx(np.log(2), abs=0.01)
+    command("train", "init=a", "architecture.hidden=3").assert_refused("init gives the machine")
+    command("train", "init=a", "dataset=parity").assert_refused("learned from a table")
+
+
+def test_an_averaged_gap_is_the_exact_one_within_its_stated_noise(command, monkeypatch):
+    monkeypatch.setattr(final_gap, "EXACT_TERMS", 0)
+    assert command("train", *SMALL, *QUIET, "hydra.run.dir=run").status == 0
+    gap = oracle.gap(bmjax.load(RUN / "model.npz"), bmjax.datasets.bars_and_stripes(2))
+    summary, expected = runs.summary(RUN), np.sqrt(np.mean(gap[np.triu_indices(6)] ** 2))
+    assert summary["cooccurrence_gap_method"] == "estimate"
+    assert 0.001 < summary["cooccurrence_gap_noise"] < 0.015
+    assert abs(summary["cooccurrence_gap"] - expected) < 3 * summary["cooccurrence_gap_noise"]

@@ -6,6 +6,7 @@ import pytest
 from omegaconf import OmegaConf
 
 import bmjax.conf
+from bmjax.experiments.folders import sweep_table
 
 import runs
 from runs import BMJAX, QUIET, SMALL
@@ -29,17 +30,25 @@ def test_a_joblib_sweep_gives_four_wandb_runs_a_table_and_a_comparison(command):
     assert sorted(pairs) == [("0", "10"), ("0", "20"), ("1", "10"), ("1", "20")]
     for row in table():
         assert float(row["kl"]) == runs.summary(SWEEP / row["job"])["kl"]
-    assert (SWEEP / "figures" / "kl_by_seed.pdf").exists()
+    assert (SWEEP / "figures" / "kl_by_tracking.every.pdf").exists()
+    with open(SWEEP / "table.csv") as file:
+        first, _ = csv.DictReader(file)
+    kls = [float(row["kl"]) for row in table() if row["tracking.every"] == "10"]
+    assert (first["runs"], first["parameters"]) == ("2", "21")
+    assert float(first["kl_mean"]) == pytest.approx(sum(kls) / 2)
+    assert float(first["kl_deviation"]) == pytest.approx(abs(kls[0] - kls[1]) / 2**0.5)
+    assert (SWEEP / "table.tex").read_text().count(r"\pm") == 5
     assert command("figures", SWEEP, "--key", "seed", "--metric", "cooccurrence_gap").status == 0
     assert (SWEEP / "figures" / "cooccurrence_gap_by_seed.csv").exists()
     command("train", "-m", "seed=0", "hydra.sweep.dir=sweep").assert_refused("already holds")
 
 
-@pytest.mark.parametrize("launcher", ["basic", "submitit_local"])
-def test_a_failing_job_spares_the_others_and_sets_the_exit_status(command, launcher):
-    swept = "replicas=0,2", f"hydra/launcher={launcher}", "hydra.sweep.dir=sweep"
-    done = command("train", "-m", *SMALL, *QUIET, *swept)
+def test_a_failing_job_spares_the_others_and_sets_the_exit_status(command):
+    Path("rows.csv").write_text("0,0,1,1\n0,1,0,1\n")
+    swept = "dataset=file", "dataset.train=absent.csv,rows.csv", "replicas=2", *SMALL[1:]
+    done = command("train", "-m", *QUIET, *swept, "hydra.sweep.dir=sweep")
     assert (done.status, "1 of 2 jobs failed" in done.err) == (1, True)
+    assert "job 1: " in done.out
     found = [(row["job"], row["replica"], row["status"]) for row in table()]
     assert found == [("0", "0", "failed"), ("1", "0", "finished"), ("1", "1", "finished")]
     (SWEEP / "1" / "summary.json").unlink()
@@ -79,3 +88,27 @@ def test_a_replica_is_the_same_whatever_their_number(command):
     assert len(set(finals)) == summary["success_count"] == 3
     assert [summary["spread"]["kl"]["min"], summary["kl"], summary["spread"]["kl"]["max"]] == finals
     assert len({runs.model_bytes(p)["biases/hidden"] for p in Path("3").glob("replicas/*")}) == 3
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ("architecture=restricted,deep architecture.hidden=4", "'architecture.hidden' is 4"),
+        ("dataset=bars_and_stripes,parity dataset.side=2", "unknown config key 'dataset.side'"),
+        ("learning=exact,pseudolikelihood", "needs a machine with no hidden units"),
+    ],
+)
+def test_a_key_that_does_not_fit_the_last_job_is_refused_before_the_first(command, keys, cause):
+    done = command("train", "-m", *keys.split(), *QUIET, "hydra.sweep.dir=sweep")
+    done.assert_refused(cause)
+    assert "job 1 (" in done.err
+    assert not SWEEP.exists()
+
+
+def test_users_words_stay_words_in_latex(tmp_path):
+    rows = [
+        {"status": "finished", "dataset.train": f"/a/{name}", "kl": 1.0} for name in ("5%_x", "$&")
+    ]
+    sweep_table.write(tmp_path, rows, ["dataset.train"])
+    assert r"5\%\_x & $1$" in (tmp_path / "table.tex").read_text()
+    assert r"\$\& & $1$" in (tmp_path / "table.tex").read_text()

@@ -1,0 +1,146 @@
+"""What is left when the hidden units are summed over: their means, and a row's free energy."""
+
+import warnings
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from bmjax import checks
+from bmjax.exact.enumeration import (
+    CHUNK,
+    FEW_TERMS,
+    Plan,
+    TooLargeError,
+    make_plan,
+    planned_log_sums,
+    planned_marginals,
+)
+from bmjax.machine import Layout, Machine, precision, split
+from bmjax.machine.clamps import Clamp, ClampArray, Known, to_clamp
+from bmjax.machine.energies import energy, energy_gaps, group_gaps
+from bmjax.machine.known import row_clamp
+from bmjax.machine.naming import by_name
+from bmjax.sampling.mean_field import mean_field_means
+
+METHODS = ("auto", "exact", "mean_field")
+ITERATIONS = 50
+
+
+def hidden_means(machine: Machine, rows: Known, *, method: str = "auto") -> Array:
+    """P(h_j = 1 | row) at T = 1, for each row and hidden unit: (rows, hidden).
+
+    It is exact where that is quick, and otherwise the mean-field approximation, with a warning.
+    The arguments are those of `free_energy`.
+
+    >>> bmjax.hidden_means(bmjax.architectures.restricted(key, 2, 5), rows).shape
+    (2, 5)
+    """
+    clamp, plan = _planned(machine, rows, method, "hidden_means is a mean-field approximation")
+    means = _means(precision.narrowed(machine), clamp.map(_as_rows), plan)
+    return means.reshape(clamp.shape)[..., machine.layout.observed :]
+
+
+def free_energy(machine: Machine, rows: Known, *, method: str = "auto") -> Array:
+    """F(v) = -log Σ_h exp(-E(v, h)) for each row, differentiable in the machine and in the rows.
+
+    It is exact if the hidden units have no links among them, or if about 16 or fewer remain that do
+    not sum out. Otherwise it is the mean-field bound, which is never below F, with a warning.
+
+    Args:
+        machine: The machine.
+        rows: (rows, inputs + visible), or one row. A value between 0 and 1 stands in the energy as
+            it is. Unknown values (NaN) are summed over too; in traced rows they give NaN.
+        method: "exact" enumerates up to 24 units, and refuses more. "mean_field" does not warn.
+
+    >>> print(bmjax.free_energy(machine, [[1, 1], [0.5, 0]]))
+    [0.  0.5]
+    """
+    clamp, plan = _planned(machine, rows, method, "free_energy is an upper bound, by mean field")
+    found = _free_energies(precision.narrowed(machine), clamp.map(_as_rows), plan)
+    return found.reshape(clamp.shape[:-1])
+
+
+def _as_rows(array: Array) -> Array:
+    return array.reshape(-1, array.shape[-1])
+
+
+def soft_rows(machine: Machine, rows: Known) -> ClampArray:
+    """A clamp of whole states, from one row or several. Its mask is never traced."""
+    layout, rows = machine.layout, by_name(machine.encoding, rows)
+    if not checks.traced(rows):
+        clamp = to_clamp(rows, "rows", soft=True)
+        checked = row_clamp(layout, clamp[None] if clamp.ndim == 1 else clamp, soft=True)
+        return checked.map(lambda array: array.reshape(clamp.shape)).padded(layout.state_size)
+    given, mask = rows if isinstance(rows, Clamp) else (rows, True)
+    values = checks.numeric(given, "rows")
+    checks.concrete(**{"the mask of rows": mask})
+    row_clamp(layout, jnp.atleast_2d(values))  # checks the shape
+    mask = np.broadcast_to(np.asarray(mask, bool), np.shape(values))
+    return ClampArray(jnp.where(mask, values, np.float32(0)), mask).padded(layout.state_size)
+
+
+def _planned(
+    machine: Machine, rows: Known, method: str, caveat: str
+) -> tuple[ClampArray, Plan | None]:
+    """No plan means mean field."""
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {METHODS}, got {method!r}")
+    layout, clamp = machine.layout, soft_rows(machine, rows)
+    if method == "mean_field":
+        return clamp, None
+    try:
+        plan = make_plan(layout, ClampArray(None, _as_rows(clamp.mask)))
+        if method == "exact" or plan.states(layout) <= FEW_TERMS:
+            if clamp.is_real and set(plan.categorical) & set(
+                layout.unit_table.unit[: layout.observed]
+            ):
+                raise ValueError("soft or traced rows cannot have unknown categorical units")
+            return clamp, plan
+    except TooLargeError:
+        if method == "exact":
+            raise
+    advice = "too many free units are linked to each other; method='mean_field' hides this line"
+    warnings.warn(f"{caveat}: {advice}", RuntimeWarning, stacklevel=3)
+    return clamp, None
+
+
+def _sums_out(layout: Layout, plan: Plan | None) -> bool:
+    """Whether the closed form needs no matrix of all the units."""
+    return plan == Plan(layout.names("hidden"), 0, ())
+
+
+@partial(jax.jit, static_argnames="plan")
+def _free_energies(machine: Machine, clamp: ClampArray, plan: Plan | None) -> Array:
+    layout, states = machine.layout, clamp.values.astype(jnp.float32)
+    if plan is None:
+        means, gaps = lax.stop_gradient(_mean_field(machine, clamp))
+        entropy = layout.conditional().log_normalizer(gaps, clamp).sum(-1)
+        means = clamp.imposed(means)
+        return energy(machine, means) - entropy + jnp.sum(gaps * means, axis=-1)
+    if not _sums_out(layout, plan):
+        return -planned_log_sums(machine, clamp, plan)
+    parts, clamps = split(layout, states), split(layout, clamp)
+    return energy(machine, states) - sum(
+        layout.group(n).conditional.log_normalizer(group_gaps(machine, n, parts), clamps[n]).sum(-1)
+        for n in plan.summed
+    )
+
+
+def _mean_field(machine: Machine, clamp: ClampArray) -> tuple[Array, Array]:
+    """The means, and the gaps that give exactly those."""
+    gaps = energy_gaps(machine, mean_field_means(machine, clamp, ITERATIONS))
+    return machine.layout.conditional().mean(gaps, clamp), gaps
+
+
+@partial(jax.jit, static_argnames="plan")
+def _means(machine: Machine, clamp: ClampArray, plan: Plan | None) -> Array:
+    layout = machine.layout
+    if plan is None:
+        return _mean_field(machine, clamp)[0]
+    if _sums_out(layout, plan):
+        return layout.conditional().mean(energy_gaps(machine, clamp.values), clamp)
+    at_once = max(1, CHUNK // (plan.terms(layout) + layout.state_size))
+    return lax.map(partial(planned_marginals, machine, plan=plan), clamp, batch_size=at_once)

@@ -1,0 +1,69 @@
+"""A loss for a machine that is one part of a larger model, in a training loop of one's own."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from bmjax import checks, kernels
+from bmjax.checks import Numbers
+from bmjax.inference.hidden import free_energy, soft_rows
+from bmjax.machine import Machine, precision
+from bmjax.machine.clamps import ClampArray, Known
+from bmjax.machine.energies import energy
+from bmjax.machine.known import free_phase
+from bmjax.randomness import checked_key
+
+
+def persistent_loss(
+    key: Array,
+    machine: Machine,
+    rows: Known,
+    chains: Numbers | int,
+    *,
+    cycles: int = 5,
+    method: str = "auto",
+) -> tuple[Array, Array]:
+    """A loss whose gradient estimates that of the mean of -log P(row), and the chains to keep.
+
+    It is the mean free energy of `rows`, less that of the chains, which stand in for log Z. Its
+    gradient is right in the machine and in the rows. Its value is no likelihood: see `evaluate`.
+
+    Args:
+        key: A new JAX random key for every step.
+        machine: The machine.
+        rows: As in `free_energy`: they may be traced, and lie between 0 and 1.
+        chains: The states (chains, units) from the last step, or at first how many to start. With
+            inputs there is one for each row, and they need more `cycles` if the rows change.
+        cycles: How far the chains run in this step.
+        method: That of `free_energy`.
+
+    >>> loss, chains = bmjax.persistent_loss(key, machine, rows, 64)
+    >>> chains.shape
+    (64, 2)
+    """
+    layout, inputs = machine.layout, machine.layout.count("input")
+    data = free_energy(machine, rows, method=method).mean()
+    clamp = free_phase(layout, soft_rows(machine, rows).map(jnp.atleast_2d))
+    machine = precision.narrowed(machine)
+    start: Any = jnp.asarray(chains) if np.ndim(chains) else checks.count(chains, "chains")
+    shape = start.shape if np.ndim(start) else (start, layout.state_size)
+    if shape != (len(clamp) if inputs else shape[0], layout.state_size):
+        wanted = len(clamp) if inputs else "chains"
+        raise ValueError(f"the chains must have shape ({wanted}, {layout.state_size}), got {shape}")
+    clamp = clamp if inputs else ClampArray.unclamped(layout.state_size)
+    temperatures = jnp.ones(checks.count(cycles, "cycles"), jnp.float32)
+    end = kernels.run(kernels.prepare(machine), checked_key(key), start, clamp, temperatures)
+    states = lax.stop_gradient(end.states)
+    return data - _free_phase(machine, clamp.imposed(states)).mean(), states
+
+
+@jax.jit
+def _free_phase(machine: Machine, states: Array) -> Array:
+    """Hidden units that sum out add no noise. A bound for the others would bias the gradient."""
+    layout = machine.layout
+    if layout.independent(layout.names("hidden")):
+        return free_energy(machine, states[:, : layout.observed])
+    return energy(machine, states)

@@ -1,0 +1,221 @@
+"""For inverse problems: how well a machine matches its data, and how well the data fix its weights.
+
+With `spins=True` everything is in σ = 2s - 1, and the weights are those of `bmjax.to_ising`. The
+rows are 0 and 1 either way.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from bmjax import checks, exact
+from bmjax.checks import Numbers
+from bmjax.exact.enumeration import TooLargeError, leaving_free, make_plan
+from bmjax.machine import Machine, restrict
+from bmjax.machine.clamps import ClampArray, Known
+from bmjax.machine.conversions import to_dense
+from bmjax.machine.known import row_clamp
+from bmjax.machine.naming import by_name
+from bmjax.randomness import checked_key
+from bmjax.sampling.drawing import draw
+
+__all__ = ["moments", "standard_errors"]
+
+EXACT_WORK, EXACT_UNITS = 2**29, 16
+MOST_PARAMETERS, SAMPLES_FOR_EACH, ROWS_AT_ONCE = 6000, 30, 2048
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Moments:
+    """Means (columns,) and connected correlations (columns, columns): <s_i s_j> - <s_i><s_j>.
+
+    Attributes:
+        data_means: Over the rows that know the column.
+        data_correlations: Over the rows that know both.
+        model_means: The machine's at T = 1.
+        model_correlations: Likewise.
+        method: "exact" or "sampled".
+        standard_error: The most that one of the model's means has; 0 if they are exact.
+    """
+
+    data_means: np.ndarray
+    data_correlations: np.ndarray
+    model_means: np.ndarray
+    model_correlations: np.ndarray
+    method: str = field(metadata={"static": True})
+    standard_error: float
+
+
+def moments(
+    key: Array,
+    machine: Machine,
+    rows: Known,
+    *,
+    spins: bool = False,
+    weights: Numbers | None = None,
+    samples: int = 20_000,
+) -> Moments:
+    """The model's means and correlations beside those of `rows`, which may have `weights`.
+
+    They are exact where that is quick, and otherwise from so many `samples`. An input-output
+    machine is given the inputs of the rows.
+
+    >>> print(bmjax.inverse.moments(key, machine, rows, spins=True).model_correlations[0])
+    [1.    0.462]
+    """
+    checks.on_the_host("moments", key=key, machine=machine, rows=rows, weights=weights)
+    layout, samples = machine.layout, checks.count(samples, "samples", least=2)
+    clamp = row_clamp(layout, by_name(machine.encoding, rows))
+    row_weights = checks.row_weights(weights, len(clamp))
+    if _is_enumerable(machine):
+        pairs = np.asarray(exact.cooccurrences(machine), float)[
+            : layout.observed, : layout.observed
+        ]
+        model, error = (pairs.diagonal(), pairs - np.outer(*[pairs.diagonal()] * 2)), 0.0
+    else:
+        chosen = np.searchsorted(np.cumsum(row_weights), (np.arange(samples) + 0.5) / samples)
+        inputs = clamp[chosen.clip(max=len(clamp) - 1), : layout.count("input")]
+        drawn = np.asarray(draw(checked_key(key), machine, samples, inputs.padded(layout.observed)))
+        model = counted(ClampArray(drawn, drawn == drawn), np.full(samples, 1 / samples))
+        error = float(np.sqrt(model[1].diagonal().max() / samples))
+    found: Any = [
+        moment
+        for means, correlations in (counted(clamp, row_weights), model)
+        for moment in ((2 * means - 1, 4 * correlations) if spins else (means, correlations))
+    ]
+    return Moments(*found, "sampled" if error else "exact", error * (1 + spins))  # type: ignore[call-arg]
+
+
+def counted(rows: ClampArray, row_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The means and connected correlations of the known values."""
+    values, known = rows.values.astype(float), rows.mask * row_weights[:, None]
+    with np.errstate(invalid="ignore"):
+        means = (values * known).sum(axis=0) / known.sum(axis=0)
+        centred = np.where(rows.mask, values - means, 0)
+        both = 1 if rows.mask.all() else known.T @ rows.mask
+        return means, (centred * known).T @ centred / both
+
+
+def _is_enumerable(machine: Machine) -> bool:
+    layout = machine.layout
+    with suppress(TooLargeError):
+        terms = make_plan(layout, leaving_free(layout, "visible", "hidden")).terms(layout)
+        return not layout.count("input") and terms * layout.state_size <= EXACT_WORK
+    return False
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class StandardErrors:
+    """Shaped like the arrays of `bmjax.to_dense`, and 0 where there is no link.
+
+    Attributes:
+        weights: (units, units), or with spins those of the couplings J.
+        biases: (units,), or with spins those of the fields h.
+        method: "exact" or "sampled" Fisher information, or "sandwich".
+    """
+
+    weights: np.ndarray
+    biases: np.ndarray
+    method: str = field(metadata={"static": True})
+
+
+def standard_errors(
+    key: Array,
+    machine: Machine,
+    rows: Known,
+    *,
+    spins: bool = False,
+    pseudolikelihood: bool = False,
+) -> StandardErrors:
+    """Those of a machine of binary visible units that was fitted to these whole, independent rows.
+
+    They hold for a fit that has converged, with no penalty, and with many more rows than weights.
+    They come from the inverse of the Fisher information, or if the fit was by `pseudolikelihood`
+    from that method's sandwich estimate.
+
+    >>> print(bmjax.inverse.standard_errors(key, machine, np.tile(rows, (50, 1))).weights[0])
+    [0.    0.451]
+    """
+    checks.on_the_host("standard_errors", key=key, machine=machine, rows=rows)
+    layout, size = machine.layout, machine.layout.state_size
+    if layout.count("input", "hidden") or any(group.categories for group in layout.groups):
+        raise ValueError(
+            "standard errors need binary visible units alone: with other units, different weights"
+            " can give the same distribution"
+        )
+    clamp = row_clamp(layout, by_name(machine.encoding, rows))
+    if clamp.free.any():
+        raise ValueError("standard errors need rows with no missing values")
+    ones = restrict(machine, jax.tree.map(np.ones_like, machine.params))
+    links = np.nonzero(np.triu(to_dense(machine.with_params(ones))[0]))
+    if (count := len(links[0]) + size) > MOST_PARAMETERS:
+        raise ValueError(f"{count:,} parameters are past the limit of {MOST_PARAMETERS:,}")
+    if pseudolikelihood:
+        method, variances = "sandwich", _sandwich(machine, clamp.values, links, spins)
+    else:
+        method, states, probs = _states(checked_key(key), machine, SAMPLES_FOR_EACH * count)
+        variances = _inverse(_fisher(2 * states - 1 if spins else states, probs, links)).diagonal()
+    errors, weights = np.sqrt(variances / len(clamp)), np.zeros((size, size))
+    weights[links] = errors[:-size]
+    return StandardErrors(weights + weights.T, errors[-size:], method)
+
+
+def _states(key: Array, machine: Machine, count: int) -> tuple[str, np.ndarray, np.ndarray]:
+    """Every state with its probability, or else samples."""
+    size, count = machine.layout.state_size, max(count, 20_000)
+    if size <= EXACT_UNITS:
+        states = np.arange(2**size)[:, None] >> np.arange(size)[::-1] & 1
+        return "exact", states, np.asarray(exact.distribution(machine), float)
+    drawn = draw(key, machine, count, ClampArray.unclamped(1, size))
+    return "sampled", np.asarray(drawn), np.full(count, 1 / count)
+
+
+def _parts(rows: int) -> list[slice]:
+    return [slice(start, start + ROWS_AT_ONCE) for start in range(0, rows, ROWS_AT_ONCE)]
+
+
+def _fisher(states: np.ndarray, probs: np.ndarray, links: tuple) -> np.ndarray:
+    """The covariance of the sufficient statistics."""
+    means, products = np.zeros(()), np.zeros(())
+    for part in _parts(len(states)):
+        own, shares = states[part].astype(float), probs[part] / probs.sum()
+        statistics = np.hstack([own[:, links[0]] * own[:, links[1]], own])
+        means, products = means + shares @ statistics, products + statistics.T * shares @ statistics
+    return products - np.outer(means, means)
+
+
+def _sandwich(machine: Machine, rows: np.ndarray, links: tuple, spins: bool) -> np.ndarray:
+    """The diagonal of H⁻¹ J H⁻¹: H is the mean Hessian, and J the covariance of the gradient."""
+    (weights, biases), (first, second) = map(np.asarray, to_dense(machine)), links
+    hessian, scatter = np.zeros((2, *[len(first) + len(biases)] * 2))
+    for part in _parts(len(rows)):
+        states = rows[part].astype(float)
+        probs = (1 + np.tanh((states @ weights + biases) / 2)) / 2
+        inputs = np.pad(states, ((0, 0), (0, 1)), constant_values=1)  # the last is a bias's
+        inputs = 2 * (2 * inputs - 1) if spins else inputs
+        grads = np.zeros((len(states), len(hessian)))
+        for unit, (state, prob) in enumerate(zip(states.T, probs.T, strict=True)):
+            own = np.flatnonzero((first == unit) | (second == unit))
+            seen = inputs[:, np.append(first[own] + second[own] - unit, -1)]
+            own = np.append(own, len(first) + unit)
+            grads[:, own] += (state - prob)[:, None] * seen
+            hessian[np.ix_(own, own)] += seen.T * (prob * (1 - prob)) @ seen
+        scatter += grads.T @ grads
+    inverse = _inverse(hessian / len(rows))
+    return np.sum(inverse @ scatter * inverse, axis=1) / len(rows)
+
+
+def _inverse(information: np.ndarray) -> np.ndarray:
+    values, vectors = np.linalg.eigh(information)
+    if values[0] < 1e-12 * values[-1]:
+        raise ValueError(
+            "some weights have no finite standard error: a unit is constant, or two units are never"
+            " seen in one of their four states"
+        )
+    return vectors / values @ vectors.T

@@ -1,0 +1,107 @@
+"""What `fit` shows of itself on the way, and the state that it can go on from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from bmjax.estimators import Estimator
+from bmjax.inference.monitoring import Monitor
+from bmjax.learning.driver import Progress
+from bmjax.learning.step import State, Status
+from bmjax.machine import Machine, precision
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class FitState:
+    """Opaque: the optimiser, the chains, the key and the place in the rows."""
+
+    learning: State = field(repr=False)
+    first_machine: Machine = field(repr=False)
+
+    def continued(self, machine: Machine, like: State) -> State:
+        """To go on with, if it has the shapes of `like` and is `machine`'s."""
+        shapes = [jax.tree.map(np.shape, state) for state in (self.learning, like)]
+        if shapes[0] != shapes[1]:
+            raise ValueError(
+                "state is from a fit with another machine, other rows or other settings"
+            )
+        if not any(_same(machine, own) for own in (self.learning.learned, self.first_machine)):
+            raise ValueError(
+                "with state, give the machine that it has learned or that it began from"
+            )
+        return _with_status(self.learning, Status.RUNNING)
+
+
+def _with_status(state: State, status: Status) -> State:
+    return state._replace(status=jax.device_put(np.int32(status)))
+
+
+def _same(machine: Machine, other: Machine) -> bool:
+    return jax.tree.all(jax.tree.map(np.array_equal, machine.params, other.params))
+
+
+@dataclass(frozen=True)
+class FitProgress:
+    """What a callback of `fit` is given."""
+
+    step: int
+    machine: Machine
+    metrics: dict[str, float]
+    state: FitState
+
+
+class Watcher:
+    """Its methods are the driver's callbacks."""
+
+    def __init__(self, monitor: Monitor, estimator: Estimator, first_machine: Machine) -> None:
+        self.monitor, self.estimator, self.first_machine = monitor, estimator, first_machine
+        self.lines: list[dict[str, float]] = []
+        self.latest: Progress | None = None
+        self.bar: Any = None
+
+    def measure(self, callback: Callable[[FitProgress], object] | None, now: Progress) -> None:
+        self.latest, state = now, now.state
+        found = _metrics(self.estimator.report, state, self.monitor.exact(cheap=True))
+        metrics = {name: float(value) for name, value in jax.device_get(found).items()}
+        self.lines.append({"step": int(state.step)} | metrics)
+        if callback:
+            machine = precision.with_encoding(state.learned, self.first_machine.encoding)
+            callback(
+                FitProgress(int(state.step), machine, metrics, FitState(state, self.first_machine))
+            )
+
+    def show(self, now: Progress) -> None:
+        if self.bar is None:  # the step has compiled by now, so its pace is the real one
+            from tqdm.auto import tqdm
+
+            self.bar = tqdm(total=now.steps, initial=now.step, desc="learning", unit="step")
+        last = self.lines[-1] if self.lines else {}
+        shown = {name: last[name] for name in ("kl", "cooccurrence_gap") if name in last}
+        self.bar.set_postfix(shown, refresh=False)
+        self.bar.update(now.step - self.bar.n)
+
+    def stopped(self) -> State:
+        """The state at which the callback ended learning."""
+        assert self.latest is not None
+        state = self.latest.state
+        return state if self.latest.over else _with_status(state, Status.STOPPED_EARLY)
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
+
+    def history(self) -> dict[str, np.ndarray]:
+        return {
+            name: np.array([line[name] for line in self.lines]) for name in [*self.lines, {}][0]
+        }
+
+
+@partial(jax.jit, static_argnums=0)
+def _metrics(report: Callable, state: State, exact: dict) -> dict[str, Array]:
+    return state.gap_metrics() | Monitor.scores(exact, state.learned) | report(state.estimator)

@@ -1,0 +1,63 @@
+"""A user's function of one chain's state, which a sampler records as it runs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bmjax import checks
+
+
+@dataclass(frozen=True)
+class _Traced:
+    function: Callable
+    text: str
+    jaxpr: Any = field(compare=False)
+    results: Any = field(compare=False)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Observer:
+    """It is traced anew for each run, and the arrays that it closes over are arguments.
+
+    JAX's own cache would go on using the first values of a notebook's variables.
+    """
+
+    arrays: list[Array]
+    traced: _Traced = field(metadata={"static": True})
+    every: int = field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, observe: Callable | None, every: int, units: int, cycles: int) -> "Observer | None":
+        every = checks.count(every, "every")
+        if observe is None:
+            return None
+        if not callable(observe):
+            raise ValueError(f"observe must be a function of one chain's state, got {observe!r}")
+        if every > cycles:
+            raise ValueError(f"every={every} leaves nothing to observe in {cycles} cycles")
+        state = jax.ShapeDtypeStruct((units,), jnp.float32)
+        try:
+            closed, shapes = jax.make_jaxpr(lambda x: observe(x), return_shape=True)(state)
+        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+            raise ValueError(
+                "observe is compiled: write it with jax.numpy, and no branch on the state"
+            ) from error
+        traced = _Traced(observe, str(closed.jaxpr), closed.jaxpr, jax.tree.structure(shapes))
+        return cls(list(closed.consts), traced, every)
+
+    def __call__(self, states: Array) -> Any:
+        """Of states (..., units)."""
+        if states.ndim > 1:
+            return jax.vmap(self)(states)
+        found = jax.core.eval_jaxpr(self.traced.jaxpr, self.arrays, states)
+        return self.traced.results.unflatten(found)
+
+
+def chains_first(records: Any) -> Any:
+    """From the order in which a scan stacks them."""
+    return jax.tree.map(lambda array: jnp.swapaxes(array, 0, 1), records)

@@ -1,0 +1,17 @@
+"""The names of a data row's entries."""
+
+from bmjax import Machine
+from bmjax.internal import models
+
+
+def entry_names(machine: Machine) -> list[str] | None:
+    """A column's name, and for a one-hot entry its value too. None if the columns have no names."""
+    encoding = models.encoding_of(machine)
+    if encoding.is_identity or not encoding.named:
+        return encoding.names
+    names = []
+    for column in (encoding.columns[number] for number in encoding.units):
+        values = [*(column.values[k] for k in column.typical()), "unknown"][: column.size]
+        sign = "≈" if column.kind == "number" else "="
+        names += [f"{column.name} {sign} {value}" for value in values[column.size == 2 :]]
+    return names

@@ -1,0 +1,126 @@
+"""A sweep's table over seeds and replicas, as CSV, Markdown and LaTeX."""
+
+import csv
+import io
+import math
+import re
+from pathlib import Path
+from statistics import mean, stdev
+
+from bmjax.internal import atomic
+
+from ..reports import names
+from .sweeps import Row, grouped, is_estimate
+
+HEADINGS = {
+    "test_log_likelihood": "Test log-likelihood",
+    "valid_log_likelihood": "Validation log-likelihood",
+    "kl": "KL divergence",
+    "test_recall": "Test recall",
+    "completion_accuracy": "Completed rightly",
+    "success": "Success",
+    "learning_seconds": "Seconds",
+}
+LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
+LATEX |= {mark: f"\\{mark}" for mark in "&%$#_{}"}
+
+
+def write(sweep: Path, rows: list[Row], keys: list[str]) -> list[str]:
+    """Write table.csv, table.md and table.tex. Gives lines to print."""
+    keys = [key for key in keys if key != "seed"]
+    rows = [row for row in rows if row["status"] not in ("failed", "unfinished", "diverged")]
+    metrics = [name for name in HEADINGS if any(row.get(name) is not None for row in rows)]
+    if not metrics:
+        return []
+    lines = [
+        dict(zip(keys, values, strict=True)) | _pooled(members, metrics)
+        for values, members in grouped(rows, keys).items()
+    ]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(lines[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(lines)
+    atomic.write_text(sweep / "table.csv", text.getvalue())
+    if "test_log_likelihood" in metrics and "valid_log_likelihood" in metrics:
+        metrics.remove("valid_log_likelihood")  # so that it fits a page
+    spelled = {key: names.of_values(key, (line[key] for line in lines)) for key in keys}
+    words = [[*map(names.of_key, keys), "Runs", "Parameters", *map(HEADINGS.__getitem__, metrics)]]
+    words += [[spelled[key][line[key]] for key in keys] for line in lines]
+    numbers: list[list[str]] = [[]] + [_cells(line, lines, metrics) for line in lines]
+    caption = "Means ± standard deviations over the runs. Likelihoods and KL are in nats per row."
+    caption += " * Estimated." * any("*" in cell for cells in numbers for cell in cells)
+    markdown = _markdown(words, numbers, len(keys))
+    atomic.write_text(
+        sweep / "table.md", "\n".join([*markdown, "", caption.replace("*", r"\*"), ""])
+    )
+    atomic.write_text(sweep / "table.tex", _latex(words, numbers, len(keys), caption))
+    return [*markdown, caption, f"tables: {sweep / 'table'}.csv, .md and .tex"]
+
+
+def _pooled(rows: list[Row], metrics: list[str]) -> Row:
+    line: Row = {
+        "runs": len(rows),
+        "parameters": max(row.get("parameters", 0) for row in rows) or None,
+    }
+    for name in metrics:
+        values = [row[name] for row in rows if row.get(name) is not None]
+        line[f"{name}_mean"] = mean(values) if values else None
+        line[f"{name}_deviation"] = stdev(values) if len(values) > 1 else None
+        if name == "kl" or name.endswith("likelihood"):
+            line[f"{name}_method"] = (
+                "estimate" if any(is_estimate(row, name) for row in rows) else "exact"
+            )
+    return line
+
+
+def _cells(line: Row, lines: list[Row], metrics: list[str]) -> list[str]:
+    cells = [str(line["runs"]), f"{line['parameters']:,}" if line["parameters"] else ""]
+    for name in metrics:
+        # A column has the decimals that show a digit of its least deviation.
+        spreads = sorted(filter(None, (other[f"{name}_deviation"] for other in lines)))
+        places = -math.floor(math.log10(spreads[0])) if spreads else 3
+        places = 1 if name == "learning_seconds" else min(max(places, 2), 4)
+        both = line[f"{name}_mean"], line[f"{name}_deviation"]
+        cell = " ± ".join(f"{value:.{places}f}" for value in both if value is not None)
+        cells.append(cell + "*" * (line.get(f"{name}_method") == "estimate"))
+    return cells
+
+
+def _markdown(words: list[list[str]], numbers: list[list[str]], left: int) -> list[str]:
+    rows = [
+        [re.sub(r"([\\`*_|<\[$])", r"\\\1", word) for word in own] + cells
+        for own, cells in zip(words, numbers, strict=True)
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * (width - 1) + "-:"[k >= left] for k, width in enumerate(widths)])
+    padded = (
+        [f"{cell:{'<>'[k >= left]}{widths[k]}}" for k, cell in enumerate(row)] for row in rows
+    )
+    return [f"| {' | '.join(row)} |" for row in padded]
+
+
+def _latex(words: list[list[str]], numbers: list[list[str]], left: int, caption: str) -> str:
+    def mathematics(cell: str) -> str:
+        spelled = cell.replace("±", r"\pm").replace(",", "{,}").replace("*", "^{*}")
+        return f"${spelled}$" if cell else ""
+
+    head, *rows = (
+        " & ".join(
+            [*(word.translate(str.maketrans(LATEX)) for word in own), *map(mathematics, cells)]
+        )
+        + r" \\"
+        for own, cells in zip(words, numbers, strict=True)
+    )
+    caption = caption.replace("±", r"$\pm$").replace("* ", "$^{*}$")
+    lines = [
+        r"% Needs \usepackage{booktabs}.",
+        r"\begin{table}",
+        r"\centering\small",
+        rf"\caption{{{caption}}}",
+        rf"\begin{{tabular}}{{{'l' * left}{'r' * (len(words[0]) - left)}}}",
+        *(r"\toprule", head, r"\midrule", *rows, r"\bottomrule"),
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"

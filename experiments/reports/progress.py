@@ -1,0 +1,106 @@
+"""Signs of life: a bar on a terminal, and in a log file a line every few seconds.
+
+A thread shows the innermost `phase`, so one that is busy compiling or reading still ticks.
+"""
+
+import os
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TypeVar
+
+from tqdm import tqdm
+
+from ..messages import CLEAR_LINE, clear_line
+
+LOG_SECONDS, TERMINAL_SECONDS = 7.0, 0.25
+Item = TypeVar("Item")
+
+
+@dataclass(eq=False)
+class Phase:
+    label: str
+    began: float = field(default_factory=time.monotonic)
+    share: float | None = None
+    details: str = ""
+    # The time left comes from the stretches between two updates in which nothing was compiled.
+    updated: float | None = None
+    timed_share: float = 0.0
+    timed_seconds: float = 0.0
+
+    def update(self, share: float, details: str | None = None) -> None:
+        """`share` of the work is done."""
+        _listen_for_compiling()
+        now, share = time.monotonic(), float(min(max(share, 0), 1))
+        if self.updated is not None and self.share is not None:
+            self.timed_share += share - self.share
+            self.timed_seconds += now - self.updated
+        self.share, self.updated = share, now
+        self.details = self.details if details is None else details
+
+    def line(self, bar: bool = False) -> str:
+        parts = [f"{tqdm.format_interval(time.monotonic() - self.began)} so far"]
+        if self.share is not None:
+            drawn = f" [{'#' * round(20 * self.share):<20}]" * bar
+            parts.insert(0, f"{self.share:.0%}{drawn}")
+            if self.timed_share > 0:
+                left = (1 - self.share) * self.timed_seconds / self.timed_share
+                parts.append(f"about {tqdm.format_interval(left)} left")
+        return f"{self.label}: {', '.join(filter(None, [*parts, self.details]))}"
+
+
+_PHASES: list[Phase] = []
+_LOCK = threading.Lock()
+
+
+@contextmanager
+def phase(label: str) -> Iterator[Phase]:
+    _PHASES.append(own := Phase(label))
+    ended = threading.Event()
+    if len(_PHASES) == 1:
+        threading.Thread(target=_show, args=(ended,), daemon=True).start()
+    try:
+        yield own
+    finally:
+        with _LOCK:
+            ended.set()
+            _PHASES.remove(own)
+            clear_line()
+
+
+def counted(label: str, items: Collection[Item]) -> Iterator[Item]:
+    with phase(label) as shown:
+        for number, item in enumerate(items):
+            shown.update(number / len(items))
+            yield item
+
+
+def _show(ended: threading.Event) -> None:
+    in_logs = float(os.environ.get("BMJAX_PROGRESS_SECONDS") or LOG_SECONDS)
+    while not ended.wait(TERMINAL_SECONDS if sys.stderr.isatty() else in_logs):
+        with _LOCK:
+            if ended.is_set():
+                return
+            if sys.stderr.isatty():
+                width = shutil.get_terminal_size().columns - 1
+                sys.stderr.write(CLEAR_LINE + _PHASES[-1].line(bar=True)[:width])
+            else:
+                sys.stderr.write(f"bmjax: {_PHASES[-1].line()}\n")
+            sys.stderr.flush()
+
+
+@cache
+def _listen_for_compiling() -> None:
+    import jax
+
+    def listen(event: str, duration_secs: float, **details: object) -> None:
+        if event.endswith("backend_compile_duration"):
+            for own in _PHASES:
+                own.updated = None
+
+    jax.monitoring.register_event_duration_secs_listener(listen)

@@ -1,0 +1,78 @@
+"""The co-occurrences of the machine that a run ends with. One step's estimate is mostly noise."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from bmjax.estimators import Estimator, Phases
+from bmjax.internal import State, devices, mean_square, restrict, training_data
+
+from .assembly import Assembly
+from .metrics import Scorer, scoring_key
+
+EXACT_TERMS = 2**30  # for all the replicas together
+BLOCKS, MOST_BLOCK_STEPS = 8, 50
+
+
+class FinalGap(NamedTuple):
+    phases: Phases
+    metrics: dict[str, Any]
+
+
+def measured(assembly: Assembly, scorer: Scorer, state: State) -> FinalGap:
+    """Of one replica: exact if that is quick, or else the mean of many steps' estimates."""
+    plan, layout = scorer.exact_training_likelihood, assembly.layout
+    if plan and plan.work(layout) * assembly.config.replicas <= EXACT_TERMS:
+        phases, metrics = _exact(plan, state)
+        return FinalGap(phases, _floats(metrics) | {"cooccurrence_gap_method": "exact"})
+    steps = int(np.clip(int(state.step) // (10 * BLOCKS), 2, MOST_BLOCK_STEPS))
+    phases, metrics = _averaged(
+        state, assembly.data, estimator=assembly.learner.estimator, steps=steps
+    )
+    return FinalGap(phases, _floats(metrics) | {"cooccurrence_gap_method": "estimate"})
+
+
+def _floats(metrics: dict[str, Array]) -> dict[str, Any]:
+    return {name: float(value) for name, value in metrics.items()}
+
+
+@jax.jit
+def _exact(plan: Any, state: State) -> tuple[Phases, dict[str, Array]]:
+    clamped, free = (restrict(state.machine, own) for own in plan.cooccurrences(state.learned))
+    phases = Phases(clamped, free, jnp.float32(1))
+    return phases, state._replace(phases=phases).gap_metrics()
+
+
+@partial(devices.program, gather=True)
+def _averaged(
+    state: State, data: training_data.Data, *, estimator: Estimator, steps: int
+) -> tuple[Phases, dict[str, Array]]:
+    """The weights stand still. The noise is that of the mean, from the scatter among blocks."""
+    machine, count = state.machine.with_params(state.result), BLOCKS * steps
+
+    def step(carry: tuple, number: Array) -> tuple[tuple, None]:
+        rows = state.position + number * data.batch_size + jnp.arange(data.batch_size)
+        key = jax.random.fold_in(scoring_key(state), number)
+        chains, phases = estimator.step(
+            key, carry[0], machine, data, state.order[rows % len(state.order)]
+        )
+        return (
+            chains,
+            jax.tree.map(lambda total, new: total + new / steps, carry[1], phases),
+        ), None
+
+    def block(carry: tuple, numbers: Array) -> tuple[tuple, Array]:
+        (chains, own), _ = lax.scan(step, (carry[0], zeros), numbers)
+        mean = jax.tree.map(lambda total, new: total + new / BLOCKS, carry[1], own)
+        return (chains, mean), mean_square(machine, own.gap)
+
+    zeros = jax.tree.map(jnp.zeros_like, state.phases)
+    numbers = jnp.arange(count, dtype=jnp.int32).reshape(BLOCKS, steps)
+    (_, phases), squares = lax.scan(block, (state.estimator, zeros), numbers)
+    scatter = jnp.maximum(squares.mean() - mean_square(machine, phases.gap), 0)
+    noise = {"cooccurrence_gap_noise": jnp.sqrt(scatter / (BLOCKS - 1))}
+    return phases, state._replace(phases=phases).gap_metrics() | noise

@@ -1,0 +1,41 @@
+"""What a run says of itself before it learns."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from bmjax import Machine
+from bmjax.internal import parameter_count
+
+from .assembly import Assembly
+
+
+def lines(assembly: Assembly, machines: Machine) -> list[str]:
+    """`machines` have a leading axis of replicas."""
+    config, layout, rows = assembly.config, assembly.layout, assembly.rows
+    dataset, learning = config.dataset, config.learning
+    source = Path(dataset["train"]).name if "train" in dataset else dataset.get("name")
+    splits = ", ".join(f"{len(own):,} {split}" for split, own in rows.items())
+    columns = sum(len(group.widths) for group in layout.groups if group.role != "hidden")
+    units = ", ".join(f"{len(group.widths):,} {group.name}" for group in layout.groups)
+    kind = (
+        "a saved machine" if config.init else f"a machine of the {_name(config.architecture)} kind"
+    )
+    copies = f"{config.replicas} replicas of " * (config.replicas > 1)
+    return [
+        f"learning {source or _name(dataset)}: {splits} rows of {columns:,} columns",
+        f"with {copies}{kind}: {units} units, {parameters(machines):,} weights and biases",
+        f"by the {_name(learning.estimator)} estimator and {learning.optimizer.rpartition('.')[2]},"
+        f" for up to {learning.steps:,} steps",
+        "  kl:  how far the machine's distribution is from the data's, in nats; 0 is a perfect fit",
+        "  gap: how far the machine is from having pairs of units on together as often as the data",
+    ]
+
+
+def parameters(machines: Machine) -> int:
+    return int(jax.jit(jax.vmap(parameter_count))(machines)[0])
+
+
+def _name(component: dict[str, Any]) -> str:
+    return str(component["_target_"]).rpartition(".")[2].replace("_", " ")

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+import bmjax
+
+import oracle
+from oracle import KEY, P_VALUE
+
+
+@pytest.mark.parametrize(("kernel", "name"), [("", "sparse"), ("", "categorical"), ("jax", "deep")])
+def test_observing_changes_no_sample_and_no_record(kernel, name, monkeypatch):
+    monkeypatch.setenv("BMJAX_KERNEL", kernel)
+    machine, options = oracle.example(name), {"history": True, "keep_best": True, "chains": 40}
+    arguments = KEY, machine, np.linspace(3, 1, 11)
+    plain = bmjax.anneal(*arguments, **options)
+    observe = lambda state: {"energy": bmjax.energy(machine, state)}  # noqa: E731
+    seen = bmjax.anneal(*arguments, observe=observe, every=3, **options)
+    np.testing.assert_array_equal(seen.states, plain.states)
+    np.testing.assert_allclose(seen.history, plain.history, atol=1e-5)
+    np.testing.assert_allclose(seen.best_energies, plain.best_energies, atol=1e-5)
+    np.testing.assert_allclose(seen.observed["energy"], plain.history[:, 2::3], atol=1e-5)
+
+
+def test_an_observer_sees_the_latest_value_of_a_variable():
+    def overlap(state):
+        return state @ pattern
+
+    for pattern in np.eye(6)[:2]:
+        run = bmjax.anneal(KEY, oracle.example("deep"), [1.0], observe=overlap)
+        np.testing.assert_array_equal(run.observed[:, 0], run.states @ pattern)
+    with pytest.raises(ValueError, match="write it with jax"):
+        bmjax.anneal(KEY, oracle.example("deep"), observe=np.asarray)
+
+
+def test_every_rung_is_at_its_own_temperature_and_a_run_goes_on():
+    machine, options = oracle.example("completion"), {"cycles": 50, "observe": abs, "every": 25}
+    first = bmjax.temper(KEY, machine, [4, 2, 1], chains=3000, **options)
+    second = bmjax.temper(KEY, machine, initial=first, **options)
+    np.testing.assert_allclose(second.temperatures, first.temperatures, rtol=1e-6)
+    assert second.observed.shape == (3000, 2, 3, 6)
+    np.testing.assert_array_equal(second.observed[:, -1], second.rung_states)
+    for rung, temperature in enumerate(np.asarray(second.temperatures)):
+        assert oracle.p_value(second.rung_states[:, rung], machine, temperature) > P_VALUE
+    times = bmjax.diagnostics.split_rhat(
+        np.arange(48).reshape(8, 3, 2), chain_axis=1, sample_axis=0
+    )
+    assert times[1] == bmjax.diagnostics.split_rhat(np.arange(48).reshape(8, 3, 2)[..., 1].T)

@@ -1,0 +1,99 @@
+"""Every public function works under `jit` and `vmap`, or names what must be concrete."""
+
+import inspect
+import runpy
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import bmjax
+
+import oracle
+from oracle import KEY
+
+MACHINE, SQUARE = oracle.example("no_hidden"), np.float32([[0, 1], [1, 0]])
+ROWS, ONE, HALVES = np.float32(oracle.some_rows(MACHINE)), np.float32(1), np.float32([0.5, 0.5])
+ARRAYS = {
+    "key": KEY,
+    "machine": MACHINE,
+    "rows": ROWS,
+    "patterns": np.where(np.eye(5, 6), np.nan, ROWS),
+    "known": np.float32([1, *[np.nan] * 5]),
+    "state": ROWS[0],
+    "states": ROWS,
+    "spins": 2 * ROWS - 1,
+    "trace": ROWS,
+    "edges": np.int32([[0, 1]]),
+    "temperatures": np.float32([2, 1]),
+    **dict.fromkeys(["temperature", "start", "stop", "scale", "coupling", "field"], ONE),
+    **dict.fromkeys(["couplings", "mask"], SQUARE),
+    **dict.fromkeys(["biases", "fields", "probabilities", "distribution", "p", "q"], HALVES),
+}
+STATIC = dict.fromkeys(["cycles", "count", "chains", "visible", "hidden", "size"], 4)
+STATIC |= {"inputs": 2, "outputs": 2, "shape": (3, 3), "path": "never written"}
+OWN = {
+    "from_dense": {"weights": SQUARE},
+    "from_edges": {"weights": HALVES[:1]},
+    "architectures.deep": {"hidden": (2, 2)},
+    "architectures.masked": {"hidden": 0},
+}
+# These take no array, or the objects of other libraries.
+OTHERS = "load encode search from_networkx from_scipy schedules.table architectures.custom"
+CONCRETE = """
+    ais.log_partition architectures.find_codes architectures.masked decode evaluate fit from_edges
+    diagnostics.autocorrelation_time diagnostics.effective_sample_size diagnostics.split_rhat save
+    exact.distribution exact.kl_divergence inverse.moments inverse.standard_errors solve
+"""
+PUBLIC = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "reference.py"))["public"]()
+FUNCTIONS = {
+    name: found
+    for path, found in PUBLIC
+    if (name := path.removeprefix("bmjax.")) not in OTHERS.split()
+    and not (inspect.ismodule(found) or inspect.isclass(found))
+    and not name.startswith(("datasets", "problems", "estimators"))
+}
+
+
+def called(name, with_defaults):
+    """The function of its arrays, and those."""
+    arrays, static = {}, {}
+    for own, parameter in inspect.signature(FUNCTIONS[name]).parameters.items():
+        value = (ARRAYS | STATIC | OWN.get(name, {})).get(own)
+        wanted = parameter.default is parameter.empty or (with_defaults and own in ARRAYS)
+        if wanted and not isinstance(parameter.default, bool) and (name, own) != ("fit", "state"):
+            (static if isinstance(value, int | tuple | str) else arrays)[own] = value
+    return lambda arrays: FUNCTIONS[name](**arrays, **static), arrays
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_it_traces_or_names_the_argument(name):
+    function, arrays = called(name, with_defaults=True)
+    if name in CONCRETE.split():
+        with pytest.raises(ValueError, match=rf"^(the )?({'|'.join(arrays)}) .*must be concrete"):
+            jax.eval_shape(function, arrays)
+        return
+    for function, arrays in (called(name, True), called(name, name == "lattice")):
+        jax.eval_shape(jax.vmap(function), jax.tree.map(lambda x: x[None], arrays))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["schedules.default", "lattice", "exact.free_energy", "exact.gradient", "exact.marginals"],
+)
+def test_traced_answers_are_the_plain_ones(name):
+    function, arrays = called(name, with_defaults=True)
+    arrays |= {"rows": ARRAYS["patterns"]} if "rows" in arrays else {}
+    for found, expected in zip(
+        *map(jax.tree.leaves, (jax.jit(function)(arrays), function(arrays))), strict=True
+    ):
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-6)
+
+
+def test_traced_rows_of_a_large_machine_are_right_or_nan():
+    machine = bmjax.architectures.restricted(KEY, 30, 30)
+    rows = np.where(np.eye(2, 30, -1), np.nan, np.ones(30, "f"))
+    found = jax.jit(bmjax.exact.free_energy)(machine, rows)
+    assert found[0] == pytest.approx(float(bmjax.free_energy(machine, rows[0])), rel=1e-5)
+    assert np.isnan(found[1])
