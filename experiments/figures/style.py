@@ -108,7 +108,7 @@ def name_ticks(axis: Axis, names: Sequence[str], start: float = 0, **look: Any) 
     """Name each row or column, if there are few enough to read."""
     if len(names) > MOST_NAMES:
         return False
-    short = [verbatim(name if len(name) <= 20 else f"{name[:19]}…") for name in names]
+    short = [verbatim(name if len(name) <= 20 else f"{name[:13]}…{name[-6:]}") for name in names]
     slant = 90 * (axis.axis_name == "x" and max(map(len, names)) > 2)  # type: ignore[attr-defined]
     axis.set_ticks(
         start + np.arange(len(names)), short, rotation=slant, size=min(7, 170 / len(names)), **look
