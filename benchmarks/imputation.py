@@ -1,7 +1,8 @@
-"""Hide a fifth of the known cells of some tables, and fill them beside scikit-learn's imputers.
+"""Hide a fifth of the known cells of some tables, and fill them beside other imputers.
 
-The nearest neighbours get categories one-hot and numbers scaled to unit variance. The forests, of
-100 trees in 5 rounds, classify the categories and regress the numbers.
+The nearest neighbours and the linear imputer get categories one-hot and numbers scaled to unit
+variance. The forests, of 100 trees in 5 rounds, classify the categories and regress the numbers.
+miceforest makes 5 rounds with no mean matching, which is its most accurate setting.
 """
 
 import argparse
@@ -9,8 +10,9 @@ import os
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -21,21 +23,27 @@ from sklearn.impute import IterativeImputer, KNNImputer
 
 from bmjax.imputation import filling, recipe
 from bmjax.io.tables import kinds, matching, numerals, reading
+from bmjax.io.tables.columns import SCALES
 from bmjax.io.tables.encoding import Encoding
 from bmjax.io.tables.words import UNKNOWN, Words
 
-TABLES = ("house-votes-84.data", "agaricus-lepiota.data", "credit.a.arff")
+TABLES = ["house-votes-84.data", "agaricus-lepiota.data", "credit.a.arff", "glass.arff"]
+TABLES += ["sonar.arff", "abalone.arff", "autoprice.arff", "bfi.csv"]
 HIDDEN_SHARE, CALIBRATION_BINS = 0.2, 10
 # From the cells with NaN, which columns are numbers, and a seed, to the filled cells
 Imputer = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 
 
 class Trial(NamedTuple):
-    """Of the hidden categories, which were right and how sure; of the numbers, the errors."""
+    """Of the hidden categories, which were right and how sure; of the numbers, the errors.
+
+    Grades count as numbers. `covered` says which of the other numbers were within their intervals.
+    """
 
     right: np.ndarray
     probs: np.ndarray
     errors: np.ndarray
+    covered: np.ndarray
     seconds: float
 
 
@@ -49,7 +57,7 @@ class Case:
         self.cells = [table.cells[k] for k in encoding.units]
         numeric = (n for n, k in enumerate(encoding.units) if k in table.sheet.numeric)
         self.declared = dict.fromkeys(numeric, kinds.NO_CODES)  # as the file declares them
-        self.numeric = np.array([column.kind == "number" for column in self.columns])
+        self.numeric = np.array([column.kind in SCALES for column in self.columns])
         self.truth = np.column_stack([self.coded(k, own) for k, own in enumerate(self.cells)])
 
     def coded(self, k: int, cells: Words) -> np.ndarray:
@@ -58,8 +66,8 @@ class Case:
             return np.array([*numbers, None], float)[cells.of_rows]
         return np.where(cells.of_rows == UNKNOWN, np.nan, self.columns[k].nearest(cells))
 
-    def ours(self, hidden: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """The filled cells, as `bmjax complete` would give them, and their probabilities."""
+    def ours(self, hidden: np.ndarray, seed: int) -> np.ndarray:
+        """The filled cells, their intervals' ends and their probabilities, as in `complete`."""
         cells = [
             Words.of(np.where(own, "", words.typed))._replace(decimal=words.decimal)
             for words, own in zip(self.cells, hidden.T, strict=True)
@@ -67,14 +75,14 @@ class Case:
         encoding = Encoding.of(cells, None, self.declared)
         first, second = np.random.default_rng(seed).spawn(2)
         encoding, machine, *_ = recipe.learn(first, encoding, cells)
-        filled, probs = np.full((2, *hidden.shape), np.nan)
+        found = np.full((4, *hidden.shape), np.nan)
         for k, own in filling.fill(second, encoding, machine, cells).items():
-            column = encoding.columns[k]
-            filled[own.rows, k] = self.coded(
-                k, Words(list(column.values), own.best, column.decimal)
+            words = (
+                Words.of(w)._replace(decimal=cells[k].decimal)
+                for w in (own.best, own.low, own.high)
             )
-            probs[own.rows, k] = own.probability
-        return filled, probs
+            found[:, own.rows, k] = *(self.coded(k, each) for each in words), own.probability
+        return found
 
 
 def baseline(cells: np.ndarray, numeric: np.ndarray, seed: int) -> np.ndarray:
@@ -86,13 +94,14 @@ def baseline(cells: np.ndarray, numeric: np.ndarray, seed: int) -> np.ndarray:
     return np.broadcast_to(usual, cells.shape)
 
 
-def neighbours(cells: np.ndarray, numeric: np.ndarray, seed: int) -> np.ndarray:
+def one_hot(imputer: Any, cells: np.ndarray, numeric: np.ndarray, seed: int) -> np.ndarray:
     spreads, parts = np.nanstd(cells, axis=0), []
     for own, number, spread in zip(cells.T[:, :, None], numeric, spreads, strict=True):
         entries = own / spread if number else own == np.arange(np.nanmax(own) + 1)
         parts.append(np.where(own == own, entries, np.nan))
     edges = np.cumsum([part.shape[1] for part in parts])[:-1]
-    filled = np.split(KNNImputer().fit_transform(np.hstack(parts)), edges, axis=1)
+    with warnings.catch_warnings(action="ignore"):  # that it has not converged
+        filled = np.split(imputer().fit_transform(np.hstack(parts)), edges, axis=1)
     return np.column_stack(
         [
             own[:, 0] * spread if number else own.argmax(axis=1)
@@ -123,7 +132,25 @@ def forests(cells: np.ndarray, numeric: np.ndarray, seed: int) -> np.ndarray:
         return imputer.fit_transform(cells - shifts) + shifts
 
 
-PEERS: dict[str, Imputer] = {"most common": baseline, "neighbours": neighbours, "forests": forests}
+def miceforest(cells: np.ndarray, numeric: np.ndarray, seed: int) -> np.ndarray:
+    import pandas
+    from miceforest import ImputationKernel
+
+    frame = pandas.DataFrame(cells).add_prefix("column")
+    frame = frame.astype(dict.fromkeys(frame.columns[~numeric], "category"))
+    with warnings.catch_warnings(action="ignore"):  # of rare categories
+        kernel = ImputationKernel(frame, mean_match_candidates=0, random_state=seed)
+        kernel.mice(5)
+    return kernel.complete_data().to_numpy(float)
+
+
+PEERS: dict[str, Imputer] = {
+    "most common": baseline,
+    "neighbours": partial(one_hot, KNNImputer),
+    "linear": partial(one_hot, IterativeImputer),
+    "forests": forests,
+    "miceforest": miceforest,
+}
 
 
 def reliability(probs: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -137,24 +164,28 @@ def reliability(probs: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, ...]:
 def trial(case: Case, method: str, seed: int) -> Trial:
     truth, numeric = case.truth, case.numeric
     hidden = (np.random.default_rng(seed).random(truth.shape) < HIDDEN_SHARE) & (truth == truth)
-    began, probs = time.perf_counter(), np.zeros(truth.shape)
+    began, (low, high, probs) = time.perf_counter(), np.full((3, *truth.shape), np.nan)
     if method == "bmjax":
-        filled, probs = case.ours(hidden, seed)
+        filled, low, high, probs = case.ours(hidden, seed)
     else:
         filled = PEERS[method](np.where(hidden, np.nan, truth), numeric, seed)
     errors, categories = np.abs(filled - truth) / np.nanstd(truth, axis=0), hidden & ~numeric
     seconds = time.perf_counter() - began
-    return Trial(errors[categories] == 0, probs[categories], errors[hidden & numeric], seconds)
+    covered = ((low <= truth) & (truth <= high))[hidden & (low == low)]
+    return Trial(
+        errors[categories] == 0, probs[categories], errors[hidden & numeric], covered, seconds
+    )
 
 
 def compare(path: Path, seeds: int, peers: list[str]) -> tuple[np.ndarray, ...]:
     """Print a line for each method, and give bmjax's reliability."""
     case = Case(path)
     for method in ("bmjax", *peers):
-        right, probs, errors, seconds = zip(
+        right, probs, errors, covered, seconds = zip(
             *(trial(case, method, seed) for seed in range(seeds)), strict=True
         )
-        cells = [path.stem, method, _mean(right, 100, ".1f"), _mean(errors, 1, ".3f"), ""]
+        cells = [path.stem, method, _mean(right, 100, ".1f"), _mean(errors, 1, ".3f")]
+        cells += [_mean(covered, 100, ".1f"), ""]
         if method == "bmjax":
             counts, stated, found = reliability(np.concatenate(probs), np.concatenate(right))
             cells[-1] = f"{counts @ np.abs(stated - found) / max(1, counts.sum()):.3f}"
@@ -180,15 +211,18 @@ def main() -> None:
     options = parser.parse_args()
     for path in (path for path in options.tables if not path.exists()):
         parser.exit(message=f"left out: there is no {path}; set BMJAX_DATA, or name tables\n")
-    print("| Table | Method | Right, % | Error, in deviations | Calibration error | Seconds |")
-    print("|---" * 6 + "|")
+    print(
+        "| Table | Method | Right, % | Error, in deviations | Covered, % | Calibration | Seconds |"
+    )
+    print("|---" * 7 + "|")
     figure = Figure((3.6, 3.4), layout="constrained")
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], ":", color="grey")
     for path in options.tables:
         counts, said, found = compare(path, options.seeds, options.peers)
         errors, shown = np.sqrt(said * (1 - said) / counts), counts >= 20
-        axes.errorbar(said[shown], found[shown], errors[shown], fmt="o-", ms=3, label=path.stem)
+        if counts.sum() > 3000:
+            axes.errorbar(said[shown], found[shown], errors[shown], fmt="o-", ms=3, label=path.stem)
     axes.set(xlabel="stated probability", ylabel="share of cells right", aspect="equal")
     axes.legend(frameon=False)
     options.out.mkdir(parents=True, exist_ok=True)

@@ -1,12 +1,13 @@
 """Constructors for untrained machines.
 
 Weights are drawn from a normal distribution with standard deviation `scale`. Biases are zero.
-In place of a number of visible units, a `Group` may be given, such as one of categorical units.
+In place of a number of visible units, a `Group` may be given, such as one of categorical or
+Gaussian units, or a list of them, which keep their names. Links among Gaussian units start at 0.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import combinations_with_replacement, pairwise, product
 
 import jax
 import jax.numpy as jnp
@@ -32,6 +33,7 @@ __all__ = [
     "restricted",
     "semi_restricted",
 ]
+Units = int | Group | Sequence[Group]
 
 
 def custom(
@@ -59,54 +61,51 @@ def custom(
 def _randomised(key: Array, machine: Machine, scale: Array) -> Machine:
     zeros, unravel = ravel_pytree(machine.params.weights)
     weights = unravel(scale * jax.random.normal(key, zeros.shape, zeros.dtype))
+    weights |= {name: machine.params.weights[name] for name in machine.layout.quadratic}
     return machine.with_params(restrict(machine, Params(weights, machine.params.biases)))
 
 
-def completion(key: Array, visible: int | Group, hidden: int, *, scale: float = 0.1) -> Machine:
+def completion(key: Array, visible: Units, hidden: int, *, scale: float = 0.1) -> Machine:
     """Every unit linked with every other. It models P(visible).
 
     >>> bmjax.architectures.completion(key, 16, 8).layout.sizes
     {'visible': 16, 'hidden': 8}
     """
-    seen = _group("visible", visible)
-    links = ("visible", "visible"), ("visible", "hidden"), ("hidden", "hidden")
-    return custom(key, (seen, Group("hidden", hidden, "hidden")), links, scale=scale)
+    groups = [*_groups("visible", visible), Group("hidden", hidden, "hidden")]
+    return custom(key, groups, _among(groups), scale=scale)
 
 
-def semi_restricted(
-    key: Array, visible: int | Group, hidden: int, *, scale: float = 0.1
-) -> Machine:
+def semi_restricted(key: Array, visible: Units, hidden: int, *, scale: float = 0.1) -> Machine:
     """Every link but those between two hidden units, which therefore sum out.
 
     >>> sorted(bmjax.architectures.semi_restricted(key, 16, 8).params.weights)
     ['visible:hidden', 'visible:visible']
     """
-    seen = _group("visible", visible)
-    links = ("visible", "visible"), ("visible", "hidden")
-    return custom(key, (seen, Group("hidden", hidden, "hidden")), links, scale=scale)
+    groups = [*_groups("visible", visible), Group("hidden", hidden, "hidden")]
+    return custom(key, groups, _among(groups)[:-1], scale=scale)
 
 
-def restricted(key: Array, visible: int | Group, hidden: int, *, scale: float = 0.1) -> Machine:
+def restricted(key: Array, visible: Units, hidden: int, *, scale: float = 0.1) -> Machine:
     """Links between a visible and a hidden unit only.
 
     >>> list(bmjax.architectures.restricted(key, 16, 8).params.weights)
     ['visible:hidden']
     """
-    seen = _group("visible", visible)
-    groups = seen, Group("hidden", hidden, "hidden")
-    return custom(key, groups, [("visible", "hidden")], scale=scale)
+    seen, unseen = _groups("visible", visible), [Group("hidden", hidden, "hidden")]
+    return custom(key, seen + unseen, _between(seen, unseen), scale=scale)
 
 
-def deep(key: Array, visible: int | Group, hidden: Iterable[int], *, scale: float = 0.1) -> Machine:
+def deep(key: Array, visible: Units, hidden: Iterable[int], *, scale: float = 0.1) -> Machine:
     """Layers of the sizes in `hidden`, each linked only to its neighbours.
 
     >>> bmjax.architectures.deep(key, 16, [8, 4]).layout.sizes
     {'visible': 16, 'hidden1': 8, 'hidden2': 4}
     """
-    groups = [_group("visible", visible)]
+    layers = [_groups("visible", visible)]
     for number, size in enumerate(hidden, 1):
-        groups.append(Group(f"hidden{number}", checks.count(size, "a layer's size"), "hidden"))
-    return custom(key, groups, pairwise(group.name for group in groups), scale=scale)
+        layers.append([Group(f"hidden{number}", checks.count(size, "a layer's size"), "hidden")])
+    links = [link for pair in pairwise(layers) for link in _between(*pair)]
+    return custom(key, [group for layer in layers for group in layer], links, scale=scale)
 
 
 def masked(key: Array, mask: Numbers, hidden: int = 0, *, scale: float = 0.1) -> Machine:
@@ -137,12 +136,20 @@ def masked(key: Array, mask: Numbers, hidden: int = 0, *, scale: float = 0.1) ->
     return machine.with_params(restrict(machine, machine.params))
 
 
-def _group(name: str, units: int | Group, role: str = "visible") -> Group:
-    return (
-        replace(units, name=name, role=role)
-        if isinstance(units, Group)
-        else Group(name, units, role)
-    )
+def _groups(name: str, units: Units, role: str = "visible") -> list[Group]:
+    if isinstance(units, list | tuple) and all(isinstance(group, Group) for group in units):
+        return [replace(group, role=role) for group in units]
+    if isinstance(units, Group):
+        return [replace(units, name=name, role=role)]
+    return [Group(name, units, role)]  # type: ignore[arg-type]
+
+
+def _among(groups: list[Group]) -> list[tuple[str, str]]:
+    return list(combinations_with_replacement([group.name for group in groups], 2))
+
+
+def _between(first: list[Group], second: list[Group]) -> list[tuple[str, str]]:
+    return [(one.name, other.name) for one, other in product(first, second)]
 
 
 def encoder(key: Array, size: int, hidden: int, *, scale: float = 0.1) -> Machine:
@@ -158,8 +165,8 @@ def encoder(key: Array, size: int, hidden: int, *, scale: float = 0.1) -> Machin
 
 def input_output(
     key: Array,
-    inputs: int | Group,
-    outputs: int | Group,
+    inputs: Units,
+    outputs: Units,
     hidden: int,
     *,
     scale: float = 0.1,
@@ -175,19 +182,15 @@ def input_output(
     >>> bmjax.architectures.input_output(key, 4, 1, 8).layout.sizes
     {'input': 4, 'output': 1, 'hidden': 8}
     """
-    groups = (
-        _group("input", inputs, "input"),
-        _group("output", outputs),
-        Group("hidden", hidden, "hidden"),
-    )
-    fed = ("input", "output"), ("input", "hidden")
-    mutual = ("output", "output"), ("output", "hidden"), ("hidden", "hidden")
-    standard = custom(key, groups, fed + mutual, scale=1.0)
-    count = checks.count(len(groups[0].widths), "inputs")
+    given = _groups("input", inputs, "input")
+    free = [*_groups("output", outputs), Group("hidden", hidden, "hidden")]
+    standard = custom(key, given + free, _between(given, free) + _among(free), scale=1.0)
+    count = checks.count(sum(len(group.widths) for group in given), "inputs")
     wide, scale = 2 * checks.finite(spread, "spread") / count**0.5, checks.finite(scale, "scale")
+    factors = {f"{group.name}:hidden": wide for group in given}
+    factors |= dict.fromkeys(standard.layout.quadratic, 1)
     weights = {
-        name: block * (wide if name == "input:hidden" else scale)
-        for name, block in standard.params.weights.items()
+        name: block * factors.get(name, scale) for name, block in standard.params.weights.items()
     }
     return standard.with_params(standard.params._replace(weights=weights))
 

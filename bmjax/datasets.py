@@ -54,8 +54,10 @@ def shifter(bits: int = 8) -> np.ndarray:
     return np.stack(rows, axis=1).reshape(-1, 2 * bits + 3)
 
 
-def digits() -> np.ndarray:
+def digits(*, grey: bool = False) -> np.ndarray:
     """The 1,797 handwritten 8 × 8 digits that scikit-learn ships, on where at least half inked.
+
+    With `grey` they are floats, with 17 levels from 0 to 1.
 
     They are from "Optical Recognition of Handwritten Digits" by E. Alpaydin and C. Kaynak, in the
     UCI Machine Learning Repository.
@@ -65,7 +67,7 @@ def digits() -> np.ndarray:
     """
     from sklearn.datasets import load_digits  # slow to import
 
-    return (load_digits().data >= 8).astype(np.int8)
+    return load_digits().data / 16 if grey else (load_digits().data >= 8).astype(np.int8)
 
 
 def _bit_patterns(bits: int, name: str) -> np.ndarray:

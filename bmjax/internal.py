@@ -23,9 +23,10 @@ if TYPE_CHECKING:
     from bmjax.learning.driver import Callback, Progress, drive
     from bmjax.learning.optimizer import build_optimizer, needs_loss
     from bmjax.learning.step import Learner, State, Status
-    from bmjax.machine import Layout, couplings, parameter_count, restrict
-    from bmjax.machine.clamps import ClampArray
-    from bmjax.machine.known import free_phase, row_clamp
+    from bmjax.machine import Layout, couplings, parameter_count, precision, restrict, scales
+    from bmjax.machine.clamps import ClampArray, unpacked
+    from bmjax.machine.known import data_clamp, free_phase, row_clamp
     from bmjax.sampling import drawing
+    from bmjax.sampling.mean_field import mean_field_means
 
 __all__, __getattr__ = lazy.exports(__name__, __file__)

@@ -15,7 +15,7 @@ from jax import Array
 from bmjax import checks, exact
 from bmjax.checks import Numbers
 from bmjax.exact.enumeration import TooLargeError, leaving_free, make_plan
-from bmjax.machine import Machine, restrict
+from bmjax.machine import Machine, precision, restrict, scales
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.conversions import to_dense
 from bmjax.machine.known import row_clamp
@@ -71,24 +71,29 @@ def moments(
     checks.on_the_host("moments", key=key, machine=machine, rows=rows, weights=weights)
     layout, samples = machine.layout, checks.count(samples, "samples", least=2)
     clamp = row_clamp(layout, by_name(machine.encoding, rows))
-    row_weights = checks.row_weights(weights, len(clamp))
+    row_weights, machine = checks.row_weights(weights, len(clamp)), precision.bare(machine)
+    if spins:
+        layout.require_discrete("spins=True")
     if _is_enumerable(machine):
         pairs = np.asarray(exact.cooccurrences(machine), float)[
             : layout.observed, : layout.observed
         ]
-        model, error = (pairs.diagonal(), pairs - np.outer(*[pairs.diagonal()] * 2)), 0.0
+        means = np.asarray(exact.marginals(machine), float)[: layout.observed]
+        model, error = (means, pairs - np.outer(means, means)), 0.0
     else:
         chosen = np.searchsorted(np.cumsum(row_weights), (np.arange(samples) + 0.5) / samples)
         inputs = clamp[chosen.clip(max=len(clamp) - 1), : layout.count("input")]
         drawn = np.asarray(draw(checked_key(key), machine, samples, inputs.padded(layout.observed)))
         model = counted(ClampArray(drawn, drawn == drawn), np.full(samples, 1 / samples))
-        error = float(np.sqrt(model[1].diagonal().max() / samples))
+        error = 1 / np.sqrt(samples)
+    shifts, factors = (-1.0, np.full(1, 2.0)) if spins else scales.of(layout, layout.observed)
     found: Any = [
         moment
         for means, correlations in (counted(clamp, row_weights), model)
-        for moment in ((2 * means - 1, 4 * correlations) if spins else (means, correlations))
+        for moment in (shifts + factors * means, factors[:, None] * correlations * factors)
     ]
-    return Moments(*found, "sampled" if error else "exact", error * (1 + spins))  # type: ignore[call-arg]
+    error *= float(np.sqrt(found[-1].diagonal().max()))
+    return Moments(*found, "exact" if _is_enumerable(machine) else "sampled", error)  # type: ignore[call-arg]
 
 
 def counted(rows: ClampArray, row_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -144,6 +149,7 @@ def standard_errors(
     """
     checks.on_the_host("standard_errors", key=key, machine=machine, rows=rows)
     layout, size = machine.layout, machine.layout.state_size
+    layout.require_discrete("standard_errors")
     if layout.count("input", "hidden") or any(group.categories for group in layout.groups):
         raise ValueError(
             "standard errors need binary visible units alone: with other units, different weights"

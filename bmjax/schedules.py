@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from bmjax import checks
-from bmjax.machine import Machine, entries, join
+from bmjax.machine import Machine, entries, gaussians, join, precision
+from bmjax.machine.conversions import from_dense, to_dense
 from bmjax.machine.edge_list import EdgeList
 
 __all__ = [
@@ -88,10 +89,16 @@ def temperature_range(machine: Machine) -> tuple[float, float]:
     Hot is the largest of the units' root-mean-square energy gaps over random states, where every
     unit still moves. Cold is well under the smallest of them and under most weights and
     biases: where the weights are penalties, the biases alone tell the allowed states apart.
+    Gaussian units count by what they leave when they are integrated out.
 
     >>> bmjax.schedules.temperature_range(machine)
     (1.0, 0.025)
     """
+    if machine.layout.gaussian:
+        if machine.layout.is_real[machine.layout.count("input") :].all():
+            return 1.0, 1.0
+        with jax.ensure_compile_time_eval():
+            machine = _discrete_part(precision.narrowed(machine))
     if is_traced := checks.traced(machine):
         machine = jax.lax.stop_gradient(machine)
         weights, first, second, _ = entries(machine)
@@ -109,6 +116,14 @@ def temperature_range(machine: Machine) -> tuple[float, float]:
         cold = xp.fmin(cold, share * _lower_quartile(abs(values), 1e-6 * hot))
     ends = xp.where(hot > 0, xp.stack([hot, cold]), 1.0)
     return tuple(ends if is_traced else ends.tolist())
+
+
+@jax.jit
+def _discrete_part(machine: Machine) -> Machine:
+    layout, (weights, biases) = machine.layout, to_dense(machine)
+    weights, biases, _ = gaussians.integrated(layout, weights, biases, jnp.asarray(layout.is_real))
+    at = np.flatnonzero(~layout.is_real & layout.within(layout.names("visible", "hidden")))
+    return from_dense(weights[np.ix_(at, at)], (biases + weights.diagonal() / 2)[at])
 
 
 def _lower_quartile(values: Any, floor: Any) -> Any:

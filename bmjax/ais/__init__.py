@@ -5,19 +5,20 @@ short, which flatters a likelihood. Reverse chains start at the data (Burda, Gro
 Salakhutdinov, 2015), and tend to err the other way. Both are estimates, not bounds.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from bmjax import checks, devices
 from bmjax.ais import importance
-from bmjax.machine import Machine, precision
+from bmjax.machine import Machine, gaussians, matmul, precision, scales
 from bmjax.machine.clamps import ClampArray, Known, distinct
-from bmjax.machine.known import clamped_phase, free_phase, row_clamp
+from bmjax.machine.known import clamped_phase, data_clamp, free_phase
 from bmjax.machine.naming import by_name
 from bmjax.randomness import checked_key
 from bmjax.sampling.mean_field import mean_field_means
@@ -99,10 +100,12 @@ def log_partition(
     if rows is None and reverse:
         raise ValueError("reverse chains start at data: give rows")
     unknown = ClampArray.unclamped(1, layout.observed)
-    clamp = row_clamp(layout, unknown if rows is None else by_name(machine.encoding, rows))
+    clamp = data_clamp(layout, unknown if rows is None else by_name(machine.encoding, rows))
     machine = precision.narrowed(machine).rescaled(checks.temperature(temperature))
     base: Any = np.zeros(layout.state_size, "f") if rows is None else fitted_base(machine, clamp)
-    return (backward if reverse else forward)(checked_key(key), machine, base, clamp, settings)
+    found = (backward if reverse else forward)(checked_key(key), machine, base, clamp, settings)
+    volume = float(scales.log_volume(layout, layout.within(layout.gaussian)))
+    return replace(found, value=found.value + volume, of_rows=found.of_rows + volume)
 
 
 def fitted_base(machine: Machine, clamp: ClampArray) -> Array:
@@ -117,7 +120,14 @@ def _base(machine: Machine, clamp: ClampArray, softening: float, pooled: bool = 
     """The mean-field approximation of each row, or of all, moved toward uniform means."""
     units, means = machine.layout.conditional(), mean_field_means(machine, clamp, 10)
     means = means.mean(axis=0) if pooled else means
-    return units.gaps_for(means + softening * (units.uniform_mean() - means))
+    softened = means + softening * (units.uniform_mean() - means)
+    gaps = units.gaps_for(softened).at[..., np.flatnonzero(machine.layout.is_real)].set(0)
+    if not machine.layout.gaussian:
+        return gaps
+    at, matrix = gaussians.indices(machine.layout), gaussians.precision_matrix(machine)
+    return gaps.at[..., at].set(
+        (jnp.multiply if matrix.ndim == 1 else matmul)(means[..., at], matrix)
+    )
 
 
 def forward(

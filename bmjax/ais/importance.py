@@ -1,7 +1,8 @@
 """The chains of annealed importance sampling, from independent units to a machine or back.
 
 The path is E_β = β E - (1 - β) base · s. Unlinked groups are summed out of the weights.
-The base is (units,), or has a row for each chain.
+The base is (units,), or has a row for each chain. The terms among Gaussian units keep their full
+strength all the way, so that every distribution on the path exists.
 """
 
 from functools import partial
@@ -13,8 +14,9 @@ from jax import Array
 
 from bmjax import devices, kernels
 from bmjax.exact.enumeration import heaviest_independent_set
-from bmjax.machine import Layout, Machine, Params, blocks, matmul, split
+from bmjax.machine import Layout, Machine, Params, blocks, gaussians, matmul, split
 from bmjax.machine.clamps import ClampArray
+from bmjax.machine.energies import energy
 from bmjax.sampling.chains import run_chains
 
 WORK_BETWEEN_INTERRUPTS = 2e10
@@ -43,7 +45,7 @@ def log_weights(
     held, summed = _roles(layout, clamp)
     stride = devices.stride()
     segment = partial(_segment, held=held, summed=summed, stride=stride)
-    states, log_base = _start(keys[0], layout, base, clamp if data is None else data, clamp)
+    states, log_base = _start(keys[0], machine, base, clamp if data is None else data, clamp)
     path, total = (0.0, 1 / steps), np.asarray(log_base, np.float64) - float(machine.offset)
     if data is not None:
         for stage_key, stage_clamp in ((keys[1], data), (keys[2], clamp)):
@@ -65,16 +67,36 @@ def log_weights(
 def _roles(layout: Layout, clamp: ClampArray) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The groups that are wholly clamped, and the largest set of others that sums out."""
     loose = [name for name, part in layout.slices.items() if clamp[:, part].free.any()]
-    summed = heaviest_independent_set(layout, {name: layout.sizes[name] for name in loose})
+    sizes: dict[str, float] = {n: layout.sizes[n] for n in loose if n not in layout.gaussian}
+    summed = heaviest_independent_set(layout, sizes)
     return tuple(name for name in layout.slices if name not in loose), summed
 
 
-@partial(jax.jit, static_argnames="layout")
+@jax.jit
 def _start(
-    key: Array, layout: Layout, base: Array, at: ClampArray, clamp: ClampArray
+    key: Array, machine: Machine, base: Array, at: ClampArray, clamp: ClampArray
 ) -> tuple[Array, Array]:
-    log_sums = layout.conditional().log_normalizer(base, clamp).sum(axis=-1)
-    return layout.conditional().sample(key, base, at), log_sums
+    """States from the base given `at`, and its log Z given `clamp`."""
+    layout, units = machine.layout, machine.layout.conditional()
+    states, log_sums = units.sample(key, base, at), units.log_normalizer(base, clamp)
+    if not layout.gaussian:
+        return states, log_sums.sum(axis=-1)
+    real = layout.within(layout.gaussian)
+    first = _between(machine, split(layout, jnp.broadcast_to(base, clamp.shape)), jnp.float32(0))
+    shape = len(at), real.sum()
+    noise = jax.random.normal(jax.random.fold_in(key, 1), shape, jnp.float32)
+    states, known = gaussians.redrawn(first, states, at.free, noise)[0], clamp.values * real
+    own = energy(_between(machine, split(layout, jnp.zeros(len(real), "f")), jnp.float32(0)), known)
+    integrals = gaussians.redrawn(first, known.astype(jnp.float32), clamp.free)[1]
+    discrete = jnp.sum(log_sums, axis=-1, where=~real[layout.unit_table.indices[:, 0]])
+    return states, discrete + integrals + jnp.sum(base * known, axis=-1) + machine.offset - own
+
+
+def _between(machine: Machine, bases: dict[str, Array], beta: Array) -> Machine:
+    weights, biases = jax.tree.map(lambda leaf: beta * leaf, machine.params)
+    weights |= {name: machine.params.weights[name] for name in machine.layout.quadratic}
+    biases = {name: bias + (1 - beta) * bases[name] for name, bias in biases.items()}
+    return machine.with_params(Params(weights, biases))
 
 
 @devices.program
@@ -107,9 +129,7 @@ def _segment(
                 units.log_normalizer(bases[name] + b * rise, clamps[name]) for b in (old, new)
             )
             total += jnp.sum(after - before, axis=-1)
-        weights, biases = jax.tree.map(lambda leaf: new * leaf, machine.params)
-        biases = {name: bias + (1 - new) * bases[name] for name, bias in biases.items()}
-        between = kernels.prepare(machine.with_params(Params(weights, biases)))
+        between = kernels.prepare(_between(machine, bases, new))
         # The weights ignored the summed groups' states, so those must be drawn afresh first.
         step_key, once = jax.random.fold_in(key, number), jnp.ones(1, jnp.float32)
         return run_chains(step_key, between, states, clamp, once, held=held, first=summed), total
@@ -120,7 +140,7 @@ def _segment(
 def _exponents(
     machine: Machine, bases: dict[str, Array], parts: dict[str, Array], summed: tuple[str, ...]
 ) -> tuple[Array, dict[str, Array]]:
-    """-E - base · s without the offset and the `summed` groups, and those groups' gaps."""
+    """-E - base · s without the constant terms and the `summed` groups, and those groups' gaps."""
     biases = machine.params.biases
     gaps, linear = {name: biases[name] for name in summed}, jnp.float32(0)
     for name in parts:
@@ -131,6 +151,6 @@ def _exponents(
             gaps[first] += matmul(parts[second], block.T)
         elif second in summed:
             gaps[second] += matmul(parts[first], block)
-        else:
+        elif not {first, second} <= set(machine.layout.gaussian):
             linear += jnp.sum(matmul(parts[first], block) * parts[second], axis=-1)
     return linear, gaps

@@ -17,9 +17,9 @@ from bmjax.estimators.phases import Batch, Phase
 from bmjax.estimators.statistics import Phases, sufficient_statistics
 from bmjax.estimators.training_data import Data
 from bmjax.exact.enumeration import plan_for_counts, planned_log_sums
-from bmjax.machine import Machine, Params, matmul
+from bmjax.machine import Machine, Params, matmul, split
 from bmjax.machine.clamps import ClampArray
-from bmjax.machine.energies import energy_gaps
+from bmjax.machine.energies import conditional, energy_gaps, own_energy
 from bmjax.machine.known import clamped_phase, free_phase
 from bmjax.sampling.chains import random_states, run_chains
 from bmjax.sampling.equilibrium import settle
@@ -277,9 +277,10 @@ def _pseudolikelihood_loss(
     params: Params, machine: Machine, rows: ClampArray, row_weights: Array
 ) -> Array:
     layout, states = machine.layout, rows.values.astype(jnp.float32)
-    gaps = energy_gaps(machine.with_params(params), states)
-    sums = layout.conditional().log_normalizer(gaps, free_phase(layout, rows))
-    return matmul(row_weights, sums.sum(axis=1) - jnp.sum(gaps * states, axis=1))
+    gaps = energy_gaps(machine := machine.with_params(params), states)
+    sums = conditional(machine).log_normalizer(gaps, free_phase(layout, rows)).sum(axis=1)
+    own = own_energy(machine, split(layout, states))
+    return matmul(row_weights, sums - jnp.sum(gaps * states, axis=1) + own)
 
 
 class _Both(NamedTuple):
@@ -310,7 +311,7 @@ def _combined(clamped: Phase, free: Phase, chains: int, temperature: float) -> E
             machine = machine.rescaled(state.temperature)
         copied = (indices + len(data.rows) * jnp.arange(copies(data))[:, None]).ravel()
         clamp, row_weights = data.minibatch(keys[0], machine.layout, copied % len(data.rows))
-        batch = Batch(copied, clamp, row_weights, data.held, clamp.on.astype(jnp.float32))
+        batch = Batch(copied, clamp, row_weights, data.held, clamp.values.astype(jnp.float32))
         kept, states, positive = clamped.step(keys[1], state.clamped, machine, batch)
         chain_state, _, negative = free.step(
             keys[2], state.free, machine, batch._replace(states=states)

@@ -12,7 +12,7 @@ from jax import Array
 from bmjax import checks, kernels, schedules
 from bmjax.estimators.statistics import rao_blackwellized_statistics, sufficient_statistics
 from bmjax.estimators.training_data import Data, with_hidden
-from bmjax.machine import Machine, Params, join, split
+from bmjax.machine import Machine, Params, join, matmul, split
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import group_gaps
 from bmjax.machine.known import free_phase
@@ -44,6 +44,10 @@ def _stateless(key: Array, machine: Machine, data: Data, count: int) -> None:
     return None
 
 
+def _stored(machine: Machine) -> type:
+    return jnp.float32 if machine.layout.gaussian else jnp.int8
+
+
 def sampled(cycles: int, order: str) -> Phase:
     """Each copy of a row keeps a clamped chain."""
     temperatures = schedules.constant(1, cycles)
@@ -51,7 +55,9 @@ def sampled(cycles: int, order: str) -> Phase:
     def init(key: Array, machine: Machine, data: Data, count: int) -> Array:
         layout, first = machine.layout, _first_kept(machine, data.held)
         start = random_states(key, layout, ClampArray.unclamped(data.batch_size, layout.state_size))
-        return jnp.resize(start[:, first:].astype(jnp.int8), (count, layout.state_size - first))
+        return jnp.resize(
+            start[:, first:].astype(_stored(machine)), (count, layout.state_size - first)
+        )
 
     def step(
         key: Array, kept: Array, machine: Machine, batch: Batch
@@ -62,7 +68,7 @@ def sampled(cycles: int, order: str) -> Phase:
             plan = kernels.prepare(machine, order)
             states = run_chains(key, plan, states, batch.clamp, temperatures, held=batch.held)
             kept = kept.at[batch.indices].set(
-                states[:, first:].astype(jnp.int8), unique_indices=True
+                states[:, first:].astype(kept.dtype), unique_indices=True
             )
         parts = split(machine.layout, states)
         found = rao_blackwellized_statistics(
@@ -92,7 +98,11 @@ def mean_field(iterations: int) -> Phase:
 
     def step(key: Array, _: None, machine: Machine, batch: Batch) -> tuple[None, Array, Params]:
         means = mean_field_means(machine, batch.clamp, iterations, batch.held)
-        return None, means, sufficient_statistics(machine, means, batch.row_weights)
+        found, free = sufficient_statistics(machine, means, batch.row_weights), batch.clamp.free
+        for name, own in machine.layout.precisions.items():  # a free unit's variance is 1 / λ
+            share = matmul(batch.row_weights, free[:, machine.layout.slices[name]])
+            found.weights[own] -= share / machine.params.weights[own] / 2
+        return None, means, found
 
     return Phase(_stateless, step)
 
@@ -103,8 +113,11 @@ def contrastive(cycles: int) -> Phase:
 
     def step(key: Array, _: None, machine: Machine, batch: Batch) -> tuple[None, Array, Params]:
         clamp, hidden = free_phase(machine.layout, batch.clamp), machine.layout.names("hidden")
-        plan = kernels.prepare(machine)
-        states = run_chains(key, plan, batch.states, clamp, temperatures, first=hidden)
+        plan, states = kernels.prepare(machine), batch.states
+        if batch.clamp.is_real:  # a free binary unit cannot start at a probability
+            on = jax.random.uniform(jax.random.fold_in(key, 1), states.shape, "f") < states
+            states = jnp.where(machine.layout.is_real, states, on)
+        states = run_chains(key, plan, states, clamp, temperatures, first=hidden)
         parts = split(machine.layout, states)
         return None, states, rao_blackwellized_statistics(machine, parts, clamp, batch.row_weights)
 
@@ -131,7 +144,7 @@ def persistent(chains: int, cycles: int, order: str) -> Phase:
             parts[name] = units.sample(jax.random.fold_in(key, number), gaps, clamps[name])
         counts = rao_blackwellized_statistics(machine, parts, clamp, row_weights)
         states = join(layout, parts)
-        return kept.at[indices].set(states.astype(jnp.int8)), states, counts
+        return kept.at[indices].set(states.astype(kept.dtype)), states, counts
 
     return Phase(partial(_like_the_data, chains), step)
 
@@ -151,7 +164,7 @@ def tempered(chains: int, cycles: int, temperatures: np.ndarray, order: str) -> 
         plan = kernels.prepare(machine, order)
         states, rates = tempering.exchange(key, plan, kept[indices], clamp, ladder, cycles)
         ladder = ladder.adapted(rates).stretched(1 / temperatures[0])
-        state = kept.at[indices].set(states.astype(jnp.int8)), ladder
+        state = kept.at[indices].set(states.astype(kept.dtype)), ladder
         cold = states[:, -1]
         parts = split(machine.layout, cold)
         return state, cold, rao_blackwellized_statistics(machine, parts, clamp, row_weights)
@@ -164,7 +177,7 @@ def _like_the_data(chains: int, key: Array, machine: Machine, data: Data, copies
     layout, units = machine.layout, machine.layout.conditional()
     clamp = ClampArray.unclamped(copies if layout.count("input") else chains, layout.state_size)
     gaps = units.gaps_for(with_hidden(layout, data.means))
-    return units.sample(key, gaps, clamp).astype(jnp.int8)
+    return units.sample(key, gaps, clamp).astype(_stored(machine))
 
 
 def _free_chains(

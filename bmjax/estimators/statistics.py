@@ -39,7 +39,13 @@ def sufficient_statistics(machine: Machine, states: Array, row_weights: Array) -
         for link in machine.layout.links
     }
     biases = {name: matmul(row_weights, parts[name]) for name in machine.params.biases}
-    return restrict(machine, Params(weights, biases))
+    return restrict(machine, Params(weights | _squares(machine, parts, row_weights), biases))
+
+
+def _squares(machine: Machine, parts: dict[str, Array], row_weights: Array) -> dict[str, Array]:
+    """A precision's statistic is -x² / 2."""
+    names = machine.layout.precisions.items()
+    return {own: -matmul(row_weights, parts[name] ** 2) / 2 for name, own in names}
 
 
 def rao_blackwellized_statistics(
@@ -53,13 +59,13 @@ def rao_blackwellized_statistics(
 
     A pair counts (m_i s_j + s_i m_j) / 2, since m_i m_j is biased for linked units. Either term
     alone is unbiased too, so one is enough where it averages over a whole unlinked hidden group,
-    or where the other group is `held` and has nothing to average.
+    or where the other group is `held` and has nothing to average. Gaussian units count as they are.
     """
     layout = machine.layout
     m = conditional_means(machine, s, split(layout, clamp), held)
-    fixed = (*held, *layout.names("input"))
+    fixed = (*held, *layout.names("input"), *layout.gaussian)
     unlinked = [name for name in layout.names("hidden") if layout.independent((name,))]
-    weights = {}
+    weights = _squares(machine, s, row_weights)
     for link in layout.links:
         first, second = link
         one = on_links(machine, link, s[first], m[second] * row_weights[:, None])

@@ -64,7 +64,9 @@ class Data:
 
 def column_means(layout: Layout, rows: ClampArray, row_weights: np.ndarray) -> np.ndarray:
     """The means of the known values. One uniform pseudo-observation keeps the log-odds finite."""
-    ones, known = (np.einsum("r,rc->c", len(rows) * row_weights, a) for a in (rows.on, rows.mask))
+    ones, known = (
+        np.einsum("r,rc->c", len(rows) * row_weights, a) for a in (rows.values, rows.mask)
+    )
     return (ones + layout.conditional().uniform_mean()[: layout.observed]) / (known + 1)
 
 
@@ -93,6 +95,8 @@ def prepare(
         raise ValueError(f"noise must be two probabilities, got {noise}")
     if any(noise) and any(group.categories for group in layout.groups):
         raise ValueError("noise is for binary units, and this machine has categorical ones")
+    if any(noise) and clamp.is_real:
+        raise ValueError("noise is for zeros and ones, and the data has other values")
     if clamp[:, layout.count("input") :].free.all():
         raise ValueError("the data has no known cell to learn from")
     means = column_means(layout, clamp, row_weights)

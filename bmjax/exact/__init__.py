@@ -1,6 +1,7 @@
 """Exact answers by enumeration: a feature, and the oracle for every sampler.
 
 Up to 24 free units are enumerated, not counting groups without links among them, which sum out.
+Gaussian units are integrated out, and make probabilities densities in the data's own units.
 `known` is as in `anneal`: with one row it conditions the answer, with several it gives an answer
 for each. Any array may be traced. A traced `known` costs as much as none. Traced rows with unknown
 values give NaN, unless the whole machine is small.
@@ -36,7 +37,7 @@ from bmjax.exact.enumeration import (
 )
 from bmjax.exact.likelihood import Likelihood, likelihood
 from bmjax.information import in_unit
-from bmjax.machine import Machine, Params, matmul, precision
+from bmjax.machine import Machine, Params, gaussians, matmul, precision, scales
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.conversions import check_dense_size
 from bmjax.machine.energies import energy
@@ -70,16 +71,17 @@ def log_partition(
     answers = _precisely(
         lambda m, t: plan.of(_at(m, t)) - m.offset / t, machine, temperature, clamp
     )
-    return answers if clamp.ndim == 2 else answers[0]
+    return (answers if clamp.ndim == 2 else answers[0]) + _log_volume(machine, known)
 
 
 def marginals(machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None) -> Array:
-    """p_i, each unit's probability of being on: (units,).
+    """p_i, each unit's probability of being on, or a Gaussian unit's mean: (units,).
 
     >>> print(bmjax.exact.marginals(machine, known=[1, np.nan]))
     [1.    0.731]
     """
-    return _for_each_clamp(partial(_mapped, planned_marginals), machine, temperature, known)
+    means = _for_each_clamp(partial(_mapped, planned_marginals), machine, temperature, known)
+    return scales.outward(machine.layout, means)
 
 
 def cooccurrences(
@@ -87,11 +89,18 @@ def cooccurrences(
 ) -> Array:
     """p_ij, each pair's probability of being on together: (units, units), p_i on the diagonal.
 
+    With Gaussian units they are the means of the products.
+
     >>> print(f"{bmjax.exact.cooccurrences(machine)[0, 1]:.3f}")
     0.366
     """
     check_dense_size(machine)
-    return _for_each_clamp(partial(_mapped, _cooccurrences), machine, temperature, known)
+    pairs = _for_each_clamp(partial(_mapped, _cooccurrences), machine, temperature, known)
+    if not scales.are_set(machine.layout):
+        return pairs
+    locations, spreads = (own.astype(np.float32) for own in scales.of(machine.layout))
+    cross = (marginals(machine, temperature, known=known) - locations / 2)[..., None] * locations
+    return spreads[:, None] * pairs * spreads + cross + jnp.swapaxes(cross, -1, -2)
 
 
 def mean_energy(
@@ -113,7 +122,8 @@ def entropy(
     >>> print(f"{bmjax.exact.entropy(machine):.3f}")
     1.275
     """
-    return in_unit(_for_each_clamp(_entropy, machine, temperature, known), unit)
+    nats = _for_each_clamp(_entropy, machine, temperature, known)
+    return in_unit(nats + _log_volume(machine, known), unit)
 
 
 def distribution(
@@ -128,6 +138,7 @@ def distribution(
     [0.366 0.134 0.134 0.366]
     """
     checks.concrete(known=known)
+    machine.layout.require_discrete("exact.distribution")
     clamp = _state_clamp(machine, known)
     if clamp.ndim != 1:
         raise ValueError("distribution takes one row of known values")
@@ -154,8 +165,13 @@ def free_energy(machine: Machine, rows: Known, temperature: Numbers = 1.0) -> Ar
     """
     clamp = clamped_phase(machine.layout, _row_clamp(machine, rows))
     plan = row_sums(machine.layout, clamp, machine)
+    volume = scales.log_volume(machine.layout, clamp.free)
     return _precisely(
-        lambda m, t: m.offset - t * plan.of(_at(m, t)), machine, temperature, clamp, is_energy=True
+        lambda m, t: m.offset - t * (plan.of(_at(m, t)) + volume),
+        machine,
+        temperature,
+        clamp,
+        is_energy=True,
     )
 
 
@@ -191,6 +207,8 @@ def kl_divergence(
     0.313
     """
     checks.concrete(rows=rows, weights=weights)
+    if machine.layout.gaussian:
+        raise ValueError("rows are infinitely far from a density: use log_likelihood")
     plan, free = _likelihood(machine, rows, weights)
     return in_unit(_precisely(lambda m, t: plan.kl(_at(m, t)), machine, temperature, free), unit)
 
@@ -223,6 +241,12 @@ def _likelihood(
     return plan, ClampArray.concatenate(plan.free.batches)
 
 
+def _log_volume(machine: Machine, known: Known | None) -> Any:
+    if not scales.are_set(machine.layout):
+        return 0.0
+    return scales.log_volume(machine.layout, _state_clamp(machine, known).free)
+
+
 def _at(machine: Machine, temperature: Array) -> Machine:
     return precision.without_offset(machine).rescaled(temperature)
 
@@ -238,6 +262,7 @@ def _precisely(
 ) -> Any:
     """`answer(machine, temperature)`, summed with enough digits for the states within `clamp`."""
     temperature = checks.temperature(temperature)
+    gaussians.check(machine)
     if precision.fits_float32(machine, temperature):
         return jax.tree.map(jnp.float32, answer(machine, jnp.asarray(temperature)))
     traced = checks.staged(machine, temperature, clamp) or is_traced
@@ -301,7 +326,8 @@ def _cooccurrences(machine: Machine, clamp: ClampArray, plan: Plan) -> Array:
         )
         return grads + means * matmul(means, direction)
 
-    return jnp.clip(lax.map(row, jnp.eye(len(clamp), dtype=origin.dtype)), 0, 1)
+    pairs = lax.map(row, jnp.eye(len(clamp), dtype=origin.dtype))
+    return jnp.clip(pairs, 0, 1) if machine.layout.is_discrete else pairs
 
 
 def _log_sum_and_energy(machine: Machine, clamp: ClampArray, plan: Plan) -> tuple[Array, Array]:
@@ -316,7 +342,8 @@ def _mean_energy(machine: Machine, rows: ClampArray, plan: Plan) -> Array:
 
 
 def _entropy(machine: Machine, rows: ClampArray, plan: Plan) -> Array:
-    return jnp.maximum(jnp.add(*_mapped(_log_sum_and_energy, machine, rows, plan)), 0)
+    nats = jnp.add(*_mapped(_log_sum_and_energy, machine, rows, plan))
+    return nats if plan.gaussian else jnp.maximum(nats, 0)
 
 
 @partial(jax.jit, static_argnames="count")

@@ -1,6 +1,7 @@
 """The sum over all states of the free units, in log space and in chunks.
 
-Groups with no links among them, and units with no edge, are summed in closed form. The other free
+Groups with no links among them, and units with no edge, are summed in closed form, and Gaussian
+units are integrated out. The other free
 units are split into a low and a high half, so that the energies of all their states are one matrix
 product. Every exact moment is a derivative of this sum.
 """
@@ -9,6 +10,7 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -17,9 +19,9 @@ from jax import Array, lax
 from jax.nn import logsumexp
 
 from bmjax import checks, devices
-from bmjax.machine import Layout, Machine, Matrix, entries, join, matmul, split
+from bmjax.machine import Layout, Machine, Matrix, entries, gaussians, join, matmul, split
 from bmjax.machine.clamps import ClampArray, distinct
-from bmjax.machine.conversions import to_dense
+from bmjax.machine.conversions import dense_weights
 from bmjax.machine.sparse import Sparse
 from bmjax.machine.units.categorical import impossible
 
@@ -43,12 +45,14 @@ class Plan:
         binary: How many other binary units a row may leave free.
         categorical: The numbers of the other categorical units that some row leaves free.
         isolated: The indices of the binary units that have no edge.
+        gaussian: Whether some row leaves a Gaussian unit free.
     """
 
     summed: tuple[str, ...]
     binary: int
     categorical: tuple[int, ...]
     isolated: tuple[int, ...] = ()
+    gaussian: bool = False
 
     def states(self, layout: Layout) -> int:
         sizes = layout.unit_table.sizes.tolist()
@@ -56,7 +60,8 @@ class Plan:
 
     def terms(self, layout: Layout) -> int:
         """The work for one row."""
-        return self.states(layout) * (1 + sum(layout.sizes[name] for name in self.summed))
+        closed = sum(layout.sizes[name] for name in self.summed)
+        return self.states(layout) * (1 + closed) + self.gaussian * layout.state_size**2
 
 
 def heaviest_independent_set(layout: Layout, sizes: dict[str, float]) -> tuple[str, ...]:
@@ -101,13 +106,20 @@ def make_plan(layout: Layout, clamp: ClampArray, isolated: tuple[int, ...] = ())
             return make_plan(layout, leaving_free(layout, "visible", "hidden"), isolated)
         except TooLargeError as error:
             raise TooLargeError(f"known must be concrete, since {error}") from None
-    table, free = layout.unit_table, clamp.free & ~_among(layout, isolated)
+    table, free = layout.unit_table, clamp.free & ~_among(layout, isolated) & ~layout.is_real
     binary, loose = table.binary[table.unit], free.any(axis=0)
+    # Integrating a Gaussian unit out links all its neighbours.
+    real = [name for name in layout.gaussian if clamp.free[:, layout.slices[name]].any()]
+    apart = [not any(layout.linked(name, own) for own in real) for name in layout.sizes]
 
     def plan(bits: np.ndarray) -> Plan:
-        summed = heaviest_independent_set(layout, dict(zip(layout.sizes, bits, strict=True)))
-        others = loose & ~_within(layout, summed) & ~binary
-        chosen = Plan(summed, 0, tuple(np.unique(table.unit[others]).tolist()), isolated)
+        summed = heaviest_independent_set(
+            layout, dict(zip(layout.sizes, bits * apart, strict=True))
+        )
+        others = loose & ~layout.within(summed) & ~binary
+        chosen = Plan(
+            summed, 0, tuple(np.unique(table.unit[others]).tolist()), isolated, bool(real)
+        )
         return replace(chosen, binary=int(_binary_counts(layout, clamp, chosen).max()))
 
     # What each group costs in each row. The plan suits either all of the worst, or one of the rows.
@@ -127,7 +139,7 @@ def make_plan(layout: Layout, clamp: ClampArray, isolated: tuple[int, ...] = ())
 
 def leaving_free(layout: Layout, *roles: str) -> ClampArray:
     """One row, to plan with."""
-    return ClampArray.from_coded(-_within(layout, layout.names(*roles)).astype(np.int8))[None]
+    return ClampArray.from_coded(-layout.within(layout.names(*roles)).astype(np.int8))[None]
 
 
 def plan_for_counts(layout: Layout, most_free: dict[str, int]) -> Plan:
@@ -139,17 +151,14 @@ def plan_for_counts(layout: Layout, most_free: dict[str, int]) -> Plan:
     return make_plan(layout, ClampArray.from_coded(-np.concatenate(free, dtype=np.int8))[None])
 
 
-def _within(layout: Layout, names: tuple[str, ...]) -> np.ndarray:
-    return np.repeat([g.name in names for g in layout.groups], list(layout.sizes.values()))
-
-
 def _among(layout: Layout, indices: tuple[int, ...]) -> np.ndarray:
     return np.isin(np.arange(layout.state_size), indices)
 
 
 def _enumerated_binary(layout: Layout, plan: Plan) -> np.ndarray:
     table = layout.unit_table
-    return table.binary[table.unit] & ~_within(layout, plan.summed) & ~_among(layout, plan.isolated)
+    closed = layout.within(plan.summed) | _among(layout, plan.isolated) | layout.is_real
+    return table.binary[table.unit] & ~closed
 
 
 def _binary_counts(layout: Layout, clamp: ClampArray, plan: Plan) -> np.ndarray:
@@ -219,7 +228,7 @@ def _listed_size(machine: Machine) -> int:
 def planned_log_sums(machine: Machine, clamp: ClampArray, plan: Plan) -> Array:
     """`Sums.of` for traced clamp that keep within `plan`."""
     layout = machine.layout
-    weights = entries(machine).symmetric() if machine.sparse else to_dense(machine)[0]
+    weights = entries(machine).symmetric() if machine.sparse else dense_weights(machine)
     one_row = partial(_log_sum, layout, plan, weights, join(layout, machine.params.biases))
     held = _listed_size(machine) * (1 + plan.binary) if machine.sparse else layout.state_size
     at_once = max(1, CHUNK // (plan.terms(layout) + held))
@@ -256,11 +265,16 @@ def _all_states(sizes: list[int]) -> np.ndarray:
 def _log_sum(
     layout: Layout, plan: Plan, weights: Matrix, biases: Array, clamp: ClampArray
 ) -> Array:
-    table, summed = layout.unit_table, _within(layout, plan.summed)
+    table, summed = layout.unit_table, layout.within(plan.summed)
     listed, closed = np.isin(table.unit, plan.categorical), np.flatnonzero(summed)
     on = (clamp.values * ~listed * ~summed).astype(jnp.float32)
+    constant: Any = 0.0
+    if plan.gaussian:
+        weights, biases, constant = gaussians.integrated(
+            layout, cast(Array, weights), biases, clamp.free
+        )
     pull = matmul(weights, on)
-    fields, constant = biases + pull, matmul(on, biases + pull / 2)
+    fields, constant = biases + pull, constant + matmul(on, biases + pull / 2)
     if (alone := np.flatnonzero(_among(layout, plan.isolated) & ~summed)).size:
         constant += jnp.sum(jax.nn.softplus(biases[alone]), where=clamp[alone].free)
 

@@ -1,6 +1,6 @@
 """The exact likelihood of fixed rows, planned once and then asked of many machines."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,29 +10,31 @@ from jax import Array
 from bmjax import checks
 from bmjax.checks import Numbers
 from bmjax.exact.enumeration import Sums, row_sums, sums
-from bmjax.machine import Layout, Machine, Params
+from bmjax.machine import Layout, Machine, Params, scales
 from bmjax.machine.clamps import ClampArray, distinct
-from bmjax.machine.known import clamped_phase, free_phase
+from bmjax.machine.known import clamped_phase, free_phase, is_soft
 
 
 class Likelihood(NamedTuple):
     clamped: Sums
     free: Sums
     row_weights: np.ndarray
-    entropy: float
+    entropy: float | None  # real values have none
+    log_scales: Any
 
     def work(self, layout: Layout) -> int:
         return self.clamped.work(layout) + self.free.work(layout)
 
     @jax.jit
     def of_rows(self, machine: Machine) -> Array:
-        return self.clamped.of(machine) - self.free.of(machine)
+        return self.clamped.of(machine) - self.free.of(machine) - self.log_scales
 
     def mean(self, machine: Machine) -> Array:
         return jnp.sum(self.row_weights * self.of_rows(machine))
 
     @jax.jit
     def kl(self, machine: Machine) -> Array:
+        assert self.entropy is not None
         return -self.entropy - self.mean(machine)
 
     @jax.jit
@@ -62,11 +64,18 @@ def likelihood(
     clamped = row_sums(layout, clamped_phase(layout, clamp), machine)
     row_weights = checks.row_weights(weights, len(clamp)).astype(np.float32)
     entropy = np.nan if checks.traced(clamp, weights) else data_entropy(layout, clamp, weights)
-    return Likelihood(clamped, free, row_weights, entropy)
+    return Likelihood(clamped, free, row_weights, entropy, log_scales(layout, clamp))
 
 
-def data_entropy(layout: Layout, clamp: ClampArray, weights: Numbers | None = None) -> float:
-    """The entropy of the rows, given their inputs and which of their values are missing."""
+def log_scales(layout: Layout, rows: ClampArray) -> Any:
+    """By how much each row's log density is lower in the data's units than in standard ones."""
+    return scales.log_volume(layout, rows.mask & layout.within(layout.gaussian)[: layout.observed])
+
+
+def data_entropy(layout: Layout, clamp: ClampArray, weights: Numbers | None = None) -> float | None:
+    """The entropy of discrete rows, given their inputs and which of their values are missing."""
+    if layout.gaussian or is_soft(layout, clamp).any():
+        return None
     row_weights, inputs = checks.row_weights(weights, len(clamp)), layout.count("input")
     given = ClampArray(clamp.values * (np.arange(clamp.shape[1]) < inputs), clamp.mask)
     return _entropy(clamp, row_weights) - _entropy(given, row_weights)

@@ -7,9 +7,10 @@ from jax import Array, lax
 
 from bmjax import devices, kernels
 from bmjax.io.tables.encoding import Encoding
-from bmjax.machine import Machine, join, precision, split
+from bmjax.machine import Machine, join, precision, scales, split
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import conditional_means
+from bmjax.machine.gaussians import redrawn
 from bmjax.sampling.chains import run_chains
 
 CHAINS_AT_ONCE, CYCLES_PER_MEAN, HOTTEST = 256, 4, 5.0
@@ -20,10 +21,12 @@ def posterior(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The units' means (rows, observed), and the chains' last states (rows, chains, observed).
 
-    The first half of the `cycles` cools to T = 1, and the second is averaged.
+    The first half of the `cycles` cools to T = 1, and the second is averaged. Both are in the
+    data's units.
     """
-    machine, count = precision.narrowed(machine), len(rows) * chains
-    means, states = np.zeros(rows.shape, np.float32), np.zeros((count, rows.shape[1]), np.int8)
+    layout, machine, count = machine.layout, precision.narrowed(machine), len(rows) * chains
+    means = np.zeros(rows.shape, np.float32)
+    states = np.zeros((count, rows.shape[1]), np.int8 if layout.is_discrete else np.float32)
     blocks = -(-cycles // (2 * CYCLES_PER_MEAN))  # in each half
     annealed = _of_one_length if devices.stride() else _of_any_length
     at_once = devices.chains_at_once(CHAINS_AT_ONCE, machine.layout.state_size, count)
@@ -34,7 +37,8 @@ def posterior(
         mean, states[own] = (np.asarray(array)[: len(own), : rows.shape[1]] for array in found)
         starts = np.flatnonzero(np.diff(own // chains, prepend=-1))
         means[own[starts] // chains] += np.add.reduceat(mean, starts) / chains
-    return means, states.reshape(len(rows), chains, rows.shape[1])
+    by_row = states.reshape(len(rows), chains, rows.shape[1])
+    return scales.outward(layout, means, float), scales.outward(layout, by_row, float)
 
 
 def bin_probs(encoding: Encoding, means: np.ndarray) -> list[np.ndarray]:
@@ -58,6 +62,9 @@ def _annealed(
         states = cooled(number, carry[1])
         parts = split(layout, states), split(layout, clamp)
         means = conditional_means(machine, *parts, held=layout.names("hidden"))
+        if layout.gaussian:
+            real = split(layout, redrawn(machine, states, clamp.free)[0])
+            means |= {name: real[name] for name in layout.gaussian}
         return carry[0] + join(layout, means) / blocks, states
 
     first_values = jnp.broadcast_to(layout.unit_table.value == 0, clamp.shape).astype(jnp.float32)

@@ -17,7 +17,7 @@ from bmjax.learning.step import Learner
 from bmjax.machine import Group, Layout, Link, Machine
 from bmjax.machine.clamps import ClampArray
 
-from . import priors
+from . import blending, priors
 from .features import Features, by_group
 from .posterior import bin_probs, posterior
 from .priors import Settings
@@ -79,7 +79,8 @@ def learn(
         tell = driver.Callback(
             lambda now: progress((done + length * now.step / steps) / (TRIALS + FINAL_TRIALS))
         )
-        return _fit(random, encoding, features, bins, settings, steps, tell)
+        weights = np.full(len(bins), 1 / len(bins))
+        return _fit(random, encoding, features, bins, weights, settings, steps, tell)
 
     def score(options: dict) -> np.ndarray:
         machine = fitted(shown, settings := Settings(**options), len(trials), 1)
@@ -90,12 +91,42 @@ def learn(
 
     most = int(min(TRIALS, 1 + 10 * effort, 1 + held.sum() / 5))  # few cells tell nothing apart
     best = Settings(**search(AXES, score, trials=most, standard_errors=DOUBT))
+    probs, medians = dict(zip(encoding.units, trials[best], strict=True)), dict[int, np.ndarray]()
+    held_rows = {n: np.flatnonzero(own) for n, own in zip(encoding.units, held.T, strict=True)}
+    if seen := blending.seen_columns(encoding):
+        kept = [own.taken(order) for own in cells]
+        fewer = [own.without(held_rows.get(n, order[:0])) for n, own in enumerate(kept)]
+        both = (blending.numbers_of(encoding, seen, own) for own in (kept, fewer))
+        blend, medians = blending.learned(encoding, seen, next(both), next(both), probs)
+        encoding = replace(encoding, blend=blend)
     records = {}
-    for n, probs, own in zip(encoding.units, trials[best], held.T, strict=True):
-        rows = np.flatnonzero(own)
-        if record := _record(encoding.columns[n], cells[n], order[rows], probs[rows]):
+    for n, rows in held_rows.items():
+        own = encoding.columns[n], cells[n], order[rows], probs[n][rows], medians.get(n)
+        if record := _record(*own):
             records[n] = record
     return Learned(encoding, fitted(bins, best, TRIALS, FINAL_TRIALS), best, records)
+
+
+def resampled(
+    random: np.random.Generator, learned: Learned, cells: Sequence[Words], effort: float = 1.0
+) -> Learned:
+    """A replica that learns with the same settings from rows with random weights.
+
+    That is Rubin's Bayesian bootstrap: replicas differ as much as the table leaves uncertain.
+    """
+    encoding, settings = learned.encoding, learned.settings
+    if learned.machine is None:
+        return learned
+    order = random.permutation(len(cells[0].of_rows))[:MOST_ROWS]
+    cells, weights = [own.taken(order) for own in cells], random.dirichlet(np.ones(len(order)))
+    if encoding.blend:
+        numbers = blending.numbers_of(encoding, encoding.blend.columns, cells)
+        encoding = blending.resampled(encoding, numbers, weights)
+    bins = encoding.bins(cells)
+    features = Features.of([encoding.columns[number] for number in encoding.units], bins)
+    steps = _steps(features, len(bins), settings.hidden, effort)
+    machine = _fit(random, encoding, features, bins, weights, settings, steps)
+    return learned._replace(encoding=encoding, machine=machine)
 
 
 def machine_of(encoding: Encoding, weights: np.ndarray, biases: np.ndarray) -> Machine:
@@ -120,16 +151,17 @@ def _fit(
     encoding: Encoding,
     features: Features,
     bins: np.ndarray,
+    row_weights: np.ndarray,
     settings: Settings,
     steps: int,
-    callback: driver.Callback,
+    *callbacks: driver.Callback,
 ) -> Machine:
     biases = np.pad(features.biases, (0, settings.hidden))
     machine = machine_of(encoding, np.outer(0 * features.biases, biases), biases)
     # Whole batches, so that tables of one layout and about one length share their programs
     layout, copies = machine.layout, np.arange(len(bins) + -len(bins) % BATCH) % len(bins)
     rows = ClampArray.from_coded(encoding.one_hot(bins[copies]))
-    weights = (1 / (len(bins) * np.bincount(copies)[copies])).astype(np.float32)
+    weights = (row_weights / np.bincount(copies))[copies].astype(np.float32)
     means = column_means(layout, rows, weights).astype(np.float32)
     rows, weights, means = jax.device_put((rows, weights, means))
     data = Data(rows, weights, means, None, BATCH, tuple(layout.sizes.items()))
@@ -137,7 +169,7 @@ def _fit(
     unshuffled = replace(data, batch_size=len(rows))  # they are in a random order already
     state = driver.first_state(learner, jax.random.key(random.integers(2**31)), machine, unshuffled)
     state = state._replace(optimizer=priors.start(random, features, settings, len(bins), steps))
-    return driver.drive(learner, data, driver.Progress(state, steps), [callback]).state.machine
+    return driver.drive(learner, data, driver.Progress(state, steps), callbacks).state.machine
 
 
 def _steps(features: Features, rows: int, hidden: int, effort: float) -> int:
@@ -146,7 +178,9 @@ def _steps(features: Features, rows: int, hidden: int, effort: float) -> int:
     return max(16, round(16 * effort * min(np.clip(rows**0.5, 5, 100), max(2, 900 / cost**1.5))))
 
 
-def _record(column: Column, cells: Words, rows: np.ndarray, probs: np.ndarray) -> Record | None:
+def _record(
+    column: Column, cells: Words, rows: np.ndarray, probs: np.ndarray, medians: np.ndarray | None
+) -> Record | None:
     if not rows.size:
         return None
     best, nearest = column.best(probs), column.nearest(cells)
@@ -159,7 +193,8 @@ def _record(column: Column, cells: Words, rows: np.ndarray, probs: np.ndarray) -
     scored, others = ~np.isnan(numbers), others[others < len(column.numbers)]
     if not (scored.any() and others.size):
         return None
-    guesses = column.numbers[column.median(probs)], np.median(column.numbers[others])
+    medians = column.numbers[column.quantiles(probs, [0.5])[:, 0]] if medians is None else medians
+    guesses = medians, np.median(column.numbers[others])
     return Record(
         int(scored.sum()), *(float(np.abs(numbers - own)[scored].mean()) for own in guesses)
     )

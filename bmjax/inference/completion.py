@@ -9,10 +9,10 @@ from jax import Array, lax
 from bmjax import checks, devices, kernels, schedules
 from bmjax.checks import Numbers
 from bmjax.kernels.types import Plan
-from bmjax.machine import Machine, join, precision, split
-from bmjax.machine.clamps import ClampArray, Known, to_clamp
+from bmjax.machine import Machine, gaussians, join, precision, split
+from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import conditional_means, energy
-from bmjax.machine.known import clamped_phase, row_clamp
+from bmjax.machine.known import as_clamp, as_given, clamped_phase, row_clamp
 from bmjax.machine.naming import by_name
 from bmjax.randomness import checked_key
 from bmjax.sampling.chains import run_chains
@@ -27,7 +27,8 @@ class Completion:
 
     Attributes:
         answer: The annealed answer: the visible units of the chain that ended lowest in energy.
-        probabilities: Each unit's probability of being on at T = 1, estimated by sampling.
+        probabilities: Each unit's probability of being on at T = 1, estimated by sampling. For a
+            Gaussian unit it is the mean.
     """
 
     answer: Array
@@ -61,8 +62,8 @@ def complete(
     [1. 1.]
     """
     patterns = by_name(machine.encoding, patterns)
-    machine = precision.narrowed(machine)
-    clamp = to_clamp(patterns, "patterns")
+    layout, machine = machine.layout, precision.narrowed(machine)
+    clamp = as_clamp(layout, patterns, "patterns")
     rows = row_clamp(machine.layout, clamp[None] if clamp.ndim == 1 else clamp)
     if temperatures is None:
         temperatures = schedules.default(machine, cycles)
@@ -75,7 +76,7 @@ def complete(
         chains=checks.count(chains, "chains"),
         order=order,
     )
-    return jax.tree.map(lambda array: array.reshape(clamp.shape), completion)
+    return jax.tree.map(lambda x: as_given(layout, patterns, x.reshape(clamp.shape)), completion)
 
 
 @devices.program
@@ -96,7 +97,7 @@ def _complete(
         answer_key, probability_key = jax.random.split(key)
         clamp = clamped_phase(layout, rows).repeat(chains)
         states = run_chains(answer_key, plan, None, clamp, cooling)
-        states = states.reshape(len(rows), chains, -1)
+        states = _at_their_means(machine, states, clamp).reshape(len(rows), chains, -1)
         best = states[jnp.arange(len(rows)), energy(machine, states).argmin(axis=1)]
         means = _probabilities(probability_key, plan, clamp, settling)
         means = means.reshape(states.shape).mean(axis=1)[:, : layout.observed]
@@ -108,6 +109,11 @@ def _complete(
     return jax.tree.map(lambda array: array.reshape(-1, layout.observed)[: len(rows)], done)
 
 
+def _at_their_means(machine: Machine, states: Array, clamp: ClampArray) -> Array:
+    """Given the discrete units, that is where the Gaussian ones have the lowest energy."""
+    return gaussians.redrawn(machine, states, clamp.free)[0] if machine.layout.gaussian else states
+
+
 def _probabilities(key: Array, plan: Plan, clamp: ClampArray, settling: Array) -> Array:
     layout, measured = plan.machine.layout, len(settling) // 4
     keys = jax.random.split(key, measured + 1)
@@ -116,7 +122,8 @@ def _probabilities(key: Array, plan: Plan, clamp: ClampArray, settling: Array) -
         states, total = carry
         states = run_chains(key, plan, states, clamp, settling[-1:])
         means = conditional_means(plan.machine, split(layout, states), split(layout, clamp))
-        return (states, total + join(layout, means)), None
+        real = _at_their_means(plan.machine, states, clamp)
+        return (states, total + jnp.where(layout.is_real, real, join(layout, means))), None
 
     states = run_chains(keys[0], plan, None, clamp, settling[:-measured])
     (_, total), _ = lax.scan(add_cycle, (states, jnp.zeros_like(states)), keys[1:])

@@ -10,9 +10,10 @@ from jax import Array
 
 from bmjax import ais, checks
 from bmjax.exact.enumeration import Sums, TooLargeError, sums
+from bmjax.exact.likelihood import log_scales
 from bmjax.machine import Layout, Machine, precision
 from bmjax.machine.clamps import ClampArray, Known, distinct
-from bmjax.machine.known import clamped_phase, free_phase, row_clamp
+from bmjax.machine.known import clamped_phase, data_clamp, free_phase, is_soft
 from bmjax.machine.naming import by_name
 from bmjax.randomness import checked_key
 
@@ -20,6 +21,10 @@ METHODS = ("auto", "exact", "estimate")
 MOST_TERMS = 2**34  # that "auto" enumerates; two cores add up some 2²⁷ a second
 WIDE_SPREAD = 1.5  # of log weights; a tenth of the chains then carry the estimate
 NEGLIGIBLE_NATS = 0.1
+SOFT = (
+    "some values are between 0 and 1, so the log-likelihood is a lower bound for rows that are"
+    " drawn with those probabilities"
+)
 
 
 @jax.tree_util.register_dataclass
@@ -67,7 +72,8 @@ def evaluate(
     """log P(known values), given the inputs if there are any: exact if that is quick, else by AIS.
 
     `method` "exact" refuses to estimate, and "estimate" never enumerates log Z. The other
-    keywords are those of `ais.log_partition`.
+    keywords are those of `ais.log_partition`. With Gaussian units it is a density in the data's
+    units. If binary units have probabilities it is a lower bound for rows drawn with those.
 
     >>> round(bmjax.evaluate(key, machine, rows).log_likelihood, 3)
     -1.006
@@ -76,8 +82,8 @@ def evaluate(
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}, got {method!r}")
     rows = by_name(machine.encoding, rows)
-    machine = precision.narrowed(machine)
-    layout, clamp = machine.layout, row_clamp(machine.layout, rows)
+    layout, machine = machine.layout, precision.narrowed(machine)
+    clamp = data_clamp(layout, rows)
     evaluator = Evaluator(layout, clamp, method, machine=machine)
     found = evaluator(checked_key(key), machine, ais.Settings(chains, steps, effort))
     if not precision.fits_float32(machine):
@@ -117,7 +123,8 @@ class Evaluator:
                 return None
             return plan if method == "exact" or plan.work(layout) <= most_terms else None
 
-        self.clamp = clamp
+        self.clamp, self.log_scales = clamp, log_scales(layout, clamp)
+        self.caveats = (SOFT,) * bool(is_soft(layout, clamp).any())
         self.free = None if method == "estimate" else planned(free_phase(layout, clamp))
         self.clamped = planned(clamped_phase(layout, clamp))
 
@@ -144,8 +151,9 @@ class Evaluator:
         else:
             frees = {"exact": _known(self.free, machine)}
         cautious = max(frees.values(), key=lambda estimate: estimate.value)
-        values = {name: clamped.value - estimate.value for name, estimate in frees.items()}
-        of_rows = clamped.of_rows - cautious.of_rows
+        value = clamped.value - float(np.mean(self.log_scales))
+        values = {name: value - estimate.value for name, estimate in frees.items()}
+        of_rows = clamped.of_rows - cautious.of_rows - self.log_scales
         return Evaluation(
             min(values.values()),
             self.method,
@@ -153,7 +161,7 @@ class Evaluator:
             float(of_rows.std(ddof=1) / math.sqrt(len(clamp))) if len(clamp) > 1 else None,
             values.get("forward"),
             values.get("reverse"),
-            _doubts(frees | {"clamped": clamped}),
+            _doubts(frees | {"clamped": clamped}) + self.caveats,
             of_rows,
         )
 

@@ -18,10 +18,10 @@ from bmjax.exact.enumeration import (
     planned_log_sums,
     planned_marginals,
 )
-from bmjax.machine import Layout, Machine, precision, split
-from bmjax.machine.clamps import Clamp, ClampArray, Known, to_clamp
-from bmjax.machine.energies import energy, energy_gaps, group_gaps
-from bmjax.machine.known import row_clamp
+from bmjax.machine import Layout, Machine, precision, scales, split
+from bmjax.machine.clamps import Clamp, ClampArray, Known
+from bmjax.machine.energies import conditional, energy, energy_gaps, group_gaps, own_energy
+from bmjax.machine.known import as_clamp, is_soft, row_clamp
 from bmjax.machine.naming import by_name
 from bmjax.sampling.mean_field import mean_field_means
 
@@ -60,7 +60,7 @@ def free_energy(machine: Machine, rows: Known, *, method: str = "auto") -> Array
     """
     clamp, plan = _planned(machine, rows, method, "free_energy is an upper bound, by mean field")
     found = _free_energies(precision.narrowed(machine), clamp.map(_as_rows), plan)
-    return found.reshape(clamp.shape[:-1])
+    return found.reshape(clamp.shape[:-1]) - scales.log_volume(machine.layout, clamp.free)
 
 
 def _as_rows(array: Array) -> Array:
@@ -71,7 +71,7 @@ def soft_rows(machine: Machine, rows: Known) -> ClampArray:
     """A clamp of whole states, from one row or several. Its mask is never traced."""
     layout, rows = machine.layout, by_name(machine.encoding, rows)
     if not checks.traced(rows):
-        clamp = to_clamp(rows, "rows", soft=True)
+        clamp = as_clamp(layout, rows, "rows", soft=True)
         checked = row_clamp(layout, clamp[None] if clamp.ndim == 1 else clamp, soft=True)
         return checked.map(lambda array: array.reshape(clamp.shape)).padded(layout.state_size)
     given, mask = rows if isinstance(rows, Clamp) else (rows, True)
@@ -79,7 +79,8 @@ def soft_rows(machine: Machine, rows: Known) -> ClampArray:
     checks.concrete(**{"the mask of rows": mask})
     row_clamp(layout, jnp.atleast_2d(values))  # checks the shape
     mask = np.broadcast_to(np.asarray(mask, bool), np.shape(values))
-    return ClampArray(jnp.where(mask, values, np.float32(0)), mask).padded(layout.state_size)
+    values = jnp.where(mask, scales.inward(layout, values), np.float32(0))
+    return ClampArray(values, mask).padded(layout.state_size)
 
 
 def _planned(
@@ -94,8 +95,8 @@ def _planned(
     try:
         plan = make_plan(layout, ClampArray(None, _as_rows(clamp.mask)))
         if method == "exact" or plan.states(layout) <= FEW_TERMS:
-            if clamp.is_real and set(plan.categorical) & set(
-                layout.unit_table.unit[: layout.observed]
+            if set(plan.categorical) & set(
+                layout.unit_table.unit[: layout.observed][is_soft(layout, clamp)[: layout.observed]]
             ):
                 raise ValueError("soft or traced rows cannot have unknown categorical units")
             return clamp, plan
@@ -117,8 +118,9 @@ def _free_energies(machine: Machine, clamp: ClampArray, plan: Plan | None) -> Ar
     layout, states = machine.layout, clamp.values.astype(jnp.float32)
     if plan is None:
         means, gaps = lax.stop_gradient(_mean_field(machine, clamp))
-        entropy = layout.conditional().log_normalizer(gaps, clamp).sum(-1)
+        entropy = conditional(machine).log_normalizer(gaps, clamp).sum(-1)
         means = clamp.imposed(means)
+        entropy += own_energy(machine, split(layout, means))
         return energy(machine, means) - entropy + jnp.sum(gaps * means, axis=-1)
     if not _sums_out(layout, plan):
         return -planned_log_sums(machine, clamp, plan)
@@ -132,7 +134,7 @@ def _free_energies(machine: Machine, clamp: ClampArray, plan: Plan | None) -> Ar
 def _mean_field(machine: Machine, clamp: ClampArray) -> tuple[Array, Array]:
     """The means, and the gaps that give exactly those."""
     gaps = energy_gaps(machine, mean_field_means(machine, clamp, ITERATIONS))
-    return machine.layout.conditional().mean(gaps, clamp), gaps
+    return conditional(machine).mean(gaps, clamp), gaps
 
 
 @partial(jax.jit, static_argnames="plan")

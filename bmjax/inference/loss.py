@@ -10,7 +10,7 @@ from jax import Array, lax
 from bmjax import checks, kernels
 from bmjax.checks import Numbers
 from bmjax.inference.hidden import free_energy, soft_rows
-from bmjax.machine import Machine, precision
+from bmjax.machine import Machine, precision, scales
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import energy
 from bmjax.machine.known import free_phase
@@ -53,11 +53,12 @@ def persistent_loss(
     if shape != (len(clamp) if inputs else shape[0], layout.state_size):
         wanted = len(clamp) if inputs else "chains"
         raise ValueError(f"the chains must have shape ({wanted}, {layout.state_size}), got {shape}")
+    start = scales.inward(layout, start).astype(jnp.float32) if np.ndim(start) else start
     clamp = clamp if inputs else ClampArray.unclamped(layout.state_size)
     temperatures = jnp.ones(checks.count(cycles, "cycles"), jnp.float32)
     end = kernels.run(kernels.prepare(machine), checked_key(key), start, clamp, temperatures)
     states = lax.stop_gradient(end.states)
-    return data - _free_phase(machine, clamp.imposed(states)).mean(), states
+    return data - _free_phase(machine, clamp.imposed(states)).mean(), scales.outward(layout, states)
 
 
 @jax.jit

@@ -26,7 +26,7 @@ def probe(key: Array, machine: Machine, clamp: ClampArray) -> float:
     """
     layout, order = machine.layout, np.random.default_rng(0).permutation(len(clamp))
     rows = clamp[np.resize(order, CHAINS)]
-    axis = np.linalg.svd(rows.on - np.mean(rows.on, axis=0), full_matrices=False)[2][0]
+    axis = np.linalg.svd(rows.values - np.mean(rows.values, axis=0), full_matrices=False)[2][0]
     free = free_phase(layout, rows[:1]).repeat(CHAINS)
     traces = _traces(key, machine, clamped_phase(layout, rows), free, axis.astype(np.float32))
     return max(split_rhat(trace[DRAWS // 10 :].T) for trace in jax.device_get(traces))

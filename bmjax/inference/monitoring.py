@@ -1,6 +1,7 @@
 """The likelihoods that are cheap enough to follow while a machine learns."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from jax import Array
@@ -35,7 +36,9 @@ class Monitor:
     @staticmethod
     def scores(exact: dict, machine: Machine) -> dict[str, Array]:
         """What the plans that `exact` gave can tell."""
-        found = {"kl": exact["train"].kl(machine)} if "train" in exact else {}
+        found = {}
+        if train := exact.get("train"):
+            found = _fit(train.mean(machine), train.entropy)
         return found | (
             {"valid_log_likelihood": exact["valid"].mean(machine)} if "valid" in exact else {}
         )
@@ -51,7 +54,9 @@ class Monitor:
         train, valid = np.split(found.of_rows, [count])
         unseen = 1 - count / len(self.rows["train"])
         error = np.sqrt(found.standard_error**2 + unseen * train.var() / count)
-        line = {"kl": -entropy - train.mean(), "kl_standard_error": error}
+        line = _fit(train.mean(), entropy) | (
+            {} if entropy is None else {"kl_standard_error": error}
+        )
         return line | ({"valid_log_likelihood": valid.mean()} if valid.size else {})
 
     @cached_property
@@ -69,7 +74,7 @@ class Monitor:
         return Evaluator(self.layout, self.rows["valid"], most_terms=VALIDATION_TERMS)
 
     @cached_property
-    def _sampled(self) -> tuple[Evaluator, int, float]:
+    def _sampled(self) -> tuple[Evaluator, int, float | None]:
         """Of some rows of each split; the number of its training rows; the data's entropy."""
         random = np.random.default_rng(0)
         shuffled = [rows[random.permutation(len(rows))] for rows in self.rows.values()]
@@ -79,3 +84,10 @@ class Monitor:
             if evaluator.clamped is not None:
                 break
         return evaluator, len(some[0]), data_entropy(self.layout, self.rows["train"])
+
+
+def _fit(log_likelihood: Any, entropy: float | None) -> dict[str, Any]:
+    """Real values have no entropy, and so no divergence."""
+    if entropy is None:
+        return {"train_log_likelihood": log_likelihood}
+    return {"kl": -entropy - log_likelihood}

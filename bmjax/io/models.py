@@ -11,10 +11,11 @@ from bmjax import checks, kernels
 from bmjax.io import archives
 from bmjax.io.atomic import PathLike
 from bmjax.io.tables.encoding import Encoding
-from bmjax.machine import Group, Layout, Link, Machine, Params, precision
+from bmjax.machine import Group, Layout, Link, Machine, Params, gaussians, precision
 from bmjax.machine.naming import Names
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+OF_GAUSSIANS = ("kind", "location", "scale")
 
 
 def save(path: PathLike, machine: Machine, *, columns: Sequence[str] | None = None) -> None:
@@ -37,7 +38,8 @@ def encoding_of(machine: Machine) -> Encoding:
     if isinstance(machine.encoding, Encoding):
         return machine.encoding
     names = machine.encoding.names if machine.encoding else None
-    return Encoding.identity(machine.layout.observed, names, machine.layout.count("input"))
+    layout, real = machine.layout, set(np.flatnonzero(machine.layout.is_real).tolist())
+    return Encoding.identity(layout.observed, names, layout.count("input"), real)
 
 
 def write(
@@ -50,10 +52,16 @@ def write(
     arrays |= {f"edges/{name}": np.stack(edges[:2], 1) for name, edges in machine.edges.items()}
     names = None if columns is None else [str(name) for name in columns]
     _checked(layout, arrays, names)
-    groups = [asdict(group) for group in layout.groups]
+    groups = [
+        {k: own for k, own in asdict(g).items() if g.kind == "gaussian" or k not in OF_GAUSSIANS}
+        for g in layout.groups
+    ]
     header: dict[str, Any] = {"groups": groups, "links": layout.links, "columns": names}
-    header |= {"encoding": asdict(encoding)} if encoding else {}
-    version = 3 if encoding else 2 if machine.edges else 1  # the oldest that can hold it
+    header |= {"encoding": encoding.to_json()} if encoding else {}
+    is_real = not layout.is_discrete or (encoding and encoding.blend)
+    version = (
+        4 if is_real else 3 if encoding else 2 if machine.edges else 1
+    )  # the oldest that will do
     archives.write(path, version, header, arrays)
 
 
@@ -79,7 +87,7 @@ def load(path: PathLike) -> Machine:
             for name in precision.named(machine)
             if f"unrounded/{name}" in arrays
         }
-    names = Names(tuple(header["columns"])) if header["columns"] else None
+    names = Names(tuple(header["columns"]), not layout.is_discrete) if header["columns"] else None
     machine = replace(kernels.with_edges(machine, pairs), encoding=encoding or names)
     return precision.keeping(machine, digits)
 
@@ -109,4 +117,6 @@ def _checked(
         if f"masks/{link.name}" in arrays:
             masks[link.name] = leaf(f"masks/{link.name}", *shape) != 0
     biases = {n: leaf(f"biases/{n}", sizes[n]) for n in layout.names("visible", "hidden")}
-    return Machine(layout, Params(weights, biases), leaf("offset"), masks), pairs
+    weights |= {n: leaf(f"weights/{n}", sizes[name]) for name, n in layout.precisions.items()}
+    gaussians.check(machine := Machine(layout, Params(weights, biases), leaf("offset"), masks))
+    return machine, pairs

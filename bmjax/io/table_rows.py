@@ -13,13 +13,13 @@ from bmjax.io.tables import matching, numerals, writing
 from bmjax.io.tables.columns import SCALES, Column
 from bmjax.io.tables.reading import Options
 from bmjax.machine import Machine
-from bmjax.machine.clamps import Known, to_clamp
+from bmjax.machine.clamps import Clamp, Known, unpacked
 from bmjax.machine.known import row_clamp
 from bmjax.machine.naming import by_name, is_frame
 
 
 def encode(machine: Machine, table: Any) -> np.ndarray:
-    """The machine's data rows for a table: float32 zeros and ones, and NaN where it is unknown.
+    """The machine's data rows for a table: zeros, ones and Gaussian units' numbers, or NaN.
 
     `table` is a DataFrame of pandas or polars, or the path of a file that the commands can read.
     Columns are matched by name if both have names. A value that is new to the machine is unknown,
@@ -38,7 +38,8 @@ def encode(machine: Machine, table: Any) -> np.ndarray:
     else:
         raise ValueError(f"table must be a DataFrame or a path, got {type(table).__name__}")
     clamp = row_clamp(machine.layout, rows)
-    return np.where(clamp.mask, clamp.values, np.float32("nan"))
+    values = clamp.values if machine.layout.is_discrete else unpacked(rows, "rows")[0]
+    return np.where(clamp.mask, values, np.float32("nan"))
 
 
 def decode(machine: Machine, rows: Known, path: PathLike | None = None) -> Any:
@@ -54,11 +55,18 @@ def decode(machine: Machine, rows: Known, path: PathLike | None = None) -> Any:
     1    1     1
     """
     checks.concrete(rows=rows)
-    encoding, clamp = models.encoding_of(machine), to_clamp(by_name(machine.encoding, rows), "rows")
-    clamp = row_clamp(machine.layout, clamp[None] if clamp.ndim == 1 else clamp)
-    cells = {}
-    for number, bins in encoding.from_one_hot(clamp.coded).items():
+    encoding, cells = models.encoding_of(machine), {}
+    given = Clamp(*map(np.atleast_2d, unpacked(by_name(machine.encoding, rows), "rows")))
+    clamp = row_clamp(machine.layout, given)
+    for number, bins in encoding.from_one_hot(clamp.values - clamp.free).items():
         column = encoding.columns[number]
+        if column.gaussian:
+            known, own = clamp.mask[:, encoding.starts[number]], np.asarray(given.values)
+            own = column.style.rounded(np.where(known, own[:, encoding.starts[number]], 0.0))
+            cells[number] = np.where(
+                known, *((column.style.spelled(own), "") if path else (own, np.nan))
+            )
+            continue
         values, unknown = (column.values, "") if path else (_objects(column), None)
         # The bin after the last is that of an unknown input.
         cells[number] = np.array([*(values[k] for k in column.typical()), unknown], object)[bins]

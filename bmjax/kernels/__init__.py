@@ -6,6 +6,7 @@ Everything that samples comes through here. Both back ends, `reference` and `nat
   picked with replacement. An update leaves exp(-E / T), given the clamp, as it is.
 - A Gibbs update draws a unit from its conditional. A Metropolis update flips a binary unit with
   probability 7/8 × min(1, exp(-rise / T)). At T = 0 a Gibbs update breaks a tie fairly.
+- A cycle draws all the free Gaussian units at once, from their joint conditional, in either order.
 - Clamped units and inputs never move.
 - A chain's result depends on its own key, start, clamp and temperatures alone, but for rounding:
   not on the other chains, the devices or the threads, and not on what is recorded. The two back
@@ -111,9 +112,15 @@ def run(
     most_repeats = repeats if isinstance(repeats, int) else most_repeats
     options = Options(update, moving, count, energies, history, keep_best, most_repeats)
     chains = Chains(_seeds(keys, count), start, clamp, temperatures, repeats, part)
-    if plan.back_end != "jax" and not (clamp.is_real or checks.traced(plan, chains)):
+    if plan.back_end != "jax" and not (
+        _has_real_values(plan, clamp) or checks.traced(plan, chains)
+    ):
         return native.run_now(plan.back_end, options, plan, chains)
     return _compiled(options, plan, chains)
+
+
+def _has_real_values(plan: Plan, clamp: ClampArray) -> bool:
+    return clamp.is_real or not plan.machine.layout.is_discrete
 
 
 def _seeds(keys: Array, count: int) -> Array | np.ndarray:
@@ -129,7 +136,7 @@ def _seeds(keys: Array, count: int) -> Array | np.ndarray:
 @partial(jax.jit, static_argnums=0)
 def _compiled(options: Options, plan: Plan, chains: Chains) -> Run:
     own = reference.run if plan.back_end == "jax" else partial(native.run, plan.back_end)
-    own = partial(real_values.run, own) if chains.clamp.is_real else own
+    own = partial(real_values.run, own) if _has_real_values(plan, chains.clamp) else own
     axes = replace(plan, machine=plan.machine_axes, tables=None), chains.axes
     spread = devices.sharded(partial(own, options._replace(energies=False)), axes)
     end = spread(*lax.stop_gradient((plan, chains)))

@@ -32,7 +32,7 @@ def centred(optimizer: optax.GradientTransformation) -> optax.GradientTransforma
         gradient: Params, state: Centred, params: Params, *, machine: Machine, means: dict
     ) -> tuple[Params, Centred]:
         moving = {n: old + DRIFT * (means[n] - old) for n, old in state.centres.items()}
-        centres = means | moving
+        centres = _of_discrete(machine, means | moving)
         grads = jax.tree.map(jnp.zeros_like, centres) | gradient.biases
         weights = {
             link.name: gradient.weights[link.name]
@@ -40,12 +40,17 @@ def centred(optimizer: optax.GradientTransformation) -> optax.GradientTransforma
             - on_links(machine, link, grads[link.first][None], centres[link.second][None])
             for link in machine.layout.links
         }
-        gradient = restrict(machine, Params(weights, gradient.biases))
+        gradient = restrict(machine, Params(gradient.weights | weights, gradient.biases))
         change, inner = optimizer.update(gradient, state.inner, shifted(machine, params, centres))
         opposite = jax.tree.map(jnp.negative, centres)
         return shifted(machine, change, opposite), Centred(moving, inner)
 
     return optax.GradientTransformationExtraArgs(init, update)
+
+
+def _of_discrete(machine: Machine, centres: dict[str, Array]) -> dict[str, Array]:
+    """Gaussian units are centred by their location."""
+    return centres | {name: jnp.zeros_like(centres[name]) for name in machine.layout.gaussian}
 
 
 def shifted(machine: Machine, params: Params, centres: dict[str, Array]) -> Params:
@@ -64,4 +69,5 @@ def matched(machine: Machine, means: Array) -> Machine:
     means = with_hidden(layout, means)
     centres, gaps = split(layout, means), split(layout, layout.conditional().gaps_for(means))
     params = Params(machine.params.weights, {name: gaps[name] for name in machine.params.biases})
-    return machine.with_params(shifted(machine, params, jax.tree.map(jnp.negative, centres)))
+    opposite = jax.tree.map(jnp.negative, _of_discrete(machine, centres))
+    return machine.with_params(shifted(machine, params, opposite))

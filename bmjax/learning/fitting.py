@@ -21,9 +21,9 @@ from bmjax.learning.driver import Callback, Progress, drive, first_state
 from bmjax.learning.optimizer import build_optimizer, needs_loss
 from bmjax.learning.step import Learner, State, Status
 from bmjax.learning.watching import FitProgress, FitState, Watcher
-from bmjax.machine import Machine, precision
-from bmjax.machine.clamps import ClampArray, Known
-from bmjax.machine.known import row_clamp
+from bmjax.machine import Machine, precision, scales
+from bmjax.machine.clamps import ClampArray, Known, unpacked
+from bmjax.machine.known import data_clamp
 from bmjax.machine.naming import by_name, names_of
 from bmjax.randomness import checked_key
 
@@ -91,7 +91,8 @@ def fit(
     Args:
         key: A JAX random key of any kind.
         machine: Where to start.
-        rows: (rows, inputs + visible) zeros and ones. NaN values stay free in the clamped phase.
+        rows: (rows, inputs + visible). A binary unit's value may be a probability, such as a grey
+            level. NaN values stay free in the clamped phase.
             A DataFrame is matched by name, or gives its names to a machine that has none.
         steps: The most weight changes to make.
         estimator: One of `bmjax.estimators`; by default persistent chains.
@@ -114,8 +115,8 @@ def fit(
         watch_mixing: Whether to end with a probe of plain chains, and warn if they stick.
         callback: Called at step 0, after every so many steps (`every`) and at the end, with an
             object that has `step`, `machine`, `metrics` and `state`. The metrics are the gap, and
-            `kl` and `valid_log_likelihood` if they are quick to enumerate. To stop learning, raise
-            `StopIteration`.
+            `kl` (for real values `train_log_likelihood`) and `valid_log_likelihood` if they are
+            quick to enumerate. To stop learning, raise `StopIteration`.
         history: Whether to keep those metrics.
         progress: Whether to show a progress bar.
         state: Of an earlier fit with these rows and settings, to go on from for `steps` more. It
@@ -128,9 +129,13 @@ def fit(
     checks.on_the_host("fit", key=key, machine=machine, rows=rows, weights=weights, valid=valid)
     if not isinstance(state, FitState | None):
         raise ValueError("state must be the `state` of an earlier fit's result or progress")
-    encoding = machine.encoding or names_of(rows)
+    encoding = machine.encoding or names_of(rows, real=not machine.layout.is_discrete)
     given = {"train": rows} | ({} if valid is None else {"valid": valid})
-    splits = {name: row_clamp(machine.layout, by_name(encoding, x)) for name, x in given.items()}
+    given = {name: by_name(encoding, own) for name, own in given.items()}
+    if not machine.layout.is_discrete:
+        precision.narrowed(machine)  # which checks it
+        machine = scales.taken_from(machine, *unpacked(given["train"], "data"))
+    splits = {name: data_clamp(machine.layout, own) for name, own in given.items()}
     first, machine = precision.with_encoding(machine, encoding), precision.narrowed(machine)
     done = 0 if state is None else int(state.learning.step)
     steps, clamp = done + checks.count(steps, "steps", least=0), splits["train"]
@@ -165,7 +170,7 @@ def fit(
             Progress(state.continued(first, start.state), steps, done),
             state.first_machine,
         )
-    watcher = Watcher(Monitor(machine.layout, splits, weights), estimator, first)
+    watcher = Watcher(Monitor(first.layout, splits, weights), estimator, first)
     callbacks = [Callback(watcher.show)] if progress else []
     if callback or history or progress:
         due = range(0, steps, checks.count(every, "every"))
@@ -178,7 +183,7 @@ def fit(
             end = watcher.stopped()
     _warn_of_trouble(end, clamp if watch_mixing else None)
     gaps = {name: float(value) for name, value in end.gap_metrics().items()}
-    learned = precision.with_encoding(end.learned, encoding)
+    learned = precision.dressed(end.learned, first)
     kept = watcher.history() if history else None
     return Fit(
         learned, int(end.step), end.outcome, **gaps, history=kept, state=FitState(end, first)

@@ -1,6 +1,6 @@
 """An Optax optimiser with its rate's schedule and the penalties."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from bmjax.learning.whitening import LEAST_VARIANCE, whitened
 from bmjax.machine import Layout, Params
 
 
@@ -43,6 +44,8 @@ def build_optimizer(
     `bias_prior` is the weight of a pseudo-observation with every visible unit half on, which keeps
     the bias of a constant column from growing for as long as learning lasts. None leaves a term
     out, and 0 differs from that by rounding.
+
+    Precisions have no penalty, and the links among Gaussian units do not decay.
     """
     schedule = {
         "constant": optax.constant_schedule(rate),
@@ -50,16 +53,20 @@ def build_optimizer(
         "cosine": optax.cosine_decay_schedule(rate, max(steps, 1)),
     }[decay]
     optimizer = inner(schedule) if callable(inner) else inner
+    precisions = layout.precisions.values()
+    discrete = [name for name in layout.names("visible") if name not in layout.gaussian]
 
     def init(params: Params) -> Any:
         return jnp.int32(0), optimizer.init(params)
 
     def penalty(params: Params) -> Any:
-        weights = jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, params.weights.values())])
+        blocks = (params.weights[link.name].ravel() for link in layout.links)
+        weights = jnp.concatenate([jnp.zeros(0), *blocks])
         sizes = l1_reach * jnp.log1p(abs(weights) / l1_reach) if l1_reach else abs(weights)
-        biases = [params.biases[name] for name in layout.names("visible")]
+        biases = [params.biases[name] for name in discrete]
         smoothing = sum(jnp.sum(jax.nn.softplus(bias) - bias / 2) for bias in biases)
-        return jnp.sum(l1 * sizes + l2 * weights**2 / 2) + (bias_prior or 0) * smoothing
+        floor = sum(LEAST_VARIANCE / 2 * params.weights[name].sum() for name in precisions)
+        return jnp.sum(l1 * sizes + l2 * weights**2 / 2) + (bias_prior or 0) * smoothing + floor
 
     def update(
         grads: Params, state: Any, params: Params, *, loss: Callable | None = None
@@ -68,22 +75,27 @@ def build_optimizer(
         signs = jax.tree.map(
             lambda w: jnp.sign(w) / (1 + jnp.abs(w) / (l1_reach or jnp.inf)), params
         )
-        grads = _add_to_weights(_add_to_weights(grads, l2, params), l1, signs)
+        grads = _add_to_weights(
+            _add_to_weights(grads, l2, params, precisions), l1, signs, precisions
+        )
+        floors = {name: grads.weights[name] + LEAST_VARIANCE / 2 for name in precisions}
         smoothed = {
             name: grads.biases[name] + bias_prior * (jax.nn.sigmoid(params.biases[name]) - 0.5)
-            for name in layout.names("visible")
+            for name in discrete
             if bias_prior is not None
         }
-        grads = grads._replace(biases=grads.biases | smoothed)
+        grads = Params(grads.weights | floors, grads.biases | smoothed)
         extra = {} if loss is None else _line(lambda at: loss(at) + penalty(at), params, grads)
-        change, inner_state = optimizer.update(grads, inner_state, params, **extra)
+        # A line search needs coordinates that stand still.
+        own = whitened(optimizer, layout) if precisions and loss is None else optimizer
+        change, inner_state = own.update(grads, inner_state, params, **extra)
         decayed = {
             name: change.biases[name] - schedule(step) * hidden_bias_decay * params.biases[name]
             for name in layout.names("hidden")
             if hidden_bias_decay is not None
         }
         change = change._replace(biases=change.biases | decayed)
-        change = _add_to_weights(change, -schedule(step) * weight_decay, params)
+        change = _add_to_weights(change, -schedule(step) * weight_decay, params, layout.quadratic)
         return change, (step + 1, inner_state)
 
     return optax.GradientTransformation(init, update)
@@ -109,8 +121,9 @@ def needs_loss(optimizer: optax.GradientTransformation) -> bool:
     return False
 
 
-def _add_to_weights(values: Params, factor: Any, params: Params) -> Params:
+def _add_to_weights(values: Params, factor: Any, params: Params, spared: Collection[str]) -> Params:
     if isinstance(factor, float) and not factor:
         return values
-    weights = jax.tree.map(lambda value, w: value + factor * w, values.weights, params.weights)
-    return values._replace(weights=weights)
+    names = (name for name in values.weights if name not in spared)
+    weights = {name: values.weights[name] + factor * params.weights[name] for name in names}
+    return values._replace(weights=values.weights | weights)

@@ -13,7 +13,7 @@ from jax import Array, lax
 from bmjax.estimators import Estimator
 from bmjax.estimators.statistics import Phases, mean_square
 from bmjax.estimators.training_data import Data
-from bmjax.learning import centring, stopping
+from bmjax.learning import centring, stopping, whitening
 from bmjax.machine import Machine, Params, restrict, split
 
 
@@ -96,9 +96,7 @@ class Learner:
     tolerance: float | None = None
     averaging: float = 0.0
     patience: int | None = None
-    with_loss: bool = (
-        False  # for an optimiser that `needs_loss`, with no centring and whole batches
-    )
+    with_loss: bool = False  # for an optimiser that `needs_loss`: no centring, and whole batches
 
     def __post_init__(self) -> None:
         if self.with_loss and not hasattr(self.estimator.step, "loss"):
@@ -230,5 +228,7 @@ class Learner:
         change, optimizer = self._optimizer.update(
             gradient, state.optimizer, machine.params, **extra
         )
-        params = optax.apply_updates(machine.params, restrict(machine, change))
-        return machine.with_params(params), optimizer
+        change = restrict(machine, change)
+        if machine.layout.gaussian:
+            change = whitening.within_bounds(machine, change)
+        return machine.with_params(optax.apply_updates(machine.params, change)), optimizer

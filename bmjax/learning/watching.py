@@ -71,7 +71,7 @@ class Watcher:
         metrics = {name: float(value) for name, value in jax.device_get(found).items()}
         self.lines.append({"step": int(state.step)} | metrics)
         if callback:
-            machine = precision.with_encoding(state.learned, self.first_machine.encoding)
+            machine = precision.dressed(state.learned, self.first_machine)
             callback(
                 FitProgress(int(state.step), machine, metrics, FitState(state, self.first_machine))
             )

@@ -33,7 +33,7 @@ class Params(NamedTuple):
 
     A block within one group is read from above its diagonal alone. Each link is thus one
     parameter, and `jax.grad` gives the textbook gradient. A sparse block is a list, with one
-    weight for each edge.
+    weight for each edge. A Gaussian group's precisions stand among the weights, as "x.precision".
     """
 
     weights: dict[str, Array]
@@ -67,7 +67,7 @@ class Machine:
     @property
     def sparse(self) -> bool:
         """Whether a matrix of all its units would be far larger than it is."""
-        return bool(self.edges) or not self.layout.links
+        return bool(self.edges) or not (self.layout.links or self.layout.gaussian)
 
     def with_params(self, params: Params) -> "Machine":
         return replace(self, params=params)
@@ -81,16 +81,17 @@ class Machine:
 
 @jax.jit(static_argnums=0)
 def blank(layout: Layout) -> Machine:
-    """The machine whose weights and biases are all zero."""
+    """The machine whose weights and biases are all zero. Its precisions are 1."""
     sizes = layout.sizes
     weights = {link.name: jnp.zeros([sizes[name] for name in link], "f") for link in layout.links}
+    weights |= {own: jnp.ones(sizes[name], "f") for name, own in layout.precisions.items()}
     biases = {name: jnp.zeros(sizes[name], "f") for name in layout.names("visible", "hidden")}
     return Machine(layout, Params(weights, biases), jnp.zeros((), "f"))
 
 
 def restrict(machine: Machine, params: Params) -> Params:
     """`params` with zeros in the entries that are no link of `machine`."""
-    weights = {}
+    weights = {name: params.weights[name] for name in machine.layout.precisions.values()}
     for link in machine.layout.links:
         block = params.weights[link.name]
         if link.internal and link.name not in machine.edges:

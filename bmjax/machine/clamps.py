@@ -26,7 +26,7 @@ class ClampArray:
     """A checked clamp, which is indexed like an array. Data rows are held so too.
 
     `values` and `mask` have one shape, and `values` is 0 where a unit is free. They are int8, or
-    float32 if some may be other than 0 and 1.
+    float32 if some may be other than 0 and 1. Gaussian units' are standardised: see `scales`.
     """
 
     values: Any
@@ -48,7 +48,9 @@ class ClampArray:
 
     @property
     def coded(self) -> Any:
-        """In one array, with -1 where a unit is free, as run folders store it."""
+        """In one array, as run folders store it: a free unit is -1, or among real values NaN."""
+        if self.is_real:
+            return checks.numpy_for(self).where(self.mask, self.values, np.float32("nan"))
         return self.values - self.free
 
     @property
@@ -102,11 +104,8 @@ class ClampArray:
 Known = Numbers | Clamp | ClampArray
 
 
-def to_clamp(known: Known, name: str, *, soft: bool = False) -> ClampArray:
-    """From values with NaN, a masked array or a `Clamp`. NumPy, unless traced.
-
-    `soft` values may lie between 0 and 1.
-    """
+def unpacked(known: Known, name: str) -> tuple[Any, Any]:
+    """The values and the mask of an array with NaN, a masked array or a `Clamp`, unchecked."""
     if isinstance(known, np.ma.MaskedArray):
         known = Clamp(known.data, ~np.ma.getmaskarray(known))
     if isinstance(known, Clamp | ClampArray):
@@ -114,11 +113,16 @@ def to_clamp(known: Known, name: str, *, soft: bool = False) -> ClampArray:
     else:
         values = checks.numeric(known, name)
         mask = values == values
-    xp = jnp if checks.traced(values, mask) else np
     try:
-        values, mask = xp.broadcast_arrays(values, mask)
+        return tuple(checks.numpy_for(values, mask).broadcast_arrays(values, mask))
     except ValueError:
         raise ValueError(f"{name} has shape {values.shape}, but its mask {mask.shape}") from None
+
+
+def to_clamp(known: Known, name: str, *, soft: bool = False) -> ClampArray:
+    """Of discrete units. It is NumPy's, unless traced. `soft` values may lie between 0 and 1."""
+    values, mask = unpacked(known, name)
+    xp = checks.numpy_for(values, mask)
     if xp is np:
         _check_range(np.atleast_1d(values), np.atleast_1d(mask), name, soft)
     if soft and values.dtype.kind == "f" and (xp is jnp or np.any(values[mask] % 1)):
@@ -132,6 +136,7 @@ def _check_range(values: np.ndarray, mask: np.ndarray, name: str, soft: bool) ->
         index = checks.first(wrong)
         value = float(values[tuple(index)])
         hint = "; convert ±1 spins with bmjax.from_spins" if value == -1 else ""
+        hint = hint or '; other numbers need a Group with kind="gaussian"' * soft
         allowed = "from 0 to 1" if soft else "0 or 1"
         raise ValueError(f"{name} must be {allowed}, but entry {index} is {value:g}{hint}")
 

@@ -11,7 +11,7 @@ from jax import Array
 
 from bmjax import checks
 from bmjax.checks import Numbers
-from bmjax.machine import Machine, Params, couplings, entries, join, precision
+from bmjax.machine import Machine, Params, couplings, entries, join, matmul, precision, scales
 from bmjax.machine.layout import Group, Layout, Link
 from bmjax.machine.sparse import Sparse
 
@@ -47,10 +47,19 @@ def check_dense_size(machine: Machine) -> None:
 def to_dense(machine: Machine) -> tuple[Array, Array]:
     """The symmetric weights and the biases. Units are ordered: inputs, visible, hidden.
 
+    Gaussian units have -λ on the diagonal, and are in the data's own units: up to a constant, the
+    energy is -(s · W s / 2 + θ · s).
+
     >>> [array.tolist() for array in bmjax.to_dense(machine)]
     [[[0.0, 2.0], [2.0, 0.0]], [-1.0, -1.0]]
     """
-    return dense_weights(machine), join(machine.layout, machine.params.biases)
+    weights, biases = dense_weights(machine), join(machine.layout, machine.params.biases)
+    if not scales.are_set(machine.layout):
+        return weights, biases
+    locations, spreads = (own.astype("f") for own in scales.of(machine.layout))
+    return weights / spreads / spreads[:, None], (
+        biases - matmul(weights, locations / spreads)
+    ) / spreads
 
 
 def dense_weights(machine: Machine) -> Array:
@@ -63,16 +72,19 @@ def dense_weights(machine: Machine) -> Array:
         for other, block in couplings(machine, name):
             full = block.dense() if isinstance(block, Sparse) else block
             weights = weights.at[part, layout.slices[other]].set(full)
+        if own := layout.precisions.get(name):
+            weights = weights.at[part, part].add(-jnp.diag(machine.params.weights[own]))
     return weights
 
 
 @jax.jit
 def to_edges(machine: Machine) -> tuple[Array, Array, Array]:
-    """The edges (m, 2), weights and biases of any machine, with units ordered as in `to_dense`.
+    """The edges (m, 2), weights and biases of a discrete machine, in the order of `to_dense`.
 
     >>> [array.tolist() for array in bmjax.to_edges(machine)]
     [[[0, 1]], [2.0], [-1.0, -1.0]]
     """
+    machine.layout.require_discrete("to_edges")
     weights, first, second, _ = entries(machine)
     return jnp.stack([first, second], 1), weights, join(machine.layout, machine.params.biases)
 
@@ -107,6 +119,7 @@ def to_ising(machine: Machine) -> Ising:
     >>> bmjax.to_ising(machine).couplings.tolist()
     [[0.0, 0.5], [0.5, 0.0]]
     """
+    machine.layout.require_discrete("to_ising")
     with nullcontext(machine) if checks.staged(machine) else precision.widened(machine) as wide:
         weights, biases = to_dense(wide)
         offset = wide.offset - biases.sum() / 2 - weights.sum() / 8

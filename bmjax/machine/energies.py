@@ -1,23 +1,29 @@
 """The energy of states, and the units' energy gaps."""
 
+from dataclasses import replace
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 
 from bmjax.checks import Numbers
-from bmjax.machine import Machine, blocks, couplings, join, matmul, split
+from bmjax.machine import Machine, blocks, couplings, join, matmul, scales, split
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.known import checked_states
 from bmjax.machine.sparse import Sparse
+from bmjax.machine.units import Concatenated, Conditional
 
 
 def energy(machine: Machine, states: Numbers) -> Array:
     """E(s) = -(Σ_{i<j} w_ij s_i s_j + Σ_i θ_i s_i) for states (..., units).
 
+    A Gaussian unit adds λ s² / 2, where s is its standardised value.
+
     >>> print(bmjax.energy(machine, [1, 0]))
     1.0
     """
     parts = split(machine.layout, checked_states(machine.layout, states))
-    total = machine.offset
+    total = machine.offset + own_energy(machine, parts)
     for name, bias in machine.params.biases.items():
         total -= matmul(parts[name], bias)
     for link, block in blocks(machine):
@@ -29,14 +35,38 @@ def energy(machine: Machine, states: Numbers) -> Array:
     return total
 
 
+def own_energy(machine: Machine, parts: dict[str, Array]) -> Any:
+    """Σ λ x² / 2 over the Gaussian units."""
+    weights, names = machine.params.weights, machine.layout.precisions
+    return sum(matmul(parts[name] ** 2, weights[own]) / 2 for name, own in names.items())
+
+
+def conditional(machine: Machine) -> Conditional:
+    """That of the layout, with the machine's own precisions."""
+    layout, weights = machine.layout, machine.params.weights
+    parts: Any = {group.name: group.conditional for group in layout.groups}
+    own = {n: replace(parts[n], precisions=weights[own]) for n, own in layout.precisions.items()}
+    return Concatenated(tuple((parts | own).values())) if own else layout.conditional()
+
+
 def energy_gaps(machine: Machine, states: Numbers) -> Array:
     """ΔE_i = E(s_i = 0) - E(s_i = 1) = Σ_j w_ij s_j + θ_i, shaped like `states`.
+
+    A Gaussian unit's is its mean, given the rest, divided by its variance.
 
     >>> print(bmjax.energy_gaps(machine, [1, 0]))
     [-1.  1.]
     """
     parts = split(machine.layout, checked_states(machine.layout, states))
-    return join(machine.layout, {name: group_gaps(machine, name, parts) for name in parts})
+    layout, weights = machine.layout, machine.params.weights
+    gaps = join(layout, {name: group_gaps(machine, name, parts) for name in parts})
+    if not scales.are_set(layout):
+        return gaps
+    locations, spreads = (own.astype("f") for own in scales.of(layout))
+    precisions = {
+        name: weights.get(f"{name}.precision", jnp.zeros(n)) for name, n in layout.sizes.items()
+    }
+    return (gaps + join(layout, precisions) * locations / spreads) / spreads
 
 
 def group_gaps(machine: Machine, name: str, parts: dict[str, Array]) -> Array:
@@ -53,11 +83,11 @@ def conditional_means(
     clamp: dict[str, ClampArray],
     held: tuple[str, ...] = (),
 ) -> dict[str, Array]:
-    """m_i = P(s_i = 1 | the rest) at T = 1 for a free unit, and s_i for a clamped one."""
+    """m_i = P(s_i = 1 | the rest) at T = 1 for a free discrete unit, and s_i for any other."""
     return states | {
         name: machine.layout.group(name).conditional.mean(
             group_gaps(machine, name, states), clamp[name]
         )
         for name in machine.layout.names("visible", "hidden")
-        if name not in held
+        if name not in (*held, *machine.layout.gaussian)
     }

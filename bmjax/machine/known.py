@@ -6,16 +6,45 @@ from jax import Array
 
 from bmjax import checks
 from bmjax.checks import Numbers
-from bmjax.machine import Machine
-from bmjax.machine.clamps import Clamp, ClampArray, Known, to_clamp
+from bmjax.machine import Machine, scales
+from bmjax.machine.clamps import Clamp, ClampArray, Known, to_clamp, unpacked
 from bmjax.machine.layout import Layout
 from bmjax.machine.naming import by_name
+
+
+def as_clamp(layout: Layout, known: Known, name: str, *, soft: bool = False) -> ClampArray:
+    """Of states or rows, whose shape is the caller's to check."""
+    if layout.is_discrete:
+        return to_clamp(known, name, soft=soft)
+    values, mask = unpacked(known, name)
+    if values.shape[-1:] not in ((layout.observed,), (layout.state_size,)):
+        return ClampArray(values, mask)
+    if not checks.traced(values, mask):
+        to_clamp(Clamp(values, mask & ~layout.is_real[: values.shape[-1]]), name, soft=soft)
+    values = values if isinstance(known, ClampArray) else scales.inward(layout, values)
+    values = checks.numpy_for(values, mask).where(mask, values, 0)
+    return ClampArray(checks.finite(values, name), mask.copy())
+
+
+def as_given(layout: Layout, known: Known | None, rows: Array) -> Array:
+    """Standardised `rows` in the data's units, with no rounding of the values that are `known`."""
+    if known is None or isinstance(known, ClampArray) or not scales.are_set(layout):
+        return scales.outward(layout, rows)
+    return ClampArray(*unpacked(known, "known")).imposed(scales.outward(layout, rows))
+
+
+def is_soft(layout: Layout, clamp: ClampArray) -> np.ndarray:
+    """For each entry, whether it is a discrete unit's, and some row has it between 0 and 1."""
+    discrete = ~layout.is_real[: clamp.shape[-1]]
+    if not clamp.is_real or checks.traced(clamp.values):
+        return discrete & clamp.is_real
+    return discrete & np.any(np.atleast_2d(clamp.values) % 1, axis=0)
 
 
 def state_clamp(layout: Layout, known: Known | None) -> ClampArray:
     """(state size,) or (chains, state size). No `known` leaves every unit free."""
     size = layout.state_size
-    clamp = ClampArray.unclamped(size) if known is None else to_clamp(known, "known")
+    clamp = ClampArray.unclamped(size) if known is None else as_clamp(layout, known, "known")
     if clamp.ndim not in (1, 2) or clamp.shape[-1] != size or 0 in clamp.shape:
         raise ValueError(
             f"known must have shape ({size},) or (chains, {size}) for this machine, got"
@@ -30,13 +59,13 @@ def known_by_name(machine: Machine, known: Known | None) -> Known | None:
     layout, rows = machine.layout, by_name(machine.encoding, known)
     if rows is known or np.shape(rows)[-1] != layout.observed:
         return rows
-    clamp = clamped_phase(layout, to_clamp(np.atleast_2d(rows), "known"))
+    clamp = clamped_phase(layout, as_clamp(layout, np.atleast_2d(rows), "known"))
     return clamp if np.ndim(rows) == 2 else clamp[0]
 
 
 def row_clamp(layout: Layout, rows: Known, *, soft: bool = False) -> ClampArray:
     """(rows, observed), from data."""
-    clamp = to_clamp(rows, "data", soft=soft)
+    clamp = as_clamp(layout, rows, "data", soft=soft)
     if 0 in clamp.shape:
         raise ValueError("the data is empty")
     if clamp.ndim != 2:
@@ -47,6 +76,14 @@ def row_clamp(layout: Layout, rows: Known, *, soft: bool = False) -> ClampArray:
         )
     _require_inputs(layout, clamp)
     return layout.conditional(layout.names("input", "visible")).consistent(clamp)
+
+
+def data_clamp(layout: Layout, rows: Known) -> ClampArray:
+    """Of rows to learn from or to score, where binary units may have probabilities."""
+    clamp, table = row_clamp(layout, rows, soft=True), layout.unit_table
+    if (wrong := is_soft(layout, clamp) & ~table.binary[table.unit[: layout.observed]]).any():
+        raise ValueError(f"data must be 0 or 1 in column {wrong.argmax()}, which is categorical")
+    return clamp
 
 
 def _require_inputs(layout: Layout, clamp: ClampArray) -> None:
@@ -61,13 +98,13 @@ def _require_inputs(layout: Layout, clamp: ClampArray) -> None:
 
 
 def checked_states(layout: Layout, states: Numbers) -> Array:
-    """Whole states (..., state size), in float32."""
+    """Whole states (..., state size), standardised and in float32."""
     array = checks.numeric(states, "states")
     if array.shape[-1:] != (layout.state_size,):
         raise ValueError(f"states must have shape (..., {layout.state_size}), got {array.shape}")
     if not checks.traced(array):
-        layout.conditional().consistent(to_clamp(Clamp(array, True), "states"))
-    return jax.device_put(array.astype(np.float32))
+        layout.conditional().consistent(as_clamp(layout, Clamp(array, True), "states"))
+    return jax.device_put(scales.inward(layout, array).astype(np.float32))
 
 
 def clamped_phase(layout: Layout, rows: ClampArray) -> ClampArray:

@@ -1,15 +1,20 @@
 """What is static of a machine: its groups of units, and which of them are linked."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
+
+import numpy as np
 
 from bmjax import checks
 from bmjax.machine.units import Concatenated, Conditional
 from bmjax.machine.units.binary import Binary
 from bmjax.machine.units.categorical import Categorical, Sizes, UnitTable, unit_table
+from bmjax.machine.units.gaussian import Gaussian
 
 ROLES = ("input", "visible", "hidden")
+KINDS = ("discrete", "gaussian")
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,11 @@ class Group:
             one-hot, and 1 entry is a binary unit. By default all are binary.
         codes: Splits binary units likewise, into runs that are usually one-hot. That changes no
             probability: sequential cycles add a move of the active unit within each run.
+        kind: "discrete", or "gaussian" for real-valued units, which cannot be hidden. Their
+            precisions are `params.weights["NAME.precision"]`.
+        location: Of each Gaussian unit. Its parameters and its energy are those of
+            (x - location) / scale. States, rows and likelihoods are of x itself.
+        scale: Likewise. If neither is given, `fit` takes an untrained group's from the data.
     """
 
     name: str
@@ -28,6 +38,9 @@ class Group:
     role: str = "visible"
     categories: Sizes = ()
     codes: Sizes = ()
+    kind: str = "discrete"
+    location: tuple[float, ...] = ()
+    scale: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.name.isidentifier():
@@ -44,6 +57,25 @@ class Group:
             object.__setattr__(self, kind, widths if max(widths, default=1) > 1 else ())
         if self.categories and self.codes:
             raise ValueError(f"{self.name!r} cannot have both categories and codes")
+        if self.kind not in KINDS:
+            raise ValueError(
+                f"a group's kind must be one of {KINDS}, got {self.kind!r}; discrete units are"
+                " binary, unless `categories` is given"
+            )
+        if self.kind == "gaussian" and (self.role == "hidden" or self.categories or self.codes):
+            raise ValueError(f"{self.name!r} is Gaussian: it cannot be hidden, categories or codes")
+        self._set_scale()
+
+    def _set_scale(self) -> None:
+        given = [checks.precise(getattr(self, name), name) for name in ("location", "scale")]
+        if any(own.size for own in given):
+            if self.kind != "gaussian" or {own.size for own in given} - {0, 1, self.size}:
+                raise ValueError("location and scale need one number for each Gaussian unit")
+            if (given[1] <= 0).any():
+                raise ValueError(f"the scale of {self.name!r} must be above 0")
+            given = [np.resize(x if x.size else float(k), self.size) for k, x in enumerate(given)]
+        for name, own in zip(("location", "scale"), given, strict=True):
+            object.__setattr__(self, name, tuple(own.tolist()))
 
     @property
     def widths(self) -> Sizes:
@@ -56,6 +88,8 @@ class Group:
 
     @property
     def conditional(self) -> Conditional:
+        if self.kind == "gaussian" and self.role != "input":  # an input is only ever clamped
+            return Gaussian(self.size)
         return Categorical(self.categories) if self.categories else Binary(self.size)
 
 
@@ -126,6 +160,41 @@ class Layout:
         if all(isinstance(part, Binary) for part in parts):
             return Binary(sum(part.size for part in parts))
         return Concatenated(parts)
+
+    @property
+    def gaussian(self) -> tuple[str, ...]:
+        """The Gaussian groups that are no inputs."""
+        return tuple(g.name for g in self.groups if g.kind == "gaussian" and g.role != "input")
+
+    @property
+    def is_discrete(self) -> bool:
+        return all(group.kind == "discrete" for group in self.groups)
+
+    @property
+    def is_real(self) -> np.ndarray:
+        """For each entry of a state, whether it is a Gaussian unit's."""
+        return self.within([group.name for group in self.groups if group.kind == "gaussian"])
+
+    def within(self, names: Container[str]) -> np.ndarray:
+        """For each entry of a state, whether it is in one of these groups."""
+        return np.repeat([g.name in names for g in self.groups], list(self.sizes.values()))
+
+    @property
+    def precisions(self) -> dict[str, str]:
+        """For each of the `gaussian` groups, the name of its precisions among the weights."""
+        return {name: f"{name}.precision" for name in self.gaussian}
+
+    @property
+    def quadratic(self) -> tuple[str, ...]:
+        """The names of the precisions, and of the blocks of weights among Gaussian units."""
+        links = (link.name for link in self.links if set(link) <= set(self.gaussian))
+        return (*self.precisions.values(), *links)
+
+    def require_discrete(self, function: str) -> None:
+        if not self.is_discrete:
+            raise ValueError(
+                f"{function} is for discrete units, and this machine has Gaussian ones"
+            )
 
     def group(self, name: str) -> Group:
         return next(group for group in self.groups if group.name == name)

@@ -33,9 +33,10 @@ class TableEncoding(Protocol):
 
 @dataclass(frozen=True)
 class Names:
-    """The encoding of a table of zeros and ones, which has a column for each entry of a row."""
+    """The encoding of a table that has a column for each entry of a row, which may be `real`."""
 
     names: tuple[str, ...]
+    real: bool = False
 
     @property
     def modelled(self) -> range:
@@ -46,13 +47,13 @@ class Names:
         return len(self.names)
 
     def encode(self, columns: Mapping[int, Any]) -> np.ndarray:
-        rows = np.empty((len(columns[0]), self.width), np.float32)
+        rows = np.empty((len(columns[0]), self.width), float if self.real else np.float32)
         for number, column in columns.items():
             name = f"column {self.names[number]!r}"
             if _is_pandas(column) and column.hasnans:  # which may be pandas.NA
                 column = column.astype(object).where(column.notna())
             values = checks.numeric(column, name)
-            if (stray := (values == values) & (values != 0) & (values != 1)).any():
+            if not self.real and (stray := (values < 0) | (values > 1)).any():
                 hint = "; convert ±1 spins with bmjax.from_spins" * bool(-1 in values)
                 raise ValueError(f"{name} must be 0 or 1, but has {values[stray][0]:g}{hint}")
             rows[:, number] = values
@@ -64,10 +65,10 @@ def is_frame(table: Any) -> bool:
     return hasattr(table, "columns") and hasattr(table, "dtypes")
 
 
-def names_of(rows: Any) -> Names | None:
+def names_of(rows: Any, real: bool = False) -> Names | None:
     """A DataFrame's names, unless they are the numbers that it gets by default."""
     rows = rows.values if isinstance(rows, Clamp) else rows
-    return Names(_labels(rows)) if is_frame(rows) and not _is_numbered(rows) else None
+    return Names(_labels(rows), real) if is_frame(rows) and not _is_numbered(rows) else None
 
 
 def by_name(encoding: TableEncoding | None, rows: Any) -> Any:

@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array
 
 from bmjax import checks
-from bmjax.machine import Machine, Params, restrict
+from bmjax.machine import Machine, Params, gaussians, restrict, scales
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy
 from bmjax.machine.naming import TableEncoding
@@ -53,12 +53,24 @@ def rounded(machine: Machine) -> Machine:
 def narrowed(machine: Machine) -> Machine:
     """For the samplers, which are float32 even if JAX's 64-bit mode has let in wider weights.
 
-    It has no encoding, so that one compiled program serves every machine of a layout.
+    It is `bare`, and has a finite partition function.
     """
-    if machine.encoding is not None:
-        machine = with_encoding(machine, None)
+    gaussians.check(machine := bare(machine))
     wide = any(jnp.result_type(array) == np.float64 for array in named(machine).values())
     return rounded(machine) if wide else machine
+
+
+def bare(machine: Machine) -> Machine:
+    """With no encoding and no scales, so that one compiled program serves every table."""
+    if machine.encoding is None and not scales.are_set(machine.layout):
+        return machine
+    layout = scales.without(machine.layout)
+    return keeping(replace(machine, layout=layout, encoding=None), machine._unrounded)
+
+
+def dressed(machine: Machine, like: Machine) -> Machine:
+    """The inverse of `bare`."""
+    return replace(machine, layout=like.layout, encoding=like.encoding)
 
 
 def keeping(machine: Machine, arrays: dict[str, np.ndarray]) -> Machine:
@@ -81,9 +93,9 @@ def unrounded(machine: Machine) -> dict[str, np.ndarray]:
 
 
 def without_offset(machine: Machine) -> Machine:
-    """The offset changes no probability, and would only cost digits. The encoding goes too."""
+    """The offset changes no probability, and would only cost digits. It is `bare` too."""
     kept = {name: array for name, array in unrounded(machine).items() if name != "offset"}
-    return keeping(replace(machine, offset=jnp.zeros_like(machine.offset), encoding=None), kept)
+    return keeping(replace(bare(machine), offset=jnp.zeros_like(machine.offset)), kept)
 
 
 @contextmanager
@@ -95,7 +107,7 @@ def widened(machine: Machine) -> Iterator[Machine]:
     with jax.enable_x64(True):
         arrays = named(machine) | unrounded(machine)
         wide = {name: jnp.asarray(np.array(array, float)) for name, array in arrays.items()}
-        yield with_named(replace(machine, encoding=None), wide)
+        yield with_named(bare(machine), wide)
 
 
 def fits_float32(machine: Machine, temperature: Any = 1.0) -> bool:
@@ -113,7 +125,7 @@ def reach(machine: Machine, clamp: ClampArray) -> Array:
     Such a state is no worse than the one with all free binary units off, so the terms that only
     rule states out do not count, however large.
     """
-    table = machine.layout.unit_table
+    machine, table = bare(machine), machine.layout.unit_table
     on = jnp.where(table.binary[table.unit], clamp.on, clamp.allowed)
     sizes = replace(machine, params=jax.tree.map(jnp.abs, machine.params), offset=jnp.float32(0))
     gains = (jnp.maximum(x, 0).sum() for x in jax.tree.leaves(restrict(machine, machine.params)))

@@ -1,7 +1,7 @@
 """Simulated annealing for a set number of cycles."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
@@ -13,7 +13,7 @@ from jax import Array, lax
 from bmjax import checks, devices, kernels, schedules
 from bmjax.checks import Numbers
 from bmjax.kernels.types import Plan, Run
-from bmjax.machine import Layout, Machine, precision
+from bmjax.machine import Layout, Machine, precision, scales
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import energy
 from bmjax.machine.known import checked_states, state_clamp
@@ -30,7 +30,7 @@ class Annealed:
     """The end of an anneal.
 
     Attributes:
-        states: (chains, units), float32 zeros and ones, ordered as in `to_dense`.
+        states: (chains, units), float32, ordered as in `to_dense`.
         energies: (chains,), the energies of `states`.
         history: (chains, cycles), the energy after every cycle, or None if not asked for.
         best_states: (chains, units), each chain's lowest state at the end of any cycle, or None if
@@ -82,14 +82,18 @@ def anneal(
     >>> print(bmjax.anneal(key, machine, [2, 1, 0], known=[1, np.nan]).states[0])
     [1. 1.]
     """
-    machine = precision.narrowed(machine)
+    layout, machine = machine.layout, precision.narrowed(machine)
     schedule = schedules.default(machine) if temperatures is None else checks.schedule(temperatures)
-    chains, clamp, states = checked_start(machine.layout, chains, known, initial)
-    observer = Observer.of(observe, every, machine.layout.state_size, len(schedule))
+    chains, clamp, states = checked_start(layout, chains, known, initial)
+    observer = Observer.of(observe, every, layout, len(schedule))
     arrays = checked_key(key), machine, schedule, clamp, states, observer
     static = {"order": order, "update": update, "history": history, "keep_best": keep_best}
     run: Any = _anneal if observer is None and kernels.runs_at_once(arrays) else _program
-    return run(*arrays, chains=chains, **static)
+    return in_data_units(layout, run(*arrays, chains=chains, **static), "states", "best_states")
+
+
+def in_data_units(layout: Layout, result: Any, *fields: str) -> Any:
+    return replace(result, **{n: scales.outward(layout, getattr(result, n)) for n in fields})
 
 
 def checked_start(

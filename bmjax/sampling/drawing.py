@@ -17,8 +17,8 @@ from jax import Array
 from bmjax import checks, devices, schedules
 from bmjax.checks import Numbers
 from bmjax.machine import Machine, precision
-from bmjax.machine.clamps import ClampArray, Known, to_clamp
-from bmjax.machine.known import clamped_phase, row_clamp
+from bmjax.machine.clamps import ClampArray, Known
+from bmjax.machine.known import as_clamp, as_given, clamped_phase, row_clamp
 from bmjax.machine.naming import by_name
 from bmjax.randomness import checked_key
 from bmjax.sampling.annealing import anneal
@@ -71,11 +71,12 @@ def sample(
     count, layout = checks.count(count, "count"), machine.layout
     rows = ClampArray.unclamped(layout.observed)
     if known is not None:
-        rows = to_clamp(by_name(machine.encoding, known), "known")
+        rows = as_clamp(layout, known := by_name(machine.encoding, known), "known")
     rows = row_clamp(layout, rows[None] if rows.ndim == 1 else rows)
     if len(rows) not in (1, count):
         raise ValueError(f"known has {len(rows)} rows: give one, or one for each of the {count}")
-    return draw(checked_key(key), machine, count, rows, checks.temperature(temperature))
+    drawn = draw(checked_key(key), machine, count, rows, checks.temperature(temperature))
+    return as_given(layout, known, drawn)
 
 
 def draw(
@@ -88,7 +89,7 @@ def draw(
     cycles: int = 0,
     progress: Callable[[float], object] = lambda share: None,
 ) -> Array:
-    """`sample`, clamped to `rows` in turn. The chains make at least so many `cycles`."""
+    """`sample` in standard units, clamped to `rows` in turn, with at least so many `cycles`."""
     machine, clamp = precision.narrowed(machine), clamped_phase(machine.layout, rows)
     probe_key, key = jax.random.split(key)
     probe = partial(_memory, probe_key, machine, clamp, temperature)

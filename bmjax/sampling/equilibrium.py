@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from bmjax import checks, devices, kernels
@@ -14,7 +15,7 @@ from bmjax.machine import Machine, precision
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import energy
 from bmjax.randomness import checked_key
-from bmjax.sampling.annealing import checked_start, started
+from bmjax.sampling.annealing import checked_start, in_data_units, started
 from bmjax.sampling.chains import run_chains
 
 FIRST_HALF_WINDOW = 8
@@ -64,15 +65,16 @@ def equilibrate(
     >>> bmjax.equilibrate(key, machine, [4, 2, 1]).rhat.shape
     (3,)
     """
-    machine = precision.narrowed(machine)
+    layout, machine = machine.layout, precision.narrowed(machine)
     schedule = checks.schedule(temperatures)
     max_cycles = checks.count(max_cycles, "max_cycles", least=4)
     if not checks.traced(rhat) and not rhat > 1:
         raise ValueError(f"rhat must be above 1, got {rhat}")
-    chains, clamp, states = checked_start(machine.layout, chains, known, initial)
+    chains, clamp, states = checked_start(layout, chains, known, initial)
     start_key, key = jax.random.split(checked_key(key))
     clamp, states = started(start_key, machine.layout, chains, clamp, states)
-    return _settle(key, machine, states, clamp, schedule, rhat, max_cycles, order=order)
+    end = _settle(key, machine, states, clamp, schedule, rhat, max_cycles, order=order)
+    return in_data_units(layout, end, "states")
 
 
 class _Stage(NamedTuple):
@@ -153,6 +155,11 @@ def _window(
 def _peers(clamp: ClampArray) -> Array:
     """For each chain, a number that it shares with the chains that have the same clamps."""
     rows = jnp.arange(len(clamp), dtype=jnp.int32)
+    if clamp.is_real:  # by a hash of their bits
+        factors = np.random.default_rng(0).integers(2**32, size=clamp.shape[1], dtype=np.uint32)
+        mixed = lax.bitcast_convert_type(clamp.coded, jnp.uint32) ^ factors
+        hashes = jnp.sum((mixed ^ mixed >> 16) * (factors | 1), axis=1, dtype=jnp.uint32)
+        return jnp.argsort(hashes)[jnp.searchsorted(jnp.sort(hashes), hashes)]
 
     def refine(numbers: Array, column: Array) -> tuple[Array, None]:
         codes = 3 * numbers + column + 1

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bmjax.machine import Machine, join, split
+from bmjax.machine import Machine, gaussians, join, split
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import group_gaps
 
@@ -17,7 +17,8 @@ def mean_field_means(
 ) -> Array:
     """The means at T = 1 for each row of `clamp`.
 
-    A group linked within itself moves half way in an iteration, lest it oscillate.
+    A group linked within itself moves half way in an iteration, lest it oscillate. Gaussian units
+    go straight to their joint mean.
     """
     layout, clamps = machine.layout, split(machine.layout, clamp)
     level = jnp.zeros(layout.state_size, jnp.float32)
@@ -25,7 +26,10 @@ def mean_field_means(
     moving = [g for g in layout.groups if g.role != "input" and g.name not in held]
 
     def iterate(_: Array, parts: dict[str, Array]) -> dict[str, Array]:
-        for group in moving:
+        if set(parts) & set(layout.gaussian):
+            means = gaussians.redrawn(machine, join(layout, start | parts), clamp.free)[0]
+            parts = {name: means[:, layout.slices[name]] for name in parts}
+        for group in (group for group in moving if group.kind == "discrete"):
             gaps = group_gaps(machine, group.name, start | parts)
             new = group.conditional.mean(gaps, clamps[group.name])
             linked = layout.linked(group.name, group.name)

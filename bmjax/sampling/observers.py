@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from bmjax import checks
+from bmjax.machine import Layout, scales
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,9 @@ class Observer:
     every: int = field(metadata={"static": True})
 
     @classmethod
-    def of(cls, observe: Callable | None, every: int, units: int, cycles: int) -> "Observer | None":
+    def of(
+        cls, observe: Callable | None, every: int, layout: Layout, cycles: int
+    ) -> "Observer | None":
         every = checks.count(every, "every")
         if observe is None:
             return None
@@ -40,9 +43,11 @@ class Observer:
             raise ValueError(f"observe must be a function of one chain's state, got {observe!r}")
         if every > cycles:
             raise ValueError(f"every={every} leaves nothing to observe in {cycles} cycles")
-        state = jax.ShapeDtypeStruct((units,), jnp.float32)
+        state = jax.ShapeDtypeStruct((layout.state_size,), jnp.float32)
         try:
-            closed, shapes = jax.make_jaxpr(lambda x: observe(x), return_shape=True)(state)
+            closed, shapes = jax.make_jaxpr(
+                lambda x: observe(scales.outward(layout, x)), return_shape=True
+            )(state)
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
             raise ValueError(
                 "observe is compiled: write it with jax.numpy, and no branch on the state"

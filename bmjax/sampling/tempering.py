@@ -12,12 +12,12 @@ from jax import Array, lax
 from bmjax import checks, devices, kernels, schedules
 from bmjax.checks import Numbers
 from bmjax.kernels.types import Plan
-from bmjax.machine import Machine, precision
+from bmjax.machine import Machine, precision, scales
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import energy
 from bmjax.machine.known import checked_states
 from bmjax.randomness import checked_key
-from bmjax.sampling.annealing import checked_start, started
+from bmjax.sampling.annealing import checked_start, in_data_units, started
 from bmjax.sampling.observers import Observer, chains_first
 
 DEFAULT_RUNGS = 12
@@ -135,7 +135,7 @@ def temper(
     >>> bmjax.temper(key, machine, [4, 2, 1], cycles=100).swap_rates.shape
     (2,)
     """
-    machine = precision.narrowed(machine)
+    layout, machine = machine.layout, precision.narrowed(machine)
     if isinstance(initial, Tempered):
         if temperatures is None:
             temperatures, adapt = initial.temperatures, False
@@ -143,15 +143,16 @@ def temper(
     if temperatures is None:
         hot = checks.numpy_for(machine).maximum(schedules.temperature_range(machine)[0], 2)
         temperatures = schedules.geometric(hot, 1, DEFAULT_RUNGS)
-    layout, first, cycles = machine.layout, ladder(temperatures), checks.count(cycles, "cycles")
+    first, cycles = ladder(temperatures), checks.count(cycles, "cycles")
     states = None if initial is None else checked_states(layout, initial)
     if states is not None and states.ndim == 3 and states.shape[1] != len(first.betas):
         raise ValueError(f"initial has {states.shape[1]} rungs, and the ladder {len(first.betas)}")
     coldest = states[:, -1] if states is not None and states.ndim == 3 else states
-    chains, clamp, _ = checked_start(layout, chains, known, coldest)
-    observer = Observer.of(observe, every, layout.state_size, cycles)
+    chains, clamp, _ = checked_start(layout, chains, known, scales.outward(layout, coldest))
+    observer = Observer.of(observe, every, layout, cycles)
     arrays = checked_key(key), machine, first, clamp, states, adapt, observer
-    return _temper(*arrays, chains=chains, cycles=cycles, order=order, history=history)
+    end = _temper(*arrays, chains=chains, cycles=cycles, order=order, history=history)
+    return in_data_units(layout, end, "states", "rung_states")
 
 
 @devices.program

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any, Self
 
 import jax
@@ -12,7 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bmjax.imputation import filling, recipe
-from bmjax.io.tables import frames, kinds, matching, sheets
+from bmjax.io.tables import frames, kinds, matching, numerals, sheets
 from bmjax.io.tables.columns import SCALES, UNSEEN, Column
 from bmjax.io.tables.encoding import Encoding
 from bmjax.io.tables.words import UNKNOWN, Words
@@ -27,7 +28,8 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         types: "category", "number" or "keep" for some columns, by name or by position from 0.
         effort: Scales the time spent on learning.
         sample_posterior: Whether to draw the cells at random, for multiple imputation. Each call
-            of `transform` then gives another draw.
+            of `transform` then gives another draw, from a machine that it learns from a bootstrap
+            of the training rows. So the imputer keeps those.
         random_state: As in scikit-learn.
 
     Attributes:
@@ -69,6 +71,7 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         random, self._drawing = np.random.default_rng(self._seed).spawn(2)
         learned = recipe.learn(random, encoding, cells, self.effort)
         self._encoding, self._machine = learned.encoding, jax.device_get(learned.machine)
+        self._training = (learned.settings, cells) if self.sample_posterior else None
         self._values = [
             _originals(own, words, column.values)
             for own, words, column in zip(columns, cells, self._encoding.columns, strict=True)
@@ -89,21 +92,39 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             if column.kind == "empty" and UNKNOWN in own.of_rows:
                 warnings.warn(f"{column.name!r} had no known cell to learn from", stacklevel=2)
         random = self._drawing if self.sample_posterior else np.random.default_rng(self._seed)
-        found = filling.fill(
-            random, self._encoding, self._machine, cells, draws=int(self.sample_posterior)
-        )
-        for k, filled in found.items():
-            chosen = filled.draws[:, 0] if self.sample_posterior else filled.best
+        model = self._replica() if self.sample_posterior else (self._encoding, self._machine)
+        for k, filled in filling.fill(
+            random, *model, cells, draws=int(self.sample_posterior)
+        ).items():
+            values = self._objects(k, filled.draws[:, 0] if self.sample_posterior else filled.best)
             if isinstance(table, np.ndarray):
-                table[filled.rows, k] = self._values[k][chosen]
+                table[filled.rows, k] = values
             else:
-                table.isetitem(
-                    k, _with_values(table.iloc[:, k], filled.rows, self._values[k][chosen])
-                )
+                table.isetitem(k, _with_values(table.iloc[:, k], filled.rows, values))
         if self._gives_polars():
             return _to_polars(table, self.get_feature_names_out(), X)
         floats = frames.is_polars(X) and all(dtype.is_numeric() for dtype in X.dtypes)
         return table.astype(float) if floats and table.dtype == object else table
+
+    def _replica(self) -> tuple[Encoding, Any]:
+        if not (training := getattr(self, "_training", None)):
+            advice = "fit with sample_posterior=True for draws that can be pooled"
+            warnings.warn(f"these draws share one machine: {advice}", stacklevel=3)
+            return self._encoding, self._machine
+        learned = recipe.Learned(self._encoding, self._machine, training[0], {})
+        return recipe.resampled(self._drawing, learned, training[1], self.effort)[:2]
+
+    def _objects(self, number: int, words: np.ndarray) -> np.ndarray:
+        """A new number is of the type that the column's own have."""
+        column, originals = self._encoding.columns[number], self._values[number]
+        objects = dict(zip(column.values, originals, strict=True))
+        for word in set(words) - set(objects):
+            value: Any = numerals.exact(word, column.decimal)
+            if isinstance(first := originals[0], str | Decimal):
+                objects[word] = type(first)(word)
+            else:
+                objects[word] = type(first)(value) if column.style.whole else value
+        return np.array([objects[word] for word in words], object)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_places" in state:  # see `compatibility.Places`

@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from bmjax import architectures, schedules
 from bmjax.inference.evaluation import evaluate
 from bmjax.learning.fitting import fit
-from bmjax.machine import Machine
+from bmjax.machine import Group, Machine, precision, scales
 from bmjax.machine.clamps import Clamp, ClampArray
-from bmjax.machine.known import clamped_phase, row_clamp
+from bmjax.machine.known import clamped_phase, data_clamp
 from bmjax.sampling.annealing import anneal
 from bmjax.sampling.mean_field import mean_field_means
 
@@ -24,19 +24,23 @@ SETTLING_CYCLES = MEAN_FIELD_ITERATIONS = 50
 
 
 class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """Learns rows of zeros and ones. NaN is unknown.
+    """Learns rows of zeros and ones, of probabilities, or of real values. NaN is unknown.
 
     Args:
         n_components: The hidden units, or for "deep" a list of layers.
         architecture: "restricted", "semi_restricted", "completion", "deep", or any `Machine` to
             start from.
         steps: The weight changes. It and `batch_size` are those of `bmjax.fit`.
-        binarize: Values above this are 1 and the others 0.
+        binarize: Values above this are 1 and the others 0. With None, values from 0 to 1 are
+            probabilities, as `BernoulliRBM` takes them.
+        visible: "binary", or "gaussian" for real values, which are not binarized.
         random_state: As in scikit-learn.
 
     Attributes:
         machine_: What was learned.
     """
+
+    visible = "binary"  # of one that was pickled without it
 
     def __init__(
         self,
@@ -45,7 +49,8 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         architecture: str | Machine = "restricted",
         steps: int = 2000,
         batch_size: int | None = 256,
-        binarize: float = 0.5,
+        binarize: float | None = 0.5,
+        visible: str = "binary",
         random_state: Any = 0,
     ) -> None:
         self.n_components = n_components
@@ -53,6 +58,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         self.steps = steps
         self.batch_size = batch_size
         self.binarize = binarize
+        self.visible = visible
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -75,7 +81,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         """Each hidden unit's chance of being on: exact if no two free units are linked, and else by
         mean field."""
         clamp = self._clamp(X)
-        means = mean_field_means(self.machine_, clamp, MEAN_FIELD_ITERATIONS)
+        means = mean_field_means(precision.bare(self.machine_), clamp, MEAN_FIELD_ITERATIONS)
         return np.array(means, float)[:, self.n_features_in_ :]
 
     def score_samples(self, X: Any) -> np.ndarray:
@@ -91,13 +97,18 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
     def gibbs(self, v: Any) -> np.ndarray:
         """Draw the hidden units given the rows `v`, and then the visible ones anew."""
-        clamp, machine = self._clamp(v if np.ndim(v) != 1 else [v]), self.machine_
+        clamp, machine = self._clamp(v if np.ndim(v) != 1 else [v]), precision.bare(self.machine_)
         first, second = jax.random.split(jax.random.key(self._drawing.integers(2**31)))
         settling = schedules.settling(machine, SETTLING_CYCLES)
+        if clamp.is_real:  # probabilities become states
+            on = self._drawing.random(clamp.shape) < clamp.values
+            clamp = ClampArray(np.where(machine.layout.is_real, clamp.values, on), clamp.mask)
         states = anneal(first, machine, settling, known=clamp).states
         inputs = Clamp(states, np.arange(states.shape[1]) < machine.layout.count("input"))
         states = anneal(second, machine, [1.0], known=inputs, initial=states).states
-        return np.array(states, bool)[:, : self.n_features_in_].reshape(np.shape(v))
+        rows = scales.outward(self.machine_.layout, np.asarray(states), float)
+        rows = rows[:, : self.n_features_in_].reshape(np.shape(v))
+        return rows.astype(bool if machine.layout.is_discrete else float)
 
     def _start(self, key: Array) -> Machine:
         if isinstance(self.architecture, Machine):
@@ -108,16 +119,24 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
                 f" {self.architecture!r}"
             )
         hidden = np.ravel(self.n_components) if self.architecture == "deep" else self.n_components
-        return getattr(architectures, self.architecture)(key, self.n_features_in_, hidden)
+        kind = "gaussian" if self.visible == "gaussian" else "discrete"
+        units = Group("visible", self.n_features_in_, kind=kind)
+        return getattr(architectures, self.architecture)(key, units, hidden)
 
     def _rows(self, X: Any, reset: bool = False) -> Clamp:
         X = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan")
         X = X.toarray() if hasattr(X, "toarray") else X
-        return Clamp(self.binarize < X, X == X)
+        if self.visible not in ("binary", "gaussian"):
+            raise ValueError(f"visible must be 'binary' or 'gaussian'; got {self.visible!r}")
+        real: Any = self.visible == "gaussian"
+        if isinstance(self.architecture, Machine):
+            real = np.resize(self.architecture.layout.is_real, X.shape[1])
+        values = X if self.binarize is None else np.where(real, X, self.binarize < X)
+        return Clamp(values, X == X)
 
     def _clamp(self, X: Any) -> ClampArray:
         check_is_fitted(self)
-        return clamped_phase(self.machine_.layout, row_clamp(self.machine_.layout, self._rows(X)))
+        return clamped_phase(self.machine_.layout, data_clamp(self.machine_.layout, self._rows(X)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

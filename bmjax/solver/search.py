@@ -92,6 +92,7 @@ def solve(
         raise ValueError("solve takes a Machine, such as problem.machine()")
     if cycles is not None and checks.count(cycles, "cycles") > MOST_CYCLES:
         raise ValueError(f"{cycles:,} cycles are past the limit of {MOST_CYCLES:,}")
+    machine.layout.require_discrete("solve")
     if machine.layout.count("input") or any(group.categories for group in machine.layout.groups):
         raise ValueError("solve takes binary units and no inputs: use bmjax.anneal")
     search = _Search(checked_key(key), machine, chains, seconds or SECONDS, progress)

@@ -1,2 +1,3 @@
 _target_: bmjax.experiments.components.datasets.digits
 inputs: null
+pixels: binary

@@ -13,3 +13,4 @@ header: null
 missing: null
 sheet: null
 shape: null
+numbers: bins

@@ -1,7 +1,8 @@
 """`bmjax complete`: from a table with holes to a filled one."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -28,10 +29,11 @@ from bmjax.internal import (
 
 from ..messages import note, say, warn
 from ..reports import table_reports
-from ..reports.progress import phase
+from ..reports.progress import counted, phase
 from . import outputs, sample
 
 MOST_DRAWS, BINARY_CYCLES, ROWS_AT_ONCE = 1000, 200, 1024
+MOST_REPLICAS = 20
 PROBABILITY_COLUMNS = ["row", "column", "value", "probability", "low", "high"]
 
 
@@ -106,7 +108,9 @@ def _complete(
     columns = {where[n]: column for n, column in enumerate(encoding.columns) if n in where}
     writing.check(targets.table, table, columns)
     say(*description.how_read(table, columns))
-    if stored and encoding.is_identity:
+    if stored and targets.draws:
+        warn("these draws share one machine, so pooled intervals are too narrow: drop --model")
+    if stored and encoding.is_identity and not encoding.gaussian:
         coded = encoding.one_hot(encoding.bins(cells))
         order = sorted(where, key=where.__getitem__)
         for name, values in _annealed(stored, coded, targets, seed, cycles or BINARY_CYCLES):
@@ -123,16 +127,17 @@ def _complete(
             learned = recipe.learn(learning_random, encoding, cells, effort or 1.0, shown.update)
         say(*table_reports.held_out(learned, len(table.rows)))
         encoding, machine = learned.encoding, learned.machine
+    fill = partial(filling.fill, random, cells=cells, cycles=cycles or filling.CYCLES)
     with phase("filling") as shown:
-        found = filling.fill(
-            random,
-            encoding,
-            machine,
-            cells,
-            draws=len(targets.draws),
-            cycles=cycles or filling.CYCLES,
-            progress=shown.update,
-        )
+        draws = len(targets.draws) if stored else 0
+        found = fill(encoding, machine, draws=draws, progress=shown.update)
+    if targets.draws and not stored:
+        count = min(len(targets.draws), MOST_REPLICAS)
+        for own in counted("drawing from replicas", np.array_split(targets.draws, count)):
+            replica = recipe.resampled(learning_random, learned, cells, effort or 1.0)
+            for n, more in fill(replica.encoding, replica.machine, draws=len(own)).items():
+                found[n] = found[n]._replace(draws=np.hstack([found[n].draws, more.draws]))
+        say(f"the draws are from {count} machines, each learned from a bootstrap of the rows")
     fills = {where[n]: _unlocked(table, where[n], own) for n, own in found.items() if n in where}
     if targets.model and machine:
         models.write(targets.model, machine, None, encoding)
@@ -152,39 +157,37 @@ def _write(
     targets: Targets,
 ) -> None:
     """The table comes last, as it may replace the input."""
-    words = {k: np.array(columns[k].spellings(table.cells[k]), object) for k in fills}
-    best = {k: (own.rows, words[k][own.best]) for k, own in fills.items()}
-    content = writing.filled(targets.table, table, best)
+
+    def changes(words: Callable[[filling.Filled], np.ndarray]) -> dict[int, tuple]:
+        return {
+            k: (own.rows, columns[k].respelled(words(own), table.cells[k]))
+            for k, own in fills.items()
+        }
+
+    content = writing.filled(targets.table, table, changes(lambda own: own.best))
     if targets.probabilities:
         typed = files.suffix(targets.probabilities) in (".xlsx", ".arff")
-        listed = _probabilities(
-            table, columns, fills, _with_points(table, words) if typed else words
-        )
+        words = changes(lambda own: np.stack([own.best, own.low, own.high], axis=1))
+        listed = _probabilities(table, fills, {k: own[1] for k, own in words.items()}, typed)
         raw = writing.new(targets.probabilities, PROBABILITY_COLUMNS, listed)
         files.write_bytes(targets.probabilities, raw)
+    draws = changes(lambda own: own.draws)
     for number, path in enumerate(targets.draws):
-        drawn = {k: (own.rows, words[k][own.draws[:, number]]) for k, own in fills.items()}
+        drawn = {k: (rows, own[:, number]) for k, (rows, own) in draws.items()}
         files.write_bytes(path, writing.filled(path, table, drawn))
     files.write_bytes(targets.table, content)
 
 
-def _with_points(table: Table, words: Mapping[int, np.ndarray]) -> dict[int, np.ndarray]:
-    respelled = np.vectorize(numerals.respelled, [object])
-    return {k: respelled(own, table.cells[k].decimal) for k, own in words.items()}
-
-
 def _probabilities(
-    table: Table,
-    columns: Mapping[int, Column],
-    fills: Mapping[int, filling.Filled],
-    words: Mapping[int, np.ndarray],
+    table: Table, fills: Mapping[int, filling.Filled], words: Mapping[int, np.ndarray], typed: bool
 ) -> list[list[str]]:
+    """`words` are each cell's value and its interval's ends. A `typed` format wants points."""
     lines = []
     for k, own in fills.items():
-        label, ends = table.labels[k], words[k][np.stack([own.low, own.high], axis=1)]
-        ends[(columns[k].kind != "number") | (own.best >= len(columns[k].numbers))] = ""
-        cells = own.rows + 1, words[k][own.best], own.probability.round(4), ends.tolist()
-        lines += [[str(r), label, v, f"{p:g}", *e] for r, v, p, e in zip(*cells, strict=True)]
+        decimal = table.cells[k].decimal if typed else "."
+        for row, three, prob in zip(own.rows + 1, words[k], own.probability.round(4), strict=True):
+            value, *ends = (numerals.respelled(word, decimal) for word in three)
+            lines.append([str(row), table.labels[k], value, f"{prob:g}", *ends])
     return sorted(lines, key=lambda line: int(line[0]))
 
 
@@ -204,5 +207,7 @@ def _annealed(
             shown.update((number + 1) / len(chunks))
     results = [(targets.probabilities, probs.round(4))] if targets.probabilities else []
     for name, subkey in zip(targets.draws, jax.random.split(key, len(targets.draws)), strict=True):
-        results.append((name, sample.draw(subkey, machine, coded, len(coded), cycles)))
+        results.append(
+            (name, sample.draw(subkey, machine, ClampArray.from_coded(coded), len(coded), cycles))
+        )
     return [*results, (targets.table, answers)]

@@ -8,7 +8,17 @@ from jax import Array
 
 import bmjax
 from bmjax import Machine
-from bmjax.internal import ClampArray, Options, drawing, files, matching, models, writing
+from bmjax.internal import (
+    ClampArray,
+    Options,
+    drawing,
+    files,
+    matching,
+    models,
+    row_clamp,
+    scales,
+    writing,
+)
 
 from ..messages import say, warn
 from ..reports.progress import phase
@@ -38,28 +48,23 @@ def sample(
             if width
             else f"--inputs is for input-output machines, and {model} has no inputs"
         )
-    known, given = np.zeros((1, 0), np.int8), {}
+    known, given = ClampArray.unclamped(1, layout.observed), {}
     if inputs is not None:
         cells = matching.read(inputs, encoding, Options(**reading), warn, inputs=True)[1]
-        known = encoding.one_hot(encoding.bins(cells))[:, :width]
+        known = row_clamp(layout, encoding.rows(cells))[:, :width].padded(layout.observed)
         as_typed = (n for n in encoding.modelled if not encoding.is_identity)
         given = {n: cells[n] for n in as_typed if encoding.columns[n].input}
     drawn = draw(jax.random.key(seed), machine, known, count, cycles)
-    random, words = np.random.default_rng(seed), {}
-    for number, bins in encoding.from_one_hot(drawn).items():
-        column = encoding.columns[number]
-        if number in given:
-            words[number] = np.resize(given[number].typed, count)
-        else:
-            words[number] = np.array(column.values, object)[column.drawn(random, bins)]
+    words = encoding.words(drawn, np.random.default_rng(seed))
+    words |= {number: np.resize(own.typed, count) for number, own in given.items()}
     marks = {number: typed.decimal for number, typed in given.items()}
     files.write_bytes(output, writing.of_model(output, encoding, words, marks))
     say(f"wrote {count} rows to {output}")
 
 
-def draw(key: Array, machine: Machine, coded: np.ndarray, count: int, cycles: int) -> np.ndarray:
-    """`count` rows from chains of their own, which are clamped to the rows of `coded` in turn."""
-    rows = ClampArray.from_coded(coded).padded(machine.layout.observed)
+def draw(key: Array, machine: Machine, rows: ClampArray, count: int, cycles: int) -> np.ndarray:
+    """`count` rows from chains of their own, which are clamped to `rows` in turn."""
     with phase("sampling") as shown:
         drawn = drawing.draw(key, machine, count, rows, cycles=cycles, progress=shown.update)
-    return np.asarray(drawn, np.int8)
+    kind = np.int8 if machine.layout.is_discrete else float
+    return scales.outward(machine.layout, np.asarray(drawn, kind), float)

@@ -1,8 +1,10 @@
 """The `architecture` group. A component takes a key and the `Dataset`, and returns a machine."""
 
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, groupby
+from typing import cast
 
+import numpy as np
 from jax import Array
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
@@ -34,7 +36,7 @@ def semi_restricted(
     key: Array, dataset: Dataset, hidden: NonNegativeInt, scale: NonNegativeFloat, codes: bool
 ) -> Machine:
     units = _units(dataset)
-    if codes and not units.categories:
+    if codes and isinstance(units, Group) and not units.categories and _is_bits(dataset):
         units = replace(units, codes=architectures.find_codes(dataset.train))
     return architectures.semi_restricted(key, units, hidden, scale=scale)
 
@@ -80,8 +82,8 @@ def input_output(
     return architectures.input_output(key, inputs, outputs, hidden, scale=scale, spread=spread)
 
 
-def _units(dataset: Dataset, start: int = 0, stop: int | None = None) -> Group:
-    """The units of these columns."""
+def _units(dataset: Dataset, start: int = 0, stop: int | None = None) -> Group | list[Group]:
+    """The units of these columns, in a group for each run of one kind."""
     if dataset.encoding and dataset.inputs and not (start or stop):
         raise ValueError("with dataset.inputs, the architecture must be input_output")
     widths, stop = dataset.categories or (1,) * dataset.width, stop or dataset.width
@@ -90,9 +92,19 @@ def _units(dataset: Dataset, start: int = 0, stop: int | None = None) -> Group:
         raise ValueError(f"dataset.categories must add up to the {dataset.width} columns")
     if start not in edges or stop not in edges:
         raise ValueError("dataset.inputs must not divide a categorical unit")
-    return Group("units", stop - start, categories=widths[edges.index(start) : edges.index(stop)])
+    units, groups = range(edges.index(start), edges.index(stop)), list[Group]()
+    role = "input" if stop < dataset.width else "output" if start else "visible"
+    for real, run in groupby(units, lambda unit: edges[unit] in dataset.gaussian):
+        own, kind = tuple(widths[unit] for unit in run), "gaussian" if real else "discrete"
+        name = f"{kind}_{role}" + str(len(groups) // 2 or "")
+        groups.append(Group(name, sum(own), categories=own, kind=kind))
+    return groups if len(groups) > 1 else groups[0]
+
+
+def _is_bits(dataset: Dataset) -> bool:
+    return not (dataset.gaussian or np.any(np.nan_to_num(dataset.train) % 1))
 
 
 def _require_binary(dataset: Dataset) -> None:
-    if _units(dataset).categories:
+    if dataset.gaussian or cast(Group, _units(dataset)).categories:
         raise ValueError("this architecture takes binary units only, and the data has others")

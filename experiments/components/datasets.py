@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -17,7 +17,7 @@ SPLITS = ("train", "valid", "test")
 
 @dataclass(frozen=True)
 class Dataset:
-    """Rows of zeros and ones, with NaN or a mask where a cell is missing.
+    """Rows of bits, probabilities or real values, with NaN or a mask where a cell is missing.
 
     Attributes:
         inputs: For an input-output machine, how many of the first columns are its inputs.
@@ -28,6 +28,7 @@ class Dataset:
         report: Lines to print when a run starts.
         exhaustive: Whether the training rows are the whole distribution, and no sample of it.
         encoded_as: For a table: gives the same dataset in the encoding of a saved model.
+        gaussian: The positions in a row of the values that are Gaussian units.
     """
 
     train: np.ndarray
@@ -41,6 +42,7 @@ class Dataset:
     report: Sequence[str] = ()
     exhaustive: bool = False
     encoded_as: Callable[[Encoding], "Dataset"] | None = None
+    gaussian: Sequence[int] = ()
 
     @property
     def width(self) -> int:
@@ -88,11 +90,18 @@ def shifter(bits: int, inputs: PositiveInt | None) -> Dataset:
     return Dataset(train, valid, test, inputs)
 
 
-def digits(inputs: PositiveInt | None) -> Dataset:
-    """Of every six digits, the first is for testing and the second for validation."""
-    rows = datasets.digits()
-    turn = np.arange(len(rows)) % 6
-    return Dataset(rows[turn > 1], rows[turn == 1], rows[turn == 0], inputs, (8, 8))
+def digits(
+    inputs: PositiveInt | None, pixels: Literal["binary", "grey", "gaussian"] = "binary"
+) -> Dataset:
+    """Of every six digits, the first is for testing and the second for validation.
+
+    Gaussian pixels get uniform noise of one grey level, or their density would have no bound.
+    """
+    rows = datasets.digits(grey=pixels != "binary")
+    turn, real = np.arange(len(rows)) % 6, range(64 * (pixels == "gaussian"))
+    if real:
+        rows = (16 * rows + np.random.default_rng(0).random(rows.shape)) / 17
+    return Dataset(rows[turn > 1], rows[turn == 1], rows[turn == 0], inputs, (8, 8), gaussian=real)
 
 
 def density(name: str, inputs: PositiveInt | None) -> Dataset:
@@ -120,6 +129,7 @@ def file(
     missing: tuple[str, ...] | None = None,
     sheet: str | None = None,
     shape: tuple[PositiveInt, PositiveInt] | None = None,
+    numbers: Literal["bins", "gaussian"] = "bins",
 ) -> Dataset:
     """Zeros and ones are taken as they are. Any other table is encoded."""
     options = Options(separator, encoding, decimal, header, missing, sheet)
@@ -136,6 +146,8 @@ def file(
         found = matching.encoded(
             table, options, types or {}, [names] if isinstance(names, str) else names, bins
         )
+    if numbers == "gaussian" and not (found := found.with_gaussians()).gaussian:
+        raise ValueError(f"dataset.numbers is gaussian, but {table.path} has no column of numbers")
     if not found.units:
         raise ValueError(f"no column of {table.path} can be learned: give dataset.types")
 
@@ -146,6 +158,7 @@ def file(
         first = rows(train) if cells is None else found.rows(cells)
         held_out = (None if path is None else rows(path) for path in (valid, test))
         dataset = Dataset(first, *held_out, image=shape, encoded_as=encoded)  # type: ignore[arg-type, misc]
+        dataset = replace(dataset, gaussian=[found.starts[number] for number in found.gaussian])
         if shape and (
             shape[0] * shape[1] != dataset.width or set(found.widths) != {1} or categories
         ):

@@ -11,6 +11,9 @@ def entry_names(machine: Machine) -> list[str] | None:
         return encoding.names
     names = []
     for column in (encoding.columns[number] for number in encoding.units):
+        if column.gaussian:
+            names.append(column.name)
+            continue
         values = [*(column.values[k] for k in column.typical()), "unknown"][: column.size]
         sign = "≈" if column.kind == "number" else "="
         names += [f"{column.name} {sign} {value}" for value in values[column.size == 2 :]]

@@ -8,8 +8,12 @@ from matplotlib.patches import Patch
 from . import pictures
 from .style import COLOURS, SHADES, figure, name_ticks, tiles
 
-STAGES = {"given": "Given", "answer": "Annealed", "probabilities": "P(on)", "truth": "Original"}
+STAGES = {"given": "Given", "answer": "Annealed", "probabilities": "Mean", "truth": "Original"}
 PICTURES, ROWS = 10, 24
+
+
+def _with_nan(rows: np.ndarray) -> np.ndarray:
+    return np.where(rows < 0, np.nan, rows) if rows.dtype.kind == "i" else rows
 
 
 def draw(
@@ -17,7 +21,7 @@ def draw(
 ) -> None:
     count = len(arrays["truth"])
     chosen = np.unique(np.linspace(0, count - 1, PICTURES if image else ROWS).astype(int))
-    stages = {s: np.where(arrays[s] < 0, np.nan, arrays[s])[chosen] for s in STAGES}
+    stages = {s: _with_nan(arrays[s])[chosen] for s in STAGES}
     with figure(folder, "completions", 1.62 if image else 2.8) as (drawing, numbers):
         if image:
             axes = drawing.subplots()
@@ -43,7 +47,7 @@ def draw_data(
     folder: Path, rows: np.ndarray, image: list[int] | None, names: list[str] | None
 ) -> None:
     """Some of the training rows, picked at random."""
-    rows = np.where(rows < 0, np.nan, rows)
+    rows = _with_nan(rows)
     if image:
         return pictures.draw_rows(folder, "data", rows, image)
     with figure(folder, "data", 2.8) as (drawing, numbers):

@@ -74,7 +74,8 @@ def _cooccurrences(
             axes.scatter(x, y, 9, colour, marker=marker, alpha=0.7, linewidths=0, label=name)
             numbers.add({"kind": kind, "clamped": x, "free": y})
         top = 1.05 * max(clamped.max(), free.max(), 0.01)
-        axes.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top), aspect="equal")
+        ends = 1.05 * min(clamped.min(), free.min(), -0.02 * top), top
+        axes.set(xlim=ends, ylim=ends, aspect="equal")
         axes.set(xlabel="On in the data, $p^+$ (clamped)", ylabel="On in the machine, $p^-$ (free)")
         title = "One step's estimate, with its noise"
         if "cooccurrence_gap" in gap:

@@ -37,6 +37,7 @@ LABELS = {
     "kl": "KL divergence (nats)",
     "cooccurrence_gap": "Co-occurrence gap\n(RMS of $p^+ - p^-$)",
     "cooccurrence_gap_max": "Largest $|p^+ - p^-|$\n(probability)",
+    "train_log_likelihood": "Training log-likelihood\n(nats per row)",
     "valid_log_likelihood": "Validation log-likelihood\n(nats per row)",
     "test_log_likelihood": "Test log-likelihood (nats per row)",
     "learning_seconds": "Time spent learning (s)",

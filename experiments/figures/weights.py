@@ -8,6 +8,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 
 from bmjax import Machine, to_dense
+from bmjax.internal import precision
 
 from .columns import entry_names
 from .style import COLOURS, Numbers, figure, name_ticks
@@ -31,7 +32,8 @@ def draw_matrix(folder: Path, machine: Machine) -> None:
     rows, columns = (np.r_[tuple(layout.slices[name] for name in side)] for side in sides)
     if max(len(rows), len(columns)) > MOST_MATRIX_UNITS:
         return
-    weights = np.asarray(to_dense(machine)[0])
+    weights = np.asarray(to_dense(precision.bare(machine))[0])
+    weights = weights - np.diag(weights.diagonal())
     limit = np.quantile(np.abs(weights[weights != 0]), 0.999) if weights.any() else 1
     with figure(folder, "weights", 2.8) as (drawing, numbers):
         axes, aspect = drawing.subplots(), len(columns) / len(rows)

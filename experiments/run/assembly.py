@@ -21,11 +21,14 @@ from bmjax.internal import (
     State,
     build_optimizer,
     centring,
+    data_clamp,
     drive,
     models,
     needs_loss,
-    row_clamp,
+    precision,
+    scales,
     training_data,
+    unpacked,
 )
 
 from ..components.datasets import Dataset
@@ -38,7 +41,10 @@ SETTLING_STEPS = 100
 
 @dataclass(frozen=True)
 class Assembly:
-    """Its states have a leading axis of replicas, also where there is only one."""
+    """Its states have a leading axis of replicas, also where there is only one.
+
+    Their machines are `bare`: it is `layout` that has the scales of Gaussian units.
+    """
 
     config: Config
     dataset: Dataset
@@ -53,7 +59,7 @@ class Assembly:
             machine_key, key = jax.random.split(jax.random.fold_in(seed, replica))
             if saved is not None:
                 return self._going_on(self.learner.init(key, saved, data), data)
-            machine = _machine(self.config, self.dataset, machine_key)
+            machine = precision.bare(_machine(self.config, self.dataset, machine_key))
             if self.config.learning.start == "zero":
                 machine = machine.with_params(jax.tree.map(jnp.zeros_like, machine.params))
             if self.config.learning.start == "matched":
@@ -86,6 +92,10 @@ class Assembly:
         """`start`, after the work of step 0, so that compiling counts in nobody's seconds."""
         return replace(start, state=drive(self.learner, self.data, replace(start, steps=0)).state)
 
+    def learned(self, state: State) -> Machine:
+        """One replica's, in the data's units."""
+        return replace(state.learned, layout=self.layout)
+
     def data_hash(self) -> str:
         digest = hashlib.sha256()
         for name, rows in self.rows.items():
@@ -99,7 +109,7 @@ def assemble(config: Config, *, trial: bool = False, dataset: Dataset | None = N
     dataset, learning, saved = dataset or build("dataset", config.dataset), config.learning, None
     if config.init:
         saved = load(config.init)
-        dataset, saved = _as_the_model_has_it(dataset, saved), replace(saved, encoding=None)
+        dataset = _as_the_model_has_it(dataset, saved)
     if dataset.valid is None and (config.search or learning.patience):
         dataset = dataset.with_validation()
     build("schedule", config.schedule, LEARNING_SPAN)  # a mistake in it should not wait for the end
@@ -107,8 +117,10 @@ def assemble(config: Config, *, trial: bool = False, dataset: Dataset | None = N
     weights = config.replicas * sum(leaf.size for leaf in jax.tree.leaves(shapes))
     if weights > MOST_WEIGHTS:
         raise ValueError(f"the run would have {weights:,} weights; the limit is {MOST_WEIGHTS:,}")
-    layout = shapes.layout
-    rows = {name: row_clamp(layout, split) for name, split in dataset.splits.items()}
+    layout, saved = shapes.layout, saved and precision.bare(saved)
+    if not (saved or layout.is_discrete):
+        layout = scales.fitted(layout, *unpacked(dataset.train, "data"))
+    rows = {name: data_clamp(layout, split) for name, split in dataset.splits.items()}
     with_loss = needs_loss(_inner(learning)(optax.constant_schedule(learning.rate)))
     data = training_data.prepare(
         layout, rows["train"], batch_size=learning.batch_size, noise=learning.noise, whole=with_loss

@@ -8,7 +8,15 @@ from jax import Array
 
 import bmjax
 from bmjax import Machine, schedules
-from bmjax.internal import ClampArray, State, archives, free_phase, restrict
+from bmjax.internal import (
+    ClampArray,
+    State,
+    archives,
+    free_phase,
+    mean_field_means,
+    restrict,
+    scales,
+)
 
 from ..components.schedules import Span
 from ..config import build
@@ -21,9 +29,6 @@ MOST_UNITS_COMPLETED = 2**15  # rows × units
 ENERGY_CHAINS = 128
 SAMPLES, SAMPLE_CYCLES = 48, 3000
 DATA_ROWS = 48
-REPEATED = (
-    0.9  # of the rows must share their given cells with ten others for the ceiling to be known
-)
 
 
 def take(folder: RunFolder, assembly: Assembly, state: State, gap: FinalGap) -> dict[str, Any]:
@@ -32,7 +37,8 @@ def take(folder: RunFolder, assembly: Assembly, state: State, gap: FinalGap) -> 
     energy_key, completion_key, sample_key = jax.random.split(
         jax.random.key(assembly.config.seed), 3
     )
-    completions, summary = _completions(completion_key, assembly, machine)
+    is_real = any(rows.is_real for rows in assembly.rows.values())
+    completions, summary = (_means if is_real else _completions)(completion_key, assembly, machine)
     arrays = (
         _cooccurrences(state._replace(phases=gap.phases))
         | _energies(energy_key, assembly, machine)
@@ -40,10 +46,16 @@ def take(folder: RunFolder, assembly: Assembly, state: State, gap: FinalGap) -> 
     )
     if assembly.dataset.image and not machine.layout.count("input"):
         settling = schedules.settling(machine, SAMPLE_CYCLES)
-        states = bmjax.anneal(sample_key, machine, settling, chains=SAMPLES).states
-        arrays["samples"] = np.asarray(states[:, : machine.layout.observed], np.int8)
+        states: Any = bmjax.anneal(sample_key, machine, settling, chains=SAMPLES).states
+        if is_real:  # shades show more than their noise does
+            hidden = np.arange(states.shape[1]) >= machine.layout.observed
+            states = _shades(assembly, _given(machine, states, hidden) if hidden.any() else states)
+        arrays["samples"] = np.asarray(
+            states[:, : machine.layout.observed], "f" if is_real else np.int8
+        )
     train = assembly.rows["train"]
-    arrays["data"] = train[np.random.default_rng(0).permutation(len(train))[:DATA_ROWS]].coded
+    some = train[np.random.default_rng(0).permutation(len(train))[:DATA_ROWS]].coded
+    arrays["data"] = _shades(assembly, some) if train.is_real else some
     header = {"image": assembly.dataset.image} | gap.metrics
     archives.write(folder.measurements_file, FORMAT_VERSION, header, arrays)
     return summary
@@ -73,6 +85,56 @@ def _energies(key: Array, assembly: Assembly, machine: Machine) -> dict[str, np.
     return {"temperatures": temperatures, "energies": np.asarray(run.history)}
 
 
+def _given(machine: Machine, states: Array, held: np.ndarray) -> Array:
+    """The means of the other units."""
+    clamp = ClampArray(states * held, np.broadcast_to(held, states.shape))
+    return mean_field_means(machine, clamp, 20)
+
+
+def _shades(assembly: Assembly, rows: Any) -> np.ndarray:
+    """Standardised rows from 0 to 1: over the range of each column, or of an image's all."""
+    layout = assembly.layout
+    rows, train = (
+        np.asarray(scales.outward(layout, own[:, : layout.observed], float))
+        for own in (np.asarray(rows), assembly.rows["train"].values)
+    )
+    axis, real = None if assembly.dataset.image else 0, layout.is_real[: layout.observed]
+    low, span = train.min(axis), np.ptp(train, axis)
+    return np.where(real, (rows - low) / np.where(span > 0, span, 1), rows).astype(np.float32)
+
+
+def _means(
+    key: Array, assembly: Assembly, machine: Machine
+) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """As `_completions`, for real values. Grey levels are drawn, to be given as zeros and ones."""
+    layout, (split, rows, erased, _) = machine.layout, _erased(assembly)
+    on = np.random.default_rng(0).random(rows.shape) < rows.values
+    values = np.where(layout.is_real[: layout.observed], rows.values, on)
+    done = bmjax.complete(key, machine, bmjax.Clamp(values, rows.mask & ~erased))
+    truth = np.where(rows.mask, rows.values, np.nan)
+    found = {"truth": truth, "given": np.where(erased, np.nan, truth), "answer": done.answer}
+    found["probabilities"] = np.where(erased | rows.free, done.probabilities, truth)
+    arrays = {name: _shades(assembly, own) for name, own in found.items()}
+    if not (scored := rows.mask & erased).any():
+        return arrays, {}
+    guesses = arrays["probabilities"], _shades(assembly, assembly.data.means[None])
+    error, baseline = (float(abs(own - arrays["truth"])[scored].mean()) for own in guesses)
+    summary = {"completion_error": error, "completion_baseline": baseline}
+    return arrays, summary | {"completion_rows": len(rows), "completion_split": split}
+
+
+def _erased(assembly: Assembly) -> tuple[str, ClampArray, np.ndarray, np.ndarray]:
+    """The last split, some of its rows, which entries to erase, and where each cell starts."""
+    layout, (split, rows) = assembly.layout, list(assembly.rows.items())[-1]
+    most = max(16, MOST_UNITS_COMPLETED // layout.state_size)
+    rows = rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:most])]
+    groups = (group for group in layout.groups if group.role != "hidden")
+    widths = np.concatenate([group.codes or group.widths for group in groups])
+    starts = np.cumsum(widths) - widths
+    erased = np.arange(layout.observed) >= (layout.count("input") or starts[len(starts) // 2])
+    return split, rows, erased, starts
+
+
 def _completions(
     key: Array, assembly: Assembly, machine: Machine
 ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
@@ -80,14 +142,8 @@ def _completions(
 
     A categorical unit or a one-hot code is one cell, which is right only as a whole.
     """
-    layout, split = machine.layout, list(assembly.rows)[-1]
-    truth = assembly.rows[split].coded
-    most = max(16, MOST_UNITS_COMPLETED // layout.state_size)
-    truth = truth[np.sort(np.random.default_rng(0).permutation(len(truth))[:most])]
-    groups = (group for group in layout.groups if group.role != "hidden")
-    widths = np.concatenate([group.codes or group.widths for group in groups])
-    starts = np.cumsum(widths) - widths
-    erased = np.arange(layout.observed) >= (layout.count("input") or starts[len(starts) // 2])
+    split, rows, erased, starts = _erased(assembly)
+    truth = rows.coded
     given = np.where(erased, np.int8(-1), truth)
     span = Span(*schedules.temperature_range(machine), CYCLES)
     temperatures = build("schedule", assembly.config.schedule, span)
@@ -110,9 +166,8 @@ def _completions(
         "completion_rows": len(truth),
         "completion_split": split,
     }
-    _, alike, counts = np.unique(given, axis=0, return_inverse=True, return_counts=True)
-    is_whole = assembly.dataset.exhaustive and len(truth) == len(assembly.rows["train"])
-    if is_whole or np.mean(counts[alike] > 10) >= REPEATED:
+    if assembly.dataset.exhaustive and len(truth) == len(assembly.rows["train"]):
+        alike = np.unique(given, axis=0, return_inverse=True)[1]
         values = np.add.reduceat(truth * (np.arange(truth.shape[1]) + 1), starts, axis=1)
         summary["completion_ceiling"] = _ceiling(alike.ravel(), values, scored)
     return arrays, summary

@@ -28,7 +28,9 @@ def lines(assembly: Assembly, machines: Machine) -> list[str]:
         f"with {copies}{kind}: {units} units, {parameters(machines):,} weights and biases",
         f"by the {_name(learning.estimator)} estimator and {learning.optimizer.rpartition('.')[2]},"
         f" for up to {learning.steps:,} steps",
-        "  kl:  how far the machine's distribution is from the data's, in nats; 0 is a perfect fit",
+        "  real values have no kl, so the log-likelihood of the training rows is logged"
+        if rows["train"].is_real and (layout.gaussian or layout.is_discrete)
+        else "  kl:  how far the machine's distribution is from the data's, in nats; 0 is perfect",
         "  gap: how far the machine is from having pairs of units on together as often as the data",
     ]
 

@@ -64,7 +64,7 @@ class Scorer:
             machine = state.learned
             found = state.gap_metrics() | Monitor.scores(exact, machine)
             for measure in self._measures:
-                found |= measure(scoring_key(state), machine)
+                found |= measure(scoring_key(state), self._assembly.learned(state))
             return found | self._assembly.learner.estimator.report(state.estimator)
 
         return scores

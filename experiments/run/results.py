@@ -30,7 +30,10 @@ def write(
     for number, path in enumerate(folder.replicas(config.replicas)):
         state = states.replica(number)
         models.write(
-            path / "model.npz", state.learned, assembly.dataset.columns, assembly.dataset.encoding
+            path / "model.npz",
+            assembly.learned(state),
+            assembly.dataset.columns,
+            assembly.dataset.encoding,
         )
         final = {"status": state.outcome} | lines[number] | {"parameters": count}
         if final["status"] != "diverged":
@@ -111,6 +114,10 @@ def _report(summary: dict[str, Any]) -> list[str]:
         error = summary.get("kl_standard_error")
         method = "exact" if error is None else f"a quick estimate; standard error {error:.2f}"
         lines.append(f"{prefix}KL divergence: {summary['kl']:.4g} nats ({method})")
+    if (value := summary.get("train_log_likelihood")) is not None:
+        lines.append(
+            f"{prefix}train log-likelihood: {value:.4f} nats per row ({summary['kl_method']})"
+        )
     if "cooccurrence_gap_method" in summary:
         noise = summary.get("cooccurrence_gap_noise")
         method = "exact" if noise is None else f"averaged; noise alone would give {noise:.2g}"
@@ -131,6 +138,12 @@ def _report(summary: dict[str, Any]) -> list[str]:
             f"completion of {summary['completion_rows']} {summary['completion_split']} rows by"
             f" annealing: {summary['completion_accuracy']:.1%} of erased cells right, against"
             f" {summary['completion_baseline']:.1%} for each cell's most common value"
+        )
+    if "completion_error" in summary:
+        lines.append(
+            f"completion of {summary['completion_rows']} {summary['completion_split']} rows by"
+            f" means: an error of {summary['completion_error']:.3f} of a column's range, against"
+            f" {summary['completion_baseline']:.3f} for the column's mean"
         )
     if "completion_ceiling" in summary:
         lines.append(

@@ -1,6 +1,7 @@
 """How one column's values become the bins of a unit, and how bins become values again."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from . import numerals
 from .spellings import meaning, plainly_one
+from .styles import Style
 from .words import UNKNOWN, Words
 
 UNSEEN = -2  # the bin of a cell that is filled, but with nothing that the column knows
@@ -32,6 +34,7 @@ class Column:
         input: Whether it is an input, which has one more bin, for unknown cells.
         words: How many of a "number" column's values, the last ones, are words such as "<0.5".
             Each has a bin of its own.
+        gaussian: Whether it is one Gaussian unit, and its bins are not used.
     """
 
     name: str
@@ -42,6 +45,7 @@ class Column:
     decimal: str = "."
     input: bool = False
     words: int = 0
+    gaussian: bool = False
 
     def __post_init__(self) -> None:
         for name in ("values", "counts", "bins"):
@@ -64,6 +68,10 @@ class Column:
         """Those of the values that are no `words`."""
         own = self.values[: len(self.values) - self.words]
         return np.array([numerals.value(value, self.decimal) for value in own], float)
+
+    @cached_property
+    def style(self) -> Style:
+        return Style.of(self.values[: len(self.numbers)], self.decimal)
 
     @cached_property
     def within_bin(self) -> np.ndarray:
@@ -143,8 +151,11 @@ class Column:
         ranks = np.arange(len(self.values))
         return low, high, (probs * ((low[:, None] <= ranks) & (ranks <= high[:, None]))).sum(1)
 
-    def median(self, probs: np.ndarray) -> np.ndarray:
-        return self._quantile(self.of_values(probs), 0.5)
+    def quantiles(self, probs: np.ndarray, levels: Sequence[float] | np.ndarray) -> np.ndarray:
+        """(cells, levels): their places among the numbers."""
+        sums = np.cumsum(self.of_values(probs)[:, : len(self.numbers)], axis=1)
+        found = [np.searchsorted(own[:-1], own[-1] * np.asarray(levels)) for own in sums]
+        return np.array(found, int).reshape(-1, len(levels))
 
     def _quantile(self, probs: np.ndarray, level: float) -> np.ndarray:
         """Among the numbers, from the probabilities of all values."""
@@ -163,6 +174,15 @@ class Column:
         return (
             self.best(probs) if self.kind == "number" else self.of_values(probs).argmax(axis=1)
         ).tolist()
+
+    def respelled(self, words: np.ndarray, cells: Words) -> np.ndarray:
+        """Values and new numbers, as the table that has these `cells` spells them."""
+        theirs = dict(zip(self.values, self.spellings(cells), strict=True))
+
+        def one(word: str) -> str:
+            return theirs.get(word) or numerals.respelled(word, self.decimal, cells.decimal)
+
+        return np.vectorize(one, [object])(words)
 
     def spellings(self, cells: Words) -> list[str]:
         """`values`, as the table that has these `cells` spells them."""
@@ -193,7 +213,14 @@ class Bit(Column):
         return [first.get(bit, str(bit)) for bit in (0, 1)]
 
 
+class Real(Column):
+    """A Gaussian unit of a machine that was not learned from a table."""
+
+    style = Style()
+
+
 BIT = Bit("", "binary", ("0", "1"), (1, 1), (0, 1))
+REAL = Real("", "number", ("0", "1"), (1, 1), (0, 1), gaussian=True)
 
 
 def _bit(word: str) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from bmjax.io.tables import numerals, spellings
-from bmjax.io.tables.columns import UNSEEN, Bit, Column
+from bmjax.io.tables.columns import UNSEEN, Bit, Column, Real
 from bmjax.io.tables.reading import Table
 from bmjax.io.tables.words import UNKNOWN, Words
 from bmjax.machine.naming import listed
@@ -60,7 +60,8 @@ def _values(column: Column) -> str:
         return "left as it is"
     if column.kind == "number":
         low, high = column.values[0], column.values[len(column.numbers) - 1]
-        return f"{low} to {high}, in {column.ordered} bins"
+        how = "as a Gaussian unit" if column.gaussian else f"in {column.ordered} bins"
+        return "any number" if isinstance(column, Real) else f"{low} to {high}, {how}"
     return listed(column.values, LISTED)
 
 

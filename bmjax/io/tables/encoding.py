@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from bmjax.machine.naming import listed
 
 from . import frames, kinds, spellings
-from .columns import BIT, Bit, Column
+from .blend import Blend
+from .columns import BIT, REAL, Bit, Column, Real
 from .holes import Marks
 from .relations import Relations
 from .words import UNKNOWN, Words
@@ -27,6 +29,7 @@ class Encoding:
     columns: tuple[Column, ...]
     named: bool
     missing: tuple[str, ...] | None = None  # the marks of unknown cells, if they were given
+    blend: Blend | None = None
 
     @classmethod
     def of(
@@ -63,22 +66,45 @@ class Encoding:
         return cls(tuple(columns), names is not None)
 
     @classmethod
-    def identity(cls, width: int, names: Sequence[str] | None, inputs: int = 0) -> "Encoding":
-        """Of a table of zeros and ones, which is the machine's rows as it stands."""
+    def identity(
+        cls, width: int, names: Sequence[str] | None, inputs: int = 0, real: Collection[int] = ()
+    ) -> "Encoding":
+        """Of a table that is the machine's rows as it stands: zeros and ones, unless `real`."""
         labels = names or [str(number + 1) for number in range(width)]
-        columns = (replace(BIT, name=name, input=k < inputs) for k, name in enumerate(labels))
+        kinds = (REAL if k in real else BIT for k in range(width))
+        columns = (replace(own, name=labels[k], input=k < inputs) for k, own in enumerate(kinds))
         return cls(tuple(columns), bool(names))
+
+    def with_gaussians(self) -> "Encoding":
+        """Each column that is all numbers becomes a Gaussian unit."""
+        real = (own.kind == "number" and not own.words for own in self.columns)
+        columns = (replace(c, gaussian=own) for c, own in zip(self.columns, real, strict=True))
+        return replace(self, columns=tuple(columns))
+
+    def to_json(self) -> dict[str, Any]:
+        """Without the fields that model format 3 lacks, unless they are in use."""
+        stored = asdict(self)
+        for fields, name in ((stored, "blend"), *((own, "gaussian") for own in stored["columns"])):
+            if not fields[name]:
+                del fields[name]
+        return stored
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Encoding":
         """A stored `tie` is of a rule that preferred the less probable value, and is ignored."""
         columns = (Column(**{k: v for k, v in c.items() if k != "tie"}) for c in stored["columns"])
-        missing = stored["missing"]
-        return cls(tuple(columns), stored["named"], None if missing is None else tuple(missing))
+        missing = None if stored["missing"] is None else tuple(stored["missing"])
+        blend = Blend.from_json(stored["blend"]) if "blend" in stored else None
+        return cls(tuple(columns), stored["named"], missing, blend)
 
     @property
     def is_identity(self) -> bool:
-        return isinstance(self.columns[0], Bit)
+        return isinstance(self.columns[0], Bit | Real)
+
+    @property
+    def gaussian(self) -> list[int]:
+        """The positions of the columns that are Gaussian units."""
+        return [number for number, column in enumerate(self.columns) if column.gaussian]
 
     @property
     def names(self) -> list[str] | None:
@@ -95,9 +121,14 @@ class Encoding:
 
     @cached_property
     def units(self) -> list[int]:
-        """The positions of the columns that are units, in the machine's order: inputs first."""
-        varying = (number for number, column in enumerate(self.columns) if column.size > 1)
-        return sorted(varying, key=lambda number: not self.columns[number].input)
+        """The positions of the columns that are units, in the machine's order.
+
+        Inputs come first, and within a role discrete units before Gaussian ones.
+        """
+        varying = {n: own for n, own in enumerate(self.columns) if own.size > 1}
+        if self.is_identity:
+            return list(varying)
+        return sorted(varying, key=lambda n: (not varying[n].input, varying[n].gaussian))
 
     @property
     def inputs(self) -> int:
@@ -107,8 +138,13 @@ class Encoding:
     @property
     def widths(self) -> tuple[int, ...]:
         """The entries of a state that each unit takes, where two bins make a binary unit."""
-        sizes = (self.columns[number].size for number in self.units)
-        return tuple(1 if size == 2 else size for size in sizes)
+        columns = (self.columns[number] for number in self.units)
+        return tuple(1 if own.size == 2 or own.gaussian else own.size for own in columns)
+
+    @cached_property
+    def starts(self) -> dict[int, int]:
+        """By position, each unit's first entry in a row."""
+        return dict(zip(self.units, accumulate(self.widths, initial=0), strict=False))
 
     def bins(self, cells: Sequence[Words]) -> np.ndarray:
         """(rows, units), from the cells of every column."""
@@ -132,12 +168,29 @@ class Encoding:
         parts = np.split(rows, np.cumsum(self.widths)[:-1], axis=1)
         for number, part in zip(self.units, parts, strict=True):
             chosen = np.where(part.max(axis=1) == 1, part.argmax(axis=1), UNKNOWN)
-            bins[number] = part[:, 0] if part.shape[1] == 1 else chosen
+            bins[number] = part[:, 0].astype(int) if part.shape[1] == 1 else chosen
         return bins
+
+    def words(self, rows: np.ndarray, random: np.random.Generator) -> dict[int, np.ndarray]:
+        """Those of each `modelled` column in whole rows. A bin gives one of its values."""
+        words = {}
+        for number, bins in self.from_one_hot(rows).items():
+            if (column := self.columns[number]).gaussian:
+                words[number] = column.style.spelled(rows[:, self.starts[number]])
+            else:
+                drawn = column.drawn(random, bins.clip(max=max(column.bins)))
+                unknown = bins > max(column.bins)  # an input's last bin
+                words[number] = np.where(unknown, "", np.array(column.values, object)[drawn])
+        return words
 
     def rows(self, cells: Sequence[Words]) -> np.ma.MaskedArray:
         """A machine's rows, from the cells of every column."""
-        return np.ma.masked_equal(self.one_hot(self.bins(cells)), UNKNOWN)
+        rows: Any = np.ma.masked_equal(self.one_hot(self.bins(cells)), UNKNOWN)
+        rows = rows.astype(float) if self.gaussian else rows
+        for number in self.gaussian:
+            numbers = self.columns[number].numbers_of(cells[number])
+            rows[:, self.starts[number]] = np.ma.masked_invalid(numbers)
+        return rows
 
     def encode(self, columns: Mapping[int, Any]) -> np.ndarray:
         """Rows with NaN, from the `modelled` columns of a DataFrame."""
@@ -151,7 +204,7 @@ class Encoding:
             if unseen := column.unseen(words)[1]:
                 message = f"the model has not seen {listed(unseen, 3)} in {column.name!r}"
                 warnings.warn(f"{message}, so such cells are no evidence", stacklevel=4)
-        return np.ma.filled(self.rows(cells).astype(np.float32), np.nan)
+        return np.ma.filled(self.rows(cells).astype(float if self.gaussian else np.float32), np.nan)
 
 
 def _findings(

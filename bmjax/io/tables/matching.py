@@ -109,7 +109,8 @@ def check(
             word = cells.typed[rows[0]]
             hint = "; convert ±1 spins to 0 and 1 first" if word in ("-1", "-1.0") else advice
             raise ValueError(
-                f"{table.where(rows[0], k)} is {word[:40]!r}, which is not 0 or 1{hint}"
+                f"{table.where(rows[0], k)} is {word[:40]!r}, which is not"
+                + (" a number" if column.gaussian else f" 0 or 1{hint}")
             )
         if words:
             warn(

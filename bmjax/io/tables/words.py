@@ -63,6 +63,11 @@ class Words(NamedTuple):
         numbers[left] = range(len(left))
         return self._replace(words=[self.words[k] for k in left], of_rows=numbers[of_rows])
 
+    def taken(self, rows: np.ndarray) -> "Words":
+        """Of these rows alone."""
+        used, of_rows = np.unique(np.append(self.of_rows[rows], UNKNOWN), return_inverse=True)
+        return Words([self.words[k] for k in used[1:]], of_rows[:-1] - 1, self.decimal)
+
     @property
     def counts(self) -> np.ndarray:
         return np.bincount(self.of_rows[self.of_rows != UNKNOWN], minlength=len(self.words))

@@ -54,7 +54,12 @@ def of_model(
 ) -> bytes:
     """A new table of a model's columns. `marks` override their decimal marks."""
     rows = np.stack(list(words.values()), axis=1)
-    if encoding.is_identity and files.suffix(path) == ".npy" and (rows != "").all():
+    if (
+        encoding.is_identity
+        and not encoding.gaussian
+        and files.suffix(path) == ".npy"
+        and (rows != "").all()
+    ):
         return arrays.saved((rows == "1").astype(np.int8))
     names = [encoding.columns[number].name for number in words if encoding.named]
     decimals = [marks.get(number, encoding.columns[number].decimal) for number in words]

@@ -1,5 +1,6 @@
 """The back end in plain JAX, which runs on every device."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -32,11 +33,11 @@ def prepare(machine: Machine, order: str) -> Plan:
     return Plan(machine, ORDERS[order].prepare(lax.stop_gradient(machine)), order)
 
 
-def run(options: Options, plan: Plan, chains: Chains) -> Run:
-    """One device's chains."""
+def run(options: Options, plan: Plan, chains: Chains, cycles: Callable | None = None) -> Run:
+    """One device's chains. `cycles` takes the place of the order's own."""
     clamp, repeats = chains.clamp, chains.repeats
     keys, states = jax.vmap(partial(_started, plan.machine), chains.axes[:3])(*chains[:3])
-    held, cycle, states_of = ORDERS[plan.order].cycles(options, plan, clamp, states)
+    held, cycle, states_of = (cycles or ORDERS[plan.order].cycles)(options, plan, clamp, states)
 
     def stage(carry: tuple, inputs: tuple[Array, Array]) -> tuple[tuple, Array | None]:
         (held, best), (number, temperature) = carry, inputs
@@ -62,7 +63,7 @@ def run(options: Options, plan: Plan, chains: Chains) -> Run:
     temperatures = jnp.asarray(chains.temperatures, jnp.float32).T
     stages: Any = np.arange(len(temperatures), dtype=np.int32), temperatures
     # A learning step's few cycles need no loop, if each is just a product for each group.
-    plain = plan.order == "sequential" and not jax.tree.leaves(plan.tables)
+    plain = plan.order == "sequential" and not (cycles or jax.tree.leaves(plan.tables))
     unroll = plain and len(temperatures) <= FEW_CYCLES
     (held, best), history = lax.scan(stage, (held, worst), stages, unroll=unroll)
     return Run(states_of(held), None, None if history is None else history.T, *best)

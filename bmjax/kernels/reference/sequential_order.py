@@ -31,7 +31,8 @@ class Inner(NamedTuple):
 
 
 def prepare(machine: Machine) -> dict[str, Inner]:
-    return {name: _inner(machine, name) for name in machine.layout.names("visible", "hidden")}
+    names = (n for n in machine.params.biases if n not in machine.layout.gaussian)
+    return {name: _inner(machine, name) for name in names}
 
 
 def _inner(machine: Machine, name: str) -> Inner:

@@ -1,0 +1,137 @@
+"""The free Gaussian units given all the others, which are jointly normal.
+
+Their precision matrix is A = diag(λ) - W. With the fields f from the biases and the other units,
+their mean is A⁻¹ f, and they integrate to exp(f · A⁻¹ f / 2) / √det(A / 2π).
+"""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
+
+from bmjax import checks
+from bmjax.machine import Layout, Machine, blocks, matmul, split
+from bmjax.machine.energies import group_gaps
+
+NUMBERS_AT_ONCE = 2**22
+MARGIN = 5e-7  # of the precisions, by which learning keeps A from being singular
+
+
+def indices(layout: Layout) -> np.ndarray:
+    return np.flatnonzero(layout.within(layout.gaussian)).astype(np.int32)
+
+
+@jax.jit
+def precision_matrix(machine: Machine) -> Array:
+    """A, or its diagonal alone if no two Gaussian units are linked."""
+    layout = machine.layout
+    diagonal = jnp.concatenate([machine.params.weights[n] for n in layout.precisions.values()])
+    if layout.independent(layout.gaussian):
+        return diagonal
+    own = {link: block for link, block in blocks(machine) if link.name in layout.quadratic}
+    sizes = {name: layout.sizes[name] for name in layout.gaussian}
+    upper = jnp.block(
+        [[own.get((a, b), jnp.zeros((sizes[a], sizes[b]), "f")) for b in sizes] for a in sizes]  # type: ignore[call-overload]
+    )
+    return jnp.diag(diagonal) - upper - upper.T
+
+
+def is_definite(machine: Machine) -> Array:
+    """Whether A is positive definite, by more than float32's rounding."""
+    matrix = precision_matrix(machine)
+    if matrix.ndim == 1:
+        return jnp.all(matrix > 0)
+    return jnp.isfinite(jnp.linalg.cholesky(matrix - MARGIN * jnp.diag(matrix.diagonal()))).all()
+
+
+def check(machine: Machine) -> None:
+    """Refuse a machine that has no finite partition function. A traced one gives NaN."""
+    layout = machine.layout
+    if layout.is_discrete:
+        return
+    if machine.edges:
+        raise ValueError("a machine with Gaussian units cannot have sparse blocks")
+    if absent := set(layout.precisions.values()) - set(machine.params.weights):
+        raise ValueError(f"the weights lack the precisions {min(absent)!r}")
+    if not layout.gaussian or checks.traced(machine):
+        return
+    with jax.ensure_compile_time_eval():
+        matrix = np.asarray(precision_matrix(machine)).astype(float)
+    finite = np.isfinite(matrix).all()
+    if not (finite and (matrix if matrix.ndim == 1 else np.linalg.eigvalsh(matrix)).min() > 0):
+        raise ValueError(
+            "the machine has no finite partition function: on its Gaussian units,"
+            " diag(precisions) - weights must be positive definite"
+        )
+
+
+def factor(matrix: Array, free: Array) -> Array:
+    """The Cholesky factor of A on the `free` units, with the identity on the others."""
+    if matrix.ndim == 1:
+        return jnp.sqrt(jnp.where(free, matrix, 1))
+    both = free[:, None] & free
+    return jnp.linalg.cholesky(jnp.where(both, matrix, jnp.eye(len(free), dtype=matrix.dtype)))
+
+
+def divided(lower: Array, columns: Array, *, transposed: bool = False) -> Array:
+    """L⁻¹ or L⁻ᵀ times `columns` (units, k)."""
+    if lower.ndim == 1:
+        return columns / lower[:, None]
+    return solve_triangular(lower, columns, lower=True, trans=int(transposed))
+
+
+def log_volume(lower: Array, free: Array) -> Array:
+    """-log √det(A / 2π)."""
+    diagonal = lower if lower.ndim == 1 else lower.diagonal()
+    return jnp.sum(free * (float(np.log(2 * np.pi) / 2) - jnp.log(diagonal)))
+
+
+def _given(matrix: Array, fields: Array, noise: Array, free: Array) -> tuple[Array, Array]:
+    """For rows of `fields` and `noise` that have the same `free` units."""
+    lower = factor(matrix, free)
+    white = divided(lower, (fields * free).T)
+    values = divided(lower, white + (noise * free).T, transposed=True).T
+    return values, jnp.sum(white**2, axis=0) / 2 + log_volume(lower, free)
+
+
+def redrawn(machine: Machine, states: Array, free: Any, noise: Any = 0.0) -> tuple[Array, Array]:
+    """`states` (chains, units) with their free Gaussian units drawn anew, and the log integrals.
+
+    `noise` (chains, Gaussian units) is standard normal at T = 1. With none, they get their means.
+    """
+    layout, at, matrix = machine.layout, indices(machine.layout), precision_matrix(machine)
+    free = jnp.broadcast_to(free, states.shape)[:, at]
+    rest = states.at[:, at].multiply(~free)
+    parts = split(layout, rest)
+    fields = jnp.hstack([group_gaps(machine, name, parts) for name in layout.gaussian])
+    noise = jnp.broadcast_to(jnp.asarray(noise, fields.dtype), fields.shape)
+
+    def each() -> tuple[Array, Array]:
+        rows = fields[:, None], noise[:, None], free
+        at_once = max(1, NUMBERS_AT_ONCE // matrix.size)
+        values, logs = lax.map(lambda row: _given(matrix, *row), rows, batch_size=at_once)
+        return values[:, 0], logs[:, 0]
+
+    alike = partial(_given, matrix, fields, noise, free[0])
+    values, logs = each() if matrix.ndim == 1 else lax.cond((free == free[0]).all(), alike, each)
+    return rest.at[:, at].add(values), logs
+
+
+def integrated(
+    layout: Layout, weights: Array, biases: Array, free: Array
+) -> tuple[Array, Array, Array]:
+    """What integrating out the `free` Gaussian units leaves of a dense machine, and a constant.
+
+    The `weights` have -λ on their diagonal, and the new ones have a diagonal too.
+    """
+    at = indices(layout)
+    matrix, free = -weights[at][:, at], free[at]
+    lower = factor(matrix.diagonal() if layout.independent(layout.gaussian) else matrix, free)
+    white = divided(lower, jnp.column_stack([weights[at], biases[at]]) * free[:, None])
+    gains = matmul(white.T, white)
+    constant = gains[-1, -1] / 2 + log_volume(lower, free)
+    return weights + gains[:-1, :-1], biases + gains[-1, :-1], constant

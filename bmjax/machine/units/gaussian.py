@@ -1,0 +1,38 @@
+"""Units that take any real value. One with precision λ adds λ x² / 2 to the energy."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bmjax.machine.clamps import ClampArray
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    size: int
+    precisions: Any = 1.0
+
+    def mean(self, gaps: Array, clamp: ClampArray) -> Array:
+        return jnp.where(clamp.mask, clamp.values, gaps / self.precisions)
+
+    def sample(self, key: Array, gaps: Array, clamp: ClampArray) -> Array:
+        noise = jax.random.normal(key, clamp.shape, jnp.float32) * self.precisions**-0.5
+        return clamp.imposed(gaps / self.precisions + noise)
+
+    def log_normalizer(self, gaps: Array, clamp: ClampArray) -> Array:
+        values = self.mean(gaps, clamp)
+        spread = jnp.log(2 * np.pi / self.precisions) / 2
+        return values * (gaps - self.precisions * values / 2) + clamp.free * spread
+
+    def uniform_mean(self) -> np.ndarray:
+        return np.zeros(self.size, np.float32)
+
+    def gaps_for(self, means: Array) -> Array:
+        return self.precisions * means
+
+    def consistent(self, clamp: ClampArray, start: int = 0) -> ClampArray:
+        return clamp

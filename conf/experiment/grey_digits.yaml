@@ -1,0 +1,13 @@
+# @package _global_
+# Both ways: bmjax train -m experiment=grey_digits dataset.pixels=grey,gaussian
+defaults:
+  - override /architecture: restricted
+  - override /dataset: digits
+
+architecture:
+  hidden: 64
+dataset:
+  pixels: grey
+learning:
+  steps: 4000
+  rate: 0.01
