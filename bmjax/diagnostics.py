@@ -51,6 +51,8 @@ def _for_each(measure: Callable, trace: Numbers, chain_axis: int, sample_axis: i
     """`measure` takes the two halves of every chain, as rows."""
     checks.concrete(trace=trace)
     array = checks.precise(trace, "trace")
+    if array.ndim > 1 and chain_axis % array.ndim == sample_axis % array.ndim:
+        raise ValueError(f"chain_axis and sample_axis are both {sample_axis}: give the two")
     array = np.moveaxis(array, (chain_axis, sample_axis), (-2, -1)) if array.ndim > 1 else array
     array = np.atleast_2d(array)
     if array.shape[-1] < 4 or not array.size:

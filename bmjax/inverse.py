@@ -158,6 +158,8 @@ def standard_errors(
     clamp = row_clamp(layout, by_name(machine.encoding, rows))
     if clamp.free.any():
         raise ValueError("standard errors need rows with no missing values")
+    if (constant := np.ptp(clamp.values, axis=0) == 0).any():
+        raise ValueError(f"column {constant.argmax()} is constant: it has no finite standard error")
     ones = restrict(machine, jax.tree.map(np.ones_like, machine.params))
     links = np.nonzero(np.triu(to_dense(machine.with_params(ones))[0]))
     if (count := len(links[0]) + size) > MOST_PARAMETERS:

@@ -14,7 +14,7 @@ from bmjax import checks, kernels, schedules
 from bmjax.checks import Numbers
 from bmjax.estimators import phases
 from bmjax.estimators.phases import Batch, Phase
-from bmjax.estimators.statistics import Phases, sufficient_statistics
+from bmjax.estimators.statistics import Phases, smoothed, sufficient_statistics
 from bmjax.estimators.training_data import Data
 from bmjax.exact.enumeration import plan_for_counts, planned_log_sums
 from bmjax.machine import Machine, Params, matmul, split
@@ -175,7 +175,12 @@ def annealed(
 
 @_equal_by_arguments
 def persistent(
-    chains: int = 256, cycles: int = 5, *, temperature: float = 1.0, order: str = "sequential"
+    chains: int = 256,
+    cycles: int = 5,
+    *,
+    temperature: float = 1.0,
+    order: str = "sequential",
+    uniform_rows: float = 0.0,
 ) -> Estimator:
     """Chains that carry over from one step to the next, counted by conditional means.
 
@@ -183,10 +188,15 @@ def persistent(
     own, or several if a batch has fewer rows than `chains`. In an input-output machine it keeps
     its free chains as well.
 
+    `uniform_rows` is a pseudocount: the frequencies of the observed units and of their pairs are
+    those of the data with so many uniformly random rows, where a row counts by its weight.
+
     >>> estimator = bmjax.estimators.persistent(chains=64, cycles=2)
     """
     free = phases.persistent(chains, cycles, order)
-    return _combined(phases.sampled(cycles, order), free, chains, temperature)
+    if not uniform_rows >= 0:
+        raise ValueError(f"uniform_rows cannot be negative, got {uniform_rows}")
+    return _combined(phases.sampled(cycles, order), free, chains, temperature, uniform_rows)
 
 
 @_equal_by_arguments
@@ -289,7 +299,16 @@ class _Both(NamedTuple):
     temperature: Array
 
 
-def _combined(clamped: Phase, free: Phase, chains: int, temperature: float) -> Estimator:
+def free_chains(state: Any) -> Array | None:
+    """The coldest free chains in the state of an estimator that keeps any."""
+    if not isinstance(state, _Both) or state.free is None:
+        return None
+    return state.free[0][:, -1] if isinstance(state.free, tuple) else state.free
+
+
+def _combined(
+    clamped: Phase, free: Phase, chains: int, temperature: float, uniform_rows: float = 0.0
+) -> Estimator:
     """A batch of fewer rows than `chains` takes each of them several times."""
     start = checks.temperature(temperature)
     checks.count(chains, "chains")
@@ -313,6 +332,11 @@ def _combined(clamped: Phase, free: Phase, chains: int, temperature: float) -> E
         clamp, row_weights = data.minibatch(keys[0], machine.layout, copied % len(data.rows))
         batch = Batch(copied, clamp, row_weights, data.held, clamp.values.astype(jnp.float32))
         kept, states, positive = clamped.step(keys[1], state.clamped, machine, batch)
+        positive = data.statistics or positive  # the compiler drops what is then unused
+        if uniform_rows:
+            positive = smoothed(
+                machine, positive, uniform_rows / (uniform_rows + data.total_weight)
+            )
         chain_state, _, negative = free.step(
             keys[2], state.free, machine, batch._replace(states=states)
         )

@@ -1,6 +1,7 @@
 """Training rows as the compiled learning step holds them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +10,12 @@ from jax import Array
 
 from bmjax import checks, devices
 from bmjax.checks import Numbers
-from bmjax.machine import Layout
+from bmjax.estimators.statistics import rao_blackwellized_statistics
+from bmjax.machine import Layout, Machine, Params, split
 from bmjax.machine.clamps import ClampArray, distinct
 from bmjax.machine.known import clamped_phase
+
+ROWS_AT_ONCE = 2048
 
 
 @jax.tree_util.register_dataclass
@@ -26,6 +30,8 @@ class Data:
         noise: None, or the probabilities that a clamped 1 is turned off and a clamped 0 on.
         batch_size: How many rows a step sees.
         most_free: For each group, the most units that one row leaves free.
+        total_weight: How many rows the data is worth: the sum of the weights that were given.
+        statistics: Those of the clamped phase, if they are the same at every step, or None.
     """
 
     rows: ClampArray
@@ -34,6 +40,8 @@ class Data:
     noise: Array | None
     batch_size: int = field(metadata={"static": True})
     most_free: tuple[tuple[str, int], ...] = field(metadata={"static": True})
+    total_weight: Any = 1.0
+    statistics: Params | None = None
 
     @property
     def held(self) -> tuple[str, ...]:
@@ -100,6 +108,7 @@ def prepare(
     if clamp[:, layout.count("input") :].free.all():
         raise ValueError("the data has no known cell to learn from")
     means = column_means(layout, clamp, row_weights)
+    total = len(clamp) if weights is None else np.sum(np.asarray(weights))
     unique, inverse = distinct(clamp)
     if whole or batch_size is None or len(unique) <= checks.count(batch_size, "batch_size"):
         clamp, row_weights, batch_size = unique, np.bincount(inverse, row_weights), len(unique)
@@ -114,4 +123,28 @@ def prepare(
         jnp.asarray(noise, jnp.float32) if any(noise) else None,
         batch_size,
         most_free,
+        jax.device_put(np.float32(total)),
     )
+
+
+def with_statistics(data: Data, machine: Machine) -> Data:
+    """Count the clamped phase once, if every step sees the same rows, and they hold every unit."""
+    layout, count = machine.layout, len(data.rows)
+    if data.batch_size < count or data.noise is not None or len(data.held) < len(layout.groups):
+        return data
+    return replace(data, statistics=_counted(machine, data.rows, data.row_weights))
+
+
+@jax.jit
+def _counted(machine: Machine, rows: ClampArray, row_weights: Array) -> Params:
+    chunks = devices.chunks(len(rows), ROWS_AT_ONCE)
+    weights = jnp.pad(row_weights, (0, chunks.size - len(rows))).reshape(chunks.shape)
+    layout = machine.layout
+
+    def add(total: Params, chunk: tuple[Array, Array]) -> tuple[Params, None]:
+        own = rows[chunk[0]]
+        parts = split(layout, own.values.astype(jnp.float32))
+        found = rao_blackwellized_statistics(machine, parts, own, chunk[1], tuple(layout.sizes))
+        return jax.tree.map(jnp.add, total, found), None
+
+    return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, machine.params), (chunks, weights))[0]

@@ -111,16 +111,20 @@ def learned(
     blended = [_mean(*each) for each in zip(quantiles, weights, strict=True)]
     final = machines(encoding, seen, numbers, np.ones(len(numbers)))
     blend = Blend(seen, final, frozen(weights), bounds, _stretch(columns, bounds, blended, truths))
-    return blend, {n: own[:, MEDIAN] for n, own in zip(seen, blended, strict=False)}
+    return blend, {
+        n: own[:, MEDIAN].clip(*ends) for n, own, ends in zip(seen, blended, bounds, strict=False)
+    }
 
 
 def _bounds(known: np.ndarray, column: Column) -> list[float]:
-    """A law may lead past the known numbers, but not past 0, nor past an end that repeats."""
+    """A law may lead past the known numbers, but not past 0, nor past a spike at an end."""
     known, ends = np.append(known, column.numbers[[0, -1]]), []
     for sign in (1, -1):
         least = (sign * known).min()
         further = max(least - np.ptp(known), least / 4 if least >= 0 else -np.inf)
-        ends.append(sign * (least if np.sum(sign * known == least) > 2 else further))
+        ends.append(
+            sign * (least if np.sum(sign * known == least) > 2 + len(known) / 20 else further)
+        )
     return ends
 
 
@@ -135,9 +139,8 @@ def _losses(quantiles: np.ndarray, truth: np.ndarray) -> np.ndarray:
 def _shares(quantiles: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(experts, cells), from their `quantiles` (experts, cells, levels)."""
     widths = quantiles[..., -20] - quantiles[..., 19]
-    widest = widths.max(axis=0) + 1e-300
     floors = np.where(np.arange(len(widths))[:, None] == 0, 1e-3, 1e-12)  # a spike has no width
-    widths = np.where(np.ptp(quantiles, axis=-1) + (floors > 1e-6) > 0, widths / widest + floors, 1)
+    widths = widths / (widths[:2].max(axis=0) + 1e-300) + floors
     shares = np.asarray(weights)[:, None] / widths**2
     return shares / shares.sum(axis=0)
 
@@ -210,7 +213,7 @@ class Cells:
             degrees, own = np.unique(freedoms[rows], return_inverse=True)
             spreads = scales[rows, entry, None] * special.stdtrit(degrees[:, None], LEVELS)[own]
             values = normal.outward(machine, entry, means[rows, entry, None] + spreads)
-            found.append(values.clip(*self.blend.bounds[entry]))
+            found.append(values)
         return np.array(found)
 
     def blended(

@@ -35,10 +35,13 @@ class Features(NamedTuple):
     biases: Any  # (observed,): those of independent units with the bins' frequencies
 
     @classmethod
-    def of(cls, columns: Sequence[Column], bins: np.ndarray) -> "Features":
-        parts = []
+    def of(
+        cls, columns: Sequence[Column], bins: np.ndarray, weights: np.ndarray | None = None
+    ) -> "Features":
+        """The rows' `weights` are 1 on average."""
+        parts, weights = [], np.ones(len(bins)) if weights is None else weights
         for unit, (column, own) in enumerate(zip(columns, bins.T, strict=True)):
-            counts = np.bincount(own[own >= 0], minlength=column.size) + 0.5
+            counts = np.bincount(own[own >= 0], weights[own >= 0], minlength=column.size) + 0.5
             probs, scale, binary = counts / counts.sum(), column.ordered > 2, int(column.size == 2)
             values = _ordered(probs, column.ordered) if scale else _unordered(probs)
             groups = 2 * unit + ((np.arange(values.shape[1]) == 0) & scale)

@@ -71,7 +71,7 @@ def inward(machine: GaussianMachine, numbers: np.ndarray) -> np.ndarray:
 
 def outward(machine: GaussianMachine, entry: int, values: np.ndarray) -> np.ndarray:
     values, shift = machine.location[entry] + machine.scale[entry] * values, machine.shifts[entry]
-    return values if shift is None else np.exp(values.clip(max=700)) - shift
+    return values if shift is None else np.exp(values.clip(max=100)) - shift
 
 
 def _logs(shifts: np.ndarray, numbers: np.ndarray) -> np.ndarray:
@@ -87,7 +87,8 @@ def learned(
 ) -> GaussianMachine:
     """From rows in a random order. Only the entries marked `exact` may follow a precise law."""
     rows: np.ma.MaskedArray = np.ma.masked_invalid(_logs(np.array(shifts, float), numbers))
-    location, scale = rows.mean(axis=0).filled(0), rows.std(axis=0).filled(0)
+    location = np.ma.average(rows, axis=0, weights=row_weights).filled(0)
+    scale = rows.std(axis=0).filled(0)
     size, scale = len(scale), np.where(scale > 0, scale, 1)
     work = np.mean(np.ma.count_masked(rows, axis=1) ** 3.0) + size**2 + 1000
     rows = ((rows - location) / scale).filled(np.nan)[: max(4 * size, int(WORK / work))]
@@ -110,6 +111,7 @@ def learned(
         covariance = (second - np.outer(first, first) / total + np.diag(prior)) / total
         new = np.linalg.inv(covariance + LEAST_VARIANCE * np.eye(size))
         change = abs(np.log(new.diagonal() / precision.diagonal())).max()
+        change += abs(first / total).max() * len(rows) ** 0.5  # in standard errors
         mean, precision, freedom = mean + first / total, (new + new.T) / 2, FREEDOMS[fits.argmax()]
         if change < TOLERANCE:
             break

@@ -123,7 +123,9 @@ def resampled(
         numbers = blending.numbers_of(encoding, encoding.blend.columns, cells)
         encoding = blending.resampled(encoding, numbers, weights)
     bins = encoding.bins(cells)
-    features = Features.of([encoding.columns[number] for number in encoding.units], bins)
+    features = Features.of(
+        [encoding.columns[number] for number in encoding.units], bins, len(bins) * weights
+    )
     steps = _steps(features, len(bins), settings.hidden, effort)
     machine = _fit(random, encoding, features, bins, weights, settings, steps)
     return learned._replace(encoding=encoding, machine=machine)

@@ -37,10 +37,10 @@ def _is_gzip(path: PathLike) -> bool:
     return Path(path).suffix.lower() == ".gz"
 
 
-def read_bytes(path: PathLike) -> bytes:
+def read_bytes(path: PathLike, first: int = MOST_BYTES + 1) -> bytes:
     try:
         with gzip.open(path) if _is_gzip(path) else open(path, "rb") as file:
-            raw = file.read(MOST_BYTES + 1)
+            raw = file.read(first)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"{path} is damaged or is not gzip: {error}") from error
     if len(raw) > MOST_BYTES:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -14,6 +14,7 @@ from jax import Array
 from bmjax import ais, checks, estimators
 from bmjax.checks import Numbers
 from bmjax.estimators import training_data
+from bmjax.exact.enumeration import TooLargeError, plan_for_counts
 from bmjax.inference import mixing
 from bmjax.inference.monitoring import Monitor
 from bmjax.learning import centring
@@ -21,7 +22,7 @@ from bmjax.learning.driver import Callback, Progress, drive, first_state
 from bmjax.learning.optimizer import build_optimizer, needs_loss
 from bmjax.learning.step import Learner, State, Status
 from bmjax.learning.watching import FitProgress, FitState, Watcher
-from bmjax.machine import Machine, precision, scales
+from bmjax.machine import Layout, Machine, precision, scales
 from bmjax.machine.clamps import ClampArray, Known, unpacked
 from bmjax.machine.known import data_clamp
 from bmjax.machine.naming import by_name, names_of
@@ -29,7 +30,9 @@ from bmjax.randomness import checked_key
 
 RATE, WEIGHT_DECAY = 0.03, 0.008
 
-_DEFAULT_ESTIMATOR = estimators.persistent()
+FEW_TERMS = 2**21  # for the exact estimator to add up in a step
+
+_DEFAULT_ESTIMATOR = estimators.persistent()._replace()  # equal to that, and told apart from it
 
 
 @jax.tree_util.register_dataclass
@@ -95,7 +98,8 @@ def fit(
             level. NaN values stay free in the clamped phase.
             A DataFrame is matched by name, or gives its names to a machine that has none.
         steps: The most weight changes to make.
-        estimator: One of `bmjax.estimators`; by default persistent chains.
+        estimator: One of `bmjax.estimators`; by default persistent chains. Those stick between
+            the modes of Gaussian units, which get the exact estimator if it is quick, or tempering.
         optimizer: Any Optax optimiser; by default Adam with a rate that falls from 0.03 to 0,
             and a slight weight decay that keeps the chains mixing. One that needs the loss, such
             as `optax.lbfgs()`, takes the exact or the pseudolikelihood estimator, and then sees all
@@ -113,10 +117,10 @@ def fit(
         valid: Rows to check 20 times on the way. The machine that does best on them is returned.
         patience: Stop after this many checks in a row with no gain.
         watch_mixing: Whether to end with a probe of plain chains, and warn if they stick.
-        callback: Called at step 0, after every so many steps (`every`) and at the end, with an
-            object that has `step`, `machine`, `metrics` and `state`. The metrics are the gap, and
-            `kl` (for real values `train_log_likelihood`) and `valid_log_likelihood` if they are
-            quick to enumerate. To stop learning, raise `StopIteration`.
+        callback: Called at step 0 (unless going on), after `every` so many steps and at the end,
+            with an object that has `step`, `machine`, `metrics` and `state`. The metrics are the
+            gap, and if they are quick to enumerate `kl` (for real values `train_log_likelihood`)
+            and `valid_log_likelihood`. To stop learning, raise `StopIteration`.
         history: Whether to keep those metrics.
         progress: Whether to show a progress bar.
         state: Of an earlier fit with these rows and settings, to go on from for `steps` more. It
@@ -139,10 +143,16 @@ def fit(
     first, machine = precision.with_encoding(machine, encoding), precision.narrowed(machine)
     done = 0 if state is None else int(state.learning.step)
     steps, clamp = done + checks.count(steps, "steps", least=0), splits["train"]
+    if callable(optimizer) and needs_loss(built := optimizer(1.0)):  # it finds its own steps
+        optimizer = built
     with_loss = optimizer is not None and not callable(optimizer) and needs_loss(optimizer)
     data = training_data.prepare(
         machine.layout, clamp, weights=weights, batch_size=batch_size, noise=noise, whole=with_loss
     )
+    if estimator is _DEFAULT_ESTIMATOR and machine.layout.gaussian:
+        estimator = _for_gaussians(machine.layout, data)
+    if batch_size is None:
+        data = training_data.with_statistics(data, machine)
     if match_biases:
         machine = centring.matched(machine, data.means)
     if not 0 <= averaging < 1 or not all(penalty >= 0 for penalty in (l1, l2, pseudocount)):
@@ -188,6 +198,18 @@ def fit(
     return Fit(
         learned, int(end.step), end.outcome, **gaps, history=kept, state=FitState(end, first)
     )
+
+
+def _for_gaussians(layout: Layout, data: training_data.Data) -> estimators.Estimator:
+    inputs = dict.fromkeys(layout.names("input"), 0)
+    phases = (
+        (dict(data.most_free), data.batch_size),
+        (layout.sizes | inputs, data.batch_size if inputs else 1),
+    )
+    with suppress(TooLargeError):
+        if sum(plan_for_counts(layout, free).terms(layout) * n for free, n in phases) <= FEW_TERMS:
+            return estimators.exact()
+    return estimators.tempered(hottest=16)
 
 
 def _warn_of_trouble(end: State, probed: ClampArray | None) -> None:

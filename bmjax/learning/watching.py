@@ -80,9 +80,14 @@ class Watcher:
         if self.bar is None:  # the step has compiled by now, so its pace is the real one
             from tqdm.auto import tqdm
 
-            self.bar = tqdm(total=now.steps, initial=now.step, desc="learning", unit="step")
-        last = self.lines[-1] if self.lines else {}
-        shown = {name: last[name] for name in ("kl", "cooccurrence_gap") if name in last}
+            form = "{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}{postfix}]"
+            self.bar = tqdm(total=now.steps, initial=now.step, desc="learning", bar_format=form)
+            self.first_shown = now
+        last, first = self.lines[-1] if self.lines else {}, self.first_shown
+        shown: dict = {name: last[name] for name in ("kl", "cooccurrence_gap") if name in last}
+        if now.step > first.step:  # from the steps' own seconds: a validation may compile
+            pace = (now.seconds - first.seconds) / (now.step - first.step)
+            shown["left"] = self.bar.format_interval(pace * (now.steps - now.step))
         self.bar.set_postfix(shown, refresh=False)
         self.bar.update(now.step - self.bar.n)
 

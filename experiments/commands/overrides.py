@@ -12,6 +12,8 @@ from hydra.errors import HydraException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue
 
+from bmjax import load
+
 from ..config import validated
 from ..folders.run_folder import RunFolder
 from ..messages import note
@@ -21,6 +23,7 @@ FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 # These hold words of a table, whatever the words look like.
 WORD_KEYS = ("dataset.separator", "dataset.decimal", "dataset.encoding", "dataset.sheet")
 LIST_KEYS = ("dataset.inputs", "dataset.missing")
+GOING_ON_RATE = 0.1  # of the usual one, which would shake a trained machine apart
 TYPES_KEY = "dataset.types"
 TOKEN = re.compile(r"""(?<![^\s,:\[{(])(['"])(?:\\.|.)*?\1(?=\s*(?:[,:\]})]|$))|\\.|.""", re.S)
 
@@ -53,16 +56,16 @@ def resolved(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
     except MissingMandatoryValue as error:
         raise ValueError(f"config key '{error.full_key}' needs a value") from error
     validated(values)
+    given = {override.partition("=")[0].lstrip("+") for override in overrides}
+    if values.get("init"):
+        _start_from_a_model(values, given)
+        given |= {f"architecture.{key}" for key in values["architecture"]}
     for group, name in (key.split(".") for key in DATA_KEYS if "." in key):
         section = values.get(group) or {}
         if str(section.get("_target_")).startswith("bmjax.") and section.get(name) is not None:
             section[name] = str(Path(str(section[name])).expanduser().absolute())
     if isinstance(types := values["dataset"].get("types"), str) and types[:1] + types[-1:] == "{}":
         values["dataset"]["types"] = mapping(types)
-    given = {override.partition("=")[0].lstrip("+") for override in overrides}
-    if values.get("init"):
-        _start_from_a_model(values, given)
-        given |= {f"architecture.{key}" for key in values["architecture"]}
     for name, axis in list((values["search"] or {"axes": {}})["axes"].items()):
         keys = set().union(*axis)
         if any(f"{own}.".startswith(f"{key}.") for own in given for key in keys):
@@ -84,8 +87,24 @@ def _start_from_a_model(values: dict[str, Any], given: set[str]) -> None:
         raise ValueError("init gives the machine, so architecture cannot be set beside it")
     values["init"] = str(model)
     run = RunFolder(model.parents[2] if model.parent.parent.name == "replicas" else model.parent)
-    if "init" in groups and not groups & {"dataset", "experiment"} and run.config_file.is_file():
-        values["dataset"] = run.config().dataset
+    if "init" not in groups:  # a stored config, which is repeated as it stands
+        return
+    if not given & {"dataset", "experiment"}:
+        own = {key.split(".")[1] for key in given if key.startswith("dataset.")}
+        if run.config_file.is_file():
+            values["dataset"] = run.config().dataset | {key: values["dataset"][key] for key in own}
+        elif load(model).encoding:
+            raise ValueError("init was learned from a table: give dataset=file dataset.train=TABLE")
+    if "learning.rate" not in given:
+        values["learning"]["rate"] *= GOING_ON_RATE
+
+
+def for_init(arguments: list[str]) -> list[str]:
+    """With `init` and no dataset, the dataset's keys are those of its run, unknown to Hydra."""
+    keys = {argument.partition("=")[0] for argument in arguments}
+    if "init" not in keys or keys & {"dataset", "experiment"}:
+        return arguments
+    return ["++" * argument.startswith("dataset.") + argument for argument in arguments]
 
 
 def mapping(text: str) -> dict[str, str]:

@@ -18,7 +18,7 @@ from omegaconf.errors import OmegaConfBaseException
 from .. import jobs, messages
 from ..folders import sweeps
 from . import launching
-from .overrides import hydra_cause, literal, resolved
+from .overrides import for_init, hydra_cause, literal, resolved
 
 
 class SweepFolder(Callback):
@@ -45,7 +45,7 @@ def train(arguments: list[str]) -> None:
     flags = ["--multirun"] if sweeping else []  # Hydra wants it before the overrides
     overrides = [literal(a, sweeping) for a in arguments if a not in ("-m", "--multirun")]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, rather than print several lines
-    saved, sys.argv = sys.argv, ["bmjax train", *flags, *overrides]
+    saved, sys.argv = sys.argv, ["bmjax train", *flags, *for_init(overrides)]
     SweepFolder.started.clear()
     single: list[Callable[[], None]] = []
 

@@ -18,18 +18,19 @@ MOST_MATRIX_UNITS = 1024  # and the cells smaller than a dot
 MOST_DENSE_UNITS = 4096
 
 
-def draw_matrix(folder: Path, machine: Machine) -> None:
+def _sides(machine: Machine) -> tuple[list[list[str]], list[np.ndarray]]:
     """Only the groups that are linked stand on each side, so a restricted machine is one block."""
     layout = machine.layout
-    sides = [
-        [g.name for g in layout.groups if g.name in side]
-        for side in zip(*layout.links, strict=True)
-    ]
-    if not sides or layout.state_size > MOST_DENSE_UNITS:
-        return
-    if any(link.internal for link in layout.links):
+    sides = [[n for n in layout.slices if n in side] for side in zip(*layout.links, strict=True)]
+    if not sides or set(sides[0]) & set(sides[1]):
         sides = [list(layout.slices)] * 2
-    rows, columns = (np.r_[tuple(layout.slices[name] for name in side)] for side in sides)
+    return sides, [np.r_[tuple(layout.slices[name] for name in side)] for side in sides]
+
+
+def draw_matrix(folder: Path, machine: Machine) -> None:
+    if not machine.layout.links or machine.layout.state_size > MOST_DENSE_UNITS:
+        return
+    sides, (rows, columns) = _sides(machine)
     if max(len(rows), len(columns)) > MOST_MATRIX_UNITS:
         return
     weights = np.asarray(to_dense(precision.bare(machine))[0])
@@ -47,28 +48,31 @@ def draw_matrix(folder: Path, machine: Machine) -> None:
 def draw_hinton(folder: Path, machine: Machine) -> None:
     if machine.layout.state_size > MOST_HINTON_UNITS:
         return
-    weights, biases = map(np.asarray, to_dense(machine))
-    values = weights + np.diag(biases)
+    weights, biases = map(np.asarray, to_dense(precision.bare(machine)))
+    groups, (down, across) = _sides(machine)
+    square, whole = groups[0] == groups[1], weights + np.diag(biases - weights.diagonal())
+    if len(across) < len(down):  # a figure is wider than it is high
+        groups, down, across = groups[::-1], across, down
+    values = whole[np.ix_(down, across)]
     limit = np.abs(values).max() or 1
     rows, columns = np.nonzero(values)
     sides = 0.92 * np.sqrt(np.abs(values[rows, columns]) / limit)
     corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
     squares = np.stack([columns, rows], axis=1)[:, None] + sides[:, None, None] * corners
     colours = np.where(values[rows, columns] > 0, *COLOURS[:2]).tolist()
-    with figure(folder, "hinton", 3.65) as (drawing, numbers):
+    with figure(folder, "hinton", 0.95 + 2.7 * len(down) / len(across)) as (drawing, numbers):
         axes = drawing.subplots()
         axes.add_collection(PolyCollection(list(squares), facecolors=colours, linewidths=0))
-        edge = len(values) - 0.5
-        axes.set(xlim=(-0.5, edge), ylim=(edge, -0.5), aspect="equal")
-        _mark_groups(axes, machine, *[list(machine.layout.slices)] * 2)
+        axes.set(xlim=(-0.5, len(across) - 0.5), ylim=(len(down) - 0.5, -0.5), aspect="equal")
+        _mark_groups(axes, machine, *groups)
         drawing.legend(
             [Patch(color=colour) for colour in COLOURS[:2]],
             ["Positive", "Negative"],
-            title=f"Area shows size, up to {limit:.3g} nats. Biases on the diagonal.",
+            title=f"Area shows size, up to {limit:.3g} nats." + " Biases on the diagonal." * square,
             loc="outside lower center",
             ncols=2,
         )
-        _add_weights(numbers, values)
+        _add_weights(numbers, whole)
 
 
 def _mark_groups(axes: Axes, machine: Machine, down: list[str], across: list[str]) -> None:

@@ -17,7 +17,7 @@ HEADINGS = {
     "valid_log_likelihood": "Validation log-likelihood",
     "kl": "KL divergence",
     "test_recall": "Test recall",
-    "completion_accuracy": "Completed rightly",
+    "completion_accuracy": "Share completed rightly",
     "success": "Success",
     "learning_seconds": "Seconds",
 }
@@ -29,6 +29,7 @@ LATEX |= {mark: f"\\{mark}" for mark in "&%$#_{}"}
 def write(sweep: Path, rows: list[Row], keys: list[str]) -> list[str]:
     """Write table.csv, table.md and table.tex. Gives lines to print."""
     keys = [key for key in keys if key != "seed"]
+    count = len(rows)
     rows = [row for row in rows if row["status"] not in ("failed", "unfinished", "diverged")]
     metrics = [name for name in HEADINGS if any(row.get(name) is not None for row in rows)]
     if not metrics:
@@ -48,7 +49,10 @@ def write(sweep: Path, rows: list[Row], keys: list[str]) -> list[str]:
     words = [[*map(names.of_key, keys), "Runs", "Parameters", *map(HEADINGS.__getitem__, metrics)]]
     words += [[spelled[key][line[key]] for key in keys] for line in lines]
     numbers: list[list[str]] = [[]] + [_cells(line, lines, metrics) for line in lines]
-    caption = "Means ± standard deviations over the runs. Likelihoods and KL are in nats per row."
+    caption = "Means ± standard deviations over the runs. " * (len(rows) > len(lines))
+    caption += "Likelihoods and KL are in nats per row."
+    if lost := count - len(rows):
+        caption += f" {lost} of {count} runs diverged or did not finish, and are left out."
     caption += " * Estimated." * any("*" in cell for cells in numbers for cell in cells)
     markdown = _markdown(words, numbers, len(keys))
     atomic.write_text(
@@ -80,7 +84,9 @@ def _cells(line: Row, lines: list[Row], metrics: list[str]) -> list[str]:
         # A column has the decimals that show a digit of its least deviation.
         spreads = sorted(filter(None, (other[f"{name}_deviation"] for other in lines)))
         places = -math.floor(math.log10(spreads[0])) if spreads else 3
-        places = 1 if name == "learning_seconds" else min(max(places, 2), 4)
+        places = min(max(places, 2), 4)
+        if name == "learning_seconds":
+            places = 1 if min(other[f"{name}_mean"] or 0 for other in lines) >= 1 else 3
         both = line[f"{name}_mean"], line[f"{name}_deviation"]
         cell = " ± ".join(f"{value:.{places}f}" for value in both if value is not None)
         cells.append(cell + "*" * (line.get(f"{name}_method") == "estimate"))

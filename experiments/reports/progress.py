@@ -88,7 +88,8 @@ def _show(ended: threading.Event) -> None:
                 return
             if sys.stderr.isatty():
                 width = shutil.get_terminal_size().columns - 1
-                sys.stderr.write(CLEAR_LINE + _PHASES[-1].line(bar=True)[:width])
+                line = _PHASES[-1].line(bar=len(_PHASES[-1].line(bar=True)) <= width)
+                sys.stderr.write(CLEAR_LINE + line[:width])
             else:
                 sys.stderr.write(f"bmjax: {_PHASES[-1].line()}\n")
             sys.stderr.flush()

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bmjax.estimators import Estimator, Phases
+from bmjax.estimators import Estimator, Phases, persistent
 from bmjax.internal import State, devices, mean_square, restrict, training_data
 
 from .assembly import Assembly
@@ -16,6 +16,7 @@ from .metrics import Scorer, scoring_key
 
 EXACT_TERMS = 2**30  # for all the replicas together
 BLOCKS, MOST_BLOCK_STEPS = 8, 50
+UNBIASED, SETTLING_STEPS = ("exact", "annealed", "persistent", "tempered"), 100
 
 
 class FinalGap(NamedTuple):
@@ -30,9 +31,11 @@ def measured(assembly: Assembly, scorer: Scorer, state: State) -> FinalGap:
         phases, metrics = _exact(plan, state)
         return FinalGap(phases, _floats(metrics) | {"cooccurrence_gap_method": "exact"})
     steps = int(np.clip(int(state.step) // (10 * BLOCKS), 2, MOST_BLOCK_STEPS))
-    phases, metrics = _averaged(
-        state, assembly.data, estimator=assembly.learner.estimator, steps=steps
-    )
+    estimator = assembly.learner.estimator
+    # Learning drives a biased estimator's own gap to 0, whatever the true one is.
+    anew = getattr(estimator.step, "__name__", None) not in UNBIASED
+    estimator = persistent(cycles=10) if anew else estimator
+    phases, metrics = _averaged(state, assembly.data, estimator=estimator, steps=steps, anew=anew)
     return FinalGap(phases, _floats(metrics) | {"cooccurrence_gap_method": "estimate"})
 
 
@@ -49,10 +52,13 @@ def _exact(plan: Any, state: State) -> tuple[Phases, dict[str, Array]]:
 
 @partial(devices.program, gather=True)
 def _averaged(
-    state: State, data: training_data.Data, *, estimator: Estimator, steps: int
+    state: State, data: training_data.Data, *, estimator: Estimator, steps: int, anew: bool
 ) -> tuple[Phases, dict[str, Array]]:
     """The weights stand still. The noise is that of the mean, from the scatter among blocks."""
-    machine, count = state.machine.with_params(state.result), BLOCKS * steps
+    machine, count = (
+        state.learned if anew else state.machine.with_params(state.result),
+        BLOCKS * steps,
+    )
 
     def step(carry: tuple, number: Array) -> tuple[tuple, None]:
         rows = state.position + number * data.batch_size + jnp.arange(data.batch_size)
@@ -72,7 +78,11 @@ def _averaged(
 
     zeros = jax.tree.map(jnp.zeros_like, state.phases)
     numbers = jnp.arange(count, dtype=jnp.int32).reshape(BLOCKS, steps)
-    (_, phases), squares = lax.scan(block, (state.estimator, zeros), numbers)
+    chains = state.estimator
+    if anew:
+        first = estimator.init(state.key, machine, data), zeros
+        chains = lax.scan(step, first, count + jnp.arange(SETTLING_STEPS, dtype=jnp.int32))[0][0]
+    (_, phases), squares = lax.scan(block, (chains, zeros), numbers)
     scatter = jnp.maximum(squares.mean() - mean_square(machine, phases.gap), 0)
     noise = {"cooccurrence_gap_noise": jnp.sqrt(scatter / (BLOCKS - 1))}
     return phases, state._replace(phases=phases).gap_metrics() | noise

@@ -27,7 +27,9 @@ def lines(assembly: Assembly, machines: Machine) -> list[str]:
         f"learning {source or _name(dataset)}: {splits} rows of {columns:,} columns",
         f"with {copies}{kind}: {units} units, {parameters(machines):,} weights and biases",
         f"by the {_name(learning.estimator)} estimator and {learning.optimizer.rpartition('.')[2]},"
-        f" for up to {learning.steps:,} steps",
+        f" for up to {learning.steps:,} steps"
+        + f" at a rate of {learning.rate:g}"
+        * bool(config.init),
         "  real values have no kl, so the log-likelihood of the training rows is logged"
         if rows["train"].is_real and (layout.gaussian or layout.is_discrete)
         else "  kl:  how far the machine's distribution is from the data's, in nats; 0 is perfect",

@@ -43,8 +43,9 @@ def run(folder: RunFolder, config: Config) -> None:
         results.write(folder, assembly, scorer, progress, [log.last for log in logger.logs])
     logged = read_metrics(folder.path)
     first, last = logged[0].get("kl"), logged[-1].get("kl")
-    if first is not None and last is not None and last > first + 1:
-        warn("the KL divergence rose in this run; try a lower learning.rate")
+    margin = 0.02 + 3 * (logged[-1].get("kl_standard_error") or 0) if config.init else 1
+    if first is not None and last is not None and last > first + margin:
+        warn(f"the KL divergence rose from {first:.3g} to {last:.3g}; try a lower learning.rate")
     diverged = np.flatnonzero(np.asarray(progress.state.status) == Status.DIVERGED)
     if diverged.size:
         which = f"replicas {diverged.tolist()}: " if config.replicas > 1 else ""

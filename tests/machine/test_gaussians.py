@@ -160,7 +160,7 @@ def test_estimators_give_the_gradient(estimator, steps, name, missing):
 @pytest.mark.parametrize(
     "options",
     [
-        {},
+        {"estimator": estimators.persistent()},
         {"estimator": estimators.pseudolikelihood(), "batch_size": None, "steps": 6000},
         {"estimator": estimators.exact(), "centre": False},
     ],

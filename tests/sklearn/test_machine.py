@@ -30,3 +30,17 @@ def test_the_machine_s_methods_agree_with_enumeration():
     assert (stepped != start).any()
     pairs = stepped[:, :, None] & stepped[:, None]
     oracle.assert_mean(pairs, oracle.cooccurrences(machine)[:4, :4])
+
+
+def test_real_values_and_probabilities():
+    random = np.random.default_rng(0)
+    modes = random.integers(2, size=(300, 1))
+    X = 50 + 8 * modes + random.normal(size=(300, 2))
+    real = BoltzmannMachine(1, visible="gaussian", steps=1500).fit(X)
+    assert abs(real.score(X) + np.log(2 * 2 * np.pi * np.e)) < 5 / 300**0.5
+    assert abs(np.corrcoef(real.transform(X).T, modes.T)[0, 1]) > 0.99
+    assert abs(real.gibbs(X) - 50 - 8 * modes).max() < 5
+    grey = BoltzmannMachine(1, binarize=None, steps=300).fit(np.tile([0.2, 0.7], (300, 1)))
+    np.testing.assert_allclose(
+        grey.gibbs(np.tile([0.2, 0.7], (2000, 1))).mean(0), [0.2, 0.7], atol=0.06
+    )

@@ -78,7 +78,8 @@ def test_it_fills_well_and_says_how_well(complete):
     assert (filled == whole)[~holes].all()
     assert (filled == whole)[:, 1:4][holes[:, 1:4]].mean() > 0.8
     assert np.abs(filled[:, 5].astype(float) - whole[:, 5].astype(float))[holes[:, 5]].mean() < 5
-    assert all(set(own) <= set(known) for own, known in zip(filled.T, whole.T, strict=True))
+    assert all(set(filled[:, k]) <= set(whole[:, k]) for k in range(whole.shape[1]) if k != 5)
+    assert {len(word.partition(".")[2]) for word in filled[:, 5]} == {1}
     for kind in ("identifier", "category", "binary", "ordered", "number", "constant", "baseline"):
         assert kind in out
     lines = list(csv.DictReader(Path("p.csv").read_text().splitlines()))

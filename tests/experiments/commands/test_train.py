@@ -2,6 +2,7 @@ import gzip
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bmjax
@@ -217,15 +218,52 @@ def test_a_run_goes_on_from_a_model_with_its_data_and_its_columns(command):
     other = "init=a/model.npz", "dataset=file", "dataset.train=more.csv"
     assert command("train", *other, *exact, *hot, "hydra.run.dir=c").status == 0
     assert runs.metrics(Path("c"))[0]["kl"] == pytest.approx(np.log(2), abs=0.01)
+    assert (
+        command("train", "init=a", "dataset.train=more.csv", *exact, *hot, "hydra.run.dir=d").status
+        == 0
+    )
+    assert runs.metrics(Path("d"))[0]["kl"] == runs.metrics(Path("c"))[0]["kl"]
+    Path("copy.npz").write_bytes(Path("a/model.npz").read_bytes())
+    command("train", "init=copy.npz").assert_refused("give dataset=file")
     command("train", "init=a", "architecture.hidden=3").assert_refused("init gives the machine")
     command("train", "init=a", "dataset=parity").assert_refused("learned from a table")
 
 
-def test_an_averaged_gap_is_the_exact_one_within_its_stated_noise(command, monkeypatch):
+@pytest.mark.parametrize("learning", ["persistent", "contrastive"])
+def test_an_averaged_gap_is_the_exact_one_within_its_stated_noise(command, monkeypatch, learning):
     monkeypatch.setattr(final_gap, "EXACT_TERMS", 0)
-    assert command("train", *SMALL, *QUIET, "hydra.run.dir=run").status == 0
+    assert command("train", *SMALL, *QUIET, f"learning={learning}", "hydra.run.dir=run").status == 0
     gap = oracle.gap(bmjax.load(RUN / "model.npz"), bmjax.datasets.bars_and_stripes(2))
     summary, expected = runs.summary(RUN), np.sqrt(np.mean(gap[np.triu_indices(6)] ** 2))
     assert summary["cooccurrence_gap_method"] == "estimate"
     assert 0.001 < summary["cooccurrence_gap_noise"] < 0.015
     assert abs(summary["cooccurrence_gap"] - expected) < 3 * summary["cooccurrence_gap_noise"]
+
+
+def test_a_table_s_numbers_as_gaussian_units_from_training_to_samples(command):
+    random = np.random.default_rng(0)
+    kinds, x = random.integers(2, size=300), random.normal(size=300)
+    frame = pd.DataFrame({"x": 1e4 + 10 * (x + 3 * kinds), "kind": np.array(["a", "b"])[kinds]})
+    frame.assign(y=x / 100 + random.normal(0, 0.002, 300)).round(4).to_csv("t.csv", index=False)
+    keys = "dataset=file dataset.train=t.csv dataset.test=t.csv dataset.numbers=gaussian"
+    keys += " architecture.hidden=0 learning=exact learning.steps=1500 tracking=none"
+    assert command("train", *keys.split(), "hydra.run.dir=run").status == 0
+    best = -np.log(2) - np.log(2 * np.pi * np.e * 10 * 0.002)
+    assert runs.summary(RUN)["test_log_likelihood"] == pytest.approx(best, abs=5 / 300**0.5)
+    assert runs.summary(RUN)["train_log_likelihood"] == pytest.approx(
+        runs.summary(RUN)["test_log_likelihood"], abs=1e-3
+    )
+    assert (
+        f"{runs.summary(RUN)['test_log_likelihood']:.3f}"[:-1]
+        in command("evaluate", "run/model.npz", "t.csv").out
+    )
+    assert command("sample", "run/model.npz", "-n", "500", "-o", "s.csv").status == 0
+    drawn = pd.read_csv("s.csv")
+    assert np.std(
+        (drawn["x"] - 1e4) / 10 - 3 * (drawn["kind"] == "b") - 100 * drawn["y"]
+    ) == pytest.approx(0.2, abs=0.05)
+    Path("holes.csv").write_text("y,x,kind\n0.01,,b\n0,10000,\n")
+    assert command("complete", "holes.csv", "--model", "run/model.npz", "-o", "f.csv").status == 0
+    filled, machine = pd.read_csv("f.csv"), bmjax.load("run/model.npz")
+    assert (filled["x"][0], filled["kind"][1]) == (pytest.approx(10040, abs=1), "a")
+    pd.testing.assert_frame_equal(bmjax.decode(machine, bmjax.encode(machine, drawn)), drawn)
