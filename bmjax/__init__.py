@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from bmjax import diagnostics as diagnostics
     from bmjax import estimators as estimators
     from bmjax import exact as exact
+    from bmjax import families as families
     from bmjax import information as information
     from bmjax import inverse as inverse
     from bmjax import problems as problems

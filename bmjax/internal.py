@@ -7,25 +7,28 @@ from bmjax import lazy
 
 if TYPE_CHECKING:
     from bmjax import compatibility, devices
-    from bmjax.estimators import training_data
+    from bmjax.estimators import free_chains, keeps_free_chains, training_data
     from bmjax.estimators.statistics import mean_square
+    from bmjax.families import couplings as pairs
     from bmjax.imputation import filling, recipe
     from bmjax.inference import mixing
     from bmjax.inference.evaluation import Evaluation, Evaluator
     from bmjax.inference.monitoring import Monitor
-    from bmjax.io import archives, atomic, files, models
+    from bmjax.io import alignments, archives, atomic, files, models, potts, recordings, structures
+    from bmjax.io.table_rows import read_rows
     from bmjax.io.tables import description, matching, numerals, reading, writing
     from bmjax.io.tables.columns import Column
     from bmjax.io.tables.encoding import Encoding
     from bmjax.io.tables.reading import Options, Table
+    from bmjax.io.tables.words import Words
     from bmjax.kernels import back_end
-    from bmjax.learning import centring
+    from bmjax.learning import centring, correlations
     from bmjax.learning.driver import Callback, Progress, drive
     from bmjax.learning.optimizer import build_optimizer, needs_loss
     from bmjax.learning.step import Learner, State, Status
-    from bmjax.machine import Layout, couplings, parameter_count, precision, restrict, scales
+    from bmjax.machine import Layout, blank, couplings, parameter_count, precision, restrict, scales
     from bmjax.machine.clamps import ClampArray, unpacked
-    from bmjax.machine.known import data_clamp, free_phase, row_clamp
+    from bmjax.machine.known import as_clamp, data_clamp, free_phase, row_clamp
     from bmjax.sampling import drawing
     from bmjax.sampling.mean_field import mean_field_means
 

@@ -15,6 +15,7 @@ checkpoint_seconds: 30
 measures: {}
 study: null
 search: null
+contacts: null
 evaluation:
   chains: 256
   steps: null

@@ -13,6 +13,8 @@ import bmjax
 
 PAGE = Path(__file__).with_suffix(".md")
 SETUP = """\
+from pathlib import Path
+
 import jax
 import numpy as np
 

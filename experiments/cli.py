@@ -13,7 +13,7 @@ from typing import NoReturn
 import bmjax
 
 READING = ("separator", "encoding", "decimal", "header", "missing", "sheet")
-DOING = {"figures": "drawing", "evaluate": "evaluating", "solve": "reading"}
+DOING = {"figures": "drawing", "evaluate": "evaluating", "score": "scoring", "solve": "reading"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -45,6 +45,13 @@ def column_type(text: str) -> tuple[str, str]:
     if not sign:
         raise argparse.ArgumentTypeError(f"must be COLUMN=KIND, such as age=number: {text!r}")
     return name.strip(), kind.strip()
+
+
+def column_value(text: str) -> tuple[str, str]:
+    name, sign, value = text.partition("=")
+    if not sign:
+        raise argparse.ArgumentTypeError(f"must be COLUMN=VALUE, such as 10=A: {text!r}")
+    return name.strip(), value.strip()
 
 
 def add_reading(command: argparse.ArgumentParser) -> None:
@@ -87,7 +94,7 @@ def parser() -> Parser:
     figures.add_argument("--key", help="compare a sweep along this key alone")
     figures.add_argument("--metric", help="compare this column of a sweep's results.csv")
 
-    evaluate = command("evaluate", "the log-likelihood of a table")
+    evaluate = command("evaluate", "the log-likelihood of a table or an alignment")
     evaluate.add_argument("model", metavar="MODEL")
     evaluate.add_argument("data", metavar="DATA")
     evaluate.add_argument("--json", dest="as_json", action="store_true", help="print one object")
@@ -105,6 +112,30 @@ def parser() -> Parser:
     sample.add_argument("model", metavar="MODEL")
     sample.add_argument("-n", dest="count", type=whole_number(1), required=True, metavar="N")
     sample.add_argument("--inputs", help="for an input-output model: a table of inputs, in turn")
+
+    sample.add_argument(
+        "--fix",
+        dest="fixed",
+        type=column_value,
+        action="append",
+        metavar="COLUMN=VALUE",
+        help="hold a column; 10=GLGF holds four of a sequence. Repeat it for more",
+    )
+
+    score = command("score", "each row's energy and log-likelihood, or a row's mutations")
+    score.add_argument("model", metavar="MODEL")
+    score.add_argument("data", metavar="DATA")
+    score.add_argument("--mutations", action="store_true", help="score each single change to a row")
+    score.add_argument(
+        "--row", metavar="NAME", help="or its number; by default the first is changed"
+    )
+    score.add_argument("--effort", type=positive, default=1.0, help="scales the work of AIS")
+    score.add_argument("--seed", type=whole_number(0), default=0, metavar="N")
+
+    export = command("export", "write a pairwise model as adabmDCA's J and h lines")
+    export.add_argument("model", metavar="MODEL")
+    for writer in (score, export):
+        writer.add_argument("-o", "--output", required=True, metavar="OUT")
 
     complete = command("complete", "fill in the unknown cells of a table")
     complete.add_argument("table", metavar="TABLE")
@@ -159,7 +190,7 @@ def parser() -> Parser:
             metavar="N",
             help="the least length of each anneal",
         )
-    for reader in (evaluate, sample, complete):
+    for reader in (evaluate, sample, score, complete):
         add_reading(reader)
     return root
 

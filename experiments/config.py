@@ -55,6 +55,15 @@ class Learning(Section):
     tolerance: NonNegativeFloat | None
     patience: PositiveInt | None
     watch_mixing: bool
+    weight_prior: PositiveFloat | None = None
+    target_fit: Annotated[float, Field(gt=0, le=1)] | None = None
+
+
+class Contacts(Section):
+    steps: NonNegativeInt
+    chains: PositiveInt
+    cycles: PositiveInt
+    weight_prior: PositiveFloat
 
 
 class Evaluation(Section):
@@ -92,6 +101,7 @@ class Config(Section):
     search: Search | None
     evaluation: Evaluation
     init: str | None = None
+    contacts: Contacts | None = None
 
 
 def validated(values: Any) -> Config:

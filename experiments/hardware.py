@@ -1,5 +1,6 @@
 """How the commands set JAX up: a device for each core, and a compilation cache."""
 
+import math
 import os
 import re
 import warnings
@@ -59,3 +60,14 @@ def _discard_or_show(show: Callable[..., None], message: Warning | str, *details
                     entry.unlink(missing_ok=True)
                 return
     show(message, *details)
+
+
+def memory() -> float:
+    """The bytes that this process may use: the computer's, or its container's limit."""
+    limits = [math.inf]
+    with suppress(AttributeError, ValueError):  # Windows
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits)

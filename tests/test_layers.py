@@ -27,7 +27,7 @@ LIBRARY_LAYERS = """
     estimators
     learning
     io
-    imputation
+    imputation families
     datasets problems dimod sklearn
     internal
 """

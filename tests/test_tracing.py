@@ -22,6 +22,7 @@ ARRAYS = {
     "patterns": np.where(np.eye(5, 6), np.nan, ROWS),
     "known": np.float32([1, *[np.nan] * 5]),
     "state": ROWS[0],
+    "row": ROWS[0],
     "states": ROWS,
     "spins": 2 * ROWS - 1,
     "trace": ROWS,
@@ -41,10 +42,12 @@ OWN = {
 }
 # These take no array, or the objects of other libraries.
 OTHERS = "load encode search from_networkx from_scipy schedules.table architectures.custom"
+OTHERS += " families.read families.sequence_weights"
 CONCRETE = """
     ais.log_partition architectures.find_codes architectures.masked decode evaluate fit from_edges
     diagnostics.autocorrelation_time diagnostics.effective_sample_size diagnostics.split_rhat save
     exact.distribution exact.kl_divergence inverse.moments inverse.standard_errors solve
+    families.coupling_scores families.mutation_effects
 """
 PUBLIC = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "reference.py"))["public"]()
 FUNCTIONS = {

@@ -299,6 +299,10 @@ class _Both(NamedTuple):
     temperature: Array
 
 
+def keeps_free_chains(estimator: Estimator) -> bool:
+    return getattr(estimator.step, "__name__", None) in ("persistent", "tempered", "mean_field")
+
+
 def free_chains(state: Any) -> Array | None:
     """The coldest free chains in the state of an estimator that keeps any."""
     if not isinstance(state, _Both) or state.free is None:

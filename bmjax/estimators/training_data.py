@@ -31,7 +31,7 @@ class Data:
         batch_size: How many rows a step sees.
         most_free: For each group, the most units that one row leaves free.
         total_weight: How many rows the data is worth: the sum of the weights that were given.
-        statistics: Those of the clamped phase, if they are the same at every step, or None.
+        statistics: Those of the clamped phase, if they are counted once for all steps, or None.
     """
 
     rows: ClampArray
@@ -128,9 +128,12 @@ def prepare(
 
 
 def with_statistics(data: Data, machine: Machine) -> Data:
-    """Count the clamped phase once, if every step sees the same rows, and they hold every unit."""
-    layout, count = machine.layout, len(data.rows)
-    if data.batch_size < count or data.noise is not None or len(data.held) < len(layout.groups):
+    """Count the clamped phase once, over all the rows, if they hold every unit.
+
+    That is for categorical units, most of whose pairs of values a batch would never see.
+    """
+    layout = machine.layout
+    if min(layout.widths) < 2 or layout.count("input") or len(data.held) < len(layout.groups):
         return data
     return replace(data, statistics=_counted(machine, data.rows, data.row_weights))
 
@@ -141,7 +144,7 @@ def _counted(machine: Machine, rows: ClampArray, row_weights: Array) -> Params:
     weights = jnp.pad(row_weights, (0, chunks.size - len(rows))).reshape(chunks.shape)
     layout = machine.layout
 
-    def add(total: Params, chunk: tuple[Array, Array]) -> tuple[Params, None]:
+    def add(total: Params, chunk: tuple) -> tuple[Params, None]:
         own = rows[chunk[0]]
         parts = split(layout, own.values.astype(jnp.float32))
         found = rao_blackwellized_statistics(machine, parts, own, chunk[1], tuple(layout.sizes))

@@ -1,6 +1,7 @@
 """Weights that keep closely related sequences from counting many times."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -47,7 +48,7 @@ def sequence_weights(alignment: Alignment, identity: float = 0.8) -> np.ndarray:
 @devices.program
 def _neighbours(first: Array, second: Array, down: Array, across: Array, most: Array) -> tuple:
     """For each sequence of two blocks (bits, words, sequences), its copies' count in the other."""
-    differences = 0
+    differences: Any = 0
     for word in range(first.shape[1]):
         differ = 0
         for one, other in zip(first[:, word], second[:, word], strict=True):

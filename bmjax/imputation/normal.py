@@ -5,7 +5,7 @@ covariance, so expectation maximisation needs neither chains nor a gradient. It 
 float64: a column that is a sum of others has a precision near 10¹⁰.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -86,7 +86,7 @@ def learned(
     shifts: tuple[float | None, ...],
 ) -> GaussianMachine:
     """From rows in a random order. Only the entries marked `exact` may follow a precise law."""
-    rows: np.ma.MaskedArray = np.ma.masked_invalid(_logs(np.array(shifts, float), numbers))
+    rows: Any = np.ma.masked_invalid(_logs(np.array(shifts, float), numbers))
     location = np.ma.average(rows, axis=0, weights=row_weights).filled(0)
     scale = rows.std(axis=0).filled(0)
     size, scale = len(scale), np.where(scale > 0, scale, 1)

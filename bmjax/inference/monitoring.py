@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from bmjax import ais
+from bmjax import ais, checks
 from bmjax.checks import Numbers
 from bmjax.exact.enumeration import TooLargeError
 from bmjax.exact.likelihood import data_entropy, likelihood
@@ -52,7 +52,7 @@ class Monitor:
         evaluator, count, entropy = self._sampled
         found = evaluator(key, machine, ais.Settings(chains=64, effort=effort / 50), reverse=False)
         train, valid = np.split(found.of_rows, [count])
-        unseen = 1 - count / len(self.rows["train"])
+        unseen = 1 - count / len(self.rows["train"]) * (self.weights["train"] is None)
         error = np.sqrt(found.standard_error**2 + unseen * train.var() / count)
         line = _fit(train.mean(), entropy) | (
             {} if entropy is None else {"kl_standard_error": error}
@@ -78,12 +78,15 @@ class Monitor:
         """Of some rows of each split; the number of its training rows; the data's entropy."""
         random = np.random.default_rng(0)
         shuffled = [rows[random.permutation(len(rows))] for rows in self.rows.values()]
+        if (weights := self.weights["train"]) is not None:
+            probs = checks.row_weights(weights, len(shuffled[0]))
+            shuffled[0] = self.rows["train"][random.choice(len(probs), ESTIMATED_ROWS, p=probs)]
         for most in (ESTIMATED_ROWS, ESTIMATED_ROWS // 8):
             some = [rows[:most] for rows in shuffled]
             evaluator = Evaluator(self.layout, ClampArray.concatenate(some), most_terms=CHEAP_TERMS)
             if evaluator.clamped is not None:
                 break
-        return evaluator, len(some[0]), data_entropy(self.layout, self.rows["train"])
+        return evaluator, len(some[0]), data_entropy(self.layout, self.rows["train"], weights)
 
 
 def _fit(log_likelihood: Any, entropy: float | None) -> dict[str, Any]:

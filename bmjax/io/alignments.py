@@ -3,7 +3,7 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,7 +58,7 @@ class Alignment:
         return (len(self.alphabet),) * self.symbols.shape[1]
 
 
-def encoding(alphabet: str, columns: int) -> Encoding:
+def encoding(alphabet: Sequence[str], columns: int) -> Encoding:
     """An alignment is a table of categories, whose columns are numbered from 1."""
     own = tuple(alphabet), (1,) * len(alphabet), tuple(range(len(alphabet)))
     return Encoding(tuple(Column(str(k + 1), "category", *own) for k in range(columns)), False)
@@ -80,8 +80,8 @@ def is_alignment(path: PathLike) -> bool:
 def read(path: PathLike, alphabet: str | None = None) -> Alignment:
     """Read FASTA, A2M, A3M or Stockholm, gzipped or not.
 
-    Insertions are no columns: in A2M and A3M they are lower case and dots, and in Stockholm they are
-    what the reference line marks so. A symbol that is not in the alphabet is read as a gap.
+    Insertions are no columns: in A2M and A3M they are lower case and dots, and in Stockholm what
+    the reference line marks so. A symbol that is not in the alphabet is read as a gap.
 
     Args:
         path: The file.
@@ -188,3 +188,15 @@ def as_fasta(names: Sequence[str], symbols: np.ndarray, alphabet: str) -> bytes:
     return b"".join(
         b">%s\n%s\n" % (n.encode(), own.tobytes()) for n, own in zip(names, letters, strict=True)
     )
+
+
+def matched(path: PathLike, found: Encoding, warn: Callable[[str], object]) -> Alignment:
+    """In the alphabet of a model that has this encoding."""
+    if not (alphabet := alphabet_of(found)):
+        raise ValueError(f"{path} is an alignment, and the model was not learned from one")
+    alignment = read(path, alphabet)
+    if (width := alignment.symbols.shape[1]) != found.width:
+        raise ValueError(f"{path} has {width} columns, but the model has {found.width}")
+    for note in alignment.notes:
+        warn(f"{path}: {note}")
+    return alignment

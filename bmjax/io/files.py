@@ -33,13 +33,13 @@ def suffix(path: PathLike) -> str:
     return Path(str(path).lower().removesuffix(".gz")).suffix
 
 
-def _is_gzip(path: PathLike) -> bool:
+def is_gzip(path: PathLike) -> bool:
     return Path(path).suffix.lower() == ".gz"
 
 
 def read_bytes(path: PathLike, first: int = MOST_BYTES + 1) -> bytes:
     try:
-        with gzip.open(path) if _is_gzip(path) else open(path, "rb") as file:
+        with gzip.open(path) if is_gzip(path) else open(path, "rb") as file:
             raw = file.read(first)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"{path} is damaged or is not gzip: {error}") from error
@@ -50,7 +50,7 @@ def read_bytes(path: PathLike, first: int = MOST_BYTES + 1) -> bytes:
 
 def write_bytes(path: PathLike, raw: bytes) -> None:
     with replacing(path) as file:
-        file.write(gzip.compress(raw, compresslevel=6, mtime=0) if _is_gzip(path) else raw)
+        file.write(gzip.compress(raw, compresslevel=6, mtime=0) if is_gzip(path) else raw)
 
 
 def decoded(path: PathLike, raw: bytes, encoding: str | None = None) -> Text:

@@ -1,5 +1,6 @@
 """Model files. docs/model.md describes the format."""
 
+import zipfile
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
@@ -8,7 +9,7 @@ import jax
 import numpy as np
 
 from bmjax import checks, kernels
-from bmjax.io import archives
+from bmjax.io import archives, potts
 from bmjax.io.atomic import PathLike
 from bmjax.io.tables.encoding import Encoding
 from bmjax.machine import Group, Layout, Link, Machine, Params, gaussians, precision
@@ -68,10 +69,14 @@ def write(
 def load(path: PathLike) -> Machine:
     """Read a machine that `save` or `bmjax train` wrote, with its columns' names and encoding.
 
+    It also reads the J and h lines of adabmDCA and of `bmjax export`.
+
     >>> bmjax.save("pair.npz", machine)
     >>> bmjax.load("pair.npz").layout == machine.layout
     True
     """
+    if not zipfile.is_zipfile(path) and potts.is_potts(path):
+        return potts.read(path)
     with archives.reading(path, "model", FORMAT_VERSION) as (header, arrays):
         layout = Layout(
             tuple(Group(**group) for group in header["groups"]),

@@ -2,20 +2,32 @@
 
 import os
 import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from bmjax import checks
-from bmjax.io import files, models
+from bmjax.io import alignments, files, models
 from bmjax.io.atomic import PathLike
 from bmjax.io.tables import matching, numerals, writing
 from bmjax.io.tables.columns import SCALES, Column
+from bmjax.io.tables.encoding import Encoding
 from bmjax.io.tables.reading import Options
 from bmjax.machine import Machine
 from bmjax.machine.clamps import Clamp, Known, unpacked
 from bmjax.machine.known import row_clamp
 from bmjax.machine.naming import by_name, is_frame
+
+
+def read_rows(
+    path: PathLike, encoding: Encoding, options: Options, warn: Callable[[str], None]
+) -> tuple[np.ndarray, Sequence[str] | None]:
+    """A model's data rows from a table or an alignment, and the sequences' names."""
+    if alignments.is_alignment(path):
+        alignment = alignments.matched(path, encoding, warn)
+        return alignment.rows, alignment.names
+    return encoding.rows(matching.read(path, encoding, options, warn)[1]), None
 
 
 def encode(machine: Machine, table: Any) -> np.ndarray:
@@ -31,8 +43,7 @@ def encode(machine: Machine, table: Any) -> np.ndarray:
     array([[nan,  1.]], dtype=float32)
     """
     if isinstance(table, str | os.PathLike):
-        encoding = models.encoding_of(machine)
-        rows = encoding.rows(matching.read(table, encoding, Options(), warnings.warn)[1])
+        rows = read_rows(table, models.encoding_of(machine), Options(), warnings.warn)[0]
     elif is_frame(table):
         rows = by_name(machine.encoding, table)
     else:

@@ -14,7 +14,9 @@ import numpy as np
 from jax import Array, lax
 
 from bmjax import devices, kernels
+from bmjax.estimators import free_chains
 from bmjax.estimators.statistics import WIDE, pair_counts
+from bmjax.learning.step import State
 from bmjax.machine import Group, Layout, Machine, matmul, precision
 from bmjax.machine.clamps import ClampArray
 
@@ -33,17 +35,20 @@ class Correlations:
     @classmethod
     def of(cls, layout: Layout, rows: ClampArray, row_weights: Any = None) -> "Correlations":
         """Each pair counts over the rows that know both."""
-        if layout.count("input"):
-            raise ValueError("the fit of correlations is for machines with no inputs")
+        if layout.count("input") or layout.widths[0] == layout.observed:
+            raise ValueError("a target fit needs two or more visible units, and no inputs")
         widths = sum((g.widths for g in layout.groups if g.role == "visible"), ())
-        group, chunks = Group("row", layout.observed, categories=widths), devices.chunks(len(rows), ROWS_AT_ONCE)
+        group, chunks = (
+            Group("row", layout.observed, categories=widths),
+            devices.chunks(len(rows), ROWS_AT_ONCE),
+        )
         weights = np.ones(len(rows)) if row_weights is None else np.asarray(row_weights)
         weights = np.pad(weights, (0, chunks.size - len(rows))).reshape(chunks.shape).astype("f")
         whole = bool(rows.mask.all())
         masks = None if whole else rows.mask[chunks]
         return cls(_connected(group, rows.values[chunks], weights, masks), group)
 
-    def of_chains(self, states: Array) -> "Correlations":
+    def of_chains(self, states: Any) -> "Correlations":
         """Of `states` (draws, chains, units), for the same units."""
         rows, weights = states[..., : self.group.size], jnp.ones(states.shape[:2], jnp.float32)
         return Correlations(_connected(self.group, rows, weights), self.group)
@@ -54,7 +59,10 @@ class Correlations:
         return unit[:, None] < unit
 
     def covariance(self, other: "Correlations") -> Array:
-        means = (jnp.mean(own, where=self.pairs) for own in (self.matrix * other.matrix, self.matrix, other.matrix))
+        means = (
+            jnp.mean(own, where=self.pairs)
+            for own in (self.matrix * other.matrix, self.matrix, other.matrix)
+        )
         return next(means) - next(means) * next(means)
 
     @jax.jit
@@ -63,7 +71,7 @@ class Correlations:
 
     @jax.jit
     def noiseless_fit(self, states: Array) -> Array:
-        """What ever more chains like these (chains, units) would give. Two halves share no noise."""
+        """What ever more chains like these (chains, units) would give: halves share no noise."""
         one, other = (self.of_chains(states[None, k::2]) for k in (0, 1))
         shared, signal = (self.covariance(one) + self.covariance(other)) / 2, one.covariance(other)
         # Until the signal is well above the noise, the ratio would be noise too.
@@ -82,7 +90,11 @@ def _connected(group: Group, rows: Array, weights: Array, masks: Array | None = 
             pairs = pair_counts(group, group, own, own, share), matmul(share, own)
         else:
             pairs = matmul(own.T * share, own), matmul(share, own)
-        counts = (share.sum(),) * 2 if mask is None else (matmul(mask.T * share, mask * 1.0), matmul(share, mask * 1.0))
+        counts = (
+            (share.sum(),) * 2
+            if mask is None
+            else (matmul(mask.T * share, mask * 1.0), matmul(share, mask * 1.0))
+        )
         found = *pairs, *counts
         return found if total is None else jax.tree.map(jnp.add, total, found), None
 
@@ -95,13 +107,19 @@ def _connected(group: Group, rows: Array, weights: Array, masks: Array | None = 
     return jnp.where((unit[:, None] < unit) & (total[2] > 0), pairs - jnp.outer(means, means), 0)
 
 
+def reaches(data: Correlations, target: float, state: State) -> bool:
+    """Whether the chains that learn have this fit, but for their noise. Without any, never."""
+    chains = free_chains(state.estimator)
+    return chains is not None and bool(data.noiseless_fit(chains) >= target)
+
+
 def watched(
     key: Array,
     machine: Machine,
     start: Array | None = None,
     progress: Callable[[float], object] = lambda share: None,
 ) -> np.ndarray:
-    """Rows (draws, chains, entries) from chains at T = 1: these, or fresh ones from random states."""
+    """Rows (draws, chains, entries) at T = 1, from these chains or from fresh, random ones."""
     plan, layout = kernels.prepare(precision.narrowed(machine)), machine.layout
     states: Any = CHAINS if start is None else np.asarray(start[:CHAINS], np.float32)
     free, drawn = ClampArray.unclamped(layout.state_size), []
@@ -109,6 +127,8 @@ def watched(
     for number, own_key in enumerate(jax.random.split(key, count)):
         states = kernels.run(plan, own_key, states, free, np.ones(CYCLES_APART, np.float32)).states
         if number >= count - DRAWS:
-            drawn.append(np.asarray(states[:, : layout.observed], np.int8 if layout.is_discrete else "f"))
+            drawn.append(
+                np.asarray(states[:, : layout.observed], np.int8 if layout.is_discrete else "f")
+            )
         progress((number + 1) / count)
     return np.stack(drawn)

@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -16,7 +17,7 @@ from bmjax.estimators.training_data import Data
 from bmjax.learning.step import Learner, State, Status
 
 CHUNK_SECONDS = 0.5  # between returns to Python, where callbacks run and Ctrl-C is seen
-VALIDATIONS = 20
+VALIDATIONS, STEPS_BETWEEN_FITS = 20, 25
 
 first_state = jax.jit(Learner.init, static_argnums=0)
 
@@ -59,11 +60,13 @@ def drive(
     progress: Progress,
     callbacks: Sequence[Callback] = (),
     validate: Callable[[State], float] | None = None,
+    enough: Callable[[State], bool] | None = None,
 ) -> Progress:
     """Learn from `progress` to the end. The result does not depend on where the chunks end.
 
     With `learner.patience`, `validate` scores each replica at evenly spaced steps, and the best
-    parameters are the result. For example, with a line every 100 steps:
+    parameters are the result. Every 25 steps, a replica that has learned `enough` converges.
+    For example, with a line every 100 steps:
 
         start = Progress(first_state(learner, key, machine, data), steps=1000)
         lines = Callback(lambda progress: print(progress.step), range(0, 1000, 100))
@@ -71,10 +74,16 @@ def drive(
     """
     steps, chunk = progress.steps, 1
     checks = [-(-steps * (k + 1) // VALIDATIONS) for k in range(VALIDATIONS)] if validate else []
-    stops = [[steps], checks, *(callback.steps for callback in callbacks if callback.steps)]
+    fits = range(STEPS_BETWEEN_FITS, steps if enough else 0, STEPS_BETWEEN_FITS)
+    stops = [[steps], checks, fits, *(callback.steps for callback in callbacks if callback.steps)]
     while not progress.over:
         ahead = (s[bisect_right(s, progress.step)] for s in stops if s and s[-1] > progress.step)
         progress, chunk = _run_chunk(learner, data, progress, min(progress.step + chunk, *ahead))
+        if enough and progress.step in fits:
+            state, done = progress.state, [enough(own) for own in progress.state.replicas()]
+            done = np.reshape(done, state.status.shape) & (state.status == Status.RUNNING)
+            status = jnp.where(done, np.int32(Status.CONVERGED), state.status)
+            progress = replace(progress, state=state._replace(status=status))
         if validate and (progress.step in checks or progress.over):
             scores = np.array([validate(state) for state in progress.state.replicas()], np.float32)
             state = _record_validation(learner, progress.state, scores, progress.over)

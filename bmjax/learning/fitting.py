@@ -18,6 +18,7 @@ from bmjax.exact.enumeration import TooLargeError, plan_for_counts
 from bmjax.inference import mixing
 from bmjax.inference.monitoring import Monitor
 from bmjax.learning import centring
+from bmjax.learning.correlations import Correlations, reaches
 from bmjax.learning.driver import Callback, Progress, drive, first_state
 from bmjax.learning.optimizer import build_optimizer, needs_loss
 from bmjax.learning.step import Learner, State, Status
@@ -88,6 +89,7 @@ def fit(
     history: bool = False,
     progress: bool = False,
     state: FitState | None = None,
+    target_fit: float | None = None,
 ) -> Fit:
     """Learn the distribution of `rows` by lowering G(P⁺, P⁻), starting from `machine`.
 
@@ -126,6 +128,8 @@ def fit(
         state: Of an earlier fit with these rows and settings, to go on from for `steps` more. It
             brings its own key. The result is that of one fit, but the default rate falls to 0 at
             the new end.
+        target_fit: Stop when the free chains' connected correlations have this Pearson correlation
+            with the data's, once their sampling noise is allowed for.
 
     >>> bmjax.fit(key, machine, rows, steps=100).status
     'finished'
@@ -151,7 +155,7 @@ def fit(
     )
     if estimator is _DEFAULT_ESTIMATOR and machine.layout.gaussian:
         estimator = _for_gaussians(machine.layout, data)
-    if batch_size is None:
+    if estimators.keeps_free_chains(estimator):
         data = training_data.with_statistics(data, machine)
     if match_biases:
         machine = centring.matched(machine, data.means)
@@ -186,9 +190,14 @@ def fit(
         due = range(0, steps, checks.count(every, "every"))
         callbacks.insert(0, Callback(partial(watcher.measure, callback), due))
     validate = None if valid is None else partial(_validated, watcher.monitor)
+    enough = None
+    if target_fit is not None:
+        if not (0 < target_fit <= 1 and estimators.keeps_free_chains(estimator)):
+            raise ValueError("target_fit must be from 0 to 1, with an estimator that keeps chains")
+        enough = partial(reaches, Correlations.of(machine.layout, clamp, weights), target_fit)
     with closing(watcher):
         try:
-            end = drive(learner, data, start, callbacks, validate).state
+            end = drive(learner, data, start, callbacks, validate, enough).state
         except StopIteration:
             end = watcher.stopped()
     _warn_of_trouble(end, clamp if watch_mixing else None)

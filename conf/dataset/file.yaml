@@ -14,3 +14,7 @@ missing: null
 sheet: null
 shape: null
 numbers: bins
+weights: null
+alphabet: null
+identity: 0.8
+structure: null

@@ -8,5 +8,6 @@ estimator:
   cycles: 5
   temperature: 1.0
   order: sequential
+  uniform_rows: 0.0
 weight_decay: 0.008
 watch_mixing: true

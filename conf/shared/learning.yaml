@@ -7,6 +7,7 @@ decay: linear
 l1: 0.0
 l1_reach: null
 l2: 0.0
+weight_prior: null
 weight_decay: 0.0
 hidden_bias_decay: 0.0
 pseudocount: 0.0
@@ -16,5 +17,6 @@ centre: true
 start: matched
 noise: [0.0, 0.0]
 tolerance: null
+target_fit: null
 patience: null
 watch_mixing: false

@@ -15,6 +15,7 @@ from bmjax.internal import (
     Column,
     Options,
     Table,
+    alignments,
     description,
     devices,
     files,
@@ -71,6 +72,8 @@ def complete(
         outputs.check([output], [table], "give --overwrite, or choose another name")
     targets = Targets(output, probabilities, outputs.numbered(output, draws), save_model)
     outputs.check([probabilities, save_model, *targets.draws], [model, table, output])
+    if alignments.is_alignment(table):
+        raise ValueError(f"{table} is an alignment: use bmjax sample --fix to complete a sequence")
     stored = None if model is None else models.load(model)
     read, done = _complete(table, Options(**reading), stored, targets, seed, cycles, **learned_with)
     rows = np.concatenate([[], *done.values()])

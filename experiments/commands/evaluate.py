@@ -6,7 +6,7 @@ from typing import Any
 import jax
 
 import bmjax
-from bmjax.internal import Options, matching, models
+from bmjax.internal import Options, models, read_rows
 
 from ..messages import say, warn
 from ..reports import likelihood_lines
@@ -16,8 +16,7 @@ def evaluate(
     model: str, data: str, as_json: bool, seed: int, reading: dict[str, Any], **options: Any
 ) -> None:
     machine = bmjax.load(model)
-    encoding = models.encoding_of(machine)
-    rows = encoding.rows(matching.read(data, encoding, Options(**reading), warn)[1])
+    rows = read_rows(data, models.encoding_of(machine), Options(**reading), warn)[0]
     found = bmjax.evaluate(jax.random.key(seed), machine, rows, **options)
     fields = likelihood_lines.fields(found)
     for warning in found.warnings:

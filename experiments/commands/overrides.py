@@ -18,10 +18,25 @@ from ..config import validated
 from ..folders.run_folder import RunFolder
 from ..messages import note
 
-DATA_KEYS = ("dataset.train", "dataset.valid", "dataset.test", "architecture.mask", "init")
+DATA_KEYS = (
+    "dataset.train",
+    "dataset.valid",
+    "dataset.test",
+    "dataset.structure",
+    "architecture.mask",
+    "init",
+)
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 # These hold words of a table, whatever the words look like.
-WORD_KEYS = ("dataset.separator", "dataset.decimal", "dataset.encoding", "dataset.sheet")
+WORD_KEYS = (
+    "dataset.separator",
+    "dataset.decimal",
+    "dataset.encoding",
+    "dataset.sheet",
+    "dataset.weights",
+    "dataset.alphabet",
+    "dataset.array",
+)
 LIST_KEYS = ("dataset.inputs", "dataset.missing")
 GOING_ON_RATE = 0.1  # of the usual one, which would shake a trained machine apart
 TYPES_KEY = "dataset.types"

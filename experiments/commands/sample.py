@@ -10,7 +10,11 @@ import bmjax
 from bmjax import Machine
 from bmjax.internal import (
     ClampArray,
+    Encoding,
     Options,
+    Words,
+    alignments,
+    as_clamp,
     drawing,
     files,
     matching,
@@ -31,6 +35,7 @@ def sample(
     model: str,
     count: int,
     inputs: str | None,
+    fixed: list[tuple[str, str]] | None,
     output: str,
     seed: int,
     cycles: int,
@@ -40,7 +45,13 @@ def sample(
     machine = bmjax.load(model)
     encoding = models.encoding_of(machine)
     layout, width = machine.layout, machine.layout.count("input")
-    if count * layout.observed > MOST_CELLS:
+    alphabet = alignments.alphabet_of(encoding) or ""
+    as_fasta = files.suffix(output) in alignments.SUFFIXES
+    if as_fasta and (not alphabet or files.suffix(output).startswith(".st")):
+        raise ValueError(
+            f"cannot write {output}: sequences are written as FASTA, from an alignment's model"
+        )
+    if count * len(layout.widths) > MOST_CELLS or count * layout.observed > 10 * MOST_CELLS:
         raise ValueError(f"{count} rows would pass the limit of {MOST_CELLS:,} cells")
     if bool(width) != (inputs is not None):
         raise ValueError(
@@ -54,12 +65,35 @@ def sample(
         known = row_clamp(layout, encoding.rows(cells))[:, :width].padded(layout.observed)
         as_typed = (n for n in encoding.modelled if not encoding.is_identity)
         given = {n: cells[n] for n in as_typed if encoding.columns[n].input}
+    if fixed:
+        held = _held(machine, encoding, fixed)
+        known = ClampArray(np.where(held.mask, held.values, known.values), known.mask | held.mask)
     drawn = draw(jax.random.key(seed), machine, known, count, cycles)
+    if as_fasta:
+        symbols = drawn.reshape(count, encoding.width, -1).argmax(axis=2)
+        names = [f"sample_{number + 1}" for number in range(count)]
+        files.write_bytes(output, alignments.as_fasta(names, symbols, alphabet))
+        return say(f"wrote {count} sequences to {output}")
     words = encoding.words(drawn, np.random.default_rng(seed))
     words |= {number: np.resize(own.typed, count) for number, own in given.items()}
     marks = {number: typed.decimal for number, typed in given.items()}
     files.write_bytes(output, writing.of_model(output, encoding, words, marks))
     say(f"wrote {count} rows to {output}")
+
+
+def _held(machine: Machine, encoding: Encoding, fixed: list[tuple[str, str]]) -> ClampArray:
+    """One row, from pairs of a column and its value. A sequence's may be several symbols."""
+    cells, labels = [Words.of([None])] * encoding.width, [own.name for own in encoding.columns]
+    for name, value in fixed:
+        words = list(value.upper()) if alignments.alphabet_of(encoding) else [value]
+        for number, word in enumerate(words, matching.position(labels, name)):
+            if number >= encoding.width:
+                raise ValueError(f"--fix {name}={value} passes the last column, {encoding.width}")
+            cells[number], column = Words.of([word]), encoding.columns[number]
+            if not word or column.input or column.unseen(cells[number])[1]:
+                raise ValueError(f"--fix: the model cannot hold {word!r} in column {column.name!r}")
+    rows = encoding.rows(cells)
+    return as_clamp(machine.layout, rows, "--fix")
 
 
 def draw(key: Array, machine: Machine, rows: ClampArray, count: int, cycles: int) -> np.ndarray:

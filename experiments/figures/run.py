@@ -11,7 +11,7 @@ from ..config import Config
 from ..folders import schemas
 from ..folders.run_folder import FORMAT_VERSION, RunFolder, blaming, read_json
 from ..messages import warn
-from . import completions, pictures, studies, weights
+from . import completions, families, pictures, studies, weights
 from .columns import entry_names
 from .curves import draw_learning
 from .style import COLOURS, band, figure, logarithmic
@@ -43,6 +43,7 @@ def draw_run(folder: RunFolder) -> None:
         _cooccurrences(folder.path, arrays["clamped"], arrays["free"], arrays["is_bias"], header)
         _energy(folder.path, arrays["temperatures"], arrays["energies"])
         completions.draw(folder.path, arrays, image, names)
+        families.draw(folder.path, arrays)
         if "data" in arrays:
             completions.draw_data(folder.path, arrays["data"], image, names)
         if "samples" in arrays:

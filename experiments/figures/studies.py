@@ -12,6 +12,7 @@ Rows = list[dict[str, Any]]
 
 def draw(folder: Path, study: str, rows: Rows) -> None:
     known = {"schedules": _schedules, "estimators": _estimators, "equilibrium": _equilibrium}
+    known["neurons"] = _neurons
     if study.startswith("bmjax."):
         known[study.rpartition(".")[2]](folder, rows)
 
@@ -88,3 +89,19 @@ def _equilibrium(folder: Path, rows: Rows) -> None:
         logarithmic(axes, "x")
         logarithmic(axes, "y")
         axes.legend(loc="upper left")
+
+
+def _neurons(folder: Path, rows: Rows) -> None:
+    with figure(folder, "synchrony", 2.7) as (drawing, numbers):
+        axes = drawing.subplots()
+        for k, row in enumerate(rows):
+            probs, name = np.array(row["counts"]), label(row["model"])
+            seen = np.flatnonzero(probs)
+            if k:
+                name += f" ({row['test_log_likelihood']:.2f})"
+                axes.plot(seen, probs[seen], linestyle=DASHES[k % 4], label=name)
+            else:
+                axes.plot(seen, probs[seen], "o", color="0.2", markersize=2, label="Test data")
+            numbers.add({"model": row["model"], "count": seen, "probability": probs[seen]})
+        axes.set(xlabel="Cells that fire together", ylabel="Probability", yscale="log")
+        axes.legend(title="Model (nats per time bin)", loc="upper right")

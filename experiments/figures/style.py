@@ -38,6 +38,7 @@ LABELS = {
     "cooccurrence_gap": "Co-occurrence gap\n(RMS of $p^+ - p^-$)",
     "cooccurrence_gap_max": "Largest $|p^+ - p^-|$\n(probability)",
     "train_log_likelihood": "Training log-likelihood\n(nats per row)",
+    "training_fit": "Fit of the training chains\n(less their noise)",
     "valid_log_likelihood": "Validation log-likelihood\n(nats per row)",
     "test_log_likelihood": "Test log-likelihood (nats per row)",
     "learning_seconds": "Time spent learning (s)",

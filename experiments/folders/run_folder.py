@@ -57,6 +57,7 @@ class RunFolder:
         taken = (
             "config.yaml provenance.json summary.json metrics.jsonl model.npz checkpoint.npz"
             " measurements.npz search.json study.json init.npz replicas figures multirun.yaml"
+            " couplings.csv"
         )
         for name in taken.split():
             if (self.path / name).exists():

@@ -99,5 +99,7 @@ def grouped(rows: list[Row], keys: list[str]) -> dict[tuple[str, ...], list[Row]
 
 
 def is_estimate(row: Row, metric: str) -> bool:
-    fallback = row.get("kl_method") if metric == "valid_log_likelihood" else None
+    fallback = (
+        row.get("kl_method") if metric in ("train_log_likelihood", "valid_log_likelihood") else None
+    )
     return row.get(f"{metric}_method", fallback) == "estimate"

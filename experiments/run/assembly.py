@@ -19,10 +19,12 @@ from bmjax.internal import (
     Learner,
     Progress,
     State,
+    blank,
     build_optimizer,
     centring,
     data_clamp,
     drive,
+    keeps_free_chains,
     models,
     needs_loss,
     precision,
@@ -31,11 +33,12 @@ from bmjax.internal import (
     unpacked,
 )
 
+from .. import hardware
 from ..components.datasets import Dataset
 from ..components.schedules import LEARNING_SPAN
 from ..config import Config, Learning, build, imported
 
-MOST_WEIGHTS = 2**28
+MOST_WEIGHTS, BYTES_FOR_A_WEIGHT = 2**28, 120
 SETTLING_STEPS = 100
 
 
@@ -101,35 +104,50 @@ class Assembly:
         for name, rows in self.rows.items():
             digest.update(f"{name}{rows.shape}".encode())
             digest.update(np.ascontiguousarray(rows.coded).data)
+        if self.dataset.weights is not None:
+            digest.update(np.asarray(self.dataset.row_weights, np.float32).tobytes())
         return digest.hexdigest()
 
 
-def assemble(config: Config, *, trial: bool = False, dataset: Dataset | None = None) -> Assembly:
+def assemble(
+    config: Config, *, trial: bool = False, dataset: Dataset | None = None, rehearsal: bool = False
+) -> Assembly:
     """A `trial` holds its penalties in its state, so that other penalties do not compile again."""
     dataset, learning, saved = dataset or build("dataset", config.dataset), config.learning, None
     if config.init:
         saved = load(config.init)
-        dataset = _as_the_model_has_it(dataset, saved)
+        dataset = replace(_as_the_model_has_it(dataset, saved), distances=dataset.distances)
+    build("schedule", config.schedule, LEARNING_SPAN)  # a mistake in it should not wait for the end
+    shapes = saved or jax.eval_shape(
+        partial(_machine, config, dataset), jax.eval_shape(jax.random.key, 0)
+    )
+    weights = config.replicas * sum(leaf.size for leaf in jax.tree.leaves(shapes))
+    _check_size(weights, here=not rehearsal)
     if dataset.valid is None and (config.search or learning.patience):
         dataset = dataset.with_validation()
-    build("schedule", config.schedule, LEARNING_SPAN)  # a mistake in it should not wait for the end
-    shapes = saved or jax.eval_shape(lambda: _machine(config, dataset, jax.random.key(0)))
-    weights = config.replicas * sum(leaf.size for leaf in jax.tree.leaves(shapes))
-    if weights > MOST_WEIGHTS:
-        raise ValueError(f"the run would have {weights:,} weights; the limit is {MOST_WEIGHTS:,}")
     layout, saved = shapes.layout, saved and precision.bare(saved)
     if not (saved or layout.is_discrete):
         layout = scales.fitted(layout, *unpacked(dataset.train, "data"))
     rows = {name: data_clamp(layout, split) for name, split in dataset.splits.items()}
     with_loss = needs_loss(_inner(learning)(optax.constant_schedule(learning.rate)))
+    # A rehearsal has no device to weigh sequences on.
+    dataset = replace(dataset, weights=None if rehearsal else dataset.row_weights)
     data = training_data.prepare(
-        layout, rows["train"], batch_size=learning.batch_size, noise=learning.noise, whole=with_loss
+        layout,
+        rows["train"],
+        weights=dataset.row_weights,
+        batch_size=learning.batch_size,
+        noise=learning.noise,
+        whole=with_loss,
     )
     estimator = build("learning.estimator", learning.estimator)
-    optimizer = _optimizer(learning, layout, len(rows["train"]))
+    if keeps_free_chains(estimator):
+        data = training_data.with_statistics(data, saved or blank(scales.without(layout)))
+    count = len(rows["train"]) if dataset.weights is None else float(np.sum(dataset.row_weights))  # type: ignore[arg-type]
+    optimizer = _optimizer(learning, layout, count)
     if trial and not with_loss:
         rest = learning.model_copy(update={"l1": 0.0, "l2": 0.0}).model_dump_json()
-        optimizer = _adjustable(rest, layout, len(rows["train"]))
+        optimizer = _adjustable(rest, layout, count)
     learner = Learner(
         estimator,
         optimizer,
@@ -140,6 +158,16 @@ def assemble(config: Config, *, trial: bool = False, dataset: Dataset | None = N
         with_loss,
     )
     return Assembly(config, dataset, layout, rows, data, learner, saved)
+
+
+def _check_size(weights: int, here: bool) -> None:
+    """`here`, the memory of this computer counts too."""
+    needed = BYTES_FOR_A_WEIGHT * weights
+    size = f"the run would have {weights:,} weights, and need about {needed / 1e9:,.0f} GB"
+    if weights > MOST_WEIGHTS:
+        raise ValueError(f"{size}; the limit is {MOST_WEIGHTS:,} weights")
+    if here and needed > (memory := hardware.memory()):
+        raise ValueError(f"{size}; this computer gives it {memory / 1e9:,.0f} GB")
 
 
 def _as_the_model_has_it(dataset: Dataset, saved: Machine) -> Dataset:
@@ -158,7 +186,7 @@ def _as_the_model_has_it(dataset: Dataset, saved: Machine) -> Dataset:
 
 
 @cache
-def _adjustable(settings: str, layout: Layout, rows: int) -> optax.GradientTransformation:
+def _adjustable(settings: str, layout: Layout, rows: float) -> optax.GradientTransformation:
     def with_penalties(l1: Array, l2: Array) -> optax.GradientTransformation:
         learning = Learning.model_validate_json(settings).model_copy(update={"l1": l1, "l2": l2})
         return _optimizer(learning, layout, rows, build_optimizer.__wrapped__)  # they are traced
@@ -189,7 +217,7 @@ def _inner(learning: Learning) -> Callable[[optax.Schedule], optax.GradientTrans
 
 
 def _optimizer(
-    learning: Learning, layout: Layout, rows: int, builder: Callable = build_optimizer
+    learning: Learning, layout: Layout, rows: float, builder: Callable = build_optimizer
 ) -> optax.GradientTransformation:
     return builder(
         _inner(learning),
@@ -199,7 +227,7 @@ def _optimizer(
         decay=learning.decay,
         l1=learning.l1,
         l1_reach=learning.l1_reach,
-        l2=learning.l2,
+        l2=learning.l2 + (1 / (rows * learning.weight_prior**2) if learning.weight_prior else 0.0),
         weight_decay=learning.weight_decay,
         hidden_bias_decay=learning.hidden_bias_decay,
         bias_prior=learning.pseudocount / rows,

@@ -28,10 +28,12 @@ CYCLES = 200
 MOST_UNITS_COMPLETED = 2**15  # rows × units
 ENERGY_CHAINS = 128
 SAMPLES, SAMPLE_CYCLES = 48, 3000
-DATA_ROWS = 48
+DATA_ROWS, MOST_PAIRS = 48, 10**6
 
 
-def take(folder: RunFolder, assembly: Assembly, state: State, gap: FinalGap) -> dict[str, Any]:
+def take(
+    folder: RunFolder, assembly: Assembly, state: State, gap: FinalGap, drawn: dict[str, np.ndarray]
+) -> dict[str, Any]:
     """Write the measurements of the first replica, and give those that belong in the summary."""
     machine = state.learned
     energy_key, completion_key, sample_key = jax.random.split(
@@ -43,6 +45,7 @@ def take(folder: RunFolder, assembly: Assembly, state: State, gap: FinalGap) -> 
         _cooccurrences(state._replace(phases=gap.phases))
         | _energies(energy_key, assembly, machine)
         | completions
+        | drawn
     )
     if assembly.dataset.image and not machine.layout.count("input"):
         settling = schedules.settling(machine, SAMPLE_CYCLES)
@@ -69,6 +72,7 @@ def _cooccurrences(state: State) -> dict[str, np.ndarray]:
         flat(jax.jit(restrict)(state.machine, jax.tree.map(np.ones_like, state.machine.params))) > 0
     )
     is_bias = np.arange(len(exists)) >= len(exists) - len(flat(state.machine.params.biases))
+    exists &= is_bias | (np.cumsum(exists) % (1 + exists.sum() // MOST_PAIRS) == 0)
     return {
         "clamped": flat(state.phases.clamped)[exists],
         "free": flat(state.phases.free)[exists],

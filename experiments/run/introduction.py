@@ -22,9 +22,12 @@ def lines(assembly: Assembly, machines: Machine) -> list[str]:
     kind = (
         "a saved machine" if config.init else f"a machine of the {_name(config.architecture)} kind"
     )
+    weighted = f", weighted as {float(assembly.data.total_weight):,.0f}" * (
+        assembly.dataset.weights is not None
+    )
     copies = f"{config.replicas} replicas of " * (config.replicas > 1)
     return [
-        f"learning {source or _name(dataset)}: {splits} rows of {columns:,} columns",
+        f"learning {source or _name(dataset)}: {splits} rows of {columns:,} columns{weighted}",
         f"with {copies}{kind}: {units} units, {parameters(machines):,} weights and biases",
         f"by the {_name(learning.estimator)} estimator and {learning.optimizer.rpartition('.')[2]},"
         f" for up to {learning.steps:,} steps"
@@ -34,6 +37,8 @@ def lines(assembly: Assembly, machines: Machine) -> list[str]:
         if rows["train"].is_real and (layout.gaussian or layout.is_discrete)
         else "  kl:  how far the machine's distribution is from the data's, in nats; 0 is perfect",
         "  gap: how far the machine is from having pairs of units on together as often as the data",
+        *["  fit: the Pearson correlation between the machine's correlations and the data's"]
+        * bool(learning.target_fit),
     ]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -9,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from bmjax import ais
-from bmjax.internal import Evaluation, Monitor, State
+from bmjax.internal import Evaluation, Monitor, State, correlations, free_chains, keeps_free_chains
 
 from ..components.measures import Measure
 from ..config import build
@@ -23,7 +24,12 @@ class Scorer:
     def __init__(self, assembly: Assembly) -> None:
         self._assembly, watched = assembly, {s: r for s, r in assembly.rows.items() if s != "test"}
         self.settings = ais.Settings(**assembly.config.evaluation.model_dump())
-        self._monitor = Monitor(assembly.layout, watched)
+        self._monitor = Monitor(assembly.layout, watched, weights := assembly.dataset.row_weights)
+        self.correlations = None
+        if assembly.config.learning.target_fit:
+            self.correlations = correlations.Correlations.of(
+                assembly.layout, watched["train"], weights
+            )
         self.always_exact = bool(self._monitor.exact(cheap=True))
         self.exact_training_likelihood = self._monitor.exact(cheap=False).get("train")
         self._measures: list[Measure] = [
@@ -45,6 +51,9 @@ class Scorer:
             line: Metrics = {"step": int(step)} | {
                 name: _short(each[k]) for name, each in columns.items()
             }
+            if self.correlations and keeps_free_chains(self._assembly.learner.estimator):
+                chains = free_chains(jax.tree.map(itemgetter(k), states.estimator))
+                line["training_fit"] = _short(self.correlations.noiseless_fit(chains))
             if exact:
                 line["kl_method"] = "exact"
             elif estimate:

@@ -21,7 +21,7 @@ class Rehearsal:
         self._tried.add(settings)
         tracking.check(config)
         if config.study is None and (dataset := self._read(config)):
-            jax.eval_shape(lambda: assemble(config, dataset=dataset).start().state)
+            jax.eval_shape(lambda: assemble(config, dataset=dataset, rehearsal=True).start().state)
 
     def _read(self, config: Config) -> Dataset | None:
         """None if the data cannot be read here, which may be otherwise where the job runs."""

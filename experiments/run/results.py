@@ -1,6 +1,7 @@
 """The end of a run: models, measurements, figures and the summary."""
 
 import math
+from functools import cache, partial
 from itertools import takewhile
 from typing import Any
 
@@ -14,7 +15,7 @@ from ..folders.run_folder import Metrics, RunFolder, read_json, read_metrics, wr
 from ..messages import say, warn
 from ..reports import likelihood_lines
 from ..reports.progress import phase
-from . import figure_data, final_gap, introduction
+from . import contacts, figure_data, final_gap, fresh_fit, introduction
 from .assembly import Assembly
 from .metrics import Scorer, column, numeric
 
@@ -27,6 +28,7 @@ def write(
     split = "test" if "test" in assembly.rows else "valid"
     tester = Evaluator(assembly.layout, assembly.rows[split]) if split in assembly.rows else None
     count = introduction.parameters(states.machine)
+    drawn, second = dict[str, np.ndarray](), cache(partial(contacts.second_fit, assembly))
     for number, path in enumerate(folder.replicas(config.replicas)):
         state = states.replica(number)
         models.write(
@@ -40,6 +42,12 @@ def write(
             with phase("measuring the final gap"):
                 gap = final_gap.measured(assembly, scorer, state)
             final, gaps = final | gap.metrics, gaps or [gap]
+            if scorer.correlations:
+                found, arrays = fresh_fit.measured(assembly, scorer.correlations, state)
+                final, drawn = final | found, arrays | drawn
+            if contacts.are_scored(assembly):
+                found, arrays = contacts.write(path, assembly, state.learned, second())
+                final, drawn = final | found, arrays | drawn
             if tester:
                 key = jax.random.fold_in(jax.random.key(config.seed), number)
                 with phase(f"measuring the {split} log-likelihood"):
@@ -58,11 +66,14 @@ def write(
 
         if finals[0]["status"] != "diverged":
             with phase("completing and sampling"):
-                summary |= figure_data.take(folder, assembly, states.replica(0), gaps[0])
+                summary |= figure_data.take(folder, assembly, states.replica(0), gaps[0], drawn)
         with phase("drawing the figures"):
             figures.draw_run(folder)
     write_json(folder.summary_file, summary | {"provenance": folder.provenance()})
     say(*_report(summary), f"run folder: {folder.path}")
+    if "couplings_method" in summary:
+        where = folder.replicas(config.replicas)[0] / "couplings.csv"
+        say(f"couplings: {where}; their scores are {summary['couplings_method']}")
     if (picture := folder.path / "figures" / "completions.png").exists():
         say(f"completions: {picture}")
 
@@ -122,6 +133,17 @@ def _report(summary: dict[str, Any]) -> list[str]:
         noise = summary.get("cooccurrence_gap_noise")
         method = "exact" if noise is None else f"averaged; noise alone would give {noise:.2g}"
         lines.append(f"{prefix}co-occurrence gap: {summary['cooccurrence_gap']:.2g} ({method})")
+    if "fit" in summary:
+        beside = f", and of the training chains {summary.get('training_fit', 0):.3f}"
+        lines.append(
+            f"{prefix}fit of fresh chains: {summary['fit']:.3f}"
+            + beside * ("training_fit" in summary)
+        )
+    if "precision" in summary:
+        lines.append(
+            f"{prefix}precision of as many pairs as there are columns: {summary['precision']:.3f}"
+            f" at 8 Å, {summary['precision_5']:.3f} at 5 Å"
+        )
     for split in ("valid", "test"):
         name = f"{split}_log_likelihood"
         if f"{name}_method" in summary:

@@ -1,10 +1,11 @@
 """A training run, from its folder and config to its results."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from bmjax.internal import Callback, Progress, State, Status, drive
+from bmjax.internal import Callback, Progress, State, Status, correlations, drive, pairs
 
 from ..config import Config
 from ..folders.provenance import hardware
@@ -16,7 +17,7 @@ from .assembly import assemble
 from .callbacks import Logger, checkpointing
 from .metrics import Scorer
 
-SHOWN = {"kl": "kl", "gap": "cooccurrence_gap"}
+SHOWN = {"kl": "kl", "gap": "cooccurrence_gap", "fit": "training_fit"}
 
 
 def run(folder: RunFolder, config: Config) -> None:
@@ -27,6 +28,8 @@ def run(folder: RunFolder, config: Config) -> None:
     say(*assembly.dataset.report)
     if assembly.dataset.inputs and not assembly.layout.count("input"):
         warn("dataset.inputs has no effect unless architecture=input_output")
+    if assembly.dataset.distances is not None and not pairs.is_pairwise(assembly.layout):
+        warn("dataset.structure has no effect unless the machine is pairwise, with no hidden units")
     if config.search:
         say(f"choosing settings on validation data, in up to {config.search.trials} trials")
         assembly = assemble(config := trials.chosen(folder, config))
@@ -96,4 +99,6 @@ def _learn(
             Callback(save),
         ]
         validator = validate if config.learning.patience else None
-        return drive(assembly.learner, assembly.data, progress, callbacks, validator)
+        data, target = logger.scorer.correlations, config.learning.target_fit
+        enough = partial(correlations.reaches, data, target) if data and target else None
+        return drive(assembly.learner, assembly.data, progress, callbacks, validator, enough)

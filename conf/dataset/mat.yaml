@@ -1,0 +1,4 @@
+_target_: bmjax.experiments.components.recordings.mat
+train: ???
+array: null
+unit_axis: ???

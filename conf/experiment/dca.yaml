@@ -1,0 +1,20 @@
+# @package _global_
+# A protein or RNA family: add dataset.train=ALIGNMENT, and for the precision dataset.structure=PDB.
+defaults:
+  - override /architecture: completion
+  - override /dataset: file
+  - override /learning: dca
+
+architecture:
+  hidden: 0
+  scale: 0.0
+contacts:
+  steps: 250
+  chains: 1000
+  cycles: 4
+  weight_prior: 0.15
+checkpoint_seconds: 120
+evaluation:
+  effort: 4.0
+tracking:
+  every: 25

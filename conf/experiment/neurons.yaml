@@ -1,0 +1,20 @@
+# @package _global_
+# Add dataset.train=RECORDING.mat, and dataset.unit_axis if it is not repeats × neurons × time.
+defaults:
+  - override /architecture: semi_restricted
+  - override /dataset: mat
+
+dataset:
+  unit_axis: 1
+architecture:
+  hidden: 64
+  scale: 0.05
+learning:
+  steps: 5000
+  rate: 0.01
+  batch_size: 1024
+  estimator: { chains: 1024, cycles: 3 }
+  l2: 1.0e-5
+study:
+  _target_: bmjax.experiments.studies.neurons.neurons
+  samples: 30000

@@ -1,0 +1,17 @@
+"""`bmjax export`: a pairwise model as adabmDCA's parameter lines."""
+
+import bmjax
+from bmjax.internal import models, potts
+
+from ..messages import say
+from . import outputs
+
+
+def export(model: str, output: str) -> None:
+    outputs.check([output], [model])
+    machine = bmjax.load(model)
+    symbols = potts.symbols_of(machine, models.encoding_of(machine))
+    potts.write(output, machine, symbols)
+    say(f"wrote {len(machine.layout.widths):,} columns to {output}, in the alphabet {symbols}")
+    if offset := float(machine.offset):
+        say(f"its energies lack the model's constant, {offset:g}")

@@ -1,0 +1,66 @@
+"""What a `dataset` component gives."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bmjax.internal import Encoding
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Rows of bits, probabilities or real values, with NaN or a mask where a cell is missing.
+
+    Attributes:
+        inputs: For an input-output machine, how many of the first columns are its inputs.
+        image: The (height, width) of a row, if it is a picture.
+        columns: The columns' names, which are saved with the model.
+        categories: How many adjacent one-hot columns each unit takes; 1 for a binary one.
+        encoding: How a table became these rows. It is saved with the model.
+        report: Lines to print when a run starts.
+        exhaustive: Whether the training rows are the whole distribution, and no sample of it.
+        encoded_as: For a table: gives the same dataset in the encoding of a saved model.
+        gaussian: The positions in a row of the values that are Gaussian units.
+        weights: How many rows each training row counts for, or a function that works that out.
+        distances: (columns, columns) in Å, with NaN where unknown, to judge couplings by.
+    """
+
+    train: np.ndarray
+    valid: np.ndarray | None = None
+    test: np.ndarray | None = None
+    inputs: int | None = None
+    image: tuple[int, int] | None = None
+    columns: list[str] | None = None
+    categories: tuple[int, ...] = ()
+    encoding: Encoding | None = None
+    report: Sequence[str] = ()
+    exhaustive: bool = False
+    encoded_as: Callable[[Encoding], "Dataset"] | None = None
+    gaussian: Sequence[int] = ()
+    weights: np.ndarray | Callable[[], np.ndarray] | None = None
+    distances: np.ndarray | None = None
+
+    @property
+    def width(self) -> int:
+        return np.shape(self.train)[-1]
+
+    @property
+    def splits(self) -> dict[str, np.ndarray]:
+        named = {"train": self.train, "valid": self.valid, "test": self.test}
+        return {name: rows for name, rows in named.items() if rows is not None}
+
+    @property
+    def row_weights(self) -> np.ndarray | None:
+        return self.weights() if callable(self.weights) else self.weights
+
+    def with_validation(self) -> "Dataset":
+        """A tenth of the training rows, picked at random, become the validation split."""
+        if len(self.train) < 10:
+            raise ValueError(
+                "with under 10 training rows, give dataset.valid to choose settings on"
+            )
+        held = np.random.default_rng(0).permutation(len(self.train)) % 10 == 0
+        weights = None if self.weights is None else np.asarray(self.row_weights)[~held]
+        train, valid = self.train[~held], self.train[held]
+        return replace(self, train=train, valid=valid, exhaustive=False, weights=weights)

@@ -1,0 +1,69 @@
+"""A pairwise machine's `couplings.csv`, and how many of its best pairs are contacts."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import bmjax
+from bmjax import Machine
+from bmjax.internal import Callback, alignments, atomic, drive, pairs
+
+from ..reports.progress import phase
+from .assembly import Assembly, assemble
+
+MOST_ENTRIES = 2**14
+CUTOFFS = {"precision": 8.0, "precision_5": 5.0}  # in Å
+
+
+def are_scored(assembly: Assembly) -> bool:
+    return pairs.is_pairwise(assembly.layout) and assembly.layout.state_size <= MOST_ENTRIES
+
+
+def second_fit(assembly: Assembly) -> Machine | None:
+    """The best penalty for contacts is stronger than the best for the fit."""
+    settings, learning = assembly.config.contacts, assembly.config.learning
+    if not (settings and settings.steps and are_scored(assembly)):
+        return None
+    estimator = {
+        "_target_": "bmjax.estimators.persistent",
+        "chains": settings.chains,
+        "cycles": settings.cycles,
+    }
+    changes = {
+        "steps": settings.steps,
+        "weight_prior": settings.weight_prior,
+        "estimator": estimator,
+    }
+    changes |= {"target_fit": None, "tolerance": None, "patience": None, "decay": "linear"}
+    config = assembly.config.model_copy(
+        update={"learning": learning.model_copy(update=changes), "replicas": 1}
+    )
+    with phase("a second fit, for the contacts") as shown:
+        second = assemble(config, dataset=assembly.dataset)
+        tell = Callback(lambda progress: shown.update(progress.step / progress.steps))
+        return drive(second.learner, second.data, second.start(), [tell]).state.replica(0).learned
+
+
+def write(
+    folder: Path, assembly: Assembly, machine: Machine, second: Machine | None
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Gives the figures for the summary, and what is drawn."""
+    encoding = assembly.dataset.encoding
+    gaps = bool(encoding and (alignments.alphabet_of(encoding) or "").startswith("-"))
+    scores = bmjax.families.coupling_scores(second or machine, gaps=gaps)
+    columns = np.array(encoding.units if encoding else range(len(scores)))
+    by_column = np.full((encoding.width if encoding else len(scores),) * 2, -np.inf)
+    by_column[np.ix_(columns, columns)] = scores
+    first, other = (own[: len(scores) * (len(scores) - 1) // 2] for own in pairs.ranked(by_column))
+    lines = map("{},{},{:.6g}\n".format, first + 1, other + 1, by_column[first, other])
+    atomic.write_text(folder / "couplings.csv", "i,j,score\n" + "".join(lines))
+    method = "the machine's own" if second is None else "from a second, more penalised fit"
+    found: dict[str, Any] = {"couplings_method": method}
+    arrays = {"scores": by_column} if gaps or assembly.dataset.distances is not None else {}
+    if (distances := assembly.dataset.distances) is not None:
+        arrays["distances"] = distances
+        for name, within in CUTOFFS.items():
+            if (shares := pairs.precisions(by_column, distances, within)).size:
+                found[name] = float(shares[: len(by_column)][-1])
+    return found, arrays

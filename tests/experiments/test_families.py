@@ -1,0 +1,164 @@
+"""From an alignment to contacts, samples and scores; and from a recording to its machines."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.io import savemat
+
+import bmjax
+from bmjax.architectures import Group
+from bmjax.experiments import hardware
+from bmjax.experiments.run import fresh_fit
+from bmjax.io import alignments
+
+import oracle
+import runs
+from oracle import KEY
+
+CONTACTS = {(1, 12), (2, 11), (3, 10), (3, 8), (4, 9), (1, 7)}
+DCA = (
+    "train",
+    "experiment=dca",
+    "dataset.train=family.fasta",
+    "tracking=none",
+    "evaluation.effort=0.001",
+)
+QUICK = "learning.estimator.chains=400", "learning.estimator.cycles=3", "contacts.chains=200"
+
+
+def write_family():
+    """Columns 1 and 12, and 1 and 7, touch. So 7 and 12 are correlated, and do not."""
+    weights = np.zeros((12, 5, 12, 5), np.float32)
+    for i, j in CONTACTS:
+        weights[i - 1, 1:, j - 1, 1:] = 2.5 * np.eye(4)[::-1]
+    machine = bmjax.architectures.completion(KEY, Group("v", 60, categories=(5,) * 12), 0)
+    machine = machine.with_params(
+        machine.params._replace(weights={"visible:visible": weights.reshape(60, 60)})
+    )
+    symbols = (
+        np.asarray(bmjax.anneal(KEY, machine, np.ones(100), chains=1500).states)
+        .reshape(-1, 12, 5)
+        .argmax(2)
+    )
+    Path("family.fasta").write_bytes(
+        alignments.as_fasta([f"s{k} x" for k in range(1500)], symbols, "-ACGU")
+    )
+    lines = (
+        f"{i} {j} {4 if (i, j) in CONTACTS else 20}\n"
+        for i in range(1, 13)
+        for j in range(i + 1, 13)
+    )
+    Path("distances.txt").write_text("".join(lines))
+
+
+def test_a_family_s_contacts_are_recovered_and_its_model_is_used(command):
+    write_family()
+    done = command(*DCA, *QUICK, "dataset.structure=distances.txt", "hydra.run.dir=run")
+    summary, pairs = runs.summary(Path("run")), pd.read_csv("run/couplings.csv")
+    assert (done.status, len(pairs), summary["precision"]) == (0, 66, len(CONTACTS) / 12)
+    assert set(zip(pairs["i"][:6], pairs["j"][:6], strict=True)) == CONTACTS
+    assert min(summary["fit"], summary["training_fit"]) > 0.9
+    assert "out of equilibrium" not in done.err
+    assert {"kl", "cooccurrence_gap", "training_fit"} <= set(runs.metrics(Path("run"))[-1])
+    assert {"contacts", "precision", "correlations", "components"} <= {
+        p.stem for p in Path("run/figures").iterdir()
+    }
+
+    assert (
+        command("sample", "run/model.npz", "-n", "200", "--fix", "1=gc", "-o", "s.fa").status == 0
+    )
+    drawn = bmjax.families.read("s.fa", "rna")
+    assert (drawn.symbols[:, :2] == [3, 2]).all()
+    assert (drawn.symbols[:, 11] == 2).mean() > 0.5
+    command("sample", "run/model.npz", "-n", "2", "--fix", "1=Z", "-o", "s.fa").assert_refused(
+        "cannot hold"
+    )
+
+    assert command("export", "run/model.npz", "-o", "lines.dat").status == 0
+    assert command("score", "lines.dat", "s.fa", "-o", "scores.csv", "--effort", "0.01").status == 0
+    scores, machine = pd.read_csv("scores.csv"), bmjax.load("run/model.npz")
+    np.testing.assert_allclose(scores["energy"], oracle.energies(machine, drawn.rows), atol=1e-4)
+    assert np.ptp(scores["energy"] + scores["log_likelihood"]) < 1e-3
+    assert (
+        command(
+            "score", "run/model.npz", "s.fa", "-o", "m.csv", "--mutations", "--row", "sample_2"
+        ).status
+        == 0
+    )
+    changes, mutant = pd.read_csv("m.csv", index_col="mutation"), drawn.rows[[1, 1]]
+    mutant[1, :5] = np.eye(5)[1]
+    assert len(changes) == 12 * 4
+    assert changes["effect"]["G1A"] == pytest.approx(
+        -np.diff(oracle.energies(machine, mutant))[0], abs=1e-4
+    )
+
+
+def test_any_architecture_learns_an_alignment_and_parting_fits_are_told(command, monkeypatch):
+    write_family()
+    monkeypatch.setattr(fresh_fit, "APART", -1)
+    keys = (
+        "architecture=restricted",
+        "architecture.hidden=4",
+        "learning.steps=30",
+        "tracking.figures=false",
+    )
+    done = command(*DCA, *QUICK, *keys, "dataset.test=family.fasta", "hydra.run.dir=run")
+    assert (done.status, "out of equilibrium" in done.err) == (0, True)
+    assert not Path("run/couplings.csv").exists()
+    command("export", "run/model.npz", "-o", "lines.dat").assert_refused("pairwise models alone")
+
+
+def test_a_machine_past_the_memory_is_refused_with_its_size(command, monkeypatch):
+    Path("family.fasta").write_text(">a\n" + "ACDEFGHIKL" * 50)
+    monkeypatch.setattr(hardware, "memory", lambda: 4e9)
+    command(*DCA).assert_refused("GB; this computer gives it 4 GB")
+
+
+@pytest.mark.parametrize("weights", ["n", "weights.txt"])
+def test_a_table_s_rows_have_weights(command, weights):
+    Path("t.csv").write_text("a,n\nyes,3\nno,1\n" if weights == "n" else "a\nyes\nno\n")
+    Path("weights.txt").write_text("3\n1\n")
+    keys = (
+        "dataset=file dataset.train=t.csv architecture.hidden=0 learning=exact learning.steps=300"
+    )
+    done = command(
+        "train",
+        *keys.split(),
+        f"dataset.weights={weights}",
+        "tracking=none",
+        "tracking.figures=false",
+        "hydra.run.dir=run",
+    )
+    assert (done.status, runs.summary(Path("run"))["kl"]) == (0, pytest.approx(0, abs=1e-4))
+    assert bmjax.exact.marginals(bmjax.load("run/model.npz"))[0] == pytest.approx(0.75, abs=0.01)
+
+
+def test_hidden_units_explain_the_bursts_that_pairs_do_not(command):
+    random = np.random.default_rng(0)
+    rates = np.array([0.02, 0.3, 0.9])[random.choice(3, (20, 1, 500), p=[0.6, 0.3, 0.1])]
+    savemat("spikes.mat", {"spikes": random.random((20, 12, 500)) < rates, "other": 1})
+    keys = [
+        "train",
+        "experiment=neurons",
+        "dataset.train=spikes.mat",
+        "tracking=none",
+        "hydra.run.dir=run",
+    ]
+    command(*keys).assert_refused("'spikes', 'other'")
+    quick = (
+        "architecture.hidden=3",
+        "architecture.scale=0.5",
+        "learning=exact",
+        "learning.rate=0.1",
+        "learning.steps=1500",
+        "~learning.estimator.chains",
+        "~learning.estimator.cycles",
+    )
+    assert command(*keys, "dataset.array=spikes", *quick, "study.samples=3000").status == 0
+    rows = json.loads(Path("run/study.json").read_text())["rows"][1:]
+    assert np.diff([row["test_log_likelihood"] for row in rows]).min() > 0.01
+    assert np.diff([row["counts_distance"] for row in rows]).max() < 0
+    assert Path("run/figures/synchrony.png").exists()

@@ -1,0 +1,126 @@
+"""Alignments and structures, as people have them."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pytest
+from Bio.PDB import MMCIFIO, PDBParser
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bmjax import families
+from bmjax.io import alignments, structures
+
+CLEAN = ">one\nACDEFG-H\n>two\nACDQFG-H\n>three\nAC-EF-KH\n"
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(text, name="family.txt", **options):
+        Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        assert alignments.is_alignment(name)
+        return families.read(name, **options)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        (
+            ">one\nACDE\nFG-H\n>two\nACDQ\nFG.H\n\n>three\nAC-E\nFXKH",
+            "unknown symbols as gaps: X (1)",
+        ),
+        (">one\nAC..DEFG-H\n>two\nACwyDQFG-H\n>three\nAC.a-EF-KH\n", "left out 3 inserted"),
+        ("#A3M#\n>one\nACDEFG-H\n>two\nACwyDQFG-H\n>three\nAC-EF-KHa\n", "left out 3 inserted"),
+        (CLEAN.lower(), "lower-case"),
+        (CLEAN.replace("H\n", "H*\r\n").encode("utf-8-sig"), ""),
+        (
+            "# STOCKHOLM 1.0\none AC.DE\ntwo ACwDQ\nthree AC.-E\n\none FG-H\ntwo FG-H\nthree F-KH\n//\n",
+            "1 inserted",
+        ),
+        (
+            "# STOCKHOLM 1.0\none ACADEFG-H\ntwo AC-DQFG-H\nthree AC--EF-KH\n#=GC RF xx.xxxxxx\n//\n",
+            "1 inserted",
+        ),
+    ],
+)
+def test_every_form_reads_as_the_clean_one(read, text, note):
+    clean, found = read(gzip.compress(CLEAN.encode()), "clean.fa.gz"), read(text)
+    assert (found.names, found.alphabet) == (
+        ("one", "two", "three"),
+        alignments.ALPHABETS["protein"],
+    )
+    assert alignments.as_fasta(found.names, found.symbols, found.alphabet).decode() == CLEAN
+    np.testing.assert_array_equal(found.rows, clean.rows)
+    assert note in " ".join(found.notes)
+    assert bool(note) == bool(found.notes)
+
+
+def test_nucleic_acids_are_told_apart(read):
+    assert read(">a\nACGT-ACGTACGTN\n").alphabet == "-ACGT"
+    found = read(">a\nACGUU\n>b\nACGUT\n")
+    assert (found.alphabet, found.notes, found.symbols[1, -1]) == ("-ACGU", ("read 1 T as U",), 4)
+    assert read(">a\nACGT\n", alphabet="protein").rows.shape == (1, 84)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (">a\nACDEF\n>b\nACDEF\n>c\nACD\n", "not aligned: 'c' has 3 columns, and most have 5"),
+        ("a,b\n1,2\n", "neither FASTA nor Stockholm"),
+        (">a\n>b\n", "no sequences"),
+        ("# STOCKHOLM 1.0\na ACDE\nb ACD\n//\n", "Stockholm format"),
+        (">a\n01101\n", "not in the alphabet"),
+    ],
+)
+def test_a_bad_file_is_refused_by_name(read, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(text, "family.fasta")
+
+
+@given(st.integers(0, 99), st.sampled_from([5, 40]), st.sampled_from([0.5, 0.8, 1]))
+def test_weights_are_those_of_comparing_every_pair(monkeypatch, seed, columns, identity):
+    monkeypatch.setattr(families.weighting, "BLOCK", 16)
+    random = np.random.default_rng(seed)
+    changed = random.random((40, columns)) < 0.12
+    symbols = np.where(changed, random.integers(21, size=changed.shape), 16).astype(np.int8)
+    found = alignments.Alignment(("",) * 40, symbols, alignments.ALPHABETS["protein"])
+    expected = 1 / np.sum((symbols[:, None] == symbols).mean(axis=2) >= identity, axis=1)
+    np.testing.assert_allclose(families.sequence_weights(found, identity), expected)
+
+
+def test_a_chain_is_matched_to_the_columns_in_either_format(read):
+    """It has a tag at its start, lacks the fifth column, and lies along a line at 4 Å a residue."""
+    alignment, names = (
+        read(">a\nACDEFGHIKLMN\n>b\nACDQFGHIKLM-\n"),
+        "SER SER ALA CYS ASP GLU GLY HIS ILE LYS LEU MET ASN",
+    )
+    atom = "{:6}{:5}  {:3} {} A{:4}    {:8.3f}   0.000   0.000  1.00  0.00           {}\n"
+    lines = [
+        atom.format("ATOM", k, "CA", name, k, 4 * k, "C") for k, name in enumerate(names.split())
+    ]
+    lines += [
+        atom.format("ATOM", 98, "H", "ASN", 12, 8, "H"),
+        atom.format("HETATM", 99, "O", "HOH", 99, 9, "O"),
+    ]
+    Path("s.pdb").write_text("".join(lines))
+    (writer := MMCIFIO()).set_structure(PDBParser(QUIET=True).get_structure("s", "s.pdb"))
+    writer.save("s.cif")
+    for path in ("s.pdb", "s.cif"):
+        found = structures.read(path, 12, alignment).matrix
+        np.testing.assert_allclose(found[0], [0, 4, 8, 12, np.nan, *range(16, 44, 4)])
+    with pytest.raises(ValueError, match="no chain"):
+        structures.read("s.pdb", 12, read(">a\nWWWWWWWWWWWW\n"))
+
+
+def test_a_table_of_distances(read):
+    Path("d.csv").write_text("i,j,distance\n1,3,4.5\n2,3,7\n")
+    found = structures.read("d.csv", 4, None).matrix
+    np.testing.assert_array_equal(found[0, 1:], [np.inf, 4.5, np.nan])
+    Path("d.txt").write_text("0 3 4.5\n2 3 7\n")
+    with pytest.raises(ValueError, match="numbered 1 to 4"):
+        structures.read("d.txt", 4, None)
