@@ -163,7 +163,7 @@ class Family:
         both = [
             stats.spearmanr(own[at], [float(x["CRIPT"]) for x in lines])[0] for own in (ours, alone)
         ]
-        return f"Spearman on {len(lines)} mutations: {both[0]:.3f}; independent sites {both[1]:.3f}"
+        return f"Spearman, {len(lines)} mutations: {both[0]:.3f}; independent {both[1]:.3f}"
 
 
 def _run(*words: object) -> None:
@@ -189,9 +189,7 @@ def main() -> None:
             print(family.mutations(bmjax.load(model), data / "DLG4_RAT_Ranganathan2012.csv.gz"))
         family.pseudolikelihood()
         if options.adabmdca:
-            print(
-                f"adabmDCA's energies differ by {family.energies_differ(options.adabmdca, model):.1e}"
-            )
+            print(f"energies differ by {family.energies_differ(options.adabmdca, model):.1e}")
             target = min(family.adabmdca(options.adabmdca, options.seconds) + 0.02, 0.99)
             family.ours("bmjax to that fit", f"learning.target_fit={target}", "contacts.steps=0")
 

@@ -27,31 +27,27 @@ def compare(path: Path) -> str:
     normals = [stats.multivariate_normal(train.mean(axis=0), own) for own in ridges]
     normal = max(normals, key=lambda own: own.logpdf(valid).mean())
     units = bmjax.architectures.Group("x", rows.shape[1], kind="gaussian")
-    starts = (bmjax.architectures.restricted(key, units, hidden) for hidden in (8, 14))
-    estimator = bmjax.estimators.exact()
-    fits = [
-        bmjax.fit(key, start, train, steps=6000, estimator=estimator, valid=valid, patience=20)
-        for start in starts
-    ]
+    starts = (bmjax.architectures.restricted(key, units, hidden) for hidden in (12, 64))
+    fits = [bmjax.fit(key, own, train, steps=6000, valid=valid, patience=20) for own in starts]
     machine = max(
         (own.machine for own in fits),
         key=lambda own: bmjax.evaluate(key, own, valid).log_likelihood,
     )
-    ours = bmjax.evaluate(key, machine, test, method="exact").of_rows
+    found = bmjax.evaluate(key, machine, test)
+    ours, method = found.of_rows, found.method + ", with warnings" * bool(found.warnings)
     gains = ours - normal.logpdf(test)
     figures = f"{ours.mean():.2f} | {normal.logpdf(test).mean():.2f} | {gains.mean():.2f}"
-    return (
-        f"| {path.stem} | {machine.layout.count('hidden')} | {figures} ± {stats.sem(gains):.2f} |"
-    )
+    hidden = machine.layout.count("hidden")
+    return f"| {path.stem} | {hidden} | {method} | {figures} ± {stats.sem(gains):.2f} |"
 
 
 def main() -> None:
     folder = Path(os.environ.get("BMJAX_DATA", "")) / "tables"
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "tables", nargs="*", type=Path, default=[folder / "abalone.arff", folder / "glass.arff"]
+        "tables", nargs="*", type=Path, default=[folder / "abalone.arff", folder / "credit.a.arff"]
     )
-    print("| Table | Hidden units | Machine | Normal | Gain |\n|---|---|---|---|---|")
+    print("| Table | Hidden units | Method | Machine | Normal | Gain |\n|---|---|---|---|---|---|")
     for path in parser.parse_args().tables:
         print(compare(path), flush=True)
 

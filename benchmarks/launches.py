@@ -26,7 +26,7 @@ from bmjax.learning.optimizer import build_optimizer
 from bmjax.learning.step import Learner
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.known import row_clamp
-from bmjax.solver import search
+from bmjax.solver import chains
 
 from .cases import case, gset_file
 
@@ -56,8 +56,7 @@ def ais() -> Program:
 def solve(name: str) -> Program:
     plan = kernels.prepare(case(name).machine())
     states = np.zeros((CHAINS, plan.machine.layout.state_size), np.int8)
-    chains = search._Chains(states, states, np.zeros(CHAINS, np.float32))
-    return STRIDE, partial(search._stage, stride=STRIDE), (np.zeros(4, "u4"), plan, chains, 1.0, 9)
+    return STRIDE, partial(chains.stage, stride=STRIDE), (np.zeros(4, "u4"), plan, states, 1.0, 9)
 
 
 def learn(build: Callable[[], bmjax.Machine], **options: Any) -> Program:

@@ -1,4 +1,4 @@
-"""A dimod sampler with the arguments of dwave-samplers' `SimulatedAnnealingSampler`."""
+"""dimod samplers: one with the arguments of dwave-samplers' annealer, and the solver."""
 
 import secrets
 import time
@@ -13,13 +13,14 @@ from bmjax import checks, graphs, schedules
 from bmjax.machine import Machine
 from bmjax.machine.conversions import from_ising
 from bmjax.sampling.annealing import anneal
+from bmjax.solver.search import solve
 
 try:
     import dimod
 except ImportError as error:
     raise ImportError('bmjax.dimod needs dimod: pip install "bmjax[dimod]"') from error
 
-__all__ = ["SimulatedAnnealingSampler"]
+__all__ = ["SimulatedAnnealingSampler", "Solver"]
 
 SWEEPS = 1000
 DENSE_FROM = 1 / 10  # of all possible edges
@@ -55,7 +56,7 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
         *,
         beta_schedule: Any = None,
         initial_states: Any = None,
-        initial_states_generator: str = "random",
+        initial_states_generator: Any = "random",
         randomize_order: bool = False,
         proposal_acceptance_criteria: str = "Metropolis",
         **unknown: Any,
@@ -63,11 +64,7 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
         """Each read is one chain's final state, and its energy is computed by `bqm` itself."""
         called = time.perf_counter_ns()
         self.remove_unknown_kwargs(**unknown)
-        seed = secrets.randbits(31) if seed is None else seed
-        if not isinstance(seed, Integral):
-            raise TypeError(f"seed must be None or a whole number, got {seed!r}")
-        if not 0 <= int(seed) < 2**32:
-            raise ValueError(f"seed must be from 0 to 2³² - 1, got {seed}")
+        seed = _seed(seed)
         start = self.parse_initial_states(
             bqm, initial_states, initial_states_generator, num_reads, seed
         ).initial_states
@@ -100,6 +97,40 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
         rest = time.perf_counter_ns() - called - sum(timing.values())
         found.info["timing"]["postprocessing_ns"] = rest
         return found
+
+
+class Solver(dimod.Sampler):
+    """`bmjax.solve` behind dimod's `sample`, `sample_ising` and `sample_qubo`."""
+
+    properties: ClassVar[dict] = {}
+    parameters: ClassVar[dict] = {"time_limit": [], "seed": [], "target": []}
+
+    def sample(
+        self,
+        bqm: Any,
+        time_limit: float | None = None,
+        seed: int | None = None,
+        *,
+        target: float | None = None,
+        **unknown: Any,
+    ) -> Any:
+        """One read: the best state found in `time_limit` seconds, or the first at `target`."""
+        self.remove_unknown_kwargs(**unknown)
+        found = solve(
+            jax.random.key(np.uint32(_seed(seed))), bqm, seconds=time_limit, target=target
+        )
+        samples = np.where(found.state[None], 1, min(bqm.vartype.value)).astype(np.int8)
+        info = {name: getattr(found, name) for name in ("method", "cycles", "chains", "seconds")}
+        return dimod.SampleSet.from_samples_bqm((samples, list(bqm.variables)), bqm, info=info)
+
+
+def _seed(seed: int | None) -> int:
+    seed = secrets.randbits(31) if seed is None else seed
+    if not isinstance(seed, Integral):
+        raise TypeError(f"seed must be None or a whole number, got {seed!r}")
+    if not 0 <= int(seed) < 2**32:
+        raise ValueError(f"seed must be from 0 to 2³² - 1, got {seed}")
+    return seed
 
 
 def _machine(bqm: Any, variables: Any) -> Machine:

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from pkgutil import resolve_name
 from typing import NoReturn
 
@@ -34,6 +35,12 @@ def positive(text: str) -> float:
     if not 0 < (number := float(text)) < float("inf"):
         raise argparse.ArgumentTypeError(f"must be a number above 0: {text!r}")
     return number
+
+
+def finite(text: str) -> Decimal:
+    if not abs(float(text)) < float("inf"):
+        raise argparse.ArgumentTypeError(f"must be a finite number: {text!r}")
+    return Decimal(text)
 
 
 def words(text: str) -> tuple[str, ...]:
@@ -172,6 +179,16 @@ def parser() -> Parser:
         type=str.lower,
         choices=("maxcut", "qubo", "binary", "spin"),
         help="Gset, Biq Mac, or dimod's COO text of either kind; by default as the file shows",
+    )
+    solve.add_argument("--maximize", action="store_true", help="seek the largest objective")
+    solve.add_argument("--target", type=finite, metavar="VALUE", help="stop once it is reached")
+    solve.add_argument(
+        "--problem",
+        dest="number",
+        type=whole_number(1),
+        default=1,
+        metavar="N",
+        help="of an OR-Library file",
     )
     length = solve.add_mutually_exclusive_group()
     length.add_argument("--seconds", type=float, metavar="S", help="for the search (default 10)")

@@ -34,10 +34,12 @@ def from_edges(edges: Numbers, weights: Numbers, biases: Numbers, *, hidden: int
     >>> bmjax.from_edges([[0, 1], [1, 2]], [2, -1], biases=[0, 0, 0], hidden=1).layout.sizes
     {'visible': 2, 'hidden': 1}
     """
-    return _sparse(edges, weights, biases, hidden, 0.0)
+    return with_offset(edges, weights, biases, hidden, 0.0)
 
 
-def _sparse(edges: Numbers, weights: Numbers, biases: Numbers, hidden: int, offset: Any) -> Machine:
+def with_offset(
+    edges: Numbers, weights: Numbers, biases: Numbers, hidden: int, offset: Any
+) -> Machine:
     pairs, biases = checks.numeric(edges, "edges"), checks.numeric(biases, "biases")
     if biases.ndim != 1 or not biases.size:
         raise ValueError(f"biases must be a non-empty list, got shape {biases.shape}")
@@ -124,7 +126,9 @@ def from_spin_edges(pairs: np.ndarray, couplings: np.ndarray, fields: np.ndarray
     """The sparse machine with the energy -Σ J_ij σ_i σ_j - Σ h_i σ_i, constant included."""
     add_up: Any = jax.ops.segment_sum if checks.traced(couplings) else _segment_sum
     totals = add_up(couplings.repeat(2), pairs.ravel(), len(fields))
-    return _sparse(pairs, 4 * couplings, 2 * fields - 2 * totals, 0, fields.sum() - couplings.sum())
+    return with_offset(
+        pairs, 4 * couplings, 2 * fields - 2 * totals, 0, fields.sum() - couplings.sum()
+    )
 
 
 def _segment_sum(values: np.ndarray, segments: np.ndarray, count: int) -> np.ndarray:

@@ -24,6 +24,7 @@ COARSE = slice(9, None, 10)  # of the levels: every twentieth
 MOST_ENTRIES, MOST_CATEGORIES = 512, 16
 WEIGHTS = np.array([own for own in product(range(7), repeat=3) if sum(own) == 6]) / 6
 POOLED_CELLS = 30  # how many of a column's own cells the other columns count for
+ALIKE = 3  # a ratio of widths
 STRETCHES, STRETCH_CELLS = np.geomspace(1 / 2, 2, 29), 100
 
 
@@ -136,12 +137,15 @@ def _losses(quantiles: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return logs - logs.min()
 
 
-def _shares(quantiles: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _widths(quantiles: np.ndarray) -> np.ndarray:
     """(experts, cells), from their `quantiles` (experts, cells, levels)."""
     widths = quantiles[..., -20] - quantiles[..., 19]
     floors = np.where(np.arange(len(widths))[:, None] == 0, 1e-3, 1e-12)  # a spike has no width
-    widths = widths / (widths[:2].max(axis=0) + 1e-300) + floors
-    shares = np.asarray(weights)[:, None] / widths**2
+    return widths / (widths[:2].max(axis=0) + 1e-300) + floors
+
+
+def _shares(quantiles: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    shares = weights[:, None] / _widths(quantiles) ** 2
     return shares / shares.sum(axis=0)
 
 
@@ -223,22 +227,23 @@ class Cells:
         blend, quantiles = self.blend, self.quantiles(entry, column, rows, probs)
         weights = np.array(blend.weights[entry])
         # In a draw, a law among a row's holes makes a machine narrower than it is in one cell.
-        narrower = [
-            scales[rows, entry] * own[entry, entry] ** 0.5
-            for own, (_, scales, _) in zip(self.precisions, self.given, strict=True)
-        ]
-        shares = _shares(quantiles, weights) * np.maximum([np.ones(len(probs)), *narrower], 1) ** 2
+        given = zip(self.precisions, self.given, strict=True)
+        narrower = [scales[rows, entry] * own[entry, entry] ** 0.5 for own, (_, scales, _) in given]
+        widths = _widths(quantiles) / np.maximum([np.ones(len(probs)), *narrower], 1)
+        # To favour one that is only a little narrower would make the draws too narrow.
+        shares = weights[:, None] / np.maximum(widths, ALIKE * widths.min(axis=0)) ** 2
         self.shares[entry] = rows, np.cumsum(shares / shares.sum(axis=0), axis=0)
         return _stretched(column, blend.bounds[entry], blend.stretch, _mean(quantiles, weights))
 
     def drawn(self, random: np.random.Generator, of_bins: np.ndarray) -> np.ndarray:
         """One draw of the rows, from the bins' own. Each cell is left to one expert, by its share.
 
-        A row's cells tend to choose alike, and each machine sees what was drawn before it.
+        All the cells choose by one random number, so that draws differ as much as the experts do.
+        Each machine sees what was drawn before it.
         """
-        chosen, uniform = np.zeros(of_bins.shape, int), random.random(len(of_bins))
+        chosen, uniform = np.zeros(of_bins.shape, int), random.random()
         for entry, (rows, ends) in self.shares.items():
-            chosen[rows, entry] = np.sum(ends[:-1] < uniform[rows], axis=0)
+            chosen[rows, entry] = np.sum(ends[:-1] < uniform, axis=0)
         numbers = np.where(
             chosen > 0, np.nan, np.where(np.isnan(self.numbers), of_bins, self.numbers)
         )

@@ -87,7 +87,7 @@ def learned(
 ) -> GaussianMachine:
     """From rows in a random order. Only the entries marked `exact` may follow a precise law."""
     rows: Any = np.ma.masked_invalid(_logs(np.array(shifts, float), numbers))
-    location = np.ma.average(rows, axis=0, weights=row_weights).filled(0)
+    location = np.ma.filled(np.ma.average(rows, axis=0, weights=row_weights), 0)
     scale = rows.std(axis=0).filled(0)
     size, scale = len(scale), np.where(scale > 0, scale, 1)
     work = np.mean(np.ma.count_masked(rows, axis=1) ** 3.0) + size**2 + 1000

@@ -1,13 +1,10 @@
-"""A machine's energy as a list of edges on the host, in float64."""
+"""A machine's energy as a list of edges on the host: in float64, or in Python's integers."""
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bmjax.machine import Machine, precision
-
-CLOSE = 16  # values within this many roundings of each other are hardly told apart
 
 
 class EdgeList(NamedTuple):
@@ -36,44 +33,60 @@ class EdgeList(NamedTuple):
             biases[layout.slices[name]] = arrays[f"biases/{name}"]
         return cls(*map(np.concatenate, zip(*parts, strict=True)), biases)  # type: ignore[call-arg]
 
-    def energy(self, state: np.ndarray) -> float:
+    def exact(self) -> "EdgeList":
+        """In Python's integers, if the numbers are whole and float64 would round their sums."""
+        numbers = np.concatenate([self.weights, self.biases])
+        if abs(numbers).sum() < 2**51:
+            return self.as_floats()
+        if numbers.dtype == object or (numbers % 1).any():
+            return self
+        weights, biases = (np.array(list(map(int, own)), object) for own in self[2:])
+        return self._replace(weights=weights, biases=biases)
+
+    def as_floats(self) -> "EdgeList":
+        return self._replace(weights=self.weights.astype(float), biases=self.biases.astype(float))
+
+    def energy(self, state: np.ndarray) -> Any:
         """Without the machine's offset."""
-        both = state[self.first] & state[self.second]
-        return -float((self.weights * both).sum() + (self.biases * state).sum())
-
-    @property
-    def reach(self) -> float:
-        """The largest sum, signs apart, of the terms of one unit's gap."""
-        strengths = np.abs(self.weights)
-        return float((np.abs(self.biases) + self.totals(strengths, strengths)).max())
-
-    def lost_difference(self) -> float | None:
-        """The size of the differences that matter and that float32 gaps could lose, if any.
-
-        Whole numbers differ by their common divisor. Of others, differences of 1 count, and those
-        within a crowd of weights or biases, as where small costs are added to one large penalty.
-        """
-        rounding = self.reach * 2.0**-24
-        kinds = [np.unique(np.append(np.abs(values), 0)) for values in (self.weights, self.biases)]
-        sizes = np.concatenate(kinds)
-        if not (sizes % 1).any():
-            divisor = math.gcd(*map(int, sizes)) if rounding > 1 else 1
-            return float(divisor) if divisor < rounding else None
-        crowd = min(_narrowest_quarter(values, rounding * 2.0**-24) for values in kinds)
-        return min(crowd, 1.0) if crowd < CLOSE * rounding or rounding > 1 else None
+        on = state.astype(bool)
+        return -(self.weights[on[self.first] & on[self.second]].sum() + self.biases[on].sum())
 
     def totals(self, at_first: np.ndarray, at_second: np.ndarray) -> np.ndarray:
         """For each unit, the sum over its edges of the value given for its end."""
         size = len(self.biases)
-        return np.bincount(self.first, at_first, size) + np.bincount(self.second, at_second, size)
+        return sums(self.first, at_first, size) + sums(self.second, at_second, size)
 
     def gaps(self, state: np.ndarray) -> np.ndarray:
         pulls = self.weights * state[self.second], self.weights * state[self.first]
         return self.biases + self.totals(*pulls)
 
+    def dense(self) -> np.ndarray:
+        matrix = np.zeros((len(self.biases),) * 2, self.weights.dtype)
+        matrix[self.first, self.second] = matrix[self.second, self.first] = self.weights
+        return matrix
 
-def _narrowest_quarter(values: np.ndarray, noise: float) -> float:
-    """The least span of a quarter of the sorted `values` that differ by more than `noise`."""
-    values = values[np.diff(values, prepend=-np.inf) > noise]
-    steps = max(1, len(values) // 4)
-    return float(np.min(values[steps:] - values[:-steps], initial=np.inf))
+
+def sums(indices: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
+    if values.dtype != object:
+        return np.bincount(indices, values, size).astype(float, copy=False)
+    np.add.at(totals := np.zeros(size, object), indices, values)
+    return totals
+
+
+def merged(
+    first: np.ndarray, second: np.ndarray, weights: np.ndarray, biases: np.ndarray
+) -> EdgeList:
+    """Repeated edges add up, and an edge from a unit to itself is a bias."""
+    own, size = first == second, len(biases)
+    codes = np.minimum(first, second).astype(np.int64) * size + np.maximum(first, second)
+    codes, inverse = np.unique(codes[~own], return_inverse=True)
+    totals = sums(inverse, weights[~own], len(codes))
+    low, high = (ends.astype(np.int32) for ends in np.divmod(codes[totals != 0], max(size, 1)))
+    return EdgeList(low, high, totals[totals != 0], biases + sums(first[own], weights[own], size))
+
+
+def from_spins(spins: EdgeList) -> tuple[EdgeList, Any]:
+    """The weights, biases and constant of an Ising model with these couplings and fields."""
+    first, second, couplings, fields = spins = spins.exact()
+    biases = 2 * fields - 2 * spins.totals(couplings, couplings)
+    return EdgeList(first, second, 4 * couplings, biases), fields.sum() - couplings.sum()

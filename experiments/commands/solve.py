@@ -1,9 +1,10 @@
 """`bmjax solve`: the best solution of a max-cut, QUBO or Ising file."""
 
 import json
-import signal
 import time
-from contextlib import nullcontext
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
 
 import jax
 
@@ -16,35 +17,45 @@ from ..reports.progress import phase
 
 
 def solve(
-    file: str, format: str | None, seed: int, as_json: bool, **limits: float | int | None
+    file: str,
+    format: str | None,
+    seed: int,
+    as_json: bool,
+    maximize: bool = False,
+    target: Decimal | None = None,
+    number: int = 1,
+    **limits: Any,
 ) -> None:
     began = time.perf_counter()
-    problem = problems.read(file, format)
-    machine, cut = problem.machine(), problem.format == "maxcut"
-    reading, goal = time.perf_counter() - began, "cut" if cut else "minimum"
-    note(
-        f"read {file} as {problems.FORMATS[problem.format]}: {problem.variables:,} variables,"
-        f" {len(problem.pairs):,} entries"
+    problem = problems.read(file, format, number=number)
+    problem, reading = (
+        replace(problem, maximize=problem.maximize or maximize),
+        time.perf_counter() - began,
     )
+    goal = "cut" if problem.format == "maxcut" else "maximum" if problem.maximize else "minimum"
+    counts = f"{problem.variables:,} variables, {len(problem.pairs):,} entries"
+    note(f"read {file} as {problem.source}: {counts}")
+    if target is not None:
+        limits["target"] = problem.sign * (int(target) if target == int(target) else float(target))
     stop = 0
-    with (
-        phase("searching") as shown,
-        deferred_signals() if jax.process_count() > 1 else nullcontext(int) as caught,
-    ):
+    with phase("searching") as shown, deferred_signals() as caught:
 
         def stage_done(share: float, energy: float) -> None:
             nonlocal stop
-            shown.update(share, f"{goal} {-energy if cut else energy:.7g}")
+            shown.update(share, f"{goal} {problem.sign * energy:.7g}")
             if stop := caught():  # all hosts stop at the same stage
                 raise KeyboardInterrupt
 
-        found = bmjax.solve(jax.random.key(seed), machine, progress=stage_done, **limits)  # type: ignore[arg-type]
-    objective, assignment = f"{problem.objective(found.state):f}", problem.assignment(found.state)
+        found = bmjax.solve(jax.random.key(seed), problem, progress=stage_done, **limits)
+    value, assignment = problem.objective(found.state), problem.assignment(found.state).tolist()
+    reached = {} if target is None else {"target_reached": problem.sign * (value - target) <= 0}
     if as_json:
         rest = {
-            "assignment": assignment.tolist(),
+            "assignment": assignment,
             "format": problem.format,
+            "goal": goal,
             "path": found.path,
+            "method": found.method,
             "seed": seed,
             "cycles": found.cycles,
             "chains": found.chains,
@@ -52,14 +63,22 @@ def solve(
             "reading_seconds": round(reading, 3),
             "compiling_seconds": round(found.setup_seconds, 3),
         }
-        say(f'{{"objective": {objective}, {json.dumps(rest)[1:]}')  # with all its digits
+        say(f'{{"objective": {value:f}, {json.dumps(rest | reached)[1:]}')  # with all its digits
     else:
-        say(f"{goal}: {objective}\nassignment: {' '.join(map(str, assignment.tolist()))}")
-        say(
-            f"searched for {found.seconds:.1f} s on the {found.path} path, after {reading:.1f} s of"
-            f" reading and {found.setup_seconds:.1f} s of compiling"
+        say(f"{goal}: {value:f}\nassignment: {' '.join(map(str, assignment))}")
+        how = (
+            "no answer is better" if found.method == "exact" else f"the best was by {found.method}"
         )
+        say(
+            f"searched for {found.seconds:.2f} s, after {reading + found.setup_seconds:.1f} s of"
+            f" reading and compiling; {how}"
+        )
+        if False in reached.values():
+            say(f"the target, {target}, was not reached")
         if found.cycles:
-            say(f"to repeat: --seed {seed} --cycles {found.cycles} --chains {found.chains}")
+            again = f"--seed {seed} --cycles {found.cycles} --chains {found.chains}"
+            say(f"to repeat: {again}" + f" --target {target}" * bool(reached))
+    if stop:
+        raise Interrupted(stop, "interrupted: that is the best answer so far")
     if not found.cycles:
-        raise Interrupted(stop or signal.SIGINT, "interrupted: that is the best answer so far")
+        note("the computer's pace changed during the search, so no --cycles repeats this answer")

@@ -119,8 +119,8 @@ def test_a_machine_past_the_memory_is_refused_with_its_size(command, monkeypatch
 
 @pytest.mark.parametrize("weights", ["n", "weights.txt"])
 def test_a_table_s_rows_have_weights(command, weights):
-    Path("t.csv").write_text("a,n\nyes,3\nno,1\n" if weights == "n" else "a\nyes\nno\n")
-    Path("weights.txt").write_text("3\n1\n")
+    Path("t.csv").write_text("a,n\nyes,3\nno,1\n" if weights == "n" else "a\nyes\nyes\nno\n")
+    Path("weights.txt").write_text("2\n1\n1\n")
     keys = (
         "dataset=file dataset.train=t.csv architecture.hidden=0 learning=exact learning.steps=300"
     )
@@ -128,11 +128,13 @@ def test_a_table_s_rows_have_weights(command, weights):
         "train",
         *keys.split(),
         f"dataset.weights={weights}",
+        "dataset.header=true",
         "tracking=none",
         "tracking.figures=false",
         "hydra.run.dir=run",
     )
-    assert (done.status, runs.summary(Path("run"))["kl"]) == (0, pytest.approx(0, abs=1e-4))
+    assert done.status == 0, done.err
+    assert runs.summary(Path("run"))["kl"] == pytest.approx(0, abs=1e-4)
     assert bmjax.exact.marginals(bmjax.load("run/model.npz"))[0] == pytest.approx(0.75, abs=0.01)
 
 

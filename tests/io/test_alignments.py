@@ -39,11 +39,13 @@ def read(tmp_path, monkeypatch):
         (CLEAN.lower(), "lower-case"),
         (CLEAN.replace("H\n", "H*\r\n").encode("utf-8-sig"), ""),
         (
-            "# STOCKHOLM 1.0\none AC.DE\ntwo ACwDQ\nthree AC.-E\n\none FG-H\ntwo FG-H\nthree F-KH\n//\n",
+            "# STOCKHOLM 1.0\none AC.DE\ntwo ACwDQ\nthree AC.-E\n"
+            "\none FG-H\ntwo FG-H\nthree F-KH\n//\n",
             "1 inserted",
         ),
         (
-            "# STOCKHOLM 1.0\none ACADEFG-H\ntwo AC-DQFG-H\nthree AC--EF-KH\n#=GC RF xx.xxxxxx\n//\n",
+            "# STOCKHOLM 1.0\none ACADEFG-H\ntwo AC-DQFG-H\nthree AC--EF-KH\n"
+            "#=GC RF xx.xxxxxx\n//\n",
             "1 inserted",
         ),
     ],

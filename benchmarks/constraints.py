@@ -1,0 +1,121 @@
+"""QUBOs whose constraints are penalties, solved beside dwave-samplers' annealer and tabu search.
+
+A penalty of 1 is just enough for the least state to be feasible. A cell is the cost of the answer,
+or says that it breaks a constraint.
+"""
+
+import argparse
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import dimod
+import numpy as np
+
+from bmjax.dimod import Solver
+
+
+class Constrained(NamedTuple):
+    costs: Any  # a BQM
+    violations: Any  # a BQM that is 0 where every constraint holds, and else 1 or more
+    enough: float
+
+    def bqm(self, penalty: float) -> Any:
+        return self.costs + self.violations * (penalty * self.enough)
+
+
+def _one_hot(groups: Any) -> Any:
+    bqm = dimod.BQM("BINARY")
+    for group in groups:
+        bqm.add_linear_equality_constraint([(int(unit), 1) for unit in group], 1, -1)
+    return bqm
+
+
+def assignment(random: np.random.Generator, size: int = 20) -> Constrained:
+    units, costs = np.arange(size**2).reshape(size, size), random.integers(1, 100, size**2)
+    return Constrained(
+        dimod.BQM(dict(enumerate(costs)), {}, 0, "BINARY"), _one_hot([*units, *units.T]), 100
+    )
+
+
+def colouring(random: np.random.Generator, size: int = 100, colours: int = 4) -> Constrained:
+    """The graph has a planted colouring, and each node's colours have prices."""
+    units, planted = (
+        np.arange(size * colours).reshape(size, -1),
+        random.integers(colours, size=size),
+    )
+    violations = _one_hot(units)
+    for i, j in combinations(range(size), 2):
+        if planted[i] != planted[j] and random.random() < 7 / size:
+            violations.add_quadratic_from(
+                (a, b, 1) for a, b in zip(units[i].tolist(), units[j].tolist(), strict=True)
+            )
+    prices = dimod.BQM(dict(enumerate(random.integers(0, 10, units.size))), {}, 0, "BINARY")
+    return Constrained(prices, violations, 30)
+
+
+def knapsack(random: np.random.Generator, size: int = 40) -> Constrained:
+    """The room that is left is written in binary."""
+    sizes, values = random.integers(5, 60, (2, size)).tolist()
+    room, violations = sum(sizes) // 3, dimod.BQM("BINARY")
+    slack = [2**k for k in range(room.bit_length() - 1)]
+    violations.add_linear_equality_constraint(
+        list(enumerate([*sizes, *slack, room - sum(slack)])), 1, -room
+    )
+    return Constrained(
+        dimod.BQM(dict(enumerate(-np.array(values))), {}, 0, "BINARY"), violations, max(values) + 1
+    )
+
+
+def salesman(random: np.random.Generator, size: int = 12) -> Constrained:
+    points, units = random.integers(100, size=(size, 2)), np.arange(size**2).reshape(size, size)
+    distances, tour = np.linalg.norm(points[:, None] - points, axis=2).round(), dimod.BQM("BINARY")
+    for stop, a, b in np.ndindex(size, size, size):
+        if a != b:
+            tour.add_quadratic(int(units[stop - 1, a]), int(units[stop, b]), distances[a, b])
+    return Constrained(tour, _one_hot([*units, *units.T]), distances.max() + 1)
+
+
+def _annealed(bqm: Any, seconds: float) -> Any:
+    from dwave.samplers import SimulatedAnnealingSampler
+
+    sample = SimulatedAnnealingSampler().sample
+    pace = sample(bqm, num_sweeps=2000, seed=0).info["timing"]["sampling_ns"] / 1e9
+    return sample(bqm, num_sweeps=20_000, num_reads=max(1, int(seconds / pace / 10)), seed=0)
+
+
+def _tabu(bqm: Any, seconds: float) -> Any:
+    from dwave.samplers import TabuSampler
+
+    return TabuSampler().sample(bqm, timeout=int(1000 * seconds), seed=0)
+
+
+SOLVERS: dict[str, Callable[[Any, float], Any]] = {
+    "bmjax": lambda bqm, seconds: Solver().sample(bqm, time_limit=seconds, seed=0),
+    "dwave annealer": _annealed,
+    "dwave tabu": _tabu,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=1)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    print("| Problem | Penalty |", *(f"{name} |" for name in SOLVERS), "\n" + "|---" * 5 + "|")
+    for build in (assignment, colouring, knapsack, salesman):
+        problem = build(np.random.default_rng(options.seed))
+        for penalty in (1, 30, 1000):
+            answers = (
+                solver(problem.bqm(penalty), options.seconds).first.sample
+                for solver in SOLVERS.values()
+            )
+            cells = [
+                "infeasible" if problem.violations.energy(own) else f"{problem.costs.energy(own):g}"
+                for own in answers
+            ]
+            print(f"| {build.__name__} | {penalty} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

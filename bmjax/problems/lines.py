@@ -1,0 +1,111 @@
+"""The lines of a problem's file, and their entries `i j weight`."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from bmjax import graphs
+from bmjax.io.atomic import PathLike
+
+LARGEST_WEIGHT = 1e25  # sums of weights must stay finite in float32
+_COMMENT = re.compile(r"#|%|//|^\s*c(\s|$)")
+_NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?", re.I)
+Line = tuple[int, list[str]]
+
+
+def of_text(text: str) -> Iterator[Line]:
+    """The words of each line that has any. Commas separate, unless something else does."""
+    for number, line in enumerate(text.splitlines(), 1):
+        words = line.split()
+        if len(words) != 3 or not (words[0] + words[1]).isdecimal() or not _is_number(words[2]):
+            line = _COMMENT.split(line, maxsplit=1)[0].replace('"', "").strip(" \t,;")
+            words = list(filter(None, re.split(r"\s*,\s+|\s+,\s*|[\s;|]+", line)))
+            words = (
+                re.split(r"\s*,\s*|\s+", line)
+                if line and len(words) < 3 and ";" not in line
+                else words
+            )
+        if words:
+            yield number, words
+
+
+def is_data(words: list[str]) -> bool:
+    """Unlike a title or a header. A mistyped entry is data, and is then refused."""
+    numbers = list(map(_is_number, words))
+    return numbers[0] or (len(words) == 3 and numbers[2] and (numbers[1] or len(words[0]) == 1))
+
+
+def _is_number(word: str) -> bool:
+    return bool(_NUMBER.fullmatch(word))
+
+
+def whole(path: PathLike, line: int, word: str, name: str) -> int:
+    if (
+        not re.fullmatch(r"[-+]?\d{1,18}(\.\d*)?(e\+?\d\d?)?", word)
+        or float(word) % 1
+        or (name == "a count" and word[0] == "-")
+    ):
+        raise ValueError(f"{path}, line {line}: {name} must be a whole number, got {word[:30]!r}")
+    return int(float(word))
+
+
+def entries(
+    path: PathLike, lines: Iterator[Line], least: int, most: int
+) -> tuple[np.ndarray, list[str], list[int]]:
+    ends, values, numbers = [], [], []
+    for number, words in lines:
+        if len(words) != 3:
+            raise ValueError(
+                f"{path}, line {number}: expected two nodes and a weight, got"
+                f" {' '.join(words)[:40]!r}"
+            )
+        for word in words[:2]:
+            short = word.isdecimal() and len(word) < 18
+            node = int(word) if short else whole(path, number, word, "a node")
+            if not least <= node <= most:
+                raise ValueError(f"{path}, line {number}: node {node} is outside {least} to {most}")
+            ends.append(node)
+        values.append(_weight(path, number, words[2]))
+        numbers.append(number)
+    return np.array(ends, np.int32).reshape(-1, 2), values, numbers
+
+
+def _weight(path: PathLike, line: int, word: str) -> str:
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", word):
+        raise ValueError(f"{path}, line {line}: the comma in {word} may mark decimals or thousands")
+    try:
+        value = float(spelled := word.replace(",", "."))
+    except ValueError:
+        raise ValueError(f"{path}, line {line}: the weight {word[:30]!r} is not a number") from None
+    if not abs(value) <= LARGEST_WEIGHT:
+        raise ValueError(
+            f"{path}, line {line}: the weight {word[:30]} is not finite, or is past the limit of"
+            f" {LARGEST_WEIGHT:g}"
+        )
+    return spelled if value else "0"
+
+
+def counts(path: PathLike, line: int, words: list[str]) -> list[int]:
+    """Of variables, and then of entries."""
+    size, *others = (whole(path, line, word, "a count") for word in words)
+    try:
+        graphs.check_size(size, sum(others))
+    except ValueError as error:
+        raise ValueError(f"{path}, line {line}: {error}") from None
+    if not size:
+        raise ValueError(f"{path}, line {line}: the problem has no variables")
+    return [size, *others]
+
+
+def counted(
+    path: PathLike, lines: Iterator[Line], start: int, size: int, count: int, least: int = 1
+) -> tuple[np.ndarray, list[str]]:
+    """The pairs, from 0, and the values of exactly `count` entries, announced on line `start`."""
+    pairs, values, numbers = entries(path, lines, least, size - 1 + least)
+    if len(pairs) != count:
+        raise ValueError(
+            f"{path}, line {start}: it announces {count:,} entries, but {len(pairs):,} follow"
+            + (f"; the first too many is on line {numbers[count]}" if len(pairs) > count else "")
+        )
+    return pairs - least, values
