@@ -68,6 +68,11 @@ bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.first_calls
 	$(BIN)/python -m benchmarks.restricted
 	$(BIN)/python -m benchmarks.imputation
+	$(BIN)/python -m benchmarks.pooling
+	$(BIN)/python -m benchmarks.gaussian
+	$(BIN)/python -m benchmarks.cuts
+	$(BIN)/python -m benchmarks.constraints
+	$(BIN)/python -m benchmarks.families
 
 # Each experiment gets a folder under $(PAPER). An interrupted one is resumed, a finished one kept.
 PAPER ?= outputs/paper

@@ -9,8 +9,6 @@ import numpy as np
 import bmjax
 from bmjax.graphs import from_spin_edges
 
-BEST_CUTS = {"G1": 11624, "G11": 564, "G14": 3064, "G22": 13359, "G55": 10299, "G81": 14060}
-
 
 class Case(NamedTuple):
     """H = -Σ J σ σ over `pairs`."""

@@ -1,93 +1,101 @@
-"""The cut that `bmjax.solve` and the C++ peers reach in a given time.
+"""What `bmjax.solve` and its peers reach in a given time, on the same cores.
 
-A peer gets one read that fills the time, on the better of its own range of temperatures and one
-tuned for Gset. The time to solution is that of 99% success over repeated runs, at the best of the
-times tried.
+A peer runs once on each core, and its best answer counts. A cell is the mean over the seeds of how
+far the answer is short of the best known value. The time to solution is that of 99% success, from
+the mean time that `target` takes to reach that value.
 """
 
+import argparse
 import math
-import time
-from collections.abc import Callable
-from importlib.util import find_spec
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
-from matplotlib.figure import Figure
 
 import bmjax
+from bmjax import kernels
+from bmjax.problems import Problem
 
-from .cases import BEST_CUTS, Case, case, gset_file
-
-Solver = Callable[[float, int], float]  # from seconds and a seed to a cut
-TRIAL_SECONDS = 0.3
-
-
-def ours(name: str) -> Solver:
-    machine = bmjax.problems.read(gset_file(name)).machine()
-    return lambda seconds, seed: -bmjax.solve(jax.random.key(seed), machine, seconds=seconds).energy
+BEST = {"G1": 11624, "G11": 564, "G14": 3064, "G22": 13359, "G35": 7687, "G39": 2408}
+BEST |= {"G55": 10299, "G63": 27047, "G77": 9940, "G81": 14060, "t3g7_5555": 28302918}
+BEST |= {"gka4f": 172771, "bqp1000_1": 371438}
+MATRIX_PEERS, MOST_FOR_A_MATRIX = ("tabu", "bifurcation"), 2000
 
 
-def peer(problem: Case, sample: Callable[..., Any]) -> Solver:
-    """`sample` takes the model, the sweeps, a range of betas or None, and a seed."""
-    bqm, field = problem.bqm(), np.sqrt(2 * np.sum(problem.couplings**2) / problem.units)
-
-    def run(sweeps: float, betas: Any, seed: int) -> tuple[float, float]:
-        began = time.perf_counter()
-        energy = sample(bqm, max(1, int(sweeps)), betas, seed).first.energy
-        return (-problem.couplings.sum() - energy) / 2, time.perf_counter() - began
-
-    def tried(betas: Any) -> tuple[float, float, Any]:
-        sweeps, overhead = 100.0, run(1, betas, 0)[1]
-        while (spent := run(sweeps, betas, 0)[1] - overhead) < TRIAL_SECONDS / 2:
-            sweeps *= 2
-        cuts = [run(sweeps / spent * TRIAL_SECONDS, betas, seed)[0] for seed in (101, 102)]
-        return sum(cuts), sweeps / spent, betas
-
-    _, rate, betas = max(map(tried, (None, (1.3 / field, 9 / field))), key=lambda trial: trial[0])
-    return lambda seconds, seed: run(rate * seconds, betas, seed)[0]
+def problem_of(name: str) -> Problem:
+    folder = Path(os.environ.get("BMJAX_DATA", ""))
+    path = next(own for own in folder.glob(f"*/{name}*") if own.name.split(".")[0] == name)
+    return replace(bmjax.problems.read(path), maximize=path.suffix == ".qubo")
 
 
-def dwave(bqm: Any, sweeps: int, betas: Any, seed: int) -> Any:
-    from dwave.samplers import SimulatedAnnealingSampler
-
-    return SimulatedAnnealingSampler().sample(bqm, num_sweeps=sweeps, beta_range=betas, seed=seed)
-
-
-def openjij(bqm: Any, sweeps: int, betas: Any, seed: int) -> Any:
-    from openjij import SASampler
-
-    low, high = betas or (None, None)
-    return SASampler().sample(bqm, low, high, num_sweeps=max(2, sweeps), sparse=True, seed=seed)
-
-
-def compare(
-    graphs: list[str], peers: list[str], times: list[float], seeds: int, folder: Path
-) -> None:
-    samplers = {n: s for n, s in (("dwave", dwave), ("openjij", openjij)) if n in peers}
-    figure = Figure((2.6 * min(3, len(graphs)), 2.3 * -(-len(graphs) // 3)), layout="constrained")
-    print("| Graph | Best known | Library |", *(f"{s:g} s: mean (least) |" for s in times), end=" ")
-    print("To solution, s |\n" + "|---" * (4 + len(times)) + "|")
-    for number, name in enumerate(graphs, 1):
-        axes = figure.add_subplot(-(-len(graphs) // 3), min(3, len(graphs)), number)
-        solvers = {n: peer(case(name), s) for n, s in samplers.items() if find_spec(n)}
-        for library, solver in ({"bmjax": ours(name)} | solvers).items():
-            cuts = np.array([[solver(limit, seed) for seed in range(seeds)] for limit in times])
-            needed = min(map(_to_solution, times, (cuts >= BEST_CUTS[name]).mean(axis=1)))
-            cells = [f"{row.mean():.1f} ({row.min():.0f})" for row in cuts]
-            cells.append(f"{needed:.2g}" if needed < math.inf else "not reached")
-            print(f"| {name} | {BEST_CUTS[name]} | {library} | {' | '.join(cells)} |", flush=True)
-            axes.plot(times, cuts.mean(axis=1), "o-", label=library)
-        axes.axhline(BEST_CUTS[name], color="grey", linestyle=":", label="best known")
-        axes.set(title=name, xscale="log", xlabel="seconds")
-        axes.ticklabel_format(axis="y", useOffset=False)
-    figure.supylabel("mean cut")
-    figure.axes[0].legend(frameon=False)
-    figure.savefig(folder / "cuts.png", dpi=120)
+def peer(name: str, python: str, problem: Problem, times: list[float], seed: int) -> np.ndarray:
+    """A QUBO is a cut with one more node."""
+    graph = problem.edge_list()[0]
+    fields, size = graph.gaps(np.full(len(graph.biases), 0.5)), len(graph.biases)
+    ends = np.column_stack([np.flatnonzero(fields), np.full(np.count_nonzero(fields), size)])
+    pairs = np.sort(np.vstack([np.column_stack(graph[:2]), ends]), axis=1)
+    with tempfile.NamedTemporaryFile(suffix=".npz") as file:
+        weights = np.append(-graph.weights / 2, fields[fields != 0])
+        np.savez(file.name, size=size + bool(fields.any()), pairs=pairs, weights=weights)
+        command, cores = (
+            [python, Path(__file__).with_name("cut_peers.py"), name, file.name],
+            kernels.threads(),
+        )
+        lines = (list(map(str, [*command, seed * cores + k + 1, *times])) for k in range(cores))
+        running = [subprocess.Popen(line, stdout=subprocess.PIPE) for line in lines]
+        return np.array([own.communicate()[0].split() for own in running], float).max(axis=0)
 
 
-def _to_solution(seconds: float, success: float) -> float:
-    if success in (0, 1):
-        return seconds if success else math.inf
-    return seconds * max(1, math.log(0.01) / math.log1p(-success))
+def to_solution(problem: Problem, best: int, runs: int) -> str:
+    found = [bmjax.solve(jax.random.key(k), problem, target=-best) for k in range(runs)]
+    successes = sum(own.energy <= -best for own in found)
+    seconds = sum(own.seconds for own in found) / (successes or math.nan)
+    return f"{seconds:.2g} s in the mean, {seconds * math.log(100):.2g} s for 99%"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("problems", nargs="*", default=list(BEST))
+    parser.add_argument("--seconds", type=float, nargs="*", default=[0.1, 1, 10])
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--peer-seeds", type=int, default=1)
+    parser.add_argument(
+        "--peers",
+        nargs="*",
+        default=["annealer", "tabu"],
+        metavar="NAME[=PYTHON]",
+        help="also BURER2002, PALUBECKIS2004bMST2 and bifurcation",
+    )
+    parser.add_argument("--to-solution", type=int, default=0, metavar="RUNS")
+    options = parser.parse_args()
+    times = options.seconds
+    print(
+        "| Problem | Solver |",
+        *(f"{s:g} s |" for s in times),
+        "\n" + "|---" * (2 + len(times)) + "|",
+    )
+    for name in options.problems:
+        problem, keys = problem_of(name), list(map(jax.random.key, range(options.seeds)))
+        found = {
+            "bmjax": [[-bmjax.solve(k, problem, seconds=s).energy for s in times] for k in keys]
+        }
+        for own, _, python in (word.partition("=") for word in options.peers):
+            if own not in MATRIX_PEERS or problem.variables <= MOST_FOR_A_MATRIX:
+                seeds = range(options.peer_seeds)
+                found[own] = [
+                    list(peer(own, python or sys.executable, problem, times, k)) for k in seeds
+                ]
+        for solver, values in found.items():
+            short = BEST[name] - np.mean(values, axis=0) if values else []
+            print(f"| {name} | {solver} |", *(f"{own:.1f} |" for own in short), flush=True)
+        if options.to_solution:
+            print(f"{name}: {to_solution(problem, BEST[name], options.to_solution)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -11,15 +11,15 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from .cases import BEST_CUTS
 from .samplers import Measured, measured
 
 PEERS = {"dwave": "dwave-samplers", "thrml": "THRML", "openjij": "OpenJij"}
 # A case, its chains and, if it is not sequential, its order.
 DENSE, GSET = [f"dense-{units}" for units in (128, 512, 2048)], ["G1", "G22", "G55", "G11"]
+GRAPHS = ["G1", "G11", "G14", "G22", "G55", "G81"]
 CASES = [
     *(f"{name}/256" for name in DENSE),
-    *(f"{name}/64" for name in ("lattice-32", *BEST_CUTS)),
+    *(f"{name}/64" for name in ("lattice-32", *GRAPHS)),
     *(f"{name}-real/64" for name in GSET),
     *(f"{name}{kind}/1" for kind in ("", "-real") for name in GSET),
     *(f"{name}/1" for name in DENSE),

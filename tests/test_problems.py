@@ -1,4 +1,5 @@
 import gzip
+from dataclasses import replace
 from decimal import Decimal
 from itertools import product
 
@@ -105,8 +106,7 @@ MATRIX_MARKET = "%%MatrixMarket matrix coordinate integer symmetric\n3 3 2\n2 1 
 @pytest.mark.parametrize(
     ("text", "name"),
     [
-        (MATRIX_MARKET, "Matrix Market"),
-        ("c a path\r\np edge 3 2\r\ne 1 2\r\ne 2 3\r\n", "DIMACS graph"),
+        ("p sp 3 2\na 1 2 1\n", "DIMACS network"),
         ("p cnf 3 2\n1 2 0\n2 3 0\n", "DIMACS satisfiability"),
         ("Minimize\n obj: x + y\nSubject To\nBinary\n x y\nEnd\n", "LP file"),
         ("NAME: a\nNODE_COORD_SECTION\n1 2 3\n2 4 5\n", "TSPLIB"),
@@ -118,12 +118,43 @@ def test_another_format_is_refused_by_its_name_whatever_it_is_said_to_be(read, t
             read(text, format=format)
 
 
-def test_the_advice_for_qbsolv_s_format_reads_it_rightly(read):
+def test_qbsolv_s_entries_count_once(read):
     text, (a, b, _, d) = "p qubo 0 4 2 1\n0 0 -1\n3 3 -1.5\nc couplers\n0 1 4\n", EVERY.T
-    for format in (None, "spin", "qubo"):
-        with pytest.raises(ValueError, match=r"qbsolv.*--format binary$"):
-            read(text, format=format)
-    assert_objective(read(text, format="binary"), 4 * a * b - a - 1.5 * d)
+    for format in (None, "binary"):
+        assert_objective(read(text, format=format), 4 * a * b - a - 1.5 * d)
+    assert_objective(replace(read(text), maximize=True), 4 * a * b - a - 1.5 * d, sign=-1)
+    with pytest.raises(ValueError, match="not spin"):
+        read(text, format="spin")
+    with pytest.raises(ValueError, match="announces 3 entries"):
+        read(text[:-6])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        MATRIX_MARKET.replace("3 3", "4 4"),
+        "%%MatrixMarket matrix coordinate pattern general\n%\n4 4 4\n2 1\n1 2\n3 2\n2 3\n",
+        "c a path\r\np edge 4 2\r\ne 1 2\r\ne 2 3 1\r\n",
+        "p col 4 4\ne 1 2\ne 2 1\ne 2 3\ne 3 2\n",
+    ],
+)
+def test_a_graph_s_edges_count_once(read, text):
+    assert_objective(read(text), abs(np.diff(EVERY[:, :3])).sum(axis=1), sign=-1)
+
+
+def test_a_matrix_with_a_diagonal_is_a_qubo(read):
+    text, (a, b, *_) = "%%MatrixMarket matrix coordinate real {}\n4 4 2\n1 1 -1\n2 1 3\n", EVERY.T
+    assert_objective(read(text.format("symmetric")), 6 * a * b - a)
+    assert_objective(read(text.format("general")), 3 * a * b - a)
+    with pytest.raises(ValueError, match="skew"):
+        read(text.format("skew-symmetric"))
+
+
+def test_or_library_s_problems_are_maximised(read):
+    text, (a, b, *_) = "2\n3 1\n1 1 5\n4 2\n1 1 -1\n1 2 3\n", EVERY.T
+    assert_objective(read(text, number=2), 6 * a * b - a, sign=-1)
+    with pytest.raises(ValueError, match="has 2 problems"):
+        read(text, number=3)
 
 
 def test_a_line_of_sizes_is_not_advised_to_be_read_as_an_entry(read):

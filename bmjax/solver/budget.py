@@ -77,12 +77,14 @@ class Pace(NamedTuple):
         return Pace(*(own * factor for own in self))
 
 
-def run_for(search: Portfolio, seconds: float, clock: Clock, report: Report) -> int | None:
+def run_for(
+    search: Portfolio, pace: Pace, seconds: float, clock: Clock, report: Report
+) -> int | None:
     """One plan that fills the time. If its pace was misjudged, another takes its place.
 
     Gives the cycles made, or None if the best state is from a plan that was given up.
     """
-    pace, retries, earlier = _timed(search, seconds, clock), 2, []
+    retries, earlier = 2, []
     while True:
         shorter, length = _affordable(search, pace, seconds - clock())
         cycles, factor = _attempt(
@@ -119,7 +121,9 @@ def _attempt(
         report(now / seconds)
         if number == len(stages):
             break
-        if number >= recent:  # a mean of all stages would show a slowing too late
+        if number >= (
+            recent := min(recent, max(1, len(stages) // 4))
+        ):  # a mean of all stages would show a slowing too late
             factor = float(
                 np.median(
                     np.diff(ends[-recent - 1 :]) / np.diff(foreseen[number - recent : number + 1])
@@ -149,7 +153,7 @@ def _affordable(search: Portfolio, pace: Pace, seconds: float) -> tuple[int, int
     return [0, *every][-2], every[-1]
 
 
-def _timed(search: Portfolio, seconds: float, clock: Clock) -> Pace:
+def measured_pace(search: Portfolio, seconds: float, clock: Clock) -> Pace:
     strategy, random = search.plain, np.random.default_rng(0)
     population, warm = strategy.piloted, np.array([HOT * strategy.high / 2])
 
@@ -161,10 +165,11 @@ def _timed(search: Portfolio, seconds: float, clock: Clock) -> Pace:
     def of_cycles(count: int) -> float:
         return timed(strategy.step, population, Stage(warm, count, "resample"))
 
-    empty, cycles = min(of_cycles(0), of_cycles(0)), 8
-    enough = max(min(seconds / 100, 0.2), min(2 * empty, seconds / 10))
-    while (spent := of_cycles(cycles)) < enough:
+    empty, cycles = min(of_cycles(8), of_cycles(8)), 64
+    while (spent := of_cycles(8 + cycles)) < max(
+        min(seconds / 100, 0.2), min(2 * empty, seconds / 10)
+    ):
         cycles *= 4
     some = population.states[: 2 if seconds < 30 * empty else 8]
     parent = timed(strategy.crossover, some, some[::-1]) / len(some) if strategy.crossover else 0
-    return Pace(1.2 * empty, max(spent - empty, spent / 4) / cycles, parent)
+    return Pace(empty, max(spent - empty, spent / 4) / cycles, parent)

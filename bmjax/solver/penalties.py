@@ -45,11 +45,12 @@ def _forbidden(graph: EdgeList) -> np.ndarray | None:
     for ends in (graph.first, graph.second):
         np.maximum.at(strongest, ends, -graph.weights)
         np.maximum.at(friendliest, ends, graph.weights)
-    able = (
-        (graph.biases > -strongest / 2)
-        & (graph.biases <= 2 * strongest)
-        & (2 * friendliest < strongest)
+    # Each constraint adds half its weight to a bias. So do the edges of a cut, which has no fields.
+    most = (
+        2 if abs(graph.gaps(np.full(len(strongest), 0.5))).max() > 1e-6 * strongest.max() else 0.7
     )
+    able = (graph.biases > -strongest / 2) & (graph.biases <= most * strongest)
+    able &= 2 * friendliest < strongest
     if 4 * able.sum() < len(able):
         return None
     limits = np.where(able, STRONG * strongest, np.inf)

@@ -21,6 +21,7 @@ from bmjax.solver.portfolio import Portfolio
 from bmjax.solver.reduction import Reduced, reduced
 
 SECONDS, MOST_NUMBERS = 10.0, 2**30
+FREE_SECONDS = 0.25  # of setting up, that do not count
 
 Progress = Callable[[float, float], None]
 
@@ -39,7 +40,7 @@ class Solution:
             that was given up.
         chains: How many ran.
         seconds: The time spent searching.
-        setup_seconds: The time spent before that, on compiling.
+        setup_seconds: The time spent before that: compiling, and up to 0.25 s of setting up.
         path: "dense" or "sparse".
         method: The strategy that found the state, or "exact" if it is known to be a least one.
     """
@@ -91,9 +92,13 @@ def solve(
     def energy(state: np.ndarray) -> Fraction:
         return Fraction(graph.energy(problem.expanded(state))) + offset
 
+    made: int | None
     state, made, method, setup = np.zeros(0, np.int8), cycles or 1, "exact", 0.0
     if len(problem.graph.biases):
-        search, setup = _prepared(seed, problem, count, clock)
+        search, compiling = _prepared(seed, problem, count, clock)
+        planned = target is None and len(search.strategies) == 1
+        pace = budget.measured_pace(search, seconds, clock) if planned and not cycles else None
+        setup = min(clock(), compiling + FREE_SECONDS)
         constant = energy(search.best) - Fraction(search.lowest)
 
         def report(share: float) -> None:
@@ -104,9 +109,15 @@ def solve(
             slack = 0 if target is None or target % 1 == 0 else 1e-12 * abs(target)
             return target is not None and constant + Fraction(search.lowest) <= target + slack
 
-        made = _searched(
-            search, cycles, seconds + setup, clock, report, None if target is None else reached
-        )  # type: ignore[assignment]
+        try:
+            if cycles:
+                made = budget.run(search, cycles, planned, report, reached)
+            elif pace:
+                made = budget.run_for(search, pace, seconds + setup, clock, report)
+            else:
+                made = budget.run_until(search, seconds + setup, clock, report, reached)
+        except KeyboardInterrupt:
+            made = None
         state, method = search.best, search.winner.name
     spent = time.perf_counter() - began - setup
     return Solution(
@@ -148,9 +159,8 @@ def _energies(problem: Any) -> tuple[EdgeList, Fraction]:
         raise ValueError("solve takes a Machine, a Problem or a BinaryQuadraticModel")
     if not all(np.isfinite(own.astype(float)).all() for own in graph[2:]):
         raise ValueError("solve needs finite weights and biases")
-    return merged(*graph.exact()), offset if isinstance(offset, int | Fraction) else Fraction(
-        float(offset)
-    )
+    exact = isinstance(offset, int | Fraction)
+    return merged(*graph.exact()), Fraction(offset if exact else float(offset))
 
 
 def _prepared(
@@ -160,25 +170,6 @@ def _prepared(
     before, search = clock(), Portfolio(seed, problem, count)
     compiles = not kernels.runs_at_once() or any(own.compiles for own in search.strategies)
     return search, (clock() - before) * compiles
-
-
-def _searched(
-    search: Portfolio,
-    cycles: int | None,
-    seconds: float,
-    clock: budget.Clock,
-    report: budget.Report,
-    reached: Callable[[], bool] | None,
-) -> int | None:
-    planned = reached is None and len(search.strategies) == 1
-    try:
-        if cycles:
-            return budget.run(search, cycles, planned, report, reached or bool)
-        if planned:
-            return budget.run_for(search, seconds, clock, report)
-        return budget.run_until(search, seconds, clock, report, reached or bool)
-    except KeyboardInterrupt:
-        return None
 
 
 def _chain_count(cost: Cost, seconds: float) -> int:

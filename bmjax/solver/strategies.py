@@ -1,6 +1,7 @@
 """Ways to search, each a `schedule` of stages with an `init` and a `step`. None has a clock."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -10,11 +11,13 @@ from bmjax.solver.chains import Chains, Cost, machine_of
 from bmjax.solver.crossover import Crossover
 
 STAGES, STAGE_NANOSECONDS, MOST_STAGE_CYCLES = 100, 4e6, 2**14  # bound the time to an interrupt
+STAGE_CYCLES, STAGE_TEMPERATURES = 500, 32  # a call of the kernel costs as much as many cycles
 PILOT_CYCLES, QUENCH_CYCLES = 8, 8
-HOT, REHEATED, COLD = 0.25, 0.15, 0.055  # as fractions of the gaps in a local minimum
+HOT, REHEATED, COLD = 0.2, 0.15, 0.07  # as fractions of the gaps in a local minimum
 WARM_FRACTION, COLD_FRACTION = 0.02, 0.04  # of the cycles, spent above and below that range
+FEWEST_RESAMPLED = 3000  # units; on fewer, independent chains find more
 FEW_EDGES, FEWEST_CROSSED = 8, 256  # for each unit; units
-PERCOLATING = 0.5  # the largest cluster's share, past which a crossover has little to choose
+PERCOLATING = 0.8  # the largest cluster's share, past which a crossover has little to choose
 MOST_REHEATS, CYCLES_FOR_A_REHEAT, CYCLES_FOR_A_PARENT = 8, 1500, 64
 
 Random = np.random.Generator
@@ -59,16 +62,24 @@ class Strategy(Protocol):
         """The problem's own states."""
 
 
-def spread(temperatures: np.ndarray, cycles: int, resample: bool = False) -> list[Stage]:
-    repeats = np.diff(np.arange(len(temperatures) + 1) * cycles // len(temperatures)).tolist()
-    coolings = np.append(np.diff(1 / temperatures), 0) * resample
-    stages = zip(temperatures[:, None], repeats, coolings, strict=True)
-    return [Stage(t, n, "resample" * resample, cooling) for t, n, cooling in stages]
-
-
-def stage_count(cycles: int, cost: Cost) -> int:
+def spread(
+    course: Callable[[np.ndarray], np.ndarray], cycles: int, cost: Cost, resample: bool = False
+) -> list[Stage]:
+    """An anneal whose `course` gives the temperature at each fraction of the way."""
     most = np.clip(STAGE_NANOSECONDS / cost.nanoseconds, 16, MOST_STAGE_CYCLES)
-    return max(1, min(STAGES, math.ceil(math.sqrt(cycles) / 2)), math.ceil(cycles / most))
+    count = max(1, min(STAGES, cycles // STAGE_CYCLES), math.ceil(cycles / most))
+    repeats = max(1, math.ceil(cycles / count / STAGE_TEMPERATURES))
+    total = count * max(1, cycles // count // repeats)
+    temperatures = course((np.arange(total) + 0.5) / total).reshape(count, -1)
+    coolings = np.append(np.diff(1 / temperatures[:, -1]), 0)
+    return [
+        Stage(t, repeats, "resample" * resample, c)
+        for t, c in zip(temperatures, coolings, strict=True)
+    ]
+
+
+def geometric(hot: float, cold: float) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda fractions: hot * (cold / hot) ** fractions
 
 
 def scales(sizes: np.ndarray) -> tuple[float, float]:
@@ -78,8 +89,10 @@ def scales(sizes: np.ndarray) -> tuple[float, float]:
 
 
 class Annealing:
-    """Of binary units. Where states differ in small patches, those are exchanged between reheats.
-    Elsewhere it is population annealing: lower chains are copied over higher ones as they cool.
+    """Of binary units. On a graph with few edges, chains exchange patches between reheats.
+
+    If it is large and its patches are all one, it is population annealing: lower chains are copied
+    over higher ones as they cool.
     """
 
     compiles = False
@@ -98,24 +111,27 @@ class Annealing:
         gaps = np.mean([abs(graph.gaps(state)) for state in some], axis=0)
         self.low, self.high = np.quantile(gaps[gaps > 0] if gaps.any() else widest, [0.3, 0.7])
         sparse, apart = len(graph.weights) <= FEW_EDGES * size, components.any()
-        self.crossover, self.in_patches = None, False
+        self.crossover, self.resamples = None, size >= FEWEST_RESAMPLED
         if count > 1 and (apart or (sparse and size > FEWEST_CROSSED)):
             self.crossover = Crossover(graph, None if sparse else components)
-            self.in_patches = self.crossover.largest_share(some[:1], some[-1:]) < PERCOLATING
-        self.name = "annealing with crossover" if self.in_patches else "population annealing"
+            self.resamples &= self.crossover.largest_share(some[:1], some[-1:]) > PERCOLATING
+        self.in_patches = bool(self.crossover) and not self.resamples
+        self.name = (
+            "population " * bool(self.resamples) + "annealing" + " with crossover" * self.in_patches
+        )
 
     def schedule(self, cycles: int) -> list[Stage]:
         reheats = min(MOST_REHEATS, cycles // CYCLES_FOR_A_REHEAT) * self.in_patches
         each = int(0.6 * cycles / MOST_REHEATS) // 16
         first, hot, cold = cycles - reheats * each * 16, HOT * self.high, COLD * self.low
-        count = stage_count(first, self.cost)
-        fractions = (np.arange(count) + 0.5) / count
         knots = [0, WARM_FRACTION, 1 - COLD_FRACTION, 1]
-        main = np.interp(fractions, knots[1:3], [hot, cold])
         beyond = np.log([max(1, self.widest[0] / hot), 1, 1, min(1, self.widest[1] / cold)])
-        stages = spread(
-            main * np.exp(np.interp(fractions, knots, beyond)), first, not self.in_patches
-        )
+
+        def course(fractions: np.ndarray) -> np.ndarray:
+            main = np.interp(fractions, knots[1:3], [hot, cold])
+            return main * np.exp(np.interp(fractions, knots, beyond))
+
+        stages = spread(course, first, self.cost, resample=bool(self.resamples))
         reheat = np.append(np.linspace(REHEATED * self.high, cold, 15), 0)
         stages += [Stage(reheat, each, "cross", parents=self.count * 3 // 2)] * reheats
         parents = min(self.count - 1, cycles // CYCLES_FOR_A_PARENT) * bool(self.crossover)
@@ -163,14 +179,10 @@ def _levelled(graph: EdgeList, components: np.ndarray) -> EdgeList:
 
 def resampled(random: Random, population: Population, cooling: float) -> Population:
     """Systematically, by the weights that take the chains to the next temperature."""
-    weights, count = (
-        np.exp(-max(cooling, 0) * (population.energies - population.energies.min())),
-        len(population.energies),
-    )
-    chosen = np.searchsorted(
-        np.cumsum(weights)[:-1] / weights.sum(), (np.arange(count) + random.random()) / count
-    )
-    return Population(population.states[chosen], population.energies[chosen])
+    energies = population.energies
+    ends = np.cumsum(np.exp(-max(cooling, 0) * (energies - energies.min())))
+    marks = (np.arange(len(ends)) + random.random()) / len(ends) * ends[-1]
+    return Population(*(own[np.searchsorted(ends[:-1], marks)] for own in population))
 
 
 class OneHot:
@@ -200,9 +212,11 @@ class OneHot:
         self.first = np.isin(np.arange(len(order)), starts).astype(np.int8)
 
     def schedule(self, cycles: int) -> list[Stage]:
-        hot, cold = self.range
-        temperatures = np.geomspace(hot / 2, cold, max(4, stage_count(cycles, self.cost)))
-        return [*spread(temperatures, cycles, resample=True), Stage(np.zeros(1), QUENCH_CYCLES)]
+        course = geometric(self.range[0] / 2, self.range[1])
+        return [
+            *spread(course, cycles, self.cost),
+            Stage(np.zeros(1), QUENCH_CYCLES),
+        ]
 
     def init(self, random: Random) -> Population:
         return Population(
@@ -212,8 +226,7 @@ class OneHot:
         )
 
     def step(self, random: Random, population: Population, stage: Stage) -> Population:
-        end = Population(*self.chains.run(random, population.states, *stage[:2]))
-        return resampled(random, end, stage.cooling)
+        return Population(*self.chains.run(random, population.states, *stage[:2]))
 
     def units(self, states: np.ndarray) -> np.ndarray:
         return states[:, self.places]

@@ -1,5 +1,7 @@
 """Annealing among permutations, where no single unit can change: two rows swap their columns."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from bmjax.machine.edge_list import EdgeList
 from bmjax.solver.chains import Cost
-from bmjax.solver.strategies import QUENCH_CYCLES, Population, Random, Stage, spread, stage_count
+from bmjax.solver.strategies import QUENCH_CYCLES, Population, Random, Stage, geometric, spread
 
 MOST_CHAINS = 64
 
@@ -33,22 +35,23 @@ class Swaps:
         self.hot = changes / 3 or 1.0
 
     def schedule(self, cycles: int) -> list[Stage]:
-        temperatures = np.geomspace(self.hot, self.hot / 40, max(8, stage_count(cycles, self.cost)))
-        return [*spread(temperatures, cycles), Stage(np.zeros(1), QUENCH_CYCLES)]
+        course = geometric(self.hot, self.hot / 40)
+        return [*spread(course, cycles, self.cost), Stage(np.zeros(1), QUENCH_CYCLES)]
 
     def init(self, random: Random) -> Population:
         """The first chain starts at the best assignment by the biases alone."""
         states = random.permuted(np.tile(np.arange(len(self.table)), (self.count, 1)), axis=1)
         states[0] = linear_sum_assignment(self.biases, maximize=True)[1]
         return self.step(
-            random, Population(states.astype(np.int32), states[:, 0]), Stage(np.zeros(1), 0)
+            random, Population(states.astype(np.int32), states[:, 0]), Stage(np.zeros(2), 0)
         )
 
     def step(self, random: Random, population: Population, stage: Stage) -> Population:
-        key, moves = random.integers(0, 2**32, 2, np.uint32), np.int32(stage.cycles)
-        states = np.asarray(
-            _swapped(key, *self.arrays, population.states, np.float32(stage.temperatures[0]), moves)
-        )
+        states: Any = population.states
+        for temperature in stage.temperatures.astype("f"):
+            seed = random.integers(0, 2**32, 2, np.uint32)
+            states = _swapped(seed, *self.arrays, states, temperature, np.int32(stage.repeats))
+        states = np.asarray(states)
         on = states + len(self.table) * np.arange(len(self.table))
         pairs = self.weights[on[:, :, None], on[:, None]].sum(axis=(1, 2)) / 2
         return Population(states, -pairs - self.biases.ravel()[on].sum(axis=1))

@@ -56,15 +56,20 @@ def test_two_processes_learn_what_one_does_and_the_first_writes_it(tmp_path, com
         np.testing.assert_allclose(*(bmjax.to_dense(bmjax.load(m))[0] for m in models), atol=1e-3)
 
 
-def test_two_processes_solve_by_the_clock_and_one_repeats_it(tmp_path, command):
+# Each node is joined to the next two. That needs a search.
+RINGS = "42 80\n" + "".join(f"{k + 1} {(k + d) % 40 + 1} 0.1\n" for k in range(40) for d in (1, 2))
+
+
+def test_two_processes_solve_by_the_clock_and_repeat_it(tmp_path, command):
     ring = tmp_path / "ring.txt"
-    ring.write_text("42 41\n" + "".join(f"{k + 1} {(k + 1) % 41 + 1} 0.1\n" for k in range(41)))
+    ring.write_text(RINGS)
     first, second = on_two_hosts(tmp_path, "solve", ring, "--seconds", 1, "--json")
     found = json.loads(first)
-    assert (found["objective"], len(found["assignment"]), second) == (4.0, 42, "")
-    again = command("solve", ring, "--cycles", found["cycles"], "--chains", found["chains"])
-    assert f"cut: 4.0\nassignment: {' '.join(map(str, found['assignment']))}\n" in again.out
-    assert "as a max-cut graph" in again.err
+    assert (found["objective"], len(found["assignment"]), second) == (6.0, 42, "")
+    (tmp_path / "again").mkdir()
+    length = "--cycles", found["cycles"], "--chains", found["chains"]
+    again = on_two_hosts(tmp_path / "again", "solve", ring, *length)[0]
+    assert f"cut: 6.0\nassignment: {' '.join(map(str, found['assignment']))}\n" in again
     command("solve", ring, "--format", "spin").assert_refused("line 1: expected two nodes")
 
 
@@ -73,7 +78,7 @@ def test_sigterm_on_one_host_stops_a_search_on_both_with_its_best_answer(tmp_pat
         next(line for line in first.stderr if "cut " in line and "searching" in line)
         second.send_signal(signal.SIGTERM)
 
-    (pair := tmp_path / "pair.txt").write_text("3 2\n1 2 1\n2 3 1\n")
+    (pair := tmp_path / "pair.txt").write_text(RINGS)
     arguments = "solve", pair, "--seconds", 1000
     assert "cut: " in on_two_hosts(tmp_path, *arguments, status=143, meanwhile=stop_the_second)[0]
 

@@ -1,7 +1,6 @@
 """Large weights, large offsets and low temperatures: the right value, or a word of why not."""
 
 import pickle
-import warnings
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +13,6 @@ from scipy import special, stats
 
 import bmjax
 from bmjax import exact, problems
-from bmjax.experiments.commands import solve
 from bmjax.machine.edge_list import EdgeList
 
 import oracle
@@ -108,8 +106,7 @@ def partition(largest):
 
 
 def solved(machine):
-    with warnings.catch_warnings(action="ignore"):
-        return bmjax.solve(KEY, machine, cycles=20, chains=8)
+    return bmjax.solve(KEY, machine, cycles=20, chains=8)
 
 
 @pytest.mark.parametrize("largest", [1000, 10**6])
@@ -150,44 +147,3 @@ def test_lattices_and_problems_keep_their_digits():
         problem = problems.Problem(format, 20, pairs, list(map(str, couplings[0])))
         found = solved(problem.machine())
         assert found.energy * (-1 if format == "maxcut" else 1) == problem.objective(found.state)
-
-
-def one_hot(penalty, costs):
-    weights = -2 * penalty * np.kron(np.eye(len(costs) // 4), 1 - np.eye(4))
-    return bmjax.from_dense(weights, penalty - costs)
-
-
-def cut(weights):
-    pairs = np.transpose(np.triu_indices(60, 1))[: len(weights)]
-    return problems.Problem("maxcut", 60, pairs, list(map(str, weights))).machine()
-
-
-def test_the_differences_that_float32_could_lose_are_found_at_any_scale():
-    random = np.random.default_rng(0)
-    costs, light = random.integers(1, 20, 60), random.integers(1, 4, 1770)
-    heavy = np.where(np.arange(1770) % 500, light, 10**8)
-    for scale in (1, 1e-8, 0.37, 1e6):
-        for machine in (one_hot(1e8 * scale, costs * scale), cut(heavy * scale)):
-            assert EdgeList.of(machine).lost_difference()
-        for machine in (one_hot(1000 * scale, costs * scale), cut(light * scale)):
-            assert not EdgeList.of(machine).lost_difference()
-    normal = random.normal(size=1770)
-    for weights in (
-        normal,
-        normal.round(2),
-        (normal * 1e4).round(),
-        random.random(1770),
-        0 * light,
-    ):
-        assert not EdgeList.of(cut(weights)).lost_difference()
-    assert EdgeList.of(partition(10**4)[1]).lost_difference()
-
-
-def test_python_and_the_command_both_warn_of_them(tmp_path, capsys):
-    with pytest.warns(RuntimeWarning, match="about 7 digits"):
-        bmjax.solve(KEY, partition(10**6)[1], cycles=20, chains=8)
-    for heavy, count in (("1e8", 1), ("1e3", 0)):
-        lines = (f"{k + 1} {(k + 1) % 20 + 1} {1 if k else heavy}" for k in range(20))
-        (tmp_path / "ring.txt").write_text("\n".join(["20 20", *lines]))
-        solve.solve(str(tmp_path / "ring.txt"), None, 0, True, cycles=20, chains=8)
-        assert capsys.readouterr().err.count("bmjax: warning: the search sees") == count

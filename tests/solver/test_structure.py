@@ -1,0 +1,121 @@
+"""Reductions, exact methods and penalties, against enumeration."""
+
+import json
+from itertools import combinations, permutations, product
+from pathlib import Path
+
+import dimod
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bmjax
+from bmjax.dimod import Solver
+from bmjax.experiments.cli import main
+from bmjax.machine.edge_list import EdgeList, merged
+from bmjax.solver import closed_forms, penalties
+from bmjax.solver.reduction import reduced
+
+from oracle import KEY
+
+
+def least(graph):
+    states = np.array(list(product([0, 1], repeat=len(graph.biases))), np.int8)
+    return min(states, key=graph.energy)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1, 10**30]), st.sampled_from([0, 20]))
+def test_a_reduced_problem_keeps_a_least_state_however_large_the_weights(
+    monkeypatch, seed, heavy, enumerated
+):
+    monkeypatch.setattr(closed_forms, "MOST_ENUMERATED", enumerated)
+    random = np.random.default_rng(seed)
+    weights, biases = (random.integers(-4, 5, n).astype(object) for n in (16, 9))
+    weights[:3] *= heavy
+    graph = merged(*random.integers(9, size=(2, 16)), weights, biases).exact()
+    found = reduced(graph)
+    assert graph.energy(found.expanded(least(found.graph))) == graph.energy(least(graph))
+
+
+@given(st.integers(0, 10**6), st.sampled_from([0.37, 10**25]))
+def test_one_squared_constraint_is_solved_by_its_sums(monkeypatch, seed, penalty):
+    monkeypatch.setattr(closed_forms, "MOST_ENUMERATED", 0)
+    random, (first, second) = np.random.default_rng(seed), np.triu_indices(9, 1)
+    sizes, values = random.choice([-3, 2, 5, 7, 12], (2, 9)).astype(
+        type(penalty) if penalty < 1 else object
+    )
+    biases = values + penalty * sizes * (30 - sizes)
+    graph = EdgeList(first, second, -2 * penalty * sizes[first] * sizes[second], biases)
+    assert graph.energy(closed_forms.least(graph, 1e8)[0]) - graph.energy(least(graph)) < 1e-9
+
+
+def one_hot(groups, penalty):
+    bqm = dimod.BQM("BINARY")
+    for group in groups:
+        bqm.add_linear_equality_constraint([(int(unit), 1) for unit in group], penalty, -1)
+    return bqm
+
+
+@pytest.mark.parametrize("penalty", [100, 10**5, 10**12])
+def test_a_tour_is_the_shortest_at_any_penalty(penalty):
+    random = np.random.default_rng(0)
+    units, distances = random.permutation(49).reshape(7, 7), random.integers(1, 60, (7, 7))
+    bqm = one_hot([*units, *units.T], penalty)
+    for stop, (a, b) in product(range(7), permutations(range(7), 2)):
+        bqm.add_quadratic(int(units[stop - 1, a]), int(units[stop, b]), distances[a, b])
+    found = bmjax.solve(KEY, bqm, cycles=300, chains=16)
+    shortest = min(distances[np.roll(tour, 1), tour].sum() for tour in permutations(range(7)))
+    assert (found.energy, found.method) == (shortest, "swaps within a permutation")
+
+
+@pytest.mark.parametrize("penalty", [40, 10**9])
+def test_a_colouring_is_the_cheapest_at_any_penalty(penalty):
+    """A strip of triangles has six colourings."""
+    units, prices = (
+        np.arange(60).reshape(20, 3),
+        np.random.default_rng(0).integers(10, size=(20, 3)),
+    )
+    bqm = one_hot(units, penalty) + dimod.BQM(dict(enumerate(prices.ravel())), {}, 0, "BINARY")
+    bqm.add_quadratic_from(
+        (int(a), int(a) + d, penalty) for a in units.ravel() for d in (3, 6) if a + d < 60
+    )
+    cheapest = min(prices[range(20), np.resize(own, 20)].sum() for own in permutations(range(3)))
+    found = bmjax.solve(KEY, bqm, cycles=1500, chains=16)
+    assert (found.energy, found.method) == (cheapest, "annealing of one-hot groups")
+
+
+def test_penalties_that_are_not_one_hot_are_lowered():
+    """Choose 3 of 24 with pairwise costs, under a penalty that float32 cannot see past."""
+    costs = np.triu(np.random.default_rng(0).integers(1, 30, (24, 24)), 1)
+    bqm = dimod.BQM(costs, "BINARY")
+    bqm.add_linear_equality_constraint([(unit, 1) for unit in range(24)], 10**10, -3)
+    cheapest = min(costs[np.ix_(own, own)].sum() for own in combinations(range(24), 3))
+    assert bmjax.solve(KEY, bqm, cycles=2000, chains=32).energy == cheapest
+
+
+def test_a_cut_has_no_penalties():
+    couplings = np.random.default_rng(0).choice([-1, 1], (2, 8, 8))
+    for own in (couplings, -abs(couplings)):
+        graph = EdgeList.of(bmjax.lattice((8, 8), own))
+        assert not penalties.lowered(graph)
+        assert not penalties.one_hot_groups(graph)
+
+
+@pytest.mark.parametrize("vartype", ["SPIN", "BINARY"])
+def test_the_dimod_solver_takes_a_model_as_it_is(vartype):
+    bqm = dimod.generators.gnp_random_bqm(list("abcdefg"), 0.7, vartype, random_state=1)
+    found, best = Solver().sample(bqm, time_limit=0.1).first, dimod.ExactSolver().sample(bqm).first
+    assert found.sample == best.sample
+    assert bmjax.solve(KEY, bqm).energy == pytest.approx(best.energy)
+    assert Solver().sample(dimod.BQM({}, {}, 2, vartype)).first.energy == 2
+
+
+def test_the_command_maximises_exactly_and_says_if_it_missed_its_target(tmp_path, capsys):
+    big = 10**24
+    Path(path := tmp_path / "p.qubo").write_text(
+        f"p qubo 0 2 2 1\n0 0 {big + 1}\n1 1 {big + 2}\n0 1 {-2 * big}\n"
+    )
+    assert main(["solve", str(path), "--maximize", "--target", str(big + 3), "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert (found["objective"], found["target_reached"]) == (big + 2, False)
