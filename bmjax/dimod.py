@@ -103,7 +103,9 @@ class Solver(dimod.Sampler):
     """`bmjax.solve` behind dimod's `sample`, `sample_ising` and `sample_qubo`."""
 
     properties: ClassVar[dict] = {}
-    parameters: ClassVar[dict] = {"time_limit": [], "seed": [], "target": []}
+    parameters: ClassVar[dict] = {
+        n: [] for n in ("time_limit", "seed", "target", "cycles", "chains")
+    }
 
     def sample(
         self,
@@ -112,16 +114,22 @@ class Solver(dimod.Sampler):
         seed: int | None = None,
         *,
         target: float | None = None,
+        cycles: int | None = None,
+        chains: int | None = None,
         **unknown: Any,
     ) -> Any:
-        """One read: the best state found in `time_limit` seconds, or the first at `target`."""
+        """One read: the best state found in `time_limit` seconds, or the first at `target`.
+
+        The `seed`, `cycles` and `chains` in its `info` repeat it.
+        """
         self.remove_unknown_kwargs(**unknown)
-        found = solve(
-            jax.random.key(np.uint32(_seed(seed))), bqm, seconds=time_limit, target=target
-        )
+        key = jax.random.key(np.uint32(seed := _seed(seed)))
+        found = solve(key, bqm, seconds=time_limit, target=target, cycles=cycles, chains=chains)
         samples = np.where(found.state[None], 1, min(bqm.vartype.value)).astype(np.int8)
         info = {name: getattr(found, name) for name in ("method", "cycles", "chains", "seconds")}
-        return dimod.SampleSet.from_samples_bqm((samples, list(bqm.variables)), bqm, info=info)
+        return dimod.SampleSet.from_samples_bqm(
+            (samples, list(bqm.variables)), bqm, info=info | {"seed": seed}
+        )
 
 
 def _seed(seed: int | None) -> int:

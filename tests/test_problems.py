@@ -161,3 +161,28 @@ def test_a_line_of_sizes_is_not_advised_to_be_read_as_an_entry(read):
     with pytest.raises(ValueError, match="If line 1 gives sizes") as error:
         read(MATRIX_MARKET.partition("\n")[2])
     assert "--format" not in str(error.value)
+
+
+MARKET = "%%MatrixMarket matrix "
+
+
+@pytest.mark.parametrize("end", ["\n", "\r"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "p edge 3 4 # a path\ne 1 2\ne 2 1\ne 2 3\ne 1 2\n",
+        MARKET + "coordinate real general\n3 3 4\n1 2 1\n2 1 1\n2 3 1\n3 2 1.0000000000000002\n",
+        MARKET + "coordinate real symmetric\n3 3 3\n1 1 0\n2 1 1\n3 2 1\n",
+        MARKET + "array real symmetric\n3 3\n0\n1\n0\n0\n1\n0\n",
+        MARKET + "array integer general\n3 3\n0\n1\n0\n1\n0\n1\n0\n1\n0\n",
+    ],
+)
+def test_a_path_is_the_same_however_it_is_listed(read, text, end):
+    problem = read(text.replace("\n", end))
+    cuts = [float(problem.objective(state)) for state in ([0, 1, 0], [0, 0, 1], [1, 0, 0])]
+    assert cuts == pytest.approx([2, 1, 1])
+
+
+def test_a_title_that_is_a_number_is_no_count_of_problems(read):
+    with pytest.raises(ValueError, match=r"announces 2,024 problems.* holds 1"):
+        read("2024\n3 3\n1 2 1\n2 3 1\n1 3 1\n")

@@ -45,7 +45,7 @@ def read(path: PathLike, format: str | None = None, *, number: int = 1) -> Probl
     """
     if format not in (None, *FORMATS):
         raise ValueError(f"format must be one of {', '.join(FORMATS)}; got {format!r}")
-    text = files.decoded(path, files.read_bytes(path))[0]
+    text = files.decoded(path, files.read_bytes(path))[0].replace("\r\n", "\n").replace("\r", "\n")
     rest = lines.of_text(text)
     start = next((line for line in rest if lines.is_data(line[1])), None)
     several = start and len(start[1]) == 1

@@ -9,7 +9,7 @@ from bmjax.machine.edge_list import EdgeList
 
 WORK = 1e8  # numbers, for all of a problem's components
 MOST_ENUMERATED, MOST_RIVALS = 20, 4096
-DESCENT_WORK = 2e7
+DESCENT_WORK, SUMS_FOR_A_NUMBER, MOST_SUMS = 2e7, 5, 2**25
 
 
 def least(graph: EdgeList, work: float) -> tuple[np.ndarray, float] | None:
@@ -18,8 +18,9 @@ def least(graph: EdgeList, work: float) -> tuple[np.ndarray, float] | None:
     if size <= MOST_ENUMERATED and 2**size <= work and (state := _enumerated(graph)) is not None:
         return state, 2**size
     if size > 2 and (factors := _factors(graph)) is not None:
-        cost = size * abs(factors).sum() * (50 if graph.weights.dtype == object else 1)
-        return (_by_sums(graph, factors), cost) if cost <= work else None
+        cost = np.cumsum(np.sort(abs(factors))).sum() / SUMS_FOR_A_NUMBER
+        if cost <= work and (state := _by_sums(graph, factors, 50 * cost <= work)) is not None:
+            return state, cost
     return None
 
 
@@ -52,7 +53,7 @@ def _factors(graph: EdgeList) -> np.ndarray | None:
         return None
     ratios /= abs(ratios).min()
     unit = math.lcm(*(Fraction(own).limit_denominator(10**5).denominator for own in ratios))
-    if unit * abs(ratios).sum() > WORK:
+    if unit * abs(ratios).sum() > MOST_SUMS:
         return None
     factors = np.rint(unit * ratios).astype(int)
     products = factors[graph.first] * factors[graph.second]
@@ -65,23 +66,50 @@ def _factors(graph: EdgeList) -> np.ndarray | None:
     return factors if np.allclose(factors, unit * ratios, rtol=1e-12, atol=0) else None
 
 
-def _by_sums(graph: EdgeList, factors: np.ndarray) -> np.ndarray:
-    """Dynamic programming over the value of a · s, as for a knapsack."""
-    kind, product = graph.weights.dtype, int(factors[graph.first[0]] * factors[graph.second[0]])
-    strength = Fraction(graph.weights[0], product) if kind.hasobject else graph.weights[0] / product
-    gains = 2 * graph.biases - strength * factors.astype(kind) ** 2
-    totals = np.arange(factors.clip(max=0).sum(), factors.clip(min=0).sum() + 1)
-    best, taken = np.where(totals == 0, 0, -np.inf).astype(kind), []
-    best[totals == 0] = 0  # an integer, where the others are
-    for factor, gain in zip(factors, gains, strict=True):
-        moved = np.roll(best, factor) + gain  # only sums that cannot be reached wrap around
-        taken.append(moved > best)
-        best = np.maximum(moved, best)
-    at, state = np.argmax(best + strength * totals.astype(kind) ** 2), np.zeros(len(factors), int)
-    for unit in reversed(range(len(factors))):
-        state[unit] = taken[unit][at]
-        at -= state[unit] * factors[unit]
+def _by_sums(graph: EdgeList, factors: np.ndarray, may_be_slow: bool) -> np.ndarray | None:
+    """Dynamic programming over t = a · s, as for a knapsack.
+
+    What the penalty adds to the biases is a function of t too. It is taken out exactly, so that
+    float64 can add what is left.
+    """
+    sizes, order = factors.astype(object), np.argsort(abs(factors), kind="stable")
+    strength = Fraction(graph.weights[0]) / (sizes[graph.first[0]] * sizes[graph.second[0]])
+    gains = 2 * np.array(list(map(Fraction, graph.biases))) - strength * sizes**2
+    slope = round(gains[order[-1]] / sizes[order[-1]])
+    gains, scale = gains - slope * sizes, strength.denominator
+    rounds = graph.weights.dtype == object and abs(gains).sum() * scale > 2**53
+    if rounds and not may_be_slow:
+        return None
+    scale = scale if graph.weights.dtype == object else 1
+    best, lowest, taken = np.zeros(1, object if rounds else float), 0, []
+    for factor, gain in zip(factors[order], (scale * gains[order]).astype(best.dtype), strict=True):
+        off, on = slice(max(-factor, 0), None), slice(max(factor, 0), None)
+        grown, moved = np.full(len(best) + abs(factor), -np.inf, best.dtype), best + gain
+        grown[off][: len(best)] = best
+        rivals = grown[on][: len(best)]
+        taken.append((lowest + factor, len(best), np.packbits(moved > rivals)))
+        np.maximum(rivals, moved, out=rivals)
+        best, lowest = grown, lowest + min(factor, 0)
+    total, state = _best_sum(best, lowest, scale * strength, scale * slope), 0 * factors
+    for unit, (start, count, bits) in zip(order[::-1], taken[::-1], strict=True):
+        at = total - start
+        state[unit] = 0 <= at < count and bits[at // 8] >> 7 - at % 8 & 1
+        total -= state[unit] * factors[unit]
     return state
+
+
+def _best_sum(gains: np.ndarray, lowest: int, strength: Fraction, slope: int) -> int:
+    """The t with the most of `gains[t - lowest] + strength t² + slope t`, exactly."""
+    totals = lowest + np.arange(len(gains))
+    centre = min(max(round(-slope / strength / 2), lowest), int(totals[-1]))
+    steps, tilt = (totals - centre).astype(float), slope + 2 * strength * centre
+    terms = gains.astype(float), float(strength) * steps**2, float(tilt) * steps
+    top = np.argmax(rough := np.sum(terms, axis=0))
+    near = np.flatnonzero(rough >= rough[top] - 2.0**-48 * sum(abs(own[top]) for own in terms))
+    return max(
+        totals[near].tolist(),
+        key=lambda t: Fraction(gains[t - lowest]) + (strength * t + slope) * t,
+    )
 
 
 def descended(graph: EdgeList, state: np.ndarray) -> np.ndarray:

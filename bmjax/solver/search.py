@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
+from numbers import Real
 from typing import Any
 
 import jax
@@ -20,7 +21,7 @@ from bmjax.solver.chains import Cost
 from bmjax.solver.portfolio import Portfolio
 from bmjax.solver.reduction import Reduced, reduced
 
-SECONDS, MOST_NUMBERS = 10.0, 2**30
+SECONDS, MOST_NUMBERS, LARGEST = 10.0, 2**30, 1e32
 FREE_SECONDS = 0.25  # of setting up, that do not count
 
 Progress = Callable[[float, float], None]
@@ -42,7 +43,8 @@ class Solution:
         seconds: The time spent searching.
         setup_seconds: The time spent before that: compiling, and up to 0.25 s of setting up.
         path: "dense" or "sparse".
-        method: The strategy that found the state, or "exact" if it is known to be a least one.
+        method: The strategy that found the state, or "exact" if it is known to be a least one:
+            but for float64's rounding, unless all the numbers are whole.
     """
 
     state: np.ndarray
@@ -84,7 +86,13 @@ def solve(
     seed, seconds = np.asarray(jax.random.key_data(checked_key(key))), seconds or SECONDS
     began, clock = time.perf_counter(), budget.started_clock()
     graph, offset = _energies(machine)
-    cost, problem = Cost.of(graph), reduced(graph)
+    unit = _unit(graph)
+    scaled = (
+        graph._replace(weights=graph.weights / unit, biases=graph.biases / unit)
+        if unit < 1
+        else graph
+    )
+    cost, problem = Cost.of(graph), reduced(scaled)
     count = _chain_count(cost, seconds) if chains is None else checks.count(chains, "chains")
     if count * cost.size > MOST_NUMBERS:
         raise ValueError(f"{count:,} chains would pass the limit of {MOST_NUMBERS:,} numbers")
@@ -99,15 +107,20 @@ def solve(
         planned = target is None and len(search.strategies) == 1
         pace = budget.measured_pace(search, seconds, clock) if planned and not cycles else None
         setup = min(clock(), compiling + FREE_SECONDS)
-        constant = energy(search.best) - Fraction(search.lowest)
+        constant = energy(search.best) - Fraction(search.lowest) * Fraction(unit)
+        is_whole = not any((own % 1).any() for own in graph[2:])
+
+        def lowest() -> Fraction:
+            return constant + Fraction(search.lowest) * Fraction(unit)
 
         def report(share: float) -> None:
             if progress:
-                progress(min(share, 1.0), float(constant + Fraction(search.lowest)))
+                progress(min(share, 1.0), float(lowest()))
 
         def reached() -> bool:
-            slack = 0 if target is None or target % 1 == 0 else 1e-12 * abs(target)
-            return target is not None and constant + Fraction(search.lowest) <= target + slack
+            if target is None or (is_whole and target % 1 == 0):
+                return target is not None and lowest() <= target
+            return lowest() <= target + 1e-12 * max(abs(target), abs(float(constant)))
 
         try:
             if cycles:
@@ -132,8 +145,14 @@ def _check_limits(seconds: float | None, cycles: int | None, target: float | Non
         raise ValueError(f"seconds must be a positive number, got {seconds}")
     if cycles is not None and checks.count(cycles, "cycles") > budget.MOST_CYCLES:
         raise ValueError(f"{cycles:,} cycles are past the limit of {budget.MOST_CYCLES:,}")
-    if target is not None and not np.isfinite(checks.numeric(target, "target")):
-        raise ValueError(f"target must be a finite number, got {target}")
+    if target is not None and not (isinstance(target, Real | Array) and abs(target) < math.inf):
+        raise ValueError(f"target must be a finite number, got {target!r}")
+
+
+def _unit(graph: EdgeList) -> float:
+    """A power of two that brings tiny numbers into float32's range, or 1."""
+    largest = max(float(abs(own).max(initial=0)) for own in graph[2:])
+    return 2.0 ** math.frexp(largest)[1] if 0 < largest < 1e-6 else 1.0
 
 
 def _energies(problem: Any) -> tuple[EdgeList, Fraction]:
@@ -149,16 +168,18 @@ def _energies(problem: Any) -> tuple[EdgeList, Fraction]:
         )
     elif hasattr(problem, "edge_list"):
         graph, offset = problem.edge_list()
-    elif hasattr(problem, "to_numpy_vectors"):
+    elif hasattr(problem, "to_numpy_vectors") and hasattr(problem, "spin"):
         linear, (*ends, quadratic), offset = problem.to_numpy_vectors(list(problem.variables))
-        graph = EdgeList(*ends, -quadratic.astype(float), -linear.astype(float))  # type: ignore[call-arg]
+        whole = linear.dtype == object and all(isinstance(x, int) for x in (*linear, *quadratic))
+        kind = object if whole else float
+        graph = EdgeList(*ends, -quadratic.astype(kind), -linear.astype(kind))  # type: ignore[call-arg]
         if -1 in problem.vartype.value:
             graph, constant = from_spins(graph)
             offset = Fraction(float(offset)) + Fraction(constant)
     else:
         raise ValueError("solve takes a Machine, a Problem or a BinaryQuadraticModel")
-    if not all(np.isfinite(own.astype(float)).all() for own in graph[2:]):
-        raise ValueError("solve needs finite weights and biases")
+    if not (all((abs(own) < LARGEST).all() for own in graph[2:]) and abs(offset) < math.inf):
+        raise ValueError(f"solve needs finite weights and biases, under {LARGEST:g}")
     exact = isinstance(offset, int | Fraction)
     return merged(*graph.exact()), Fraction(offset if exact else float(offset))
 

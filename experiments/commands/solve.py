@@ -66,9 +66,10 @@ def solve(
         say(f'{{"objective": {value:f}, {json.dumps(rest | reached)[1:]}')  # with all its digits
     else:
         say(f"{goal}: {value:f}\nassignment: {' '.join(map(str, assignment))}")
-        how = (
-            "no answer is better" if found.method == "exact" else f"the best was by {found.method}"
-        )
+        how = f"the best was by {found.method}"
+        if found.method == "exact":
+            whole = all(own == own.to_integral() for own in map(Decimal, problem.values))
+            how = "no answer is better" + ", as far as float64 can tell" * (not whole)
         say(
             f"searched for {found.seconds:.2f} s, after {reading + found.setup_seconds:.1f} s of"
             f" reading and compiling; {how}"

@@ -119,3 +119,29 @@ def test_the_command_maximises_exactly_and_says_if_it_missed_its_target(tmp_path
     assert main(["solve", str(path), "--maximize", "--target", str(big + 3), "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
     assert (found["objective"], found["target_reached"]) == (big + 2, False)
+
+
+@pytest.mark.parametrize("penalty", [100, 10**5, 10**15])
+def test_a_knapsack_is_exact_whatever_its_penalty(penalty):
+    random, (first, second) = np.random.default_rng(0), np.triu_indices(60, 1)
+    sizes, values = random.integers(1, 3000, 60), random.integers(1, 100, 60)
+    room, most = int(sizes.sum()) // 2, np.append(0, np.full(sizes.sum(), -np.inf))
+    for size, value in zip(sizes, values, strict=True):
+        most[size:] = np.maximum(most[size:], most[:-size] + value)
+    sizes, bqm = sizes.astype(object), dimod.BQM("BINARY", dtype=object)
+    bqm.add_linear_from(enumerate(100 * penalty * sizes * (sizes - 2 * room) - values.tolist()))
+    weights = 200 * penalty * sizes[first] * sizes[second]
+    bqm.add_quadratic_from(zip(first.tolist(), second.tolist(), weights, strict=True))
+    found = bmjax.solve(KEY, bqm)
+    assert (found.method, sizes @ found.state, values @ found.state) == ("exact", room, most[room])
+
+
+@pytest.mark.parametrize("factor", [1e-200, 1e-40, 0.1])
+def test_the_scale_of_the_weights_changes_neither_the_answer_nor_the_stop_at_a_target(factor):
+    bqm = dimod.generators.ran_r(1, 40, seed=0)
+    best = bmjax.solve(KEY, bqm, cycles=500).energy
+    bqm.scale(factor)
+    bqm.offset = -best * factor
+    found = bmjax.solve(KEY, bqm, cycles=10**5, target=0)
+    assert found.cycles < 10**4
+    assert abs(found.energy) < factor / 100

@@ -80,16 +80,16 @@ class Categorical:
     def consistent(self, clamp: ClampArray, start: int = 0) -> ClampArray:
         """A unit with a 1 has zeros elsewhere. Zeros alone rule those values out."""
         table = unit_table(self.sizes)
-        ones, free = (self._by_unit(each)[..., table.unit] for each in (clamp.values, clamp.free))
+        ones, free = self._by_unit(clamp.values), self._by_unit(clamp.free)
         whole = abs(ones - 1) < 1e-3  # soft values must add up to 1 too
-        wrong = ~table.binary[table.unit] & ~whole & ((ones > 0) | (free == 0))
+        wrong = ~table.binary & ~whole & ((ones > 0) | (free == 0))
         if not checks.traced(wrong) and wrong.any():
-            *row, index = checks.first(wrong)
+            *row, index = checks.first(wrong[..., table.unit])
             raise ValueError(
                 f"the categorical unit at entry {[*row, start + index]} must have exactly one 1, or"
                 " else an unknown entry"
             )
-        return ClampArray(clamp.values, clamp.mask | (ones > 0))
+        return ClampArray(clamp.values, clamp.mask | (ones > 0)[..., table.unit])
 
     def _by_unit(self, entries: Any) -> Any:
         table = unit_table(self.sizes)
