@@ -21,17 +21,20 @@ from . import normal
 
 LEVELS, MEDIAN = np.arange(1, 200) / 200, 99
 COARSE = slice(9, None, 10)  # of the levels: every twentieth
-MOST_ENTRIES, MOST_CATEGORIES = 512, 16
+MOST_ENTRIES, MOST_CATEGORIES, LARGEST = 512, 16, 1e100
 WEIGHTS = np.array([own for own in product(range(7), repeat=3) if sum(own) == 6]) / 6
 POOLED_CELLS = 30  # how many of a column's own cells the other columns count for
 ALIKE = 3  # a ratio of widths
+SURE = 0.01  # of the range of the bounds: a cell whose interval is narrower follows a law
+FAR = -LARGEST, LARGEST
 STRETCHES, STRETCH_CELLS = np.geomspace(1 / 2, 2, 29), 100
 
 
 def seen_columns(encoding: Encoding) -> tuple[int, ...]:
     """Those that Gaussian machines can use, with the numbers to fill first. There may be none."""
     columns = {n: encoding.columns[n] for n in encoding.units}
-    usable = (n for n, own in columns.items() if _entries(own) <= MOST_CATEGORIES)
+    huge = {n for n, own in columns.items() if own.ordered and abs(own.numbers).max() > LARGEST}
+    usable = (n for n, own in columns.items() if _entries(own) <= MOST_CATEGORIES and n not in huge)
     order = sorted(usable, key=lambda n: (not _is_blended(columns[n]), _entries(columns[n])))
     ends = np.cumsum([_entries(columns[n]) for n in order])
     seen = tuple(order[: np.searchsorted(ends, MOST_ENTRIES, "right")])
@@ -39,7 +42,7 @@ def seen_columns(encoding: Encoding) -> tuple[int, ...]:
 
 
 def _is_blended(column: Column) -> bool:
-    return column.kind == "number" and not (column.input or column.words)
+    return column.kind == "number" and not column.input
 
 
 def _entries(column: Column) -> int:
@@ -63,7 +66,7 @@ def machines(
     encoding: Encoding, seen: Sequence[int], numbers: np.ndarray, row_weights: np.ndarray
 ) -> tuple[GaussianMachine, ...]:
     columns = [encoding.columns[n] for n in seen]
-    exact = np.repeat([own.kind == "number" for own in columns], list(map(_entries, columns)))
+    exact = np.repeat([_entries(own) == 1 for own in columns], list(map(_entries, columns)))
     logs = tuple(shift for own in columns for shift in [_shift(own)] * _entries(own))
     return tuple(
         normal.learned(numbers, row_weights, exact, own) for own in ((None,) * len(logs), logs)
@@ -72,7 +75,7 @@ def machines(
 
 def _shift(column: Column) -> float | None:
     """Negative numbers keep their scale, and zeros get a logarithm."""
-    if column.kind != "number" or column.numbers[0] < 0:
+    if not column.ordered or column.numbers[0] < 0:
         return None
     return 0.0 if column.numbers[0] else _deviation(column) / 10
 
@@ -188,6 +191,7 @@ class Cells:
 
     def __init__(self, blend: Blend, numbers: np.ndarray) -> None:
         self.blend, self.numbers = blend, numbers
+        self.bounds: dict[int, list[np.ndarray]] = {}
         self.precisions = [np.array(own.precision) for own in blend.machines]
         self.given, self.shares = [self._marginals(k) for k in range(len(blend.machines))], {}  # type: ignore[var-annotated]
 
@@ -233,7 +237,14 @@ class Cells:
         # To favour one that is only a little narrower would make the draws too narrow.
         shares = weights[:, None] / np.maximum(widths, ALIKE * widths.min(axis=0)) ** 2
         self.shares[entry] = rows, np.cumsum(shares / shares.sum(axis=0), axis=0)
-        return _stretched(column, blend.bounds[entry], blend.stretch, _mean(quantiles, weights))
+        mean, (low, high) = _mean(quantiles, weights), blend.bounds[entry]
+        # A law holds however far from the known numbers it leads, but not past a spike.
+        sure = mean[:, -20] - mean[:, 19] < SURE * (high - low)
+        ends = self.bounds[entry] = [
+            np.where(sure & (end != known), far, end)
+            for end, known, far in zip((low, high), column.numbers[[0, -1]], FAR, strict=True)
+        ]
+        return _stretched(column, (ends[0][:, None], ends[1][:, None]), blend.stretch, mean)
 
     def drawn(self, random: np.random.Generator, of_bins: np.ndarray) -> np.ndarray:
         """One draw of the rows, from the bins' own. Each cell is left to one expert, by its share.
@@ -251,11 +262,12 @@ class Cells:
             drawn = np.vstack(
                 [own.drawn(random, machine.freedom) for own in self._parts(number, numbers)]
             )
-            for entry in self.shares:
-                own = chosen[:, entry] == number + 1
-                numbers[own, entry] = normal.outward(machine, entry, drawn[own, entry]).clip(
-                    *self.blend.bounds[entry]
+            for entry, (rows, _) in self.shares.items():
+                values = normal.outward(machine, entry, drawn[rows, entry]).clip(
+                    *self.bounds[entry]
                 )
+                own = chosen[rows, entry] == number + 1
+                numbers[rows[own], entry] = values[own]
         return numbers
 
 

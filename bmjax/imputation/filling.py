@@ -101,12 +101,21 @@ def _filled(
             reach = special.ndtri((1 + INTERVAL) / 2) * states[rows, :, entry].std(axis=1, ddof=1)
             best, stated = means[rows, entry], np.full(len(rows), INTERVAL)
             numbers[number] = best, best - reach, best + reach, stated
-        if number in numbers:
-            *found, stated = numbers[number]
-            best, low, high = map(column.style.spelled, found)
-            yield number, Filled(rows, best, stated, low, high, drawn[number][rows])
-        else:
+        if number not in numbers:
             yield number, _of_bins(column, rows, probs[number][rows], drawn[number][rows])
+            continue
+        *found, stated = numbers[number]
+        best, low, high = map(column.style.spelled, found)
+        filled = Filled(rows, best, stated, low, high, drawn[number][rows])
+        yield number, _with_words(column, filled, probs[number][rows]) if column.words else filled
+
+
+def _with_words(column: Column, numbers: Filled, probs: np.ndarray) -> Filled:
+    """The bins say whether a cell is one of the words among a column's numbers."""
+    bins, share = _of_bins(column, numbers.rows, probs, numbers.draws), probs[:, : column.ordered]
+    numbers = numbers._replace(probability=numbers.probability * share.sum(axis=1))
+    own = (np.where(bins.low == "", *pair) for pair in zip(bins[1:5], numbers[1:5], strict=True))
+    return Filled._make([numbers.rows, *own, numbers.draws])
 
 
 def _blended(
@@ -134,7 +143,9 @@ def _blended(
         ]
         numbers = rows.drawn(random, blending.numbers_of(encoding, blend.columns, words))
         for n, entry in entries.items():
-            drawn[n][holes[n], k] = encoding.columns[n].style.spelled(numbers[holes[n], entry])
+            column = encoding.columns[n]
+            own = holes[n][~np.isnan(column.numbers_of(words[n])[holes[n]])]  # a drawn word stays
+            drawn[n][own, k] = column.style.spelled(numbers[own, entry])
     return found
 
 

@@ -71,7 +71,7 @@ def inward(machine: GaussianMachine, numbers: np.ndarray) -> np.ndarray:
 
 def outward(machine: GaussianMachine, entry: int, values: np.ndarray) -> np.ndarray:
     values, shift = machine.location[entry] + machine.scale[entry] * values, machine.shifts[entry]
-    return values if shift is None else np.exp(values.clip(max=100)) - shift
+    return values if shift is None else np.exp(values.clip(max=300)) - shift
 
 
 def _logs(shifts: np.ndarray, numbers: np.ndarray) -> np.ndarray:

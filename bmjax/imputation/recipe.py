@@ -195,8 +195,9 @@ def _record(
     scored, others = ~np.isnan(numbers), others[others < len(column.numbers)]
     if not (scored.any() and others.size):
         return None
-    medians = column.numbers[column.quantiles(probs, [0.5])[:, 0]] if medians is None else medians
+    if medians is None:
+        medians = column.numbers[column.quantiles(probs[scored], [0.5])[:, 0]]
     guesses = medians, np.median(column.numbers[others])
     return Record(
-        int(scored.sum()), *(float(np.abs(numbers - own)[scored].mean()) for own in guesses)
+        int(scored.sum()), *(float(np.abs(numbers[scored] - own).mean()) for own in guesses)
     )

@@ -109,3 +109,28 @@ def test_a_new_number_is_written_as_the_column_s_are(words, decimal, number, exp
 def test_a_column_s_own_numbers_are_written_as_they_were(numbers, places, grouping):
     words = [f"{round(number, places) + 0.0:{grouping}.{places}f}" for number in numbers]
     assert Style.of(words, ".").spelled([numerals.value(w) for w in words]).tolist() == words
+
+
+def test_a_law_holds_with_a_small_count_among_words_and_far_from_the_known_rows():
+    random = np.random.default_rng(0)
+    price, count = random.uniform(1, 90, 300).round(2), random.integers(1, 6, 300)
+    whole = pd.DataFrame({"price": price, "count": count, "cost": (price * count).round(2)})
+    table = whole.astype({"cost": object})
+    table.loc[whole["cost"] < 15, "cost"] = "<15"
+    new = pd.DataFrame({"price": [50.25, 900.0], "count": [3, 5], "cost": [None, None]})
+    filled = BoltzmannImputer(effort=0.2).fit(table).transform(new)
+    np.testing.assert_allclose(filled["cost"].astype(float), [150.75, 4500], rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("words", "ends"),
+    [
+        (["3.5", "12.0"], ["0.1", "1003.0"]),
+        (["0.00", "0.95"], ["0.00", "1.00"]),
+        (["2%", "70%"], ["1%", "100%"]),
+        (["-3", "-8"], ["-1003", "-1"]),
+        ([str(5 * k) for k in range(-1, 12)], ["-1005", "1005"]),
+    ],
+)
+def test_a_new_number_keeps_the_column_s_sign_ceiling_and_step(words, ends):
+    assert Style.of(words, ".").spelled(np.array([-1003, 1003])).tolist() == ends

@@ -1,5 +1,6 @@
 """How a table was read, in words: each column's kind, and what became of its spellings."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from bmjax.io.tables.words import UNKNOWN, Words
 from bmjax.machine.naming import listed
 
 LISTED = 5  # words of one kind, where there may be any number of them
+_ACCOUNTING = re.compile(r"\((.+)\)|(.+)-")  # as negative amounts are written there
 
 
 def how_read(table: Table, columns: Mapping[int, Column]) -> list[str]:
@@ -83,6 +85,11 @@ def _decisions(column: Column, cells: Words) -> Iterator[str]:
         column.kind == "category" or (column.kind == "identifier" and UNKNOWN in cells.of_rows)
     ):
         yield "its numbers are read as labels; if they are quantities, give its --type as number"
+    for k, word in enumerate(cells.words[:1000]):
+        found = _ACCOUNTING.fullmatch(word)
+        if found and numerals.value(found[1] or found[2]) is not None:
+            yield f"{_counted(cells, [k])} is not read as a number; if it is one, put a minus first"
+            break
     if not column.size or isinstance(column, Bit):
         return
     nearest = np.zeros(len(cells.words) + 1, int)

@@ -1,5 +1,6 @@
 """Writing new numbers as a column writes its own."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -8,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from . import numerals
+
+FEWEST_FOR_A_STEP = 10  # distinct numbers
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,8 @@ class Style:
         width: Of the whole part, if zeros are put before it.
         grouping: What stands between thousands.
         affixes: What stands before and after a number, and then a negative one.
-        least: The smallest size, where the column has one sign and no 0.
+        bounds: They keep a column's sign, a share under 1, and a percentage under 100.
+        step: What whole numbers are all multiples of.
     """
 
     places: int = 6
@@ -32,7 +36,8 @@ class Style:
     width: int = 0
     grouping: str = ""
     affixes: tuple[tuple[str, str], ...] = (("", ""), ("-", ""))
-    least: float = 0.0
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    step: float = 1.0
 
     @classmethod
     def of(cls, words: Sequence[str], decimal: str) -> "Style":
@@ -54,7 +59,8 @@ class Style:
         )
         plus = plus or (re.sub("[-−]", "", minus[0]), minus[1])  # type: ignore[index]
         whole, most = not (numbers % 1).any(), max(0, *places)
-        signed = not exponent and ((numbers > 0).all() or (numbers < 0).all())
+        least = 1.0 if whole else abs(numbers).min() / 1000 if exponent else 10.0**-most
+        step = math.gcd(*map(int, numbers)) if whole and len(numbers) >= FEWEST_FOR_A_STEP else 1
         return cls(
             most,
             exponent,
@@ -64,13 +70,16 @@ class Style:
             max(zeros, default=0),
             marks.most_common(1)[0][0] if marks else "",
             (plus, minus or ("-" + plus[0].lstrip("+"), plus[1])),
-            signed * (1.0 if whole else 10.0**-most),
+            _bounds(numbers, max(least, step * whole), "%" in plus[1]),
+            float(step),
         )
 
     def rounded(self, numbers: np.ndarray) -> np.ndarray:
-        if self.whole or not (self.exponent or self.places > 15):
-            numbers = numbers.round(0 if self.whole else self.places)
-        return np.copysign(np.maximum(abs(numbers), self.least), numbers)
+        if self.whole:
+            numbers = (numbers / self.step).round() * self.step
+        elif not (self.exponent or self.places > 15):
+            numbers = numbers.round(self.places)
+        return numbers.clip(*self.bounds)
 
     def spelled(self, numbers: np.ndarray) -> np.ndarray:
         return np.array(list(map(self._word, self.rounded(np.float64(numbers)).tolist())), object)  # type: ignore[arg-type]
@@ -85,6 +94,14 @@ class Style:
             digits = f"{whole}.{part}" if part else whole
         before, after = self.affixes[number < 0]
         return before + digits.translate({ord("."): self.decimal, ord(","): self.grouping}) + after
+
+
+def _bounds(numbers: np.ndarray, least: float, per_cent: bool) -> tuple[float, float]:
+    low, high = numbers.min(), numbers.max()
+    if low < 0:
+        return -np.inf, np.inf if high > 0 else -least * (high < 0)
+    ceiling = 1 if 0.9 <= high <= 1 else 100 if high == 100 or (per_cent and high < 100) else np.inf
+    return least * (low > 0), ceiling
 
 
 def _affixes(found: list[re.Match[str]]) -> tuple[str, str] | None:

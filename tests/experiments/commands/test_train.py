@@ -267,3 +267,13 @@ def test_a_table_s_numbers_as_gaussian_units_from_training_to_samples(command):
     filled, machine = pd.read_csv("f.csv"), bmjax.load("run/model.npz")
     assert (filled["x"][0], filled["kind"][1]) == (pytest.approx(10040, abs=1), "a")
     pd.testing.assert_frame_equal(bmjax.decode(machine, bmjax.encode(machine, drawn)), drawn)
+
+
+def test_gaussian_units_are_tempered_unless_an_estimator_is_chosen(command):
+    pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2))).round(3).to_csv(
+        "t.csv", index=False
+    )
+    keys = "dataset=file dataset.train=t.csv dataset.numbers=gaussian learning.steps=2"
+    keys += " tracking=none tracking.figures=false learning.watch_mixing=false hydra.run.dir=run"
+    assert "the estimator is the tempered one" in command("train", *keys.split()).err
+    assert "estimators.tempered" in (RUN / "config.yaml").read_text()
