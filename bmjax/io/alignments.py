@@ -2,6 +2,7 @@
 
 import io
 import re
+import string
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,21 +15,12 @@ from bmjax.io.tables.columns import Column
 from bmjax.io.tables.encoding import Encoding
 
 ALPHABETS = {"protein": "-ACDEFGHIKLMNPQRSTVWY", "rna": "-ACGU", "dna": "-ACGT"}
-SUFFIXES = (
-    ".fasta",
-    ".fa",
-    ".fas",
-    ".faa",
-    ".fna",
-    ".afa",
-    ".a2m",
-    ".a3m",
-    ".sto",
-    ".stk",
-    ".stockholm",
-)
+SUFFIXES = (".fasta", ".fa", ".fas", ".faa", ".fna", ".afa", ".a2m", ".a3m")
+SUFFIXES_TO_READ = (*SUFFIXES, ".sto", ".stk", ".stockholm", ".aln")
 MOST_ENTRIES = 2**31  # sequences × columns × symbols
-_START = re.compile(r"\s*(?:[#;].*\s+)*?(?:>[^\r\n]*\s+[A-Za-z.*-]{4,}\s|# STOCKHOLM)")
+_MARKED = str.maketrans(string.ascii_lowercase, "." * 26)
+_START = re.compile(r"\s*(?:[#;].*\s+)*?(?:>[^\r\n]*\s+[A-Za-z.*-]{4,}\s|# STOCKHOLM|CLUSTAL )")
+_ANNOTATION = re.compile(r"(ss|sa|aa)_(dssp|pred|conf)\b|Consensus$")  # in HH-suite's files
 
 
 @dataclass(frozen=True)
@@ -72,7 +64,7 @@ def alphabet_of(found: Encoding) -> str | None:
 
 
 def is_alignment(path: PathLike) -> bool:
-    if files.suffix(path) in SUFFIXES:
+    if files.suffix(path) in SUFFIXES_TO_READ:
         return True
     return bool(_START.match(files.read_bytes(path, 4096).decode("utf-8-sig", "ignore")))
 
@@ -91,8 +83,9 @@ def read(path: PathLike, alphabet: str | None = None) -> Alignment:
     >>> bmjax.families.read("pair.fasta").symbols.tolist()
     [[1, 2, 0, 4], [3, 2, 1, 4]]
     """
-    names, sequences, reference = _records(path)
-    sequences, notes = _without_insertions(path, names, sequences, reference)
+    names, sequences, reference, notes = _records(path)
+    sequences, more = _without_insertions(path, names, sequences, reference)
+    notes += more
     letters = np.frombuffer("".join(sequences).encode("ascii", "replace"), np.uint8)
     counts = np.bincount(letters, minlength=128)
     alphabet = ALPHABETS.get(alphabet.lower(), alphabet) if alphabet else _guessed(counts)
@@ -114,24 +107,37 @@ def read(path: PathLike, alphabet: str | None = None) -> Alignment:
     return Alignment(tuple(names), symbols.astype(np.int8), alphabet, tuple(notes))
 
 
-def _records(path: PathLike) -> tuple[list[str], list[str], str | None]:
+def _records(path: PathLike) -> tuple[list[str], list[str], str | None, list[str]]:
+    """The names, the sequences, any line that marks the columns, and notes."""
     from Bio import AlignIO  # slow to import
     from Bio.SeqIO.FastaIO import SimpleFastaParser
 
-    text = files.decoded(path, files.read_bytes(path)).text.lstrip()
+    data = files.read_bytes(path)
+    data = data if b"\0" in data[:4] else data.replace(b"\0", b"")  # MMseqs2 ends entries so
+    text = files.decoded(path, data).text.lstrip()
     lines = io.StringIO(text, newline=None)
-    if not text.startswith("# STOCKHOLM"):
-        records = [own for own in SimpleFastaParser(lines) if not own[0].startswith(("ss_", "sa_"))]
-        if not records:
+    if not (form := re.match("# (STOCKHOLM)|(CLUSTAL) ", text)):
+        every = list(SimpleFastaParser(lines))
+        if not every and re.fullmatch(r"[A-Za-z.\s-]+", text):  # a sequence on each line
+            every = [(str(k + 1), own) for k, own in enumerate(text.split())]
+        if not (records := [own for own in every if not _ANNOTATION.match(own[0])]):
             raise ValueError(f"{path} is neither FASTA nor Stockholm: no line starts with >")
-        return [name for name, _ in records], [own.rstrip("*") for _, own in records], None
+        names, sequences = map(list, zip(*records, strict=True))
+        if all(own.endswith("*") for own in sequences) or len(set(map(len, sequences))) > 1:
+            sequences = [own.rstrip("*") for own in sequences]
+        dropped = len(every) - len(records)
+        return names, sequences, None, [f"left out {dropped} lines of annotation"] * bool(dropped)
+    kind = form[1] or form[2]
     try:
-        found = AlignIO.read(lines, "stockholm")
+        found = AlignIO.read(lines, kind.lower())
     except (ValueError, AssertionError) as error:
-        raise ValueError(f"{path} is not one alignment in Stockholm format: {error}") from error
+        raise ValueError(
+            f"{path} is not one alignment in {kind.title()} format: {error}"
+        ) from error
     reference = found.column_annotations.get("reference_annotation")
     sequences = [str(record.seq) for record in found]
-    return [record.id for record in found], sequences, reference or _without_lower_case(sequences)
+    names = [record.id for record in found]
+    return names, sequences, reference or _without_lower_case(sequences), []
 
 
 def _without_lower_case(sequences: Sequence[str]) -> str:
@@ -152,6 +158,9 @@ def _without_insertions(
     else:
         matched = [re.sub("[a-z.]+", "", own) for own in sequences]
     # In A2M and A3M every sequence has as many matches. Elsewhere, letter case means nothing.
+    if not reference and files.suffix(path) != ".a3m" and len(set(map(len, sequences))) == 1:
+        places = {re.sub("[^a-z.]", "X", own).translate(_MARKED) for own in sequences[:100]}
+        matched = matched if len(places) == 1 else sequences  # insertions fill whole columns
     if len(set(map(len, matched))) > 1 or not re.search("[A-Za-z]", "".join(matched[:100])):
         if len(set(map(len, sequences))) > 1:
             usual = Counter(map(len, matched if matched[0] else sequences)).most_common(1)[0][0]
@@ -196,7 +205,28 @@ def matched(path: PathLike, found: Encoding, warn: Callable[[str], object]) -> A
         raise ValueError(f"{path} is an alignment, and the model was not learned from one")
     alignment = read(path, alphabet)
     if (width := alignment.symbols.shape[1]) != found.width:
-        raise ValueError(f"{path} has {width} columns, but the model has {found.width}")
+        why = "".join(f"; {note}" for note in alignment.notes if "inserted" in note)
+        raise ValueError(f"{path} has {width} columns, but the model has {found.width}{why}")
+    bases = np.isin(alignment.symbols, [alphabet.find(own) for own in "-ACGT"]).all()
+    if alphabet == ALPHABETS["protein"] and bases and read(path).alphabet != alphabet:
+        raise ValueError(f"{path} holds RNA or DNA, and the model is of proteins")
     for note in alignment.notes:
         warn(f"{path}: {note}")
     return alignment
+
+
+def residue_numbers(path: PathLike, row: int, width: int) -> np.ndarray | None:
+    """Of each column in one sequence, or 0 at a gap. It starts as a name such as x/313-391 says.
+
+    None if the sequence has not as many residues as that, so that some must have been cut out.
+    """
+    names, sequences, reference, _ = _records(path)
+    letters, span = np.array(list(sequences[row])), re.match(r"\S*/(\d+)-(\d+)", names[row])
+    is_residue = np.char.isalpha(letters)
+    numbers = is_residue * (np.cumsum(is_residue) + (int(span[1]) - 1 if span else 0))
+    if span and numbers.max() != int(span[2]):
+        return None
+    if len(letters) == width:
+        return numbers
+    marks = np.array(list(reference or sequences[row].translate(_MARKED)))
+    return numbers[~np.isin(marks, list(".-~" if reference else "."))]

@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -75,6 +76,8 @@ def load(path: PathLike) -> Machine:
     >>> bmjax.load("pair.npz").layout == machine.layout
     True
     """
+    if (inside := Path(path) / "model.npz").is_file():
+        raise ValueError(f"{path} is a run folder: its model is {inside}")
     if not zipfile.is_zipfile(path) and potts.is_potts(path):
         return potts.read(path)
     with archives.reading(path, "model", FORMAT_VERSION) as (header, arrays):

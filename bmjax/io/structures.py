@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +13,9 @@ from bmjax.io.alignments import Alignment
 from bmjax.io.atomic import PathLike
 from bmjax.io.tables import numerals, reading
 
-SUFFIXES = {".pdb": "PDB", ".ent": "PDB", ".cif": "mmCIF", ".mmcif": "mmCIF"}
+SUFFIXES = {".pdb": "PDB", ".ent": "PDB", ".pdb1": "PDB", ".cif": "mmCIF", ".mmcif": "mmCIF"}
 LEAST_IDENTITY = 0.25  # of the residues that are matched, and of the columns
+SHUFFLES, BOND, MOST_MISSING = 8, 2.5, 60  # of a chain; Å; residues in a break
 WORD = 3  # letters, by which the sequence nearest to a chain is found
 
 
@@ -27,14 +29,21 @@ def read(path: PathLike, columns: int, alignment: Alignment | None) -> Distances
         return _of_table(path, columns)
     if alignment is None:
         raise ValueError(f"a structure such as {path} needs an alignment to be matched with")
-    chains = _chains(path, kind)
+    chains = {name: _with_breaks(own) for name, own in _chains(path, kind).items()}
     matches = {name: _matched(_letters(own), alignment) for name, own in chains.items()}
     name = max(matches, key=lambda name: matches[name][1])
     (at, same), matrix = matches[name], np.full((columns, columns), np.nan)
-    found = np.flatnonzero(at >= 0)
-    if same < LEAST_IDENTITY * len(found) or len(found) < LEAST_IDENTITY * columns:
-        raise ValueError(f"no chain of {path} is like a sequence of the alignment")
+    found = np.array([k for k, own in enumerate(at) if own >= 0 and chains[name][own]], int)
+    letters, random = list(_letters(chains[name])), np.random.default_rng(0)
+    by_chance = [
+        _matched("".join(random.permutation(letters)), alignment)[1] for _ in range(SHUFFLES)
+    ]
+    least = max(LEAST_IDENTITY * len(found), np.mean(by_chance) + 4 * np.std(by_chance).clip(1))
+    if same < least or len(found) < LEAST_IDENTITY * columns:
+        raise ValueError(f"no chain of {path} is like a sequence of the alignment, beyond chance")
     atoms = [[a.coord for a in chains[name][k] if a.element not in "HD"] for k in at[found]]
+    if np.median(list(map(len, atoms))) < 2:
+        raise ValueError(f"{path} has one atom for each residue, and contacts need them all")
     starts, points = np.cumsum([0, *map(len, atoms[:-1])]), np.concatenate(atoms)
     nearest = [np.minimum.reduceat(cdist(own, points).min(axis=0), starts) for own in atoms]
     matrix[np.ix_(found, found)] = nearest
@@ -69,11 +78,25 @@ def _chains(path: PathLike, kind: str) -> dict[str, list[Any]]:
     return {name: residues for name, residues in chains.items() if residues}
 
 
+def _with_breaks(residues: list[Any]) -> list[Any]:
+    """With None for each residue of a loop that was not resolved."""
+    filled = residues[:1]
+    for before, after in pairwise(residues):
+        missing, atoms = (
+            after.id[1] - before.id[1] - 1,
+            ([a.coord for a in r] for r in (before, after)),
+        )
+        broken = 0 < missing <= MOST_MISSING and cdist(*atoms).min() > BOND
+        filled += [None] * missing * bool(broken) + [after]
+    return filled
+
+
 def _letters(residues: list[Any]) -> str:
     from Bio.Data.PDBData import nucleic_letters_3to1_extended, protein_letters_3to1_extended
 
     letters = nucleic_letters_3to1_extended | protein_letters_3to1_extended
-    return "".join(letters.get(own.get_resname().strip().ljust(3), "X") for own in residues)
+    names = (own.get_resname().strip().ljust(3) if own else "" for own in residues)
+    return "".join(letters.get(name, "X") for name in names)
 
 
 def _matched(chain: str, alignment: Alignment) -> tuple[np.ndarray, int]:
@@ -115,8 +138,10 @@ def _of_table(path: PathLike, columns: int) -> Distances:
             for c, own in zip(cells, table.cells, strict=True)
         ]
     ).T
-    if values.shape == (columns, columns) and np.allclose(values, values.T, equal_nan=True):
-        return Distances(values, f"{path}: a matrix of distances")
+    square = values[:, -columns:]  # without any labels of the rows
+    if square.shape == (columns, columns) and np.allclose(square, square.T, equal_nan=True):
+        _require_angstroms(path, square[np.triu_indices(columns, 1)])
+        return Distances(square, f"{path}: a matrix of distances")
     if values.shape[1] < 3 or np.isnan(values[:, :2]).any() or (values[:, :2] % 1).any():
         raise ValueError(
             f"{path} must be PDB, mmCIF, a square matrix, or lines of i, j and a distance"
@@ -126,7 +151,14 @@ def _of_table(path: PathLike, columns: int) -> Distances:
         raise ValueError(f"{path} has columns {span}, and the data's are numbered 1 to {columns}")
     listed = np.isin(np.arange(columns), pairs)
     matrix = np.where(listed[:, None] & listed, np.inf, np.nan)
-    matrix[tuple(pairs.T)] = matrix[tuple(pairs.T[::-1])] = values[:, -1]
-    return Distances(
-        matrix, f"{path}: {len(pairs):,} pairs, with their distances in its last column"
-    )
+    named = [k for k, name in enumerate(table.names or ()) if k > 1 and "dist" in name.lower()]
+    column = named[0] if named else values.shape[1] - 1
+    _require_angstroms(path, values[pairs[:, 0] != pairs[:, 1], column])
+    matrix[tuple(pairs.T)] = matrix[tuple(pairs.T[::-1])] = values[:, column]
+    return Distances(matrix, f"{path}: {len(pairs):,} pairs, with distances in column {column + 1}")
+
+
+def _require_angstroms(path: PathLike, distances: np.ndarray) -> None:
+    """Only a bond brings heavy atoms within 2 Å, and none within 1.1."""
+    if np.isnan(distances).all() or np.mean(distances < 1.1) > 0.02:
+        raise ValueError(f"{path} must hold distances in Å, not contacts, scores or nanometres")

@@ -3,6 +3,7 @@ steps: 10000
 optimizer: adam
 optimizer_options: {}
 rate: 0.03
+full_rate_units: null
 decay: linear
 l1: 0.0
 l1_reach: null

@@ -47,7 +47,7 @@ def sample(
     layout, width = machine.layout, machine.layout.count("input")
     alphabet = alignments.alphabet_of(encoding) or ""
     as_fasta = files.suffix(output) in alignments.SUFFIXES
-    if as_fasta and (not alphabet or files.suffix(output).startswith(".st")):
+    if files.suffix(output) in alignments.SUFFIXES_TO_READ and not (as_fasta and alphabet):
         raise ValueError(
             f"cannot write {output}: sequences are written as FASTA, from an alignment's model"
         )
@@ -89,6 +89,8 @@ def _held(machine: Machine, encoding: Encoding, fixed: list[tuple[str, str]]) ->
         for number, word in enumerate(words, matching.position(labels, name)):
             if number >= encoding.width:
                 raise ValueError(f"--fix {name}={value} passes the last column, {encoding.width}")
+            if cells[number].words not in ([], [word]):
+                raise ValueError(f"--fix gives two values for column {labels[number]!r}")
             cells[number], column = Words.of([word]), encoding.columns[number]
             if not word or column.input or column.unseen(cells[number])[1]:
                 raise ValueError(f"--fix: the model cannot hold {word!r} in column {column.name!r}")

@@ -34,7 +34,9 @@ def score(
     rows, names = read_rows(data, models.encoding_of(machine), Options(**reading), warn)
     if mutations:
         header = ["mutation", "column", "from", "to", "effect"]
-        lines = list(_mutations(machine, rows[_chosen(data, len(rows), names, row)]))
+        number = _chosen(data, len(rows), names, row)
+        residues = _residues(data, number, machine) if names else None
+        lines = list(_mutations(machine, rows[number], residues))
     else:
         header = ["row", *["name"] * bool(names), "energy", "log_likelihood"]
         found = _scores(machine, rows, seed, effort)
@@ -69,7 +71,16 @@ def _chosen(path: str, count: int, names: Sequence[str] | None, row: str | None)
     return int(row) - 1
 
 
-def _mutations(machine: Machine, row: np.ndarray) -> Iterator[list[str]]:
+def _residues(path: str, row: int, machine: Machine) -> np.ndarray | None:
+    found = alignments.residue_numbers(path, row, models.encoding_of(machine).width)
+    if found is None:
+        note("the sequence lacks residues of the span in its name, so mutations go by column")
+    return found
+
+
+def _mutations(
+    machine: Machine, row: np.ndarray, residues: np.ndarray | None
+) -> Iterator[list[str]]:
     """The effect is the fall in energy, so that a harmful change has a negative one."""
     encoding, effects = models.encoding_of(machine), bmjax.families.mutation_effects(machine, row)
     table, on = machine.layout.unit_table, np.ma.filled(row, 0) == 1
@@ -84,9 +95,7 @@ def _mutations(machine: Machine, row: np.ndarray) -> Iterator[list[str]]:
             old, new = int(on[table.unit[: len(on)] == unit].argmax()), table.value[entry]
         if old != new:
             before, after = values[old], values[new]
-            label = (
-                f"{before}{name}{after}"
-                if alignments.alphabet_of(encoding)
-                else f"{name}: {before} to {after}"
-            )
+            label = f"{name}: {before} to {after}"
+            if residues is not None and residues[unit]:
+                label = f"{before}{residues[unit]}{after}"
             yield [label, name, before, after, f"{effects[entry]:.6g}"]

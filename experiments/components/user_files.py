@@ -85,6 +85,8 @@ def family(
     paths: Paths, options: Options, alignment: Any, weights: str | None, identity: float | None
 ) -> Dataset:
     (count, columns), alphabet = alignment.symbols.shape, alignment.alphabet
+    if (alignment.symbols == alignment.symbols[0]).all():
+        raise ValueError(f"{paths[0]} has only one distinct sequence, and learning needs a family")
     kind = next((name for name, own in alignments.ALPHABETS.items() if own == alphabet), "symbols")
     report = [f"read {paths[0]}: {count:,} sequences of {columns:,} columns of {kind}, {alphabet}"]
     row_weights: Any = _weights_in(weights, count) if weights else None

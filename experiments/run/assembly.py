@@ -219,11 +219,12 @@ def _inner(learning: Learning) -> Callable[[optax.Schedule], optax.GradientTrans
 def _optimizer(
     learning: Learning, layout: Layout, rows: float, builder: Callable = build_optimizer
 ) -> optax.GradientTransformation:
+    share = min(1, (learning.full_rate_units or np.inf) / len(layout.widths))
     return builder(
         _inner(learning),
         layout,
         learning.steps,
-        rate=learning.rate,
+        rate=learning.rate * share**1.5,
         decay=learning.decay,
         l1=learning.l1,
         l1_reach=learning.l1_reach,

@@ -74,8 +74,14 @@ def write(
     if "couplings_method" in summary:
         where = folder.replicas(config.replicas)[0] / "couplings.csv"
         say(f"couplings: {where}; their scores are {summary['couplings_method']}")
-    if (picture := folder.path / "figures" / "completions.png").exists():
-        say(f"completions: {picture}")
+    for name in ("completions", "contacts"):
+        if (picture := folder.path / "figures" / f"{name}.png").exists():
+            say(f"{name}: {picture}")
+    if config.learning.target_fit and summary["status"] == "finished":
+        warn(
+            f"the target fit, {config.learning.target_fit}, was not reached; try more"
+            " learning.steps, or with few sequences a wider learning.weight_prior"
+        )
 
 
 def _likelihood(split: str, found: Evaluation) -> dict[str, Any]:

@@ -38,6 +38,7 @@ def run(folder: RunFolder, config: Config) -> None:
         say(*introduction.lines(assembly, start.state.machine))
         # The last of the config's mistakes show when the step compiles.
         progress = checkpoints.restore(folder.path, start) or assembly.compiled(start)
+        del start  # it holds several arrays as large as the weights
     logger = Logger(folder, assembly, scorer, progress.step)
     if not scorer.always_exact:
         note("the machine is too large to enumerate as it learns, so the logged kl is an estimate")
@@ -49,6 +50,12 @@ def run(folder: RunFolder, config: Config) -> None:
     margin = 0.02 + 3 * (logged[-1].get("kl_standard_error") or 0) if config.init else 1
     if first is not None and last is not None and last > first + margin:
         warn(f"the KL divergence rose from {first:.3g} to {last:.3g}; try a lower learning.rate")
+    first, last = (own.get("train_log_likelihood") for own in (logged[0], logged[-1]))
+    if first is not None and last is not None and last < first - margin:
+        warn(
+            f"the train log-likelihood fell from {first:.3g} to {last:.3g}, so this machine is"
+            " worse than its start; try learning=tempered, or a lower learning.rate"
+        )
     diverged = np.flatnonzero(np.asarray(progress.state.status) == Status.DIVERGED)
     if diverged.size:
         which = f"replicas {diverged.tolist()}: " if config.replicas > 1 else ""

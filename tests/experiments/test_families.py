@@ -112,7 +112,7 @@ def test_any_architecture_learns_an_alignment_and_parting_fits_are_told(command,
 
 
 def test_a_machine_past_the_memory_is_refused_with_its_size(command, monkeypatch):
-    Path("family.fasta").write_text(">a\n" + "ACDEFGHIKL" * 50)
+    Path("family.fasta").write_text(">a\n" + "ACDEFGHIKL" * 50 + "\n>b\n" + "W" * 500)
     monkeypatch.setattr(hardware, "memory", lambda: 4e9)
     command(*DCA).assert_refused("GB; this computer gives it 4 GB")
 

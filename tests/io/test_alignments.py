@@ -37,6 +37,10 @@ def read(tmp_path, monkeypatch):
         (">one\nAC..DEFG-H\n>two\nACwyDQFG-H\n>three\nAC.a-EF-KH\n", "left out 3 inserted"),
         ("#A3M#\n>one\nACDEFG-H\n>two\nACwyDQFG-H\n>three\nAC-EF-KHa\n", "left out 3 inserted"),
         (CLEAN.lower(), "lower-case"),
+        (">one\nACDEFG.H\n>two\nACDQFG.H\n>three\nAC.EF-KH\n", ""),
+        (">one\nacDEFG-H\n>two\nACdqFG-H\n>three\nAC-EF-kh\n", "lower-case"),
+        (">ss_pred\nCCHHHHCC\n" + CLEAN + "\0", "1 lines of annotation"),
+        ("CLUSTAL W\n\n\none    ACDEFG-H\ntwo    ACDQFG-H\nthree  AC-EF-KH\n", ""),
         (CLEAN.replace("H\n", "H*\r\n").encode("utf-8-sig"), ""),
         (
             "# STOCKHOLM 1.0\none AC.DE\ntwo ACwDQ\nthree AC.-E\n"
@@ -103,7 +107,9 @@ def test_a_chain_is_matched_to_the_columns_in_either_format(read):
     )
     atom = "{:6}{:5}  {:3} {} A{:4}    {:8.3f}   0.000   0.000  1.00  0.00           {}\n"
     lines = [
-        atom.format("ATOM", k, "CA", name, k, 4 * k, "C") for k, name in enumerate(names.split())
+        atom.format("ATOM", k, own, name, k, 4 * k, "C")
+        for k, name in enumerate(names.split())
+        for own in ("CA", "CB")
     ]
     lines += [
         atom.format("ATOM", 98, "H", "ASN", 12, 8, "H"),
@@ -117,10 +123,27 @@ def test_a_chain_is_matched_to_the_columns_in_either_format(read):
         np.testing.assert_allclose(found[0], [0, 4, 8, 12, np.nan, *range(16, 44, 4)])
     with pytest.raises(ValueError, match="no chain"):
         structures.read("s.pdb", 12, read(">a\nWWWWWWWWWWWW\n"))
+    Path("s.pdb").write_text("".join(lines[::2]))
+    with pytest.raises(ValueError, match="one atom for each"):
+        structures.read("s.pdb", 12, alignment)
+
+
+def test_residues_are_counted_past_gaps_and_insertions(read):
+    text = ">sa_a/11-16\nAC-wyDE\n>b/1-9\nACDEF\n"
+    assert read(text, "x.a3m").names == ("sa_a/11-16", "b/1-9")
+    assert alignments.residue_numbers("x.a3m", 0, 5).tolist() == [11, 12, 0, 15, 16]
+    assert alignments.residue_numbers("x.a3m", 1, 5) is None
+
+
+@pytest.mark.parametrize("text", ["0 1 0\n1 0 1\n0 1 0\n", "1 2 0.4\n1 3 0.9\n2 3 1.5\n"])
+def test_contacts_or_nanometres_are_no_distances(read, text):
+    Path("d.txt").write_text(text)
+    with pytest.raises(ValueError, match="distances in Å"):
+        structures.read("d.txt", 3, None)
 
 
 def test_a_table_of_distances(read):
-    Path("d.csv").write_text("i,j,distance\n1,3,4.5\n2,3,7\n")
+    Path("d.csv").write_text("i,j,distance,score\n1,3,4.5,0.1\n2,3,7,0.2\n")
     found = structures.read("d.csv", 4, None).matrix
     np.testing.assert_array_equal(found[0, 1:], [np.inf, 4.5, np.nan])
     Path("d.txt").write_text("0 3 4.5\n2 3 7\n")
