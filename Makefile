@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 
-.PHONY: install demo sanitize test quick docs lint bench paper
+.PHONY: install demo sanitize test thorough quick docs lint bench paper
 
 install: $(INSTALLED)
 
@@ -24,7 +24,7 @@ demo: $(INSTALLED)
 
 # Compiling is most of the suite's time, and XLA's older code generator, unoptimised, takes a third
 # as long. The tests marked `default_compiler` get the one that users get: every sampler and
-# estimator against enumeration, and the manual's examples. Plain `pytest` uses it for all.
+# estimator against enumeration, and the manual's examples. `make thorough` uses it for all.
 # What is compiled stays in .pytest_cache, so a second run is far quicker.
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 # JAX after 0.10 has no older generator, and refuses its flag.
@@ -32,8 +32,11 @@ OLDER := $$($(BIN)/uv pip show -p $(VENV) jaxlib 2>&1 | grep -q "Version: 0.10" 
 QUICK_COMPILER := XLA_FLAGS="--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1 $(OLDER)"
 
 test: $(INSTALLED)
-	$(PYTEST) -m default_compiler
-	$(QUICK_COMPILER) $(PYTEST) -m "not default_compiler"
+	$(PYTEST) -m "default_compiler and not slow"
+	$(QUICK_COMPILER) $(PYTEST) -m "not default_compiler and not slow"
+
+thorough: $(INSTALLED)
+	$(PYTEST)
 
 # A path through every layer: reading, sampling, learning, the commands, and the released names.
 QUICK := test_layers test_schedules test_graphs test_datasets machine/test_model io/test_models \

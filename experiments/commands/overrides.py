@@ -12,7 +12,7 @@ from hydra.errors import HydraException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue
 
-from bmjax import load
+import bmjax
 
 from ..config import validated
 from ..folders.run_folder import RunFolder
@@ -94,7 +94,7 @@ def resolved(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
 def _temper_gaussians(values: dict[str, Any]) -> None:
     """Persistent chains stick in one of their modes, while another runs away unseen."""
     real = "gaussian" in map(values["dataset"].get, ("numbers", "pixels"))
-    real = real or bool(values.get("init") and load(values["init"]).layout.gaussian)
+    real = real or bool(values.get("init") and bmjax.load(values["init"]).layout.gaussian)
     if real and values["learning"]["estimator"].get("_target_") == "bmjax.estimators.persistent":
         values["learning"]["estimator"] = {"_target_": "bmjax.estimators.tempered", "hottest": 16.0}
         note("there are Gaussian units, so the estimator is the tempered one")
@@ -119,7 +119,7 @@ def _start_from_a_model(values: dict[str, Any], given: set[str]) -> None:
         own = {key.split(".")[1] for key in given if key.startswith("dataset.")}
         if run.config_file.is_file():
             values["dataset"] = run.config().dataset | {key: values["dataset"][key] for key in own}
-        elif load(model).encoding:
+        elif bmjax.load(model).encoding:
             raise ValueError("init was learned from a table: give dataset=file dataset.train=TABLE")
     if "learning.rate" not in given:
         values["learning"]["rate"] *= GOING_ON_RATE

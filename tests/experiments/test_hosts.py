@@ -45,6 +45,7 @@ def on_two_hosts(folder, *arguments, devices="11", status=0, meanwhile=None):
     return printed
 
 
+@pytest.mark.slow
 def test_two_processes_learn_what_one_does_and_the_first_writes_it(tmp_path, command):
     arguments = ["train", *SMALL, *QUIET, "learning.steps=10", "replicas=3", "hydra.run.dir=run"]
     assert not on_two_hosts(tmp_path, *arguments)[1]

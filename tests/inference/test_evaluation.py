@@ -66,6 +66,7 @@ def coverage_p_value(errors):
 
 
 @pytest.mark.default_compiler
+@pytest.mark.slow
 def test_the_interval_covers_the_truth_as_often_as_it_claims(trained):
     machine, rows, truth = trained
     low, high = np.transpose(

@@ -10,7 +10,11 @@ if builds := os.environ.get("BMJAX_BUILDS"):  # see `make sanitize`
     assert library.usable()
 
 
-@pytest.fixture(params=["jax", *library.usable()])
+# test_native.py shows that the narrower builds draw what the widest does.
+NARROWER = [pytest.param(own, marks=pytest.mark.slow) for own in library.usable()[:-1]]
+
+
+@pytest.fixture(params=["jax", *NARROWER, *library.usable()[-1:]])
 def back_end(request, monkeypatch):
     monkeypatch.setenv("BMJAX_KERNEL", request.param)
     return request.param

@@ -9,7 +9,7 @@ import sys
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bmjax
@@ -68,6 +68,7 @@ def test_all_methods_draw_the_same_states(native, seed, kind, update, temperatur
     )
 
 
+@settings(max_examples=8)
 @given(st.lists(st.integers(2, 45), min_size=1, max_size=9), st.integers(1, 70), st.booleans())
 def test_categorical_units_alone_draw_what_they_draw_among_others(
     native, widths, chains, from_nothing

@@ -9,6 +9,7 @@ from bmjax.sklearn import BoltzmannMachine
 import oracle
 
 
+@pytest.mark.slow
 def test_the_machine_passes_scikit_learn_s_checks():
     check_estimator(BoltzmannMachine(2, steps=2), on_skip=None)
 

@@ -74,6 +74,7 @@ def assert_undisturbed(command, job, seed):
     assert runs.metrics(SWEEP / job) == runs.metrics(Path("calm"))
 
 
+@pytest.mark.slow
 def test_a_preempted_job_is_requeued_and_ends_with_the_bits_of_an_undisturbed_run(command):
     sweep, job = paused("seed=0", "hydra/launcher=submitit_local")
     os.kill(job, signal.SIGTERM)  # as SLURM does first, and submitit ignores
@@ -89,6 +90,7 @@ def test_a_preempted_job_is_requeued_and_ends_with_the_bits_of_an_undisturbed_ru
     assert_undisturbed(command, "0", 0)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_ends_no_other_job(command):
     sweep, worker = paused("seed=0,1", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
     os.kill(worker, signal.SIGKILL)
@@ -98,6 +100,7 @@ def test_a_killed_worker_ends_no_other_job(command):
     assert_undisturbed(command, "1", 1)
 
 
+@pytest.mark.slow
 def test_a_job_that_keeps_killing_its_process_fails_alone(command, monkeypatch):
     swept = "-m", "seed=0,1", "hydra/launcher=joblib", "hydra.launcher.n_jobs=1"
     assert command(*JOB, *swept, "hydra.sweep.dir=sweep").status == 0

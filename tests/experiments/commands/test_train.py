@@ -81,6 +81,7 @@ def test_parity_is_learned(command):
     assert np.exp(likelihoods).min() > 0.5
 
 
+@pytest.mark.slow
 def test_unseen_digits_are_completed_better_than_by_the_most_common_values(command):
     short = "learning.steps=500", "architecture.hidden=8", "evaluation.effort=0.05"
     quiet = "tracking=none", "learning.watch_mixing=false"
@@ -247,6 +248,7 @@ def test_a_table_s_numbers_as_gaussian_units_from_training_to_samples(command):
     frame.assign(y=x / 100 + random.normal(0, 0.002, 300)).round(4).to_csv("t.csv", index=False)
     keys = "dataset=file dataset.train=t.csv dataset.test=t.csv dataset.numbers=gaussian"
     keys += " architecture.hidden=0 learning=exact learning.steps=1500 tracking=none"
+    keys += " tracking.figures=false"
     assert command("train", *keys.split(), "hydra.run.dir=run").status == 0
     best = -np.log(2) - np.log(2 * np.pi * np.e * 10 * 0.002)
     assert runs.summary(RUN)["test_log_likelihood"] == pytest.approx(best, abs=5 / 300**0.5)
@@ -257,7 +259,10 @@ def test_a_table_s_numbers_as_gaussian_units_from_training_to_samples(command):
         f"{runs.summary(RUN)['test_log_likelihood']:.3f}"[:-1]
         in command("evaluate", "run/model.npz", "t.csv").out
     )
-    assert command("sample", "run/model.npz", "-n", "500", "-o", "s.csv").status == 0
+    assert (
+        command("sample", "run/model.npz", "-n", "500", "--fix", "kind=b", "-o", "s.csv").status
+        == 0
+    )
     drawn = pd.read_csv("s.csv")
     assert np.std(
         (drawn["x"] - 1e4) / 10 - 3 * (drawn["kind"] == "b") - 100 * drawn["y"]

@@ -19,6 +19,7 @@ def table():
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_a_joblib_sweep_gives_four_wandb_runs_a_table_and_a_comparison(command):
     launcher = "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "hydra.sweep.dir=sweep"
     swept = "seed=0,1", "tracking.every=10,20", *QUIET[1:]
