@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 import bmjax
