@@ -50,6 +50,7 @@ def dwave(name: str, size: int, pairs: np.ndarray, weights: np.ndarray, seed: in
 
 def bifurcation(name: str, size: int, pairs: np.ndarray, weights: np.ndarray, seed: int) -> Run:
     import torch
+    from simulated_bifurcation import set_env
     from simulated_bifurcation.core import Ising
 
     torch.manual_seed(seed)
@@ -58,14 +59,18 @@ def bifurcation(name: str, size: int, pairs: np.ndarray, weights: np.ndarray, se
     matrix[tuple(pairs.T)] = matrix[tuple(pairs.T[::-1])] = -weights
     model = Ising(torch.tensor(matrix))
 
-    def run(mode: str) -> Run:
+    def run(mode: str, step: float) -> Run:
         options = {"agents": 16, "mode": mode, "early_stopping": False, "verbose": False}
-        return lambda steps: max(
-            model.minimize(max_steps=int(steps), **options).numpy().T,
-            key=lambda own: cut(pairs, weights, own),
-        )
 
-    return timed([run("ballistic"), run("discrete")], pairs, weights)
+        def best(steps: float) -> Any:
+            set_env(time_step=step, pressure_slope=1 / step / steps)  # over the whole run
+            found = model.minimize(max_steps=int(steps), **options).numpy().T
+            return max(found, key=lambda own: cut(pairs, weights, own))
+
+        return best
+
+    settings = [run(mode, step) for mode in ("ballistic", "discrete") for step in (0.5, 1.0)]
+    return timed(settings, pairs, weights)
 
 
 def timed(settings: list[Run], pairs: np.ndarray, weights: np.ndarray) -> Run:

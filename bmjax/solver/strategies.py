@@ -17,8 +17,9 @@ HOT, REHEATED, COLD = 0.2, 0.15, 0.07  # as fractions of the gaps in a local min
 WARM_FRACTION, COLD_FRACTION = 0.02, 0.04  # of the cycles, spent above and below that range
 FEWEST_RESAMPLED = 3000  # units; on fewer, independent chains find more
 FEW_EDGES, FEWEST_CROSSED = 8, 256  # for each unit; units
-PERCOLATING = 0.8  # the largest cluster's share, past which a crossover has little to choose
-MOST_REHEATS, CYCLES_FOR_A_REHEAT, CYCLES_FOR_A_PARENT = 8, 1500, 64
+PERCOLATING = 0.9  # the largest cluster's share, past which a crossover has little to choose
+MOST_REHEATS, CYCLES_FOR_A_REHEAT, CYCLES_FOR_A_PARENT = 24, 1500, 64
+REHEATED_SHARE = 0.7  # of the cycles
 
 Random = np.random.Generator
 
@@ -114,7 +115,7 @@ class Annealing:
         self.crossover, self.resamples = None, size >= FEWEST_RESAMPLED
         if count > 1 and (apart or (sparse and size > FEWEST_CROSSED)):
             self.crossover = Crossover(graph, None if sparse else components)
-            self.resamples &= self.crossover.largest_share(some[:1], some[-1:]) > PERCOLATING
+            self.resamples &= self.crossover.largest_share(some[1:], some[:-1]) > PERCOLATING
         self.in_patches = bool(self.crossover) and not self.resamples
         self.name = (
             "population " * bool(self.resamples) + "annealing" + " with crossover" * self.in_patches
@@ -122,7 +123,7 @@ class Annealing:
 
     def schedule(self, cycles: int) -> list[Stage]:
         reheats = min(MOST_REHEATS, cycles // CYCLES_FOR_A_REHEAT) * self.in_patches
-        each = int(0.6 * cycles / MOST_REHEATS) // 16
+        each = int(REHEATED_SHARE * cycles / max(reheats, 8)) // 16
         first, hot, cold = cycles - reheats * each * 16, HOT * self.high, COLD * self.low
         knots = [0, WARM_FRACTION, 1 - COLD_FRACTION, 1]
         beyond = np.log([max(1, self.widest[0] / hot), 1, 1, min(1, self.widest[1] / cold)])
