@@ -1,8 +1,8 @@
 """What `bmjax.solve` and its peers reach in a given time, on the same cores.
 
 A peer runs once on each core, and its best answer counts. A cell is the mean over the seeds of how
-far the answer is short of the best known value. The time to solution is that of 99% success, from
-the mean time that `target` takes to reach that value.
+far the answer is short of the best known value. The time to solution is that in which 99% of the
+runs reach it as a `target`. With under 100 runs it is worked out from their mean time.
 """
 
 import argparse
@@ -55,7 +55,10 @@ def to_solution(problem: Problem, best: int, runs: int) -> str:
     found = [bmjax.solve(jax.random.key(k), problem, target=-best) for k in range(runs)]
     successes = sum(own.energy <= -best for own in found)
     seconds = sum(own.seconds for own in found) / (successes or math.nan)
-    return f"{seconds:.2g} s in the mean, {seconds * math.log(100):.2g} s for 99%"
+    most = seconds * math.log(100)  # as for independent restarts
+    if successes == runs >= 100:
+        most = float(np.quantile([own.seconds for own in found], 0.99))
+    return f"{seconds:.2g} s in the mean, {most:.2g} s for 99%"
 
 
 def main() -> None:

@@ -14,6 +14,7 @@ STAGES, STAGE_NANOSECONDS, MOST_STAGE_CYCLES = 100, 4e6, 2**14  # bound the time
 STAGE_CYCLES, STAGE_TEMPERATURES = 500, 32  # a call of the kernel costs as much as many cycles
 PILOT_CYCLES, QUENCH_CYCLES = 8, 8
 HOT, REHEATED, COLD = 0.2, 0.15, 0.07  # as fractions of the gaps in a local minimum
+IN_FIELDS = 0.4, 0.6  # of the cold and the hot end: fields widen the gaps, but raise no barriers
 WARM_FRACTION, COLD_FRACTION = 0.02, 0.04  # of the cycles, spent above and below that range
 FEWEST_RESAMPLED = 3000  # units; on fewer, independent chains find more
 FEW_EDGES, FEWEST_CROSSED = 8, 256  # for each unit; units
@@ -102,7 +103,8 @@ class Annealing:
         graph, size = _levelled(graph, components), len(graph.biases)
         self.chains, self.cost, self.count = Chains(machine_of(graph)), Cost.of(graph), count
         squares = graph.totals(graph.weights**2, graph.weights**2)
-        widest = np.hypot(graph.gaps(np.full(size, 0.5)), np.sqrt(squares) / 2)
+        fields = abs(graph.gaps(np.full(size, 0.5)))
+        widest = np.hypot(fields, np.sqrt(squares) / 2)
         self.widest = widest.max(), min(scales(graph.weights)[1], widest.min() / 40)
         pilot = [*np.geomspace(np.median(widest), np.median(widest) / 20, 4), 0]
         self.piloted = Population(
@@ -111,6 +113,8 @@ class Annealing:
         some = self.piloted.states[: int(np.clip(10**6 // len(graph.weights), 2, 8))]
         gaps = np.mean([abs(graph.gaps(state)) for state in some], axis=0)
         self.low, self.high = np.quantile(gaps[gaps > 0] if gaps.any() else widest, [0.3, 0.7])
+        if np.mean(fields > widest / 4) > 0.5:
+            self.low, self.high = IN_FIELDS[0] * self.low, IN_FIELDS[1] * self.high
         sparse, apart = len(graph.weights) <= FEW_EDGES * size, components.any()
         self.crossover, self.resamples = None, size >= FEWEST_RESAMPLED
         if count > 1 and (apart or (sparse and size > FEWEST_CROSSED)):
