@@ -42,7 +42,7 @@ def covers(tables: list[np.ndarray]) -> np.ndarray:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", type=int, default=300)
+    parser.add_argument("--tables", type=int, default=600)
     parser.add_argument("--rows", type=int, default=200)
     parser.add_argument("--draws", type=int, default=10)
     options, found = parser.parse_args(), []
