@@ -20,6 +20,8 @@ os.environ.update(
 )
 # Several workers, and the commands that they start, share a GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Tracing makes many small objects, and each full collection walks all that JAX has cached.
+gc.set_threshold(50_000, 20, 100)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -35,10 +37,11 @@ def _shared_compilation_cache(pytestconfig):
 
 
 @pytest.fixture(autouse=True)
-def _room_for_programs():
+def _room_for_programs(compilations):
     """Each compiled program holds memory maps, and past Linux's limit of 65,530 XLA crashes."""
+    yield
     maps = Path("/proc/self/maps")
-    if maps.exists() and maps.read_bytes().count(b"\n") > 30_000:
+    if compilations and maps.exists() and maps.read_bytes().count(b"\n") > 30_000:
         import jax
 
         jax.clear_caches()

@@ -69,6 +69,7 @@ def test_the_l1_penalty_fades_past_its_reach(command, reach):
     assert not any(bias.any() for bias in change.biases.values())
 
 
+@pytest.mark.slow
 def test_every_replica_of_the_small_encoder_finds_four_codes(command):
     assert (
         command("train", "experiment=encoder_424", "replicas=8", *QUIET, "hydra.run.dir=run").status

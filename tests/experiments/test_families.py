@@ -138,6 +138,7 @@ def test_a_table_s_rows_have_weights(command, weights):
     assert bmjax.exact.marginals(bmjax.load("run/model.npz"))[0] == pytest.approx(0.75, abs=0.01)
 
 
+@pytest.mark.slow
 def test_hidden_units_explain_the_bursts_that_pairs_do_not(command):
     random = np.random.default_rng(0)
     rates = np.array([0.02, 0.3, 0.9])[random.choice(3, (20, 1, 500), p=[0.6, 0.3, 0.1])]

@@ -61,6 +61,7 @@ def test_two_processes_learn_what_one_does_and_the_first_writes_it(tmp_path, com
 RINGS = "42 80\n" + "".join(f"{k + 1} {(k + d) % 40 + 1} 0.1\n" for k in range(40) for d in (1, 2))
 
 
+@pytest.mark.slow
 def test_two_processes_solve_by_the_clock_and_repeat_it(tmp_path, command):
     ring = tmp_path / "ring.txt"
     ring.write_text(RINGS)

@@ -63,6 +63,7 @@ def test_sums_and_products_are_filled_precisely_and_hold_in_every_draw():
     assert abs(filled - whole).drop(range(6, 300, 15)).max(axis=None) < 0.02
 
 
+@pytest.mark.slow
 def test_pooled_draws_carry_the_uncertainty_of_the_weights():
     """Of 400 values 40 are known, so the draws' means must vary as the mean of 40 does."""
     random = np.random.default_rng(0)

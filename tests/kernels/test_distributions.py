@@ -13,7 +13,7 @@ import oracle
 from oracle import KEY, P_VALUE
 from sweeping import KINDS, only_categorical, run, with_hubs
 
-pytestmark = pytest.mark.usefixtures("back_end")
+pytestmark = [pytest.mark.usefixtures("back_end"), pytest.mark.default_compiler]
 CHAINS = 4001
 
 
@@ -25,7 +25,7 @@ def settled(machine, temperature, known=None, chains=CHAINS, **options):
     return run(machine, stages, chains, known, repeats=np.int32(repeats), **options).states
 
 
-@pytest.mark.parametrize("order", [oracle.default_compiler("sequential"), "random"])
+@pytest.mark.parametrize("order", ["sequential", "random"])
 @pytest.mark.parametrize("name", oracle.ARCHITECTURES)
 def test_the_distribution_is_the_exact_one(name, order):
     machine = oracle.example(name)

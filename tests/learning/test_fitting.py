@@ -71,6 +71,7 @@ def adder():
     return np.array([[int(bit) for bit in f"{a:02b}{b:02b}{total:03b}"] for a, b, total in sums])
 
 
+@pytest.mark.slow
 def test_the_defaults_learn_a_truth_table():
     table = adder()
     machine = architectures.input_output(KEY, 4, table.shape[1] - 4, 8)

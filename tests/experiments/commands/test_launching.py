@@ -121,6 +121,7 @@ def test_a_job_that_keeps_killing_its_process_fails_alone(command, monkeypatch):
     assert "killed by SIGKILL" in (SWEEP / "results.csv").read_text()
 
 
+@pytest.mark.slow
 def test_resuming_starts_the_jobs_that_never_began(command):
     assert command(*JOB, "-m", "seed=range(5,8)", "hydra.sweep.dir=sweep").status == 0
     for job in "02":

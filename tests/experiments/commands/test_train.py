@@ -74,6 +74,7 @@ def test_the_classic_procedure_lowers_the_divergence(command):
     assert lines[-1]["kl"] < 0.8 * lines[0]["kl"]
 
 
+@pytest.mark.slow
 def test_parity_is_learned(command):
     parity = "dataset=parity", "architecture=input_output", "learning.steps=4000"
     assert command("train", *parity, *QUIET, "hydra.run.dir=run").status == 0
@@ -274,6 +275,7 @@ def test_a_table_s_numbers_as_gaussian_units_from_training_to_samples(command):
     pd.testing.assert_frame_equal(bmjax.decode(machine, bmjax.encode(machine, drawn)), drawn)
 
 
+@pytest.mark.slow
 def test_gaussian_units_are_tempered_unless_an_estimator_is_chosen(command):
     pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2))).round(3).to_csv(
         "t.csv", index=False
