@@ -26,6 +26,7 @@ demo: $(INSTALLED)
 # as long. The tests marked `default_compiler` get the one that users get: every sampler and
 # estimator against enumeration, and the manual's examples. `make thorough` uses it for all.
 # What is compiled stays in .pytest_cache, so a second run is far quicker.
+# There is a worker for each core, so NumPy gets one thread in each.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 # JAX after 0.10 has no older generator, and refuses its flag.
 OLDER := $$($(BIN)/uv pip show -p $(VENV) jaxlib 2>&1 | grep -q "Version: 0.10" && echo --xla_cpu_use_fusion_emitters=false)
