@@ -150,10 +150,9 @@ def read(path: PathLike, alphabet: str | None = None) -> Alignment:
         )
     if unknown.any():
         notes.append(f"read unknown symbols as gaps: {_list_counts(unknown)}")
-    symbols = np.where(places < 0, alphabet.index("-"), places)[letters].reshape(len(sequences), -1)
-    return Alignment(
-        tuple(records.names), symbols.astype(np.int8), alphabet, (*records.notes, *notes)
-    )
+    places[places < 0] = alphabet.index("-")
+    symbols = places[letters].reshape(len(sequences), -1)
+    return Alignment(tuple(records.names), symbols, alphabet, (*records.notes, *notes))
 
 
 def _read_records(path: PathLike) -> _Records:

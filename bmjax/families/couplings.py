@@ -1,18 +1,20 @@
-"""What the weights say of pairs of columns, and of single changes to a row."""
+"""What the weights say of pairs of columns, and how many of the best pairs are contacts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+from jax import Array
 
-from bmjax import checks
-from bmjax.inference.hidden import free_energy
-from bmjax.machine import Layout, Machine, precision
-from bmjax.machine.clamps import Known, values_and_mask
+from bmjax import checks, estimators
+from bmjax.learning.driver import Callback, Progress
+from bmjax.learning.trainer import Trainer
+from bmjax.machine import Layout, Machine
 from bmjax.machine.conversions import to_dense
-from bmjax.machine.known import row_clamp
-from bmjax.machine.naming import by_name
+from bmjax.tables.encoding import Encoding
 
 MIN_SEPARATION = 5  # Columns that are nearer in the sequence touch in any fold, and are not ranked.
 MAX_CONTACT_DISTANCE = 8.0  # The usual limit, in Å, between two residues in contact.
-MAX_MUTANTS_PER_BATCH = 1024  # This bounds the memory.
 
 
 def is_pairwise(layout: Layout) -> bool:
@@ -50,9 +52,22 @@ def coupling_scores(machine: Machine, *, gaps: bool = False) -> np.ndarray:
     return scores - np.diag(scores.diagonal())
 
 
-def ranked_pairs(scores: np.ndarray, separation: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs i < j with j - i ≥ `separation`, best first."""
-    first, second = np.triu_indices(len(scores), separation)
+def column_scores(machine: Machine, encoding: Encoding | None, gaps: bool) -> np.ndarray:
+    """`coupling_scores` by a table's columns. A column that is no unit of the machine has -inf."""
+    unit_scores = coupling_scores(machine, gaps=gaps)
+    if encoding is None:
+        return unit_scores
+    scores = np.full((encoding.width, encoding.width), -np.inf)
+    scores[np.ix_(encoding.units, encoding.units)] = unit_scores
+    return scores
+
+
+def ranked_pairs(
+    scores: np.ndarray, distances: np.ndarray | None = None, separation: int = MIN_SEPARATION
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs i < j with j - i ≥ `separation`, best first, but for those of NaN `distances`."""
+    is_known = np.ones(scores.shape, bool) if distances is None else ~np.isnan(distances)
+    first, second = np.nonzero(np.triu(is_known, separation))
     order = np.argsort(-scores[first, second], kind="stable")
     return first[order], second[order]
 
@@ -60,38 +75,34 @@ def ranked_pairs(scores: np.ndarray, separation: int = 1) -> tuple[np.ndarray, n
 def precisions(
     scores: np.ndarray, distances: np.ndarray, within: float = MAX_CONTACT_DISTANCE
 ) -> np.ndarray:
-    """For each k, the share of contacts among the k best pairs whose distance is not NaN."""
-    by_rank = distances[ranked_pairs(scores, MIN_SEPARATION)]
-    contacts = by_rank[~np.isnan(by_rank)] <= within
-    return np.cumsum(contacts) / np.arange(1, len(contacts) + 1)
+    """For each k, the share of contacts among the k best pairs whose distance is known."""
+    is_contact = distances[ranked_pairs(scores, distances)] <= within
+    return np.cumsum(is_contact) / np.arange(1, len(is_contact) + 1)
 
 
-def mutation_effects(machine: Machine, row: Known) -> np.ndarray:
-    """For each entry of one data row, the fall in free energy if its unit takes that value instead.
-
-    A binary unit is flipped. The row's own values give 0. Inputs, unknown units and Gaussian ones
-    give NaN.
-
-    >>> print(bmjax.families.mutation_effects(machine, [1, 0]))
-    [1. 1.]
-    """
-    checks.require_eager("mutation_effects", machine=machine, row=row)
-    layout, (values, mask) = machine.layout, values_and_mask(by_name(machine.encoding, row), "row")
-    if values.ndim != 1:
-        raise ValueError(f"row must be one data row, got shape {values.shape}")
-    known = row_clamp(layout, np.where(mask, values, np.nan)[None])
-    table, size = layout.unit_table, layout.observed
-    unit, machine = table.unit[:size], precision.without_offset(machine)
-    is_discrete_visible = layout.within(layout.names("visible")) & ~layout.is_real
-    entries = np.flatnonzero(known.mask[0] & is_discrete_visible[:size])
-    effects = np.full(size, np.nan)
-    for batch in np.array_split(entries, 1 + len(entries) // MAX_MUTANTS_PER_BATCH):
-        rows = known.repeat(1 + len(batch))  # The first row stays as it is.
-        mutants = rows.values[1:]
-        mutants[unit[batch, None] == unit] = 0
-        new_values = 1 - table.binary[unit[batch]] * known.values[0, batch]
-        mutants[np.arange(len(batch)), batch] = new_values
-        energies = np.asarray(free_energy(machine, rows), float)
-        is_unchanged = (mutants == known.values).all(axis=1)
-        effects[batch] = np.where(is_unchanged, 0, energies[0] - energies[1:])
-    return effects
+def fit_for_contacts(
+    key: Array,
+    trainer: Trainer,
+    machine: Machine,
+    *,
+    steps: int,
+    chains: int,
+    cycles: int,
+    weight_prior: float,
+    callbacks: Sequence[Callback] = (),
+) -> Machine:
+    """Learn the rows of `trainer` again, with the stronger penalty that ranks contacts best."""
+    settings = replace(
+        trainer.settings,
+        estimator=estimators.persistent(chains, cycles),
+        steps=steps,
+        weight_prior=weight_prior,
+        decay="linear",
+        target_fit=None,
+        tolerance=None,
+        patience=None,
+    )
+    monitor = trainer.monitor
+    refit = Trainer.of(settings, monitor.layout, monitor.rows, monitor.weights["train"], machine)
+    start = Progress(refit.start(key, machine, refit.data, "matched"), steps)
+    return refit.run(start, callbacks).state.learned

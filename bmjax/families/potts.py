@@ -51,7 +51,7 @@ def symbols_of(machine: Machine, encoding: Encoding) -> str:
 
 
 def write(path: PathLike, machine: Machine, symbols: str) -> None:
-    """Nine digits keep every float32. The machine's constant offset is left out."""
+    """Write the lines with nine digits, which keep every float32. The offset is left out."""
     table, size = machine.layout.unit_table, len(symbols)
     weights, biases = map(np.asarray, to_dense(machine))
     count, places = len(table.sizes), table.unit * size + table.value + table.binary[table.unit]
@@ -94,9 +94,8 @@ def read(path: PathLike) -> Machine:
     order = _order_symbols([symbol for _, symbol in lines.fields])
     places = np.array([order.index(symbol) for symbol in lines.symbols])
     upper = np.zeros((count * size,) * 2, "f")
-    upper[i * size + places[a], j * size + places[b]] = checks.finite(
-        lines.couplings, f"the J of {path}"
-    )
+    couplings = checks.finite(lines.couplings, f"the J of {path}")
+    upper[i * size + places[a], j * size + places[b]] = couplings
     fields = [lines.fields[column, symbol] for column in range(count) for symbol in order]
     machine = _potts_machine(upper + upper.T, checks.finite(fields, f"the h of {path}"), size)
     if order == list(SPINS):

@@ -19,7 +19,7 @@ SUFFIXES = {".pdb": "PDB", ".ent": "PDB", ".pdb1": "PDB", ".cif": "mmCIF", ".mmc
 # A chain is accepted if this share of its matched residues agree, and it has this share of the
 # columns. Homologues below 25% identity cannot be aligned by their letters alone.
 MIN_IDENTITY = 0.25
-SHUFFLES = 8  # This many shuffles of a chain show how well it matches by chance.
+SHUFFLES, MIN_Z_SCORE = 8, 4  # A chain must match this far beyond so many shuffles of itself.
 MAX_BOND_LENGTH = 2.5  # in Å. Heavy atoms that are further apart share no covalent bond.
 MAX_LOOP_LENGTH = 60  # A larger jump in the residues' numbers is a change of numbering.
 WORD_LENGTH = 3  # The sequences that share most such words with a chain are aligned to it.
@@ -50,17 +50,13 @@ def read(path: PathLike, columns: int, alignment: Alignment | None) -> Distances
     matches = {name: _match(_letters(chain), alignment) for name, chain in chains.items()}
     name = max(matches, key=lambda name: matches[name].identities)
     chain, (positions, identities) = chains[name], matches[name]
-    resolved = np.array(
-        [k for k, place in enumerate(positions) if place >= 0 and chain[place]], int
-    )
+    resolved = np.flatnonzero([place >= 0 and chain[place] is not None for place in positions])
     letters, random = list(_letters(chain)), np.random.default_rng(0)
-    by_chance = [
-        _match("".join(random.permutation(letters)), alignment).identities for _ in range(SHUFFLES)
-    ]
-    min_identities = max(
-        MIN_IDENTITY * len(resolved), np.mean(by_chance) + 4 * np.std(by_chance).clip(1)
-    )
-    if identities < min_identities or len(resolved) < MIN_IDENTITY * columns:
+    shuffles = ("".join(random.permutation(letters)) for _ in range(SHUFFLES))
+    by_chance = [_match(shuffle, alignment).identities for shuffle in shuffles]
+    z_score = (identities - np.mean(by_chance)) / np.std(by_chance).clip(1)
+    is_alike = z_score >= MIN_Z_SCORE and identities >= MIN_IDENTITY * len(resolved)
+    if not is_alike or len(resolved) < MIN_IDENTITY * columns:
         raise ValueError(f"no chain of {path} is like a sequence of the alignment, beyond chance")
     atoms = [_heavy_atoms(chain[place]) for place in positions[resolved]]
     if np.median(list(map(len, atoms))) < 2:
@@ -70,11 +66,8 @@ def read(path: PathLike, columns: int, alignment: Alignment | None) -> Distances
     matrix[np.ix_(resolved, resolved)] = [
         np.minimum.reduceat(cdist(residue, points).min(axis=0), starts) for residue in atoms
     ]
-    return Distances(
-        matrix,
-        f"{path}: chain {name} has {len(resolved)} of the {columns} columns, {identities} as in the"
-        " nearest sequence",
-    )
+    note = f"{path}: chain {name} has {len(resolved)} of the {columns} columns"
+    return Distances(matrix, f"{note}, {identities} as in the nearest sequence")
 
 
 def _heavy_atoms(residue: Residue) -> list[np.ndarray]:
@@ -179,7 +172,7 @@ def _match(chain: str, alignment: Alignment) -> _Match:
 
 
 def _words(symbols: np.ndarray, length: int) -> np.ndarray:
-    """Each run of `length` symbols as one number."""
+    """Each run of `length` symbols as one number, with five bits for a symbol."""
     count = max(0, symbols.shape[1] - length + 1)
     return np.sum([symbols[:, k : k + count].astype(np.int32) << 5 * k for k in range(length)], 0)
 
@@ -215,6 +208,6 @@ def _numbers(cells: Any) -> np.ndarray:
 
 
 def _require_angstroms(path: PathLike, distances: np.ndarray) -> None:
-    """Only a bond brings heavy atoms within 2 Å, and none within 1.1."""
+    """No heavy atoms are within 1.1 Å of each other, so at most a stray 2% of pairs may be."""
     if np.isnan(distances).all() or np.mean(distances < 1.1) > 0.02:
         raise ValueError(f"{path} must hold distances in Å, not contacts, scores or nanometres")

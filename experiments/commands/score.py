@@ -7,9 +7,10 @@ import jax
 import numpy as np
 
 import bmjax
-from bmjax import Machine, devices
+from bmjax import Machine
 from bmjax.data_rows import FileRows, read_rows
 from bmjax.families import alignments
+from bmjax.families.mutations import single_changes
 from bmjax.io import files
 from bmjax.tables.cells.labels import Label
 from bmjax.tables.encoding import encoding_of
@@ -46,7 +47,11 @@ def score(
     if mutations:
         writing.check_of_model(output, encoding, machine.layout.observed)
         index = _row_to_mutate(file_rows, row)
-        residues = _residues(data, index, machine) if file_rows.names else None
+        residues = None
+        if file_rows.names:
+            residues = alignments.residue_numbers(data, index, encoding.width)
+        if file_rows.names and residues is None:
+            note("the sequence lacks residues of the span in its name, so mutations go by column")
         lines = list(_mutations(machine, file_rows.rows[index], residues))
         files.write_bytes(output, writing.new(output, MUTATION_COLUMNS, lines))
         say(f"wrote {len(lines):,} mutations to {output}")
@@ -61,7 +66,7 @@ def _scores(machine: Machine, file_rows: FileRows, seed: int, effort: float) -> 
     """The table's columns. Where there are hidden units or holes, the energy is the free energy."""
     rows, is_possible = file_rows.possible_rows(), file_rows.unseen_cells == 0
     energies, likelihoods = np.full((2, len(is_possible)), [[np.inf], [-np.inf]])
-    parts = np.array_split(rows, len(devices.chunks(len(rows), ROWS_AT_ONCE)))
+    parts = np.array_split(rows, 1 + (len(rows) - 1) // ROWS_AT_ONCE)
     energies[is_possible] = np.concatenate([bmjax.free_energy(machine, part) for part in parts])
     evaluation = bmjax.evaluate(jax.random.key(seed), machine, rows, effort=effort)
     likelihoods[is_possible] = evaluation.of_rows
@@ -100,14 +105,10 @@ def _row_to_mutate(file_rows: FileRows, choice: str | None) -> int:
     matches = [
         k for k, name in enumerate(file_rows.names or ()) if choice in (name, *name.split()[:1])
     ]
-    if choice is None:
-        index = 0
-    elif matches:
-        index = matches[0]
-    elif choice.isdecimal() and 1 <= int(choice) <= count:
-        index = int(choice) - 1
-    else:
+    number = choice or "1"
+    if not matches and not (number.isdecimal() and 1 <= int(number) <= count):
         raise ValueError(f"{path} has no row with the name or number {choice!r}")
+    index = matches[0] if matches else int(number) - 1
     if file_rows.unseen_cells[index]:
         raise ValueError(
             f"row {index + 1} of {path} holds a value that the model has not seen, so it has no"
@@ -118,26 +119,13 @@ def _row_to_mutate(file_rows: FileRows, choice: str | None) -> int:
     return index
 
 
-def _residues(path: str, row: int, machine: Machine) -> np.ndarray | None:
-    numbers = alignments.residue_numbers(path, row, encoding_of(machine).width)
-    if numbers is None:
-        note("the sequence lacks residues of the span in its name, so mutations go by column")
-    return numbers
-
-
 def _mutations(
     machine: Machine, row: np.ndarray, residues: np.ndarray | None
 ) -> Iterator[list[str]]:
-    """A table line for each single change to `row`.
-
-    The effect is the fall in energy, so that a harmful change has a negative one. `residues` are
-    the columns' numbers in the sequence, for names such as A23G.
-    """
-    encoding, effects = encoding_of(machine), bmjax.families.mutation_effects(machine, row)
-    units, is_on = machine.layout.unit_table, np.ma.filled(row, 0) == 1
-    units_are_columns = len(encoding.units) == len(units.sizes[: units.unit[len(row) - 1] + 1])
-    for entry in np.flatnonzero(~np.isnan(effects)):
-        unit = units.unit[entry]
+    """A table line for each single change to `row`. The columns' `residues` give names as A23G."""
+    encoding, units = encoding_of(machine), machine.layout.unit_table
+    units_are_columns = len(encoding.units) == units.unit[len(row) - 1] + 1
+    for unit, old, new, effect in single_changes(machine, row):
         name, values = str(unit + 1), list(map(str, range(max(2, units.sizes[unit]))))
         if units_are_columns:
             column = encoding.columns[encoding.units[unit]]
@@ -145,12 +133,7 @@ def _mutations(
             values = writing.with_labels(column, [column.values[k] for k in column.typical()])
         if residues is not None:
             values = list(map(Label, alignments.scoring_alphabet(encoding) or values))
-        old, new = int(is_on[entry]), int(not is_on[entry])
-        if not units.binary[unit]:
-            old, new = int(is_on[units.unit[: len(is_on)] == unit].argmax()), units.value[entry]
-        if old != new:
-            before, after = values[old], values[new]
-            mutation = f"{name}: {before} to {after}"
-            if residues is not None and residues[unit]:
-                mutation = f"{before}{residues[unit]}{after}"
-            yield [Label(mutation), name, before, after, f"{effects[entry]:.6g}"]
+        mutation = f"{name}: {values[old]} to {values[new]}"
+        if residues is not None and residues[unit]:
+            mutation = f"{values[old]}{residues[unit]}{values[new]}"
+        yield [Label(mutation), name, values[old], values[new], f"{effect:.6g}"]

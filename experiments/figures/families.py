@@ -22,25 +22,25 @@ def draw(folder: Path, arrays: dict[str, np.ndarray]) -> None:
 
 
 def _draw_contact_map(folder: Path, scores: np.ndarray, distances: np.ndarray | None) -> None:
+    """As many of the best pairs as there are columns, over the true contacts if they are known."""
     count = len(scores)
-    first, second = couplings.ranked_pairs(scores, couplings.MIN_SEPARATION)
-    pair_distances = np.zeros(len(first)) if distances is None else distances[first, second]
-    best = np.flatnonzero(~np.isnan(pair_distances))[:count]
-    is_contact = pair_distances[best] <= couplings.MAX_CONTACT_DISTANCE
-    kinds = {"Contact": is_contact, "No contact": ~is_contact}
-    kinds = {"Pair": is_contact} if distances is None else kinds
+    pairs = np.array(couplings.ranked_pairs(scores, distances))[:, :count]
+    kinds = {"Pair": pairs}
+    if distances is not None:
+        is_contact = distances[tuple(pairs)] <= couplings.MAX_CONTACT_DISTANCE
+        kinds = {"Contact": pairs[:, is_contact], "No contact": pairs[:, ~is_contact]}
     with figure(folder, "contacts", 3.6) as (drawing, numbers):
         axes, ends = drawing.subplots(), (0.5, count + 0.5)
         if distances is not None:
             style: dict = {"cmap": "gray_r", "vmin": 0, "vmax": 6, "extent": (*ends, *ends[::-1])}
             axes.imshow(distances <= couplings.MAX_CONTACT_DISTANCE, **style)
-        for (name, is_of_kind), colour in zip(kinds.items(), COLOURS, strict=False):
-            i, j = first[best][is_of_kind] + 1, second[best][is_of_kind] + 1
-            size = np.clip((200 / count) ** 2, 1.5, 30)
+        size = np.clip((200 / count) ** 2, 1.5, 30)  # in points², so that a dot fills its cell
+        for (name, columns), colour in zip(kinds.items(), COLOURS, strict=False):
+            i, j = columns + 1
             axes.scatter([*i, *j], [*j, *i], size, colour, linewidths=0, label=name)
             numbers.add({"i": i, "j": j, "score": scores[i - 1, j - 1], "kind": name})
         axes.set(xlim=ends, ylim=ends[::-1], aspect="equal", xlabel="Column", ylabel="Column")
-        axes.set_title(f"The {len(best)} best pairs, 5 or more columns apart", loc="right")
+        axes.set_title(f"The {pairs.shape[1]} best pairs, 5 or more columns apart", loc="right")
         axes.spines[:].set_visible(True)
         if distances is not None:
             handles = [*axes.collections, Patch(color="0.83", label="Within 8 Å")]

@@ -6,10 +6,8 @@ from typing import Any
 import jax
 import numpy as np
 
-import bmjax
 from bmjax import Machine
 from bmjax.families import alignments, couplings
-from bmjax.families.contacts import fit_for_contacts
 from bmjax.io import atomic
 
 from ..reports.progress import phase
@@ -32,7 +30,7 @@ def second_fit(assembly: Assembly) -> Machine | None:
     machine_key, key = jax.random.split(jax.random.fold_in(jax.random.key(assembly.config.seed), 0))
     with phase("a second fit, for the contacts") as bar:
         start = assembly.initial_machine(machine_key)
-        return fit_for_contacts(
+        return couplings.fit_for_contacts(
             key, assembly.trainer, start, callbacks=[show_steps(bar)], **settings.model_dump()
         )
 
@@ -43,14 +41,9 @@ def write(
     """Write `couplings.csv`. Return the summary's entries, and the arrays for the figures."""
     encoding, distances = assembly.dataset.encoding, assembly.dataset.distances
     has_gaps = bool(encoding and (alignments.alphabet_of(encoding) or "").startswith("-"))
-    unit_scores = bmjax.families.coupling_scores(contact_machine or machine, gaps=has_gaps)
-    unit_count = len(unit_scores)
-    # A table's column that is no unit of the machine scores -inf, and so ranks last.
-    columns = np.array(encoding.units if encoding else range(unit_count))
-    scores = np.full((encoding.width if encoding else unit_count,) * 2, -np.inf)
-    scores[np.ix_(columns, columns)] = unit_scores
-    i, j = np.array(couplings.ranked_pairs(scores))[:, : unit_count * (unit_count - 1) // 2]
-    lines = map("{},{},{:.6g}\n".format, i + 1, j + 1, scores[i, j])
+    scores = couplings.column_scores(contact_machine or machine, encoding, has_gaps)
+    pairs = zip(*couplings.ranked_pairs(scores, separation=1), strict=True)
+    lines = (f"{i + 1},{j + 1},{scores[i, j]:.6g}\n" for i, j in pairs if scores[i, j] > -np.inf)
     atomic.write_text(folder / "couplings.csv", "i,j,score\n" + "".join(lines))
     method = "the machine's own" if contact_machine is None else "from a second, more penalised fit"
     summary: dict[str, Any] = {"couplings_method": method}

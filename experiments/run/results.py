@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from bmjax.families.comparison import scatter_points
 from bmjax.inference.evaluation import Evaluation, Evaluator
 from bmjax.io import models
 from bmjax.learning.driver import Progress
@@ -19,7 +20,7 @@ from ..folders.run_folder import Metrics, RunFolder, read_json, read_metrics, wr
 from ..messages import say, warn
 from ..reports import likelihood_lines
 from ..reports.progress import phase
-from . import contacts, figure_data, fit_data, introduction
+from . import contacts, figure_data, introduction
 from .assembly import Assembly
 from .metrics import column, numeric_names
 
@@ -50,7 +51,7 @@ def write(folder: RunFolder, assembly: Assembly, progress: Progress, lines: list
                 if fresh.warning:
                     warn(fresh.warning)
                 final |= fresh.metrics
-                arrays = fit_data.arrays(assembly, fresh) | arrays
+                arrays = scatter_points(trainer, fresh) | arrays
             if contacts.can_score(assembly):
                 entries, scores = contacts.write(path, assembly, state.learned, contact_machine())
                 final |= entries

@@ -1,34 +1,33 @@
-"""The arrays for the figures that compare fresh chains with the data."""
+"""The points of the usual figures that compare a model's samples with its family."""
 
 import numpy as np
 from scipy.sparse.linalg import svds
 
 from bmjax.learning.fresh_fit import FreshFit
+from bmjax.learning.trainer import Trainer
 
-from .assembly import Assembly
-
-SCATTER_POINTS, PROJECTED_ROWS = 20_000, 2000
+SCATTER_POINTS, PROJECTED_ROWS = 20_000, 2000  # More points would only hide each other.
 
 
-def arrays(assembly: Assembly, fresh: FreshFit) -> dict[str, np.ndarray]:
-    data = assembly.trainer.correlations
+def scatter_points(trainer: Trainer, fresh: FreshFit) -> dict[str, np.ndarray]:
+    """The data's and fresh chains' connected correlations: the largest, and some of the rest."""
+    data = trainer.correlations
     assert data is not None
     pairs = np.flatnonzero(data.pairs)
     correlations = np.stack([np.ravel(side.matrix)[pairs] for side in (data, fresh.correlations)])
-    # Most correlations are near 0 and would hide each other: show the largest, and thin the rest.
     order = np.argsort(-abs(correlations).max(axis=0))
     half, stride = SCATTER_POINTS // 2, 1 + 2 * len(order) // SCATTER_POINTS
     shown = np.append(order[:half], order[half::stride])
     fit = {"correlations": correlations[:, shown], "fit": np.array(fresh.metrics["fit"])}
-    return fit | _principal_components(assembly, fresh.samples)
+    return fit | _principal_components(trainer, fresh.samples)
 
 
-def _principal_components(assembly: Assembly, samples: np.ndarray) -> dict[str, np.ndarray]:
+def _principal_components(trainer: Trainer, samples: np.ndarray) -> dict[str, np.ndarray]:
     """Rows drawn by their weights, and `samples`, on the data's first two principal axes."""
-    train, weights = assembly.rows["train"], assembly.dataset.row_weights
-    probs = None if weights is None else weights / weights.sum()
+    train, weights = trainer.monitor.rows["train"], trainer.monitor.weights["train"]
+    probs = None if weights is None else weights / np.sum(weights)
     rows = train[np.random.default_rng(0).choice(len(train), PROJECTED_ROWS, p=probs)]
-    means = np.asarray(assembly.data.means)
+    means = np.asarray(trainer.data.means)
     centred = np.where(rows.mask, rows.values - means, 0)
     if centred.shape[1] < 3 or not centred.std(axis=0).any():
         return {}
