@@ -61,7 +61,7 @@ def custom(
 def _draw_weights(key: Array, machine: Machine, scale: Array) -> Machine:
     zeros, unravel = ravel_pytree(machine.params.weights)
     weights = unravel(scale * jax.random.normal(key, zeros.shape, zeros.dtype))
-    weights |= {name: machine.params.weights[name] for name in machine.layout.quadratic}
+    weights |= {name: machine.params.weights[name] for name in machine.layout.constrained}
     return machine.with_params(restrict(machine, Params(weights, machine.params.biases)))
 
 
@@ -190,7 +190,7 @@ def input_output(
     input_scale = 2 * checks.finite(spread, "spread") / count**0.5
     scale = checks.finite(scale, "scale")
     factors = {f"{group.name}:hidden": input_scale for group in input_groups}
-    factors |= dict.fromkeys(machine.layout.quadratic, 1)
+    factors |= dict.fromkeys(machine.layout.constrained, 1)
     weights = {
         name: block * factors.get(name, scale) for name, block in machine.params.weights.items()
     }

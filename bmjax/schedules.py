@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bmjax import checks
-from bmjax.machine import Machine, entries, gaussians, join
+from bmjax.machine import Machine, continuous, entries, join
 from bmjax.machine.conversions import from_dense, to_dense
 from bmjax.machine.edge_list import EdgeList
 from bmjax.machine.metadata import unwrap
@@ -96,11 +96,11 @@ def temperature_range(machine: Machine) -> tuple[float, float]:
     (1.0, 0.025)
     """
     machine = machine.without_metadata()
-    if machine.layout.gaussian:
+    if machine.layout.continuous:
         if machine.layout.is_real[machine.layout.count("input") :].all():
             return 1.0, 1.0
         with jax.ensure_compile_time_eval():
-            machine = _integrate_out_gaussians(unwrap(machine)[0])
+            machine = _discrete_marginal(unwrap(machine)[0])
     if is_traced := checks.traced(machine):
         machine = jax.lax.stop_gradient(machine)
         weights, first, second, _ = entries(machine)
@@ -123,10 +123,10 @@ def temperature_range(machine: Machine) -> tuple[float, float]:
 
 
 @jax.jit
-def _integrate_out_gaussians(machine: Machine) -> Machine:
+def _discrete_marginal(machine: Machine) -> Machine:
     """The dense machine of the discrete units' marginal distribution, without the inputs."""
     layout, (weights, biases) = machine.layout, to_dense(machine)
-    weights, biases, _ = gaussians.integrate_out(
+    weights, biases, _ = continuous.integrate_out(
         layout, weights, biases, jnp.asarray(layout.is_real)
     )
     discrete = np.flatnonzero(~layout.is_real & layout.within(layout.names("visible", "hidden")))

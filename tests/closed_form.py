@@ -28,7 +28,7 @@ ARCHITECTURES = {
 def example(name, seed=0):
     machine = oracle.randomise(ARCHITECTURES[name](), seed, 0.6)
     weights = {name: np.array(block) for name, block in machine.params.weights.items()}
-    for precision_name in machine.layout.precisions.values():
+    for precision_name in machine.layout.self_weights.values():
         weights[precision_name] = 2 + abs(weights[precision_name])
     if name == "collinear":  # a correlation of 0.999 given the hidden units
         weights["visible.precision"][:], weights["visible:visible"][0, 1] = 500, 499.5
@@ -131,7 +131,7 @@ def known(machine, clamped=False):
     """Known values for the inputs, and if `clamped` for the first other Gaussian unit."""
     layout, (location, scale) = machine.layout, scales(machine.layout)
     mask = np.arange(layout.state_size) < layout.count("input")
-    mask[layout.slices[layout.gaussian[0]].start] = clamped
+    mask[layout.slices[layout.continuous[0]].start] = clamped
     return np.where(mask, location + 0.7 * scale, np.nan)
 
 

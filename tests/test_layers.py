@@ -89,6 +89,13 @@ def test_a_layer_imports_only_those_above_it():
     assert forbidden_imports("bmjax.exact", "from bmjax.io import models") == ["bmjax.io.models"]
 
 
+def test_only_the_machine_knows_the_mathematics_of_gaussian_units():
+    importers = {name for name in FILES if "bmjax.machine.units.gaussian" in modules(name)}
+    outside = {name for name in importers if not name.startswith("bmjax.machine.")}
+    assert importers
+    assert outside <= {"bmjax.learning.whitening", "bmjax.learning.linear_laws"}
+
+
 def test_there_is_no_cycle():
     TopologicalSorter({name: modules(name) for name in FILES.keys() - {"bmjax"}}).prepare()
 

@@ -101,7 +101,7 @@ def log_partition(
     free = free_phase(layout, clamp)
     estimates = log_sums(checked_key(key), machine, free, modes, settings, reverse=True)
     estimate = estimates["reverse" if reverse else "forward"]
-    volume = float(scales.log_volume(layout, layout.within(layout.gaussian)))
+    volume = float(scales.log_volume(layout, free.free[0]))
     return replace(estimate, value=estimate.value + volume, of_rows=estimate.of_rows + volume)
 
 

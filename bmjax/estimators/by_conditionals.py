@@ -19,7 +19,7 @@ from bmjax.machine.energies import (
     conditional_means,
     energy_gaps,
     group_fields,
-    precision_energy,
+    self_energy,
 )
 from bmjax.machine.known import free_phase
 from bmjax.machine.sparse import Sparse
@@ -106,7 +106,7 @@ def _whole_rows_loss(
     local_fields = energy_gaps(machine, states)
     log_normalizers = conditional(machine).log_normalizer(local_fields, free_phase(layout, rows))
     losses = log_normalizers.sum(axis=1) - jnp.sum(local_fields * states, axis=1)
-    return matmul(row_weights, losses + precision_energy(machine, split(layout, states)))
+    return matmul(row_weights, losses + self_energy(machine, split(layout, states)))
 
 
 def _marginal_phases(

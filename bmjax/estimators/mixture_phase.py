@@ -209,7 +209,7 @@ def _statistics(machine: Machine, states: Array, total_weight: Array) -> Params:
     layout, weights = machine.layout, jnp.full(len(states), total_weight / len(states))
     parts, free = split(layout, states), ClampArray.unclamped(*states.shape)
     summed = jumps.summed_groups(layout)
-    if layout.gaussian or not set(summed) & set(layout.names("visible")):
+    if layout.continuous or not set(summed) & set(layout.names("visible")):
         return rao_blackwellized_statistics(machine, parts, free, weights)
     others = tuple(name for name in parts if name not in summed)
     means = conditional_means(machine, parts, split(layout, free), held=others)

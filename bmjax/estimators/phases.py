@@ -12,7 +12,7 @@ from jax import Array
 from bmjax import checks, kernels, schedules
 from bmjax.estimators.statistics import rao_blackwellized_statistics, sufficient_statistics
 from bmjax.estimators.training_data import Data, with_hidden
-from bmjax.machine import Machine, Params, join, matmul, split
+from bmjax.machine import Machine, Params, continuous, join, split
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import group_fields
 from bmjax.machine.known import free_phase
@@ -48,7 +48,7 @@ def _stateless(key: Array, machine: Machine, data: Data, row_copies: int) -> Non
 
 
 def _storage_dtype(machine: Machine) -> type:
-    return jnp.float32 if machine.layout.gaussian else jnp.int8
+    return jnp.float32 if machine.layout.continuous else jnp.int8
 
 
 def sampled(cycles: int, order: str) -> Phase:
@@ -100,11 +100,11 @@ def mean_field(iterations: int) -> Phase:
     def step(key: Array, _: None, machine: Machine, batch: Batch) -> tuple[None, Array, Params]:
         means = mean_field_means(machine, batch.clamp, iterations, batch.data.held)
         statistics = sufficient_statistics(machine, means, batch.row_weights)
-        # The mean of x² also holds the variance of a free Gaussian unit, which is 1 / λ.
-        for group, name in machine.layout.precisions.items():
-            is_free = batch.clamp.free[:, machine.layout.slices[group]]
-            free_share = matmul(batch.row_weights, is_free)
-            statistics.weights[name] -= free_share / machine.params.weights[name] / 2
+        statistics.weights.update(
+            continuous.self_statistics(
+                machine, split(machine.layout, means), batch.row_weights, is_mean=batch.clamp.free
+            )
+        )
         return None, means, statistics
 
     return Phase(_stateless, step)

@@ -13,6 +13,7 @@ from bmjax.machine import (
     Link,
     Machine,
     Params,
+    continuous,
     matmul,
     on_links,
     parameter_count,
@@ -54,7 +55,7 @@ def sufficient_statistics(machine: Machine, states: Array, row_weights: Array) -
         for link in machine.layout.links
     }
     biases = {name: matmul(row_weights, parts[name]) for name in machine.params.biases}
-    weights |= _precision_statistics(machine, parts, row_weights)
+    weights |= continuous.self_statistics(machine, parts, row_weights)
     return restrict(machine, Params(weights, biases))
 
 
@@ -102,14 +103,6 @@ def _active_entries(group: Group, states: Array) -> Array:
     return (values + table.indices[:, 0]).T
 
 
-def _precision_statistics(
-    machine: Machine, parts: dict[str, Array], row_weights: Array
-) -> dict[str, Array]:
-    """A precision's statistic is -x² / 2."""
-    names = machine.layout.precisions.items()
-    return {name: -matmul(row_weights, parts[group] ** 2) / 2 for group, name in names}
-
-
 def rao_blackwellized_statistics(
     machine: Machine,
     states: dict[str, Array],
@@ -132,9 +125,9 @@ def rao_blackwellized_statistics(
     means = states
     if not (by_index and layout.links):
         means = conditional_means(machine, states, split(layout, clamp), held)
-    fixed = (*held, *layout.names("input"), *layout.gaussian)
+    fixed = (*held, *layout.names("input"), *layout.continuous)
     unlinked = [name for name in layout.names("hidden") if layout.independent((name,))]
-    weights = _precision_statistics(machine, states, row_weights)
+    weights = continuous.self_statistics(machine, states, row_weights)
     for link in layout.links:
         first, second = link
         if by_index:

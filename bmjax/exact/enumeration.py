@@ -1,6 +1,6 @@
 """The sum Σ exp(-E) over all states of the free units, in log space and in chunks.
 
-Groups with no links among them, and units with no edge, are summed in closed form, and Gaussian
+Groups with no links among them, and units with no edge, are summed in closed form, and continuous
 units are integrated out. The other free units are split into a low and a high half, so that the
 energies of all their states are one matrix product. Every exact moment is a derivative of this sum.
 """
@@ -18,7 +18,7 @@ from jax import Array, lax
 from jax.nn import logsumexp
 
 from bmjax import checks, devices
-from bmjax.machine import Layout, Machine, Matrix, entries, gaussians, join, matmul, split
+from bmjax.machine import Layout, Machine, Matrix, continuous, entries, join, matmul, split
 from bmjax.machine.clamps import ClampArray, distinct
 from bmjax.machine.conversions import dense_weights
 from bmjax.machine.layout import heaviest_independent_set
@@ -44,14 +44,14 @@ class Plan:
         binary: How many other binary units a row may leave free.
         categorical: The numbers of the other categorical units that some row leaves free.
         isolated: The indices of the binary units that have no edge.
-        gaussian: Whether some row leaves a Gaussian unit free.
+        continuous: Whether some row leaves a continuous unit free.
     """
 
     summed: tuple[str, ...]
     binary: int
     categorical: tuple[int, ...]
     isolated: tuple[int, ...] = ()
-    gaussian: bool = False
+    continuous: bool = False
 
     def states(self, layout: Layout) -> int:
         sizes = layout.unit_table.sizes.tolist()
@@ -60,7 +60,7 @@ class Plan:
     def terms(self, layout: Layout) -> int:
         """The number of terms that are added up for one row."""
         closed = sum(layout.sizes[name] for name in self.summed)
-        return self.states(layout) * (1 + closed) + self.gaussian * layout.state_size**2
+        return self.states(layout) * (1 + closed) + self.continuous * layout.state_size**2
 
 
 def isolated_units(machine: Machine | None) -> tuple[int, ...]:
@@ -85,16 +85,16 @@ def make_plan(layout: Layout, clamp: ClampArray, isolated: tuple[int, ...] = ())
             raise TooLargeError(f"known must be concrete, since {error}") from None
     table, free = layout.unit_table, clamp.free & ~_index_mask(layout, isolated) & ~layout.is_real
     binary, ever_free = table.binary[table.unit], free.any(axis=0)
-    # Integrating a Gaussian unit out links all its neighbours, which then cannot be summed out.
-    free_gaussians = [name for name in layout.gaussian if clamp.free[:, layout.slices[name]].any()]
-    may_sum_out = [not any(layout.linked(a, b) for b in free_gaussians) for a in layout.sizes]
+    # Integrating a continuous unit out links all its neighbours, which then cannot be summed out.
+    integrated = [name for name in layout.continuous if clamp.free[:, layout.slices[name]].any()]
+    may_sum_out = [not any(layout.linked(a, b) for b in integrated) for a in layout.sizes]
 
     def plan_from_costs(bits: np.ndarray) -> Plan:
         savings = dict(zip(layout.sizes, bits * may_sum_out, strict=True))
         summed = heaviest_independent_set(layout, savings)
         others = ever_free & ~layout.within(summed) & ~binary
         categorical = tuple(np.unique(table.unit[others]).tolist())
-        candidate = Plan(summed, 0, categorical, isolated, bool(free_gaussians))
+        candidate = Plan(summed, 0, categorical, isolated, bool(integrated))
         return replace(candidate, binary=int(_binary_counts(layout, clamp, candidate).max()))
 
     # A group's cost in a row is the log₂ of its number of free states. One candidate plan suits
@@ -309,13 +309,13 @@ def enumerated_states(
 
 
 def _table(layout: Layout, plan: Plan, weights: Matrix, biases: Array, clamp: ClampArray) -> _Table:
-    """Fold one row's clamped and Gaussian units into local fields, and tabulate the others."""
+    """Fold one row's clamped and continuous units into local fields, and tabulate the others."""
     table, summed = layout.unit_table, layout.within(plan.summed)
     is_categorical, summed_indices = np.isin(table.unit, plan.categorical), np.flatnonzero(summed)
     on = (clamp.values * ~is_categorical * ~summed).astype(jnp.float32)
     constant: Any = 0.0
-    if plan.gaussian:
-        weights, biases, constant = gaussians.integrate_out(
+    if plan.continuous:
+        weights, biases, constant = continuous.integrate_out(
             layout, cast(Array, weights), biases, clamp.free
         )
     clamped_fields = matmul(weights, on)

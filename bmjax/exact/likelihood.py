@@ -22,7 +22,7 @@ class Likelihood(NamedTuple):
     free: Sums
     row_weights: np.ndarray
     entropy: float | None  # of the rows; None unless they are discrete
-    log_scales: Any
+    log_scales: Any  # By this much a row's log density is lower in the data's units.
 
     def work(self, layout: Layout) -> int:
         return self.clamped.work(layout) + self.free.work(layout)
@@ -66,17 +66,12 @@ def likelihood(
     clamped = row_sums(layout, clamped_phase(layout, clamp), machine)
     row_weights = checks.row_weights(weights, len(clamp)).astype(np.float32)
     entropy = np.nan if checks.traced(clamp, weights) else data_entropy(layout, clamp, weights)
-    return Likelihood(clamped, free, row_weights, entropy, log_scales(layout, clamp))
-
-
-def log_scales(layout: Layout, rows: ClampArray) -> Any:
-    """By how much each row's log density is lower in the data's units than in standard ones."""
-    return scales.log_volume(layout, rows.mask & layout.within(layout.gaussian)[: layout.observed])
+    return Likelihood(clamped, free, row_weights, entropy, scales.log_volume(layout, clamp.mask))
 
 
 def data_entropy(layout: Layout, clamp: ClampArray, weights: Numbers | None = None) -> float | None:
     """The entropy of discrete rows, given their inputs and which of their values are missing."""
-    if layout.gaussian or is_soft(layout, clamp).any():
+    if layout.continuous or is_soft(layout, clamp).any():
         return None
     row_weights, inputs = checks.row_weights(weights, len(clamp)), layout.count("input")
     inputs_only = ClampArray(clamp.values * (np.arange(clamp.shape[1]) < inputs), clamp.mask)

@@ -27,7 +27,7 @@ from bmjax.exact.enumeration import (
 )
 from bmjax.exact.likelihood import Likelihood, likelihood
 from bmjax.information import in_unit
-from bmjax.machine import Machine, Params, gaussians, matmul, precision, scales
+from bmjax.machine import Machine, Params, continuous, matmul, precision, scales
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.conversions import check_dense_size
 from bmjax.machine.energies import energy
@@ -181,7 +181,7 @@ def kl_divergence(
     0.313
     """
     checks.require_concrete(rows=rows, weights=weights)
-    if machine.layout.gaussian:
+    if machine.layout.continuous:
         raise ValueError("rows are infinitely far from a density: use log_likelihood")
     return in_unit(_from_likelihood(Likelihood.kl, machine, rows, temperature, weights), unit)
 
@@ -238,7 +238,7 @@ def _sum_precisely(
 ) -> Any:
     """`answer(machine, temperature)`, summed with enough digits for the states within `clamp`."""
     temperature = checks.temperature(temperature)
-    gaussians.check(plain := machine.without_metadata())
+    continuous.check(plain := machine.without_metadata())
     if precision.fits_float32(plain, temperature):
         return jax.tree.map(jnp.float32, answer(plain, jnp.asarray(temperature)))
     traced = checks.staged(machine, temperature, clamp) or is_traced
@@ -323,7 +323,7 @@ def _mean_energy(machine: Machine, rows: ClampArray, plan: Plan) -> Array:
 
 def _entropy(machine: Machine, rows: ClampArray, plan: Plan) -> Array:
     nats = jnp.add(*_map_rows(_log_sum_and_energy, machine, rows, plan))
-    return nats if plan.gaussian else jnp.maximum(nats, 0)
+    return nats if plan.continuous else jnp.maximum(nats, 0)
 
 
 @partial(jax.jit, static_argnames="count")

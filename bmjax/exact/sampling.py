@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from bmjax.exact.enumeration import NUMBERS_AT_ONCE, Plan, enumerated_states
-from bmjax.machine import Machine, gaussians
+from bmjax.machine import Machine, continuous
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy_gaps
 
@@ -27,7 +27,7 @@ def planned_samples(
 
 
 def _samples(machine: Machine, plan: Plan, count: int, row: tuple[Array, ClampArray]) -> Array:
-    """Ancestral sampling: the enumerated units, then those that sum out, then the Gaussian ones."""
+    """Ancestral sampling: enumerated units, then those that sum out, then continuous ones."""
     layout, keys, clamp = machine.layout, jax.random.split(row[0], 3), row[1]
     states = enumerated_states(keys[0], machine, clamp, plan, count)
     clamps = clamp.map(lambda array: jnp.broadcast_to(array, states.shape))
@@ -35,4 +35,4 @@ def _samples(machine: Machine, plan: Plan, count: int, row: tuple[Array, ClampAr
     if is_summed.any():
         summed_values = layout.conditional().sample(keys[1], energy_gaps(machine, states), clamps)
         states = jnp.where(is_summed, summed_values, states)
-    return gaussians.sample(keys[2], machine, states, clamp) if plan.gaussian else states
+    return continuous.sample(keys[2], machine, states, clamp) if plan.continuous else states

@@ -9,7 +9,7 @@ from jax import Array, lax
 from bmjax import checks, devices, kernels, schedules
 from bmjax.checks import Numbers
 from bmjax.inference.conditionals import Effort, conditionals
-from bmjax.machine import Machine, gaussians
+from bmjax.machine import Machine, continuous
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import energy
 from bmjax.machine.known import as_clamp, clamped_phase, restore_data_units, row_clamp
@@ -126,8 +126,8 @@ def _anneal_best(
         states = random_states(keys[0], layout, clamps).reshape(len(starts), chains, -1)
         states = states.at[:, : starts.shape[1]].set(starts).reshape(clamps.shape)
         states = run_chains(keys[1], plan, states, clamps, jnp.tile(temperatures, (len(starts), 1)))
-        # Given the discrete units, the lowest energy is at the Gaussian units' means.
-        states = gaussians.at_means(machine, states, clamps).reshape(len(starts), chains, -1)
+        # Given the discrete units, the lowest energy is at the continuous units' means.
+        states = continuous.at_means(machine, states, clamps).reshape(len(starts), chains, -1)
         return states[jnp.arange(len(starts)), energy(machine, states).argmin(axis=1)]
 
     at_once = devices.chains_at_once(CHAINS_AT_ONCE, layout.state_size)

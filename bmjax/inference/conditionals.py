@@ -17,7 +17,7 @@ from bmjax import checks, devices, kernels
 from bmjax.exact import enumeration, listing
 from bmjax.exact.enumeration import Plan, TooLargeError
 from bmjax.exact.sampling import planned_samples
-from bmjax.machine import Machine, precision
+from bmjax.machine import Machine, continuous, precision
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.originals import NamedArrays
 from bmjax.sampling import populations, scouts
@@ -223,7 +223,7 @@ def _weighted_conditionals(
 
     def add_cycle(carry: tuple[Array, Array], key: Array) -> tuple[tuple[Array, Array], None]:
         states = kernels.run(plan, key, carry[0], clamps, np.ones(1, np.float32)).states
-        return (states, carry[1] + scouts.unit_means(machine, states, clamps)), None
+        return (states, carry[1] + continuous.unit_means(machine, states, clamps)), None
 
     flat = states.reshape(-1, size)
     (flat, total), _ = lax.scan(

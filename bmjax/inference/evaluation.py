@@ -11,8 +11,7 @@ from jax import Array
 from bmjax import ais, checks
 from bmjax.ais.estimates import log_sums
 from bmjax.exact.enumeration import Sums, TooLargeError, sums
-from bmjax.exact.likelihood import log_scales
-from bmjax.machine import Layout, Machine, precision
+from bmjax.machine import Layout, Machine, precision, scales
 from bmjax.machine.clamps import ClampArray, Known, distinct
 from bmjax.machine.known import clamped_phase, data_clamp, free_phase, is_soft
 from bmjax.machine.metadata import unwrap
@@ -129,7 +128,7 @@ class Evaluator:
                 return None
             return plan if method == "exact" or plan.work(layout) <= max_terms else None
 
-        self.clamp, self.log_scales = clamp, log_scales(layout, clamp)
+        self.clamp, self.log_scales = clamp, scales.log_volume(layout, clamp.mask)
         self.caveats = (SOFT_ROWS_CAVEAT,) * bool(is_soft(layout, clamp).any())
         self.free = None if method == "estimate" else plan_if_cheap(free_phase(layout, clamp))
         self.clamped = plan_if_cheap(clamped_phase(layout, clamp))
@@ -151,7 +150,7 @@ class Evaluator:
         keys, clamp, layout = jax.random.split(key), self.clamp, machine.layout
         machine = precision.without_offset(machine)
         originals = {name: array for name, array in (originals or {}).items() if name != "offset"}
-        if layout.gaussian and self.method != "exact":
+        if layout.continuous and self.method != "exact":
             # AIS runs on the float32 weights, so an exact sum beside it must use those too.
             originals = {}
         if self.clamped is None:

@@ -19,14 +19,15 @@ from bmjax.exact.enumeration import (
 )
 from bmjax.machine import Layout, Machine, scales, split
 from bmjax.machine.clamps import Clamp, ClampArray, Known
-from bmjax.machine.energies import conditional, energy, energy_gaps, group_fields, precision_energy
+from bmjax.machine.energies import conditional, energy, energy_gaps, group_fields, self_energy
 from bmjax.machine.known import as_clamp, is_soft, row_clamp
 from bmjax.machine.metadata import unwrap
 from bmjax.machine.naming import by_name
 from bmjax.sampling.mean_field import mean_field_means
 
 METHODS = ("auto", "exact", "mean_field")
-MEAN_FIELD_ITERATIONS = 50
+MEAN_FIELD_ITERATIONS = 50  # Stopping before it converges only loosens the bound.
+BOUND_CAVEAT = "free_energy is an upper bound, by mean field"
 
 
 def hidden_means(machine: Machine, rows: Known, *, method: str = "auto") -> Array:
@@ -38,8 +39,8 @@ def hidden_means(machine: Machine, rows: Known, *, method: str = "auto") -> Arra
     >>> bmjax.hidden_means(bmjax.architectures.restricted(key, 2, 5), rows).shape
     (2, 5)
     """
-    clamp, plan = _plan_rows(machine, rows, method, "hidden_means is a mean-field approximation")
-    means = _means(unwrap(machine)[0], clamp.map(_as_rows), plan)
+    clamp, plan = plan_rows(machine, rows, method, "hidden_means is a mean-field approximation")
+    means = _means(unwrap(machine)[0], clamp.map(jnp.atleast_2d), plan)
     return means.reshape(clamp.shape)[..., machine.layout.observed :]
 
 
@@ -59,16 +60,12 @@ def free_energy(machine: Machine, rows: Known, *, method: str = "auto") -> Array
     [0.  0.5]
     """
     rows = by_name(machine.encoding, rows, for_likelihood=True)
-    clamp, plan = _plan_rows(machine, rows, method, "free_energy is an upper bound, by mean field")
-    free_energies = _free_energies(unwrap(machine)[0], clamp.map(_as_rows), plan)
+    clamp, plan = plan_rows(machine, rows, method, BOUND_CAVEAT)
+    free_energies = planned_free_energies(unwrap(machine)[0], clamp.map(jnp.atleast_2d), plan)
     return free_energies.reshape(clamp.shape[:-1]) - scales.log_volume(machine.layout, clamp.free)
 
 
-def _as_rows(array: Array) -> Array:
-    return array.reshape(-1, array.shape[-1])
-
-
-def soft_rows(machine: Machine, rows: Known) -> ClampArray:
+def _soft_rows(machine: Machine, rows: Known) -> ClampArray:
     """A clamp of whole states, from one row or several. Its mask is never traced."""
     layout, rows = machine.layout, by_name(machine.encoding, rows)
     if not checks.traced(rows):
@@ -84,17 +81,17 @@ def soft_rows(machine: Machine, rows: Known) -> ClampArray:
     return ClampArray(values, mask).padded(layout.state_size)
 
 
-def _plan_rows(
+def plan_rows(
     machine: Machine, rows: Known, method: str, caveat: str
 ) -> tuple[ClampArray, Plan | None]:
     """The rows' clamp and the plan for their exact sums. The plan None stands for mean field."""
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}, got {method!r}")
-    layout, clamp = machine.layout, soft_rows(machine, rows)
+    layout, clamp = machine.layout, _soft_rows(machine, rows)
     if method == "mean_field":
         return clamp, None
     try:
-        plan = make_plan(layout, ClampArray(None, _as_rows(clamp.mask)))
+        plan = make_plan(layout, ClampArray(None, np.atleast_2d(clamp.mask)))
         if method == "exact" or plan.states(layout) <= MAX_CHEAP_TERMS:
             is_soft_entry = is_soft(layout, clamp)[: layout.observed]
             soft_units = layout.unit_table.unit[: layout.observed][is_soft_entry]
@@ -115,13 +112,14 @@ def _sums_out(layout: Layout, plan: Plan | None) -> bool:
 
 
 @partial(jax.jit, static_argnames="plan")
-def _free_energies(machine: Machine, clamp: ClampArray, plan: Plan | None) -> Array:
+def planned_free_energies(machine: Machine, clamp: ClampArray, plan: Plan | None) -> Array:
+    """The free energies of a plain machine, for the rows and the plan of `plan_rows`."""
     layout, states = machine.layout, clamp.values.astype(jnp.float32)
     if plan is None:  # The variational bound is <E> - H under independent units.
         means, local_fields = lax.stop_gradient(_mean_field(machine, clamp))
         entropy = conditional(machine).log_normalizer(local_fields, clamp).sum(-1)
         means = clamp.impose(means)
-        entropy += precision_energy(machine, split(layout, means))
+        entropy += self_energy(machine, split(layout, means))
         return energy(machine, means) - entropy + jnp.sum(local_fields * means, axis=-1)
     if not _sums_out(layout, plan):
         return -planned_log_sums(machine, clamp, plan)

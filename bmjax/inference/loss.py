@@ -9,12 +9,14 @@ from jax import Array, lax
 
 from bmjax import checks, kernels
 from bmjax.checks import Numbers
-from bmjax.inference.hidden import free_energy, soft_rows
+from bmjax.exact.enumeration import clamp_all_but, make_plan
+from bmjax.inference.hidden import BOUND_CAVEAT, plan_rows, planned_free_energies
 from bmjax.machine import Machine, scales
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import energy
 from bmjax.machine.known import free_phase
 from bmjax.machine.metadata import unwrap
+from bmjax.machine.naming import by_name
 from bmjax.randomness import checked_key
 
 
@@ -47,9 +49,11 @@ def persistent_loss(
     (64, 2)
     """
     layout, inputs = machine.layout, machine.layout.count("input")
-    data_term = free_energy(machine, rows, method=method).mean()
-    clamp = free_phase(layout, soft_rows(machine, rows).map(jnp.atleast_2d))
-    machine = unwrap(machine)[0]
+    rows = by_name(machine.encoding, rows, for_likelihood=True)
+    data, plan = plan_rows(machine, rows, method, BOUND_CAVEAT)
+    data, machine = data.map(jnp.atleast_2d), unwrap(machine)[0]
+    data_terms = planned_free_energies(machine, data, plan) - scales.log_volume(layout, data.free)
+    clamp = free_phase(layout, data)
     start: Any = (
         checks.numeric(chains, "chains") if np.ndim(chains) else checks.count(chains, "chains")
     )
@@ -63,7 +67,7 @@ def persistent_loss(
     end = kernels.run(kernels.prepare(machine), checked_key(key), start, clamp, temperatures)
     states = lax.stop_gradient(end.states)
     chain_term = _chain_energies(machine, clamp.impose(states)).mean()
-    return data_term - chain_term, scales.unstandardize(layout, states)
+    return data_terms.mean() - chain_term, scales.unstandardize(layout, states)
 
 
 @jax.jit
@@ -73,6 +77,9 @@ def _chain_energies(machine: Machine, states: Array) -> Array:
     Summing out lowers the gradient's variance. A mean-field bound in its place would add a bias.
     """
     layout = machine.layout
-    if layout.independent(layout.names("hidden")):
-        return free_energy(machine, states[:, : layout.observed])
-    return energy(machine, states)
+    if not layout.independent(layout.names("hidden")):
+        return energy(machine, states)
+    observed = clamp_all_but(layout, "hidden")
+    mask = observed.mask.repeat(len(states), axis=0)
+    rows = ClampArray(jnp.where(mask, states, 0), mask)
+    return planned_free_energies(machine, rows, make_plan(layout, observed))

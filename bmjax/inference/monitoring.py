@@ -10,9 +10,9 @@ from jax import Array
 from bmjax import ais, checks
 from bmjax.checks import Numbers
 from bmjax.exact.enumeration import TooLargeError
-from bmjax.exact.likelihood import data_entropy, likelihood, log_scales
+from bmjax.exact.likelihood import data_entropy, likelihood
 from bmjax.inference.evaluation import MAX_AUTO_TERMS, Evaluation, Evaluator
-from bmjax.machine import Layout, Machine
+from bmjax.machine import Layout, Machine, scales
 from bmjax.machine.clamps import ClampArray
 
 MAX_LOGGING_TERMS = 2**27  # The enumeration for a logged line takes about a second at most.
@@ -110,7 +110,7 @@ class Monitor:
         log_densities = -(squares / variances + np.log(2 * np.pi * variances)) / 2
         log_probs = np.where(is_real, log_densities, log_probs)
         outputs = (log_probs * rows.mask)[:, layout.count("input") :]
-        return float(np.mean(outputs.sum(axis=1) - log_scales(layout, rows)))
+        return float(np.mean(outputs.sum(axis=1) - scales.log_volume(layout, rows.mask)))
 
     @cached_property
     def _plans(self) -> dict:

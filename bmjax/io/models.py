@@ -10,7 +10,7 @@ import numpy as np
 from bmjax import checks, kernels
 from bmjax.io import archives
 from bmjax.io.atomic import PathLike
-from bmjax.machine import Group, Layout, Link, Machine, Params, gaussians, precision
+from bmjax.machine import Group, Layout, Link, Machine, Params, continuous, precision
 from bmjax.machine.naming import Names, TableEncoding
 
 FORMAT_VERSION = 5
@@ -110,10 +110,12 @@ def _build_machine(
         if f"masks/{link.name}" in arrays:
             masks[link.name] = read_array(f"masks/{link.name}", *shape) != 0
     biases = {n: read_array(f"biases/{n}", sizes[n]) for n in layout.names("visible", "hidden")}
-    weights |= {n: read_array(f"weights/{n}", sizes[name]) for name, n in layout.precisions.items()}
+    weights |= {
+        n: read_array(f"weights/{n}", sizes[name]) for name, n in layout.self_weights.items()
+    }
     modes = None
     if "modes" in arrays:
         modes = read_array("modes", len(arrays["modes"]), layout.state_size)
     machine = Machine(layout, Params(weights, biases), read_array("offset"), masks, modes=modes)
-    gaussians.check(machine)
+    continuous.check(machine)
     return machine, pairs

@@ -1,13 +1,12 @@
-"""Runs with real values: Gaussian units, or inputs that are neither 0 nor 1.
+"""Runs with real values: continuous units, or inputs that are neither 0 nor 1.
 
 A back end knows only 0 and 1. So the real values are clamped to 0 for it, and their contribution to
-the other units' local fields is added to each chain's biases. Free Gaussian units are drawn here,
-by block Gibbs sampling: all of them together, alternating with a back end's cycle of the others.
+the other units' local fields is added to each chain's biases. Free continuous units are drawn by
+block Gibbs sampling: all of them together, alternating with a back end's cycle of the others.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import jax
@@ -16,14 +15,14 @@ from jax import Array
 
 from bmjax.kernels import reference
 from bmjax.kernels.types import Chains, Options, Plan, Run
-from bmjax.machine import gaussians, split
+from bmjax.machine import continuous, split
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy, group_fields
 
 
 def run(options: Options, plan: Plan, chains: Chains) -> Run:
     """One device's chains."""
-    if set(options.moving) & set(plan.machine.layout.gaussian):
+    if set(options.moving) & set(plan.machine.layout.continuous):
         return reference.run_chains(options, plan, chains, _cycles)
     clamp, count = chains.clamp, len(chains.seeds)
     values = jnp.broadcast_to(clamp.values.astype(jnp.float32), (count, clamp.shape[-1]))
@@ -41,9 +40,9 @@ def run(options: Options, plan: Plan, chains: Chains) -> Run:
 def _cycles(
     options: Options, plan: Plan, clamp: ClampArray, states: Array
 ) -> tuple[Array, Callable, Callable]:
-    """Cycles that alternate Gaussian and discrete units, in the form that `run_chains` takes."""
+    """Cycles that alternate continuous and discrete units, in the form that `run_chains` takes."""
     machine, layout = plan.machine, plan.machine.layout
-    moving = tuple(name for name in options.moving if name not in layout.gaussian)
+    moving = tuple(name for name in options.moving if name not in layout.continuous)
     discrete_options = options._replace(
         moving=moving, history=False, keep_best=False, max_repeats=None
     )
@@ -57,13 +56,11 @@ def _cycles(
         biased = _with_values_in_biases(plan, values)
         return plan.back_end.run(discrete_options, biased, chains).states + values
 
-    def update_gaussian(keys: Array, states: Array, temperature: Array) -> Array:
-        normal = partial(jax.random.normal, shape=gaussians.indices(layout).shape, dtype="f")
-        noise = jax.vmap(normal)(keys) * jnp.sqrt(temperature)[..., None]
-        return gaussians.redraw(machine, states, clamp.free, noise)[0]
+    def update_continuous(keys: Array, states: Array, temperature: Array) -> Array:
+        return continuous.sample_chains(keys, machine, states, clamp, temperature)
 
-    steps: Any = [update_gaussian, update_discrete] if moving else [update_gaussian]
-    if options.moving[0] not in layout.gaussian:
+    steps: Any = [update_continuous, update_discrete] if moving else [update_continuous]
+    if options.moving[0] not in layout.continuous:
         steps.reverse()
 
     def cycle(keys: Array, states: Array, temperature: Array) -> Array:
@@ -79,6 +76,6 @@ def _with_values_in_biases(plan: Plan, values: Array) -> Plan:
     """The plan whose biases are the local fields that these `values` (chains, units) produce."""
     machine = plan.machine
     parts = split(machine.layout, values)
-    names = (name for name in machine.params.biases if name not in machine.layout.gaussian)
+    names = machine.layout.discrete_names("visible", "hidden")
     biases = machine.params.biases | {name: group_fields(machine, name, parts) for name in names}
     return replace(plan, machine=machine.with_params(machine.params._replace(biases=biases)))

@@ -41,7 +41,7 @@ def with_centring(optimizer: optax.GradientTransformation) -> optax.GradientTran
         **extra: Any,
     ) -> tuple[Params, Centred]:
         moving = {n: old + CENTRE_RATE * (means[n] - old) for n, old in state.centres.items()}
-        centres = _zero_gaussian_centres(machine, means | moving)
+        centres = _zero_continuous_centres(machine, means | moving)
         bias_grads = jax.tree.map(jnp.zeros_like, centres) | gradient.biases
         weights = {
             link.name: gradient.weights[link.name]
@@ -60,9 +60,9 @@ def with_centring(optimizer: optax.GradientTransformation) -> optax.GradientTran
     return optax.GradientTransformationExtraArgs(init, update)
 
 
-def _zero_gaussian_centres(machine: Machine, centres: dict[str, Array]) -> dict[str, Array]:
-    """Gaussian units need no centres, since they are standardised."""
-    return centres | {name: jnp.zeros_like(centres[name]) for name in machine.layout.gaussian}
+def _zero_continuous_centres(machine: Machine, centres: dict[str, Array]) -> dict[str, Array]:
+    """Continuous units need no centres, since they are standardised."""
+    return centres | {name: jnp.zeros_like(centres[name]) for name in machine.layout.continuous}
 
 
 def shift_biases(machine: Machine, params: Params, centres: dict[str, Array]) -> Params:
@@ -83,5 +83,5 @@ def match_means(machine: Machine, means: Array) -> Machine:
     local_fields = split(layout, layout.conditional().fields_for_means(means))
     biases = {name: local_fields[name] for name in machine.params.biases}
     params = Params(machine.params.weights, biases)
-    opposite = jax.tree.map(jnp.negative, _zero_gaussian_centres(machine, centres))
+    opposite = jax.tree.map(jnp.negative, _zero_continuous_centres(machine, centres))
     return machine.with_params(shift_biases(machine, params, opposite))

@@ -10,7 +10,8 @@ import numpy as np
 
 from bmjax.estimators.training_data import Data
 from bmjax.learning.whitening import MIN_VARIANCE
-from bmjax.machine import Machine, precision
+from bmjax.machine import Machine
+from bmjax.machine.units.gaussian import precision_matrix
 
 # Along a direction with more variance than this, learning's floor costs under 0.001 nats.
 MAX_LAW_VARIANCE = 30 * MIN_VARIANCE
@@ -21,7 +22,7 @@ MIN_LAW_VARIANCE = 1e-11
 def tighten_linear_laws(machine: Machine, data: Data) -> dict[str, np.ndarray]:
     """Float64 arrays that give each law of `machine` the variance that it has in the rows."""
     originals: dict[str, np.ndarray] = {}
-    for name in machine.layout.gaussian:
+    for name in machine.layout.continuous:
         link = f"{name}:{name}"
         if link in machine.params.weights and link not in machine.masks:
             originals |= _tighten_group(machine, name, data)
@@ -53,7 +54,7 @@ def _tighten_group(machine: Machine, name: str, data: Data) -> dict[str, np.ndar
     residuals = values - regressors @ coefficients
     variances, axes = np.linalg.eigh(residuals.T @ residuals)
 
-    matrix = precision.precision_matrix(arrays, name)
+    matrix = precision_matrix(arrays, name)
     covariance = axes.T @ np.linalg.solve(matrix, axes)
     is_law = (variances > MIN_LAW_VARIANCE) & (variances < MAX_LAW_VARIANCE)
     # A law is left alone if a penalty, frozen weights or too few steps kept it above the floor.
@@ -65,7 +66,7 @@ def _tighten_group(machine: Machine, name: str, data: Data) -> dict[str, np.ndar
     change = axes[:, is_law] @ stiffness @ axes[:, is_law].T
     fields, matrix = coefficients @ change, matrix + change
     originals = {
-        f"weights/{layout.precisions[name]}": matrix.diagonal().copy(),
+        f"weights/{layout.self_weights[name]}": matrix.diagonal().copy(),
         f"weights/{name}:{name}": -np.triu(matrix, 1),
         f"biases/{name}": np.asarray(arrays[f"biases/{name}"]) + fields[0],
     }

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from bmjax.learning.whitening import MIN_VARIANCE, with_whitening
+from bmjax.learning.whitening import add_variance_floor, variance_floor, with_whitening
 from bmjax.machine import Layout, Params
 
 Transform: TypeAlias = optax.GradientTransformation
@@ -43,9 +43,7 @@ class Penalties(NamedTuple):
         on_weights = jnp.sum(self.l1 * sizes + self.l2 * weights**2 / 2)
         biases = [params.biases[name] for name in layout.discrete_names("visible")]
         on_biases = sum(jnp.sum(jax.nn.softplus(bias) - bias / 2) for bias in biases)
-        precisions = [params.weights[name] for name in layout.precisions.values()]
-        on_precisions = sum(MIN_VARIANCE / 2 * array.sum() for array in precisions)
-        return on_weights + self.bias_prior * on_biases + on_precisions
+        return on_weights + self.bias_prior * on_biases + variance_floor(layout, params)
 
 
 def rate_schedule(rate: float, decay: str, steps: Any) -> optax.Schedule:
@@ -133,11 +131,6 @@ def add_l1_penalty(layout: Layout, l1: Any, reach: float | None) -> Transform:
     )
 
 
-def add_variance_floor(layout: Layout) -> Transform:
-    """g ← g + MIN_VARIANCE / 2, for every precision, as if the data had that much more variance."""
-    return _add_scaled("weights", layout.precisions.values(), MIN_VARIANCE / 2, lambda _: 1.0)
-
-
 def add_bias_prior(layout: Layout, weight: float) -> Transform:
     """g ← g + weight (sigmoid(θ) - 1/2), for the biases of discrete visible units."""
     names = layout.discrete_names("visible") if weight else ()
@@ -160,7 +153,7 @@ def descend(
             extra = _line_search_args(
                 lambda at: loss(at) + penalties.total(layout, at), params, grads
             )
-        elif layout.precisions:
+        elif layout.continuous:
             return with_whitening(optimizer, layout).update(grads, state, params)
         return with_extras.update(grads, state, params, **extra)
 
@@ -174,9 +167,9 @@ def decay_weights(layout: Layout, fraction: Any) -> Transform:
     that the chains can no longer measure. Gaussian units' links to each other and to inputs do not
     decay, since they must grow with the precisions.
     """
-    gaussian, inputs = set(layout.gaussian), set(layout.names("input"))
-    links = [link for link in layout.links if link.name not in layout.quadratic]
-    names = [link.name for link in links if not (set(link) & gaussian and set(link) & inputs)]
+    continuous, inputs = set(layout.continuous), set(layout.names("input"))
+    links = [link for link in layout.links if link.name not in layout.constrained]
+    names = [link.name for link in links if not (set(link) & continuous and set(link) & inputs)]
     return _add_scaled("weights", names, -fraction)
 
 

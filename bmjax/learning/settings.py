@@ -90,12 +90,12 @@ def choose_estimator(estimator: Estimator, layout: Layout, data: Data) -> tuple[
         if estimator.probes and not has_inputs:
             data = replace(data, clusters=clusters.find_clusters(layout, data))
         return estimator, data
-    if layout.gaussian and _is_quick_to_enumerate(layout, data):
+    if layout.continuous and _is_quick_to_enumerate(layout, data):
         return estimators.exact()._replace(is_audited=True), data
     if len(layout.widths) == 1 or not layout.links:
         return estimator, data
     mixture = clusters.find_clusters(layout, data)
-    if not layout.gaussian and clusters.barrier(layout, mixture) <= clusters.MAX_PLAIN_BARRIER:
+    if not layout.continuous and clusters.barrier(layout, mixture) <= clusters.MAX_PLAIN_BARRIER:
         return estimator, data
     if has_inputs:
         return estimators.tempered(hottest=16)._replace(is_audited=True), data
@@ -119,7 +119,7 @@ def with_defaults(settings: Settings, layout: Layout, row_weights: np.ndarray) -
     if settings.estimator.probes:
         is_large = _count_weights(layout, layout.links) > MAX_WEIGHTS_FOR_FULL_STEPS
         defaults["steps"] = NATURAL_STEPS // (1 + is_large)
-    suits_natural_gradient = settings.estimator.probes and settings.centre and not layout.gaussian
+    suits_natural_gradient = settings.estimator.probes and settings.centre and not layout.continuous
     if settings.optimizer is None and suits_natural_gradient:
         defaults["optimizer"] = natural_gradient(settings.rate)
         if not (settings.l1 or settings.l2):

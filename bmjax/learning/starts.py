@@ -75,7 +75,7 @@ def init_along_axes(machine: Machine, axes: Array) -> Machine:
     by_entry = jnp.zeros((layout.observed, layout.state_size), "f")
     by_group = split(layout, by_entry.at[:, entries].set(axes[:, : len(entries)]))
     for link in layout.links:
-        is_spared = link.name in machine.edges or link.name in layout.quadratic
+        is_spared = link.name in machine.edges or link.name in layout.constrained
         if is_spared or not set(link) & set(visible):
             continue
         weights[link.name] *= RANDOM_SHARE

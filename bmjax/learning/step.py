@@ -271,6 +271,5 @@ class Learner:
         change = restrict(machine, change)
         if state.audited is not None:
             change = optax.tree.scale(state.audited.rate_share, change)
-        if machine.layout.gaussian:
-            change = whitening.within_bounds(machine, change)
+        change = whitening.within_bounds(machine, change)
         return machine.with_params(optax.apply_updates(machine.params, change)), optimizer_state

@@ -14,7 +14,8 @@ import numpy as np
 import optax
 from jax import Array
 
-from bmjax.machine import Layout, Machine, Params, gaussians, matmul
+from bmjax.machine import Layout, Machine, Params, continuous, matmul
+from bmjax.machine.units.gaussian import solve_lower
 
 MIN_VARIANCE = 1e-5  # With this added to the data's, a constant column's precision stays finite.
 # In white coordinates a gradient's entries are about 1 or less, unless the machine is far from the
@@ -24,6 +25,22 @@ MAX_GRADIENT = 10.0
 STEP_FRACTIONS = np.array([1, 1 / 2, 1 / 8, 1 / 64, 0], np.float32)
 
 
+def variance_floor(layout: Layout, params: Params) -> Any:
+    """The penalty MIN_VARIANCE Σ λ / 2, as if the data had that much more variance."""
+    names = layout.self_weights.values()
+    return sum(MIN_VARIANCE / 2 * params.weights[name].sum() for name in names)
+
+
+def add_variance_floor(layout: Layout) -> optax.GradientTransformation:
+    """g ← g + MIN_VARIANCE / 2 for every precision, which is the gradient of `variance_floor`."""
+
+    def add(grads: Any, _: Any) -> Params:
+        floored = {n: grads.weights[n] + MIN_VARIANCE / 2 for n in layout.self_weights.values()}
+        return grads._replace(weights=grads.weights | floored)
+
+    return optax.stateless(add)
+
+
 def with_whitening(
     optimizer: optax.GradientTransformation, layout: Layout
 ) -> optax.GradientTransformation:
@@ -31,7 +48,7 @@ def with_whitening(
 
     def update(grads: Params, state: Any, params: Params) -> tuple[Params, Any]:
         change, zeros = partial(_change_of_params, layout, params), optax.tree.zeros_like(params)
-        linear = params.weights | {name: zeros.weights[name] for name in layout.quadratic}
+        linear = params.weights | {name: zeros.weights[name] for name in layout.constrained}
         (grads,) = jax.vjp(change, zeros)[1](grads)
         largest = optax.tree.norm(grads, ord="inf")
         grads = optax.tree.scale(MAX_GRADIENT / jnp.maximum(largest, MAX_GRADIENT), grads)
@@ -52,7 +69,7 @@ class _Frame(NamedTuple):
 
     def compensate(self, columns: Array) -> Array:
         """The change of these local fields that keeps the means as the precisions grow."""
-        return self.unwhiten(_times(self.growth, gaussians.solve_lower(self.lower, columns)))
+        return self.unwhiten(_times(self.growth, solve_lower(self.lower, columns)))
 
 
 def _times(matrix: Array, columns: Array) -> Array:
@@ -63,7 +80,7 @@ def _change_of_params(layout: Layout, params: Params, step: Params) -> Params:
     """The change of the parameters that a `step` in the white coordinates makes."""
     weights, biases = dict(step.weights), dict(step.biases)
     frames: dict[str, _Frame] = {}
-    for name, precision_name in layout.precisions.items():
+    for name, precision_name in layout.self_weights.items():
         precisions, growth = params.weights[precision_name], step.weights[precision_name]
         internal_link = f"{name}:{name}"
         if internal_link in weights:
@@ -90,16 +107,18 @@ def _change_of_params(layout: Layout, params: Params, step: Params) -> Params:
             block_step = frames[link.second].unwhiten(block_step.T).T
             compensation += frames[link.second].compensate(block.T).T
         # A block between two Gaussian groups gets half of each one's compensation.
-        share = 1 / 2 if link.name in layout.quadratic else 1
+        share = 1 / 2 if link.name in layout.constrained else 1
         weights[link.name] = block_step + share * compensation
     return Params(weights, biases)
 
 
 def within_bounds(machine: Machine, change: Params) -> Params:
     """As much of `change` as leaves the machine a finite partition function."""
+    if not machine.layout.constrained:
+        return change
 
     def is_allowed(fraction: Any) -> Array:
         params = optax.tree.add_scale(machine.params, fraction, change)
-        return gaussians.is_definite(machine.with_params(params)) | (fraction == 0)
+        return continuous.joint(machine.with_params(params)).is_normalizable() | (fraction == 0)
 
     return optax.tree.scale(jnp.max(STEP_FRACTIONS * jax.vmap(is_allowed)(STEP_FRACTIONS)), change)

@@ -2,13 +2,12 @@
 
 from bmjax.machine.layout import Group, Layout, Link
 from bmjax.machine.pytree import Machine, Params, blank
+from bmjax.machine.sparse import Matrix, matmul
 from bmjax.machine.weight_blocks import (
-    Matrix,
     blocks,
     couplings,
     entries,
     join,
-    matmul,
     on_links,
     parameter_count,
     restrict,

@@ -78,8 +78,8 @@ def dense_weights(machine: Machine) -> Array:
         for other, block in couplings(machine, name):
             full = block.dense() if isinstance(block, Sparse) else block
             weights = weights.at[part, layout.slices[other]].set(full)
-        if precisions := layout.precisions.get(name):
-            weights = weights.at[part, part].add(-jnp.diag(machine.params.weights[precisions]))
+        if self_weights := layout.self_weights.get(name):
+            weights = weights.at[part, part].add(-jnp.diag(machine.params.weights[self_weights]))
     return weights
 
 

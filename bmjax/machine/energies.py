@@ -1,7 +1,7 @@
 """The energy of states, and the units' local fields, which the manual calls energy gaps."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import jax.numpy as jnp
 from jax import Array
@@ -11,7 +11,7 @@ from bmjax.machine import Machine, blocks, couplings, join, matmul, scales, spli
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.known import checked_states
 from bmjax.machine.sparse import Sparse
-from bmjax.machine.units import Concatenated, Conditional
+from bmjax.machine.units import Concatenated, Conditional, Continuous
 
 
 def energy(machine: Machine, states: Numbers) -> Array:
@@ -23,7 +23,7 @@ def energy(machine: Machine, states: Numbers) -> Array:
     1.0
     """
     parts = split(machine.layout, checked_states(machine.layout, states))
-    total = machine.offset + precision_energy(machine, parts)
+    total = machine.offset + self_energy(machine, parts)
     for name, bias in machine.params.biases.items():
         total -= matmul(parts[name], bias)
     for link, block in blocks(machine):
@@ -35,21 +35,26 @@ def energy(machine: Machine, states: Numbers) -> Array:
     return total
 
 
-def precision_energy(machine: Machine, parts: dict[str, Array]) -> Any:
-    """Σ λ x² / 2 over the Gaussian units."""
-    weights, names = machine.params.weights, machine.layout.precisions
-    return sum(matmul(parts[group] ** 2, weights[name]) / 2 for group, name in names.items())
+def continuous_groups(machine: Machine) -> dict[str, Continuous]:
+    """The conditional of each continuous group, with the machine's self-weights."""
+    layout, weights = machine.layout, machine.params.weights
+    return {
+        group: replace(cast(Any, layout.group(group).conditional), self_weights=weights[name])
+        for group, name in layout.self_weights.items()
+    }
+
+
+def self_energy(machine: Machine, parts: dict[str, Array]) -> Any:
+    """The terms that continuous units add alone, such as a Gaussian unit's λ x² / 2."""
+    return sum(units.self_energy(parts[name]) for name, units in continuous_groups(machine).items())
 
 
 def conditional(machine: Machine) -> Conditional:
-    """The units' distribution given their local fields, with the machine's precisions."""
-    layout, weights = machine.layout, machine.params.weights
-    if not layout.gaussian:
-        return layout.conditional()
-    parts: Any = {group.name: group.conditional for group in layout.groups}
-    for group, name in layout.precisions.items():
-        parts[group] = replace(parts[group], precisions=weights[name])
-    return Concatenated(tuple(parts.values()))
+    """The units' distribution given their local fields, with the machine's self-weights."""
+    if not machine.layout.continuous:
+        return machine.layout.conditional()
+    parts = {group.name: group.conditional for group in machine.layout.groups}
+    return Concatenated(tuple((parts | continuous_groups(machine)).values()))
 
 
 def energy_gaps(machine: Machine, states: Numbers) -> Array:
@@ -61,15 +66,16 @@ def energy_gaps(machine: Machine, states: Numbers) -> Array:
     [-1.  1.]
     """
     parts = split(machine.layout, checked_states(machine.layout, states))
-    layout, weights = machine.layout, machine.params.weights
+    layout = machine.layout
     local_fields = join(layout, {name: group_fields(machine, name, parts) for name in parts})
     if not layout.has_scales:
         return local_fields
     locations, spreads = (array.astype("f") for array in scales.locations_and_scales(layout))
-    precisions = {
-        name: weights.get(f"{name}.precision", jnp.zeros(n)) for name, n in layout.sizes.items()
-    }
-    return (local_fields + join(layout, precisions) * locations / spreads) / spreads
+    for name, units in continuous_groups(machine).items():
+        part = layout.slices[name]
+        shifts = units.fields_for_means(jnp.asarray(locations[part])) / spreads[part]
+        local_fields = local_fields.at[..., part].add(shifts)
+    return local_fields / spreads
 
 
 def group_fields(machine: Machine, name: str, parts: dict[str, Array]) -> Array:

@@ -171,9 +171,9 @@ class Layout:
         return Concatenated(parts)
 
     @property
-    def gaussian(self) -> tuple[str, ...]:
-        """The names of the Gaussian groups, other than inputs."""
-        return tuple(g.name for g in self.groups if g.kind == "gaussian" and g.role != "input")
+    def continuous(self) -> tuple[str, ...]:
+        """The names of the groups that are drawn as real values, which cannot be enumerated."""
+        return tuple(g.name for g in self.groups if g.kind != "discrete" and g.role != "input")
 
     @property
     def is_discrete(self) -> bool:
@@ -181,23 +181,23 @@ class Layout:
 
     @property
     def is_real(self) -> np.ndarray:
-        """For each entry of a state, whether it is a Gaussian unit's."""
-        return self.within([group.name for group in self.groups if group.kind == "gaussian"])
+        """For each entry of a state, whether it is real: a continuous unit, or such an input."""
+        return self.within([group.name for group in self.groups if group.kind != "discrete"])
 
     def within(self, names: Container[str]) -> np.ndarray:
         """For each entry of a state, whether it is in one of these groups."""
         return np.repeat([g.name in names for g in self.groups], list(self.sizes.values()))
 
     @property
-    def precisions(self) -> dict[str, str]:
-        """For each of the `gaussian` groups, the name of its precisions among the weights."""
-        return {name: f"{name}.precision" for name in self.gaussian}
+    def self_weights(self) -> dict[str, str]:
+        """For each `continuous` group, the name of its `Continuous.self_weights` in the weights."""
+        return {name: f"{name}.{Gaussian.self_weights_name}" for name in self.continuous}
 
     @property
-    def quadratic(self) -> tuple[str, ...]:
-        """The names of the precisions, and of the blocks of weights among Gaussian units."""
-        links = (link.name for link in self.links if set(link) <= set(self.gaussian))
-        return (*self.precisions.values(), *links)
+    def constrained(self) -> tuple[str, ...]:
+        """The weights that decide whether Z is finite: those of continuous units alone."""
+        links = (link.name for link in self.links if set(link) <= set(self.continuous))
+        return (*self.self_weights.values(), *links)
 
     @property
     def has_scales(self) -> bool:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bmjax.machine import Layout, Machine, gaussians, precision
+from bmjax.machine import Layout, Machine, continuous, precision
 from bmjax.machine.naming import TableEncoding
 from bmjax.machine.originals import NamedArrays
 
@@ -31,7 +31,7 @@ def unwrap(machine: Machine) -> tuple[Machine, Metadata]:
     if any(jnp.result_type(array) == np.float64 for array in machine.named_arrays().values()):
         machine = precision.to_float32(machine)
     plain, originals = machine.without_metadata(), precision.valid_originals(machine)
-    gaussians.check(plain)
+    continuous.check(plain)
     return plain, Metadata(machine.layout, machine.encoding, machine.modes, originals)
 
 

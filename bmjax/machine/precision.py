@@ -19,6 +19,7 @@ from bmjax.machine import Machine, Params, restrict
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy
 from bmjax.machine.originals import NamedArrays, Originals, checksum
+from bmjax.machine.units import gaussian
 
 # Float32 sums terms of up to this many nats in all to about 1e-4.
 MAX_FLOAT32_MAGNITUDE = 2**10
@@ -60,7 +61,9 @@ def with_originals(machine: Machine, originals: NamedArrays) -> Machine:
     tighter linear law than float32 can, and they agree if they give about the same moments.
     """
     arrays = machine.named_arrays()
-    tightened = [name for name in machine.layout.gaussian if f"weights/{name}:{name}" in originals]
+    tightened = [
+        name for name in machine.layout.continuous if f"weights/{name}:{name}" in originals
+    ]
     if not (tightened and all(_moments_agree(arrays, arrays | originals, n) for n in tightened)):
         originals = {
             name: original
@@ -78,20 +81,9 @@ def valid_originals(machine: Machine) -> NamedArrays:
     return originals.arrays
 
 
-def precision_matrix(arrays: NamedArrays, group: str) -> np.ndarray:
-    """diag(λ) - W in float64, for a Gaussian group with links within it."""
-    upper = np.triu(np.asarray(arrays[f"weights/{group}:{group}"], float), 1)
-    return np.diag(np.asarray(arrays[f"weights/{group}.precision"], float)) - upper - upper.T
-
-
 def _moments_agree(first: NamedArrays, second: NamedArrays, group: str) -> bool:
-    """Whether two sets of arrays give a Gaussian group about the same covariance and means."""
-
-    def moments(arrays: NamedArrays) -> np.ndarray:
-        covariance = np.linalg.inv(precision_matrix(arrays, group))
-        return np.vstack([covariance, covariance @ np.asarray(arrays[f"biases/{group}"])])
-
-    return np.allclose(moments(first), moments(second), MAX_MOMENT_CHANGE, MAX_MOMENT_CHANGE)
+    moments = gaussian.moments(first, group), gaussian.moments(second, group)
+    return np.allclose(*moments, rtol=MAX_MOMENT_CHANGE, atol=MAX_MOMENT_CHANGE)
 
 
 def without_offset(machine: Machine) -> Machine:
@@ -115,7 +107,7 @@ def with_tight_laws(
     machine: Machine, originals: NamedArrays | None, *arguments: object
 ) -> AbstractContextManager[Machine]:
     """`in_float64` if the originals may tighten a linear law, and nothing is traced."""
-    if originals and machine.layout.gaussian and not checks.staged(machine, arguments):
+    if originals and machine.layout.continuous and not checks.staged(machine, arguments):
         return in_float64(machine, originals)
     return nullcontext(machine)
 

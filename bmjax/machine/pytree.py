@@ -67,7 +67,7 @@ class Machine:
     @property
     def sparse(self) -> bool:
         """Whether a matrix of all its units would be far larger than it is."""
-        return bool(self.edges) or not (self.layout.links or self.layout.gaussian)
+        return bool(self.edges) or not (self.layout.links or self.layout.continuous)
 
     def with_params(self, params: Params) -> "Machine":
         return replace(self, params=params, originals=None)
@@ -105,6 +105,6 @@ def blank(layout: Layout) -> Machine:
     """The machine whose weights and biases are all zero. Its precisions are 1."""
     sizes = layout.sizes
     weights = {link.name: jnp.zeros([sizes[name] for name in link], "f") for link in layout.links}
-    weights |= {name: jnp.ones(sizes[group], "f") for group, name in layout.precisions.items()}
+    weights |= {name: jnp.ones(sizes[group], "f") for group, name in layout.self_weights.items()}
     biases = {name: jnp.zeros(sizes[name], "f") for name in layout.names("visible", "hidden")}
     return Machine(layout, Params(weights, biases), jnp.zeros((), "f"))

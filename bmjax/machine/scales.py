@@ -58,12 +58,11 @@ def _checked_scales(layout: Layout, values: Any) -> tuple[np.ndarray, np.ndarray
 
 
 def log_volume(layout: Layout, mask: Any) -> Any:
-    """The log Jacobian, Σ log scale, of the entries in `mask`."""
+    """The log Jacobian, Σ log scale, of the entries in `mask`. Inputs have no density to scale."""
     if not layout.has_scales:
         return 0.0
-    return (mask * np.log(locations_and_scales(layout, mask.shape[-1])[1]).astype(np.float32)).sum(
-        axis=-1
-    )
+    log_scales = np.log(locations_and_scales(layout)[1]) * layout.within(layout.continuous)
+    return (mask * log_scales[: mask.shape[-1]].astype(np.float32)).sum(axis=-1)
 
 
 def for_learning(layout: Layout, params: Params, values: np.ndarray, mask: np.ndarray) -> Layout:
@@ -77,8 +76,8 @@ def for_learning(layout: Layout, params: Params, values: np.ndarray, mask: np.nd
         return layout  # Such rows are refused later.
     is_untrained = all(
         np.all(weights[precisions] == 1) and not np.any(biases[name])
-        for name, precisions in layout.precisions.items()
-    ) and (layout.gaussian or not any(map(np.any, biases.values())))
+        for name, precisions in layout.self_weights.items()
+    ) and (layout.continuous or not any(map(np.any, biases.values())))
     return (with_data_scales if is_untrained else with_updated_scales)(layout, values, mask)
 
 

@@ -1,9 +1,9 @@
-"""Blocks of weights that are held as lists of edges."""
+"""Blocks of weights that are held as lists of edges, and products of either sort of block."""
 
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 
 class Edges(NamedTuple):
@@ -15,7 +15,7 @@ class Edges(NamedTuple):
 
 
 class Sparse(NamedTuple):
-    """A sparse matrix in coordinate (COO) form. `machine.matmul` takes it on either side."""
+    """A sparse matrix in coordinate (COO) form. `matmul` takes it on either side."""
 
     values: Array
     rows: Array
@@ -40,3 +40,15 @@ class Sparse(NamedTuple):
 
     def dense(self) -> Array:
         return jnp.zeros(self.shape, self.values.dtype).at[self.rows, self.columns].add(self.values)
+
+
+Matrix = Array | Sparse
+
+
+def matmul(left: Matrix, right: Matrix) -> Array:
+    """A product in full float32. By default GPUs and TPUs round the weights to 8 or 11 bits."""
+    if isinstance(right, Sparse):
+        return jnp.moveaxis(right.T.times(jnp.moveaxis(jnp.asarray(left), -1, 0)), 0, -1)
+    if isinstance(left, Sparse):
+        return left.times(right)
+    return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)

@@ -10,24 +10,14 @@ from jax import Array
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.layout import Layout, Link
 from bmjax.machine.pytree import Machine, Params
-from bmjax.machine.sparse import Sparse
+from bmjax.machine.sparse import Matrix, Sparse, matmul
 
-Matrix = Array | Sparse
 Flat = TypeVar("Flat", Array, ClampArray)
-
-
-def matmul(left: Matrix, right: Matrix) -> Array:
-    """A product in full float32. By default GPUs and TPUs round the weights to 8 or 11 bits."""
-    if isinstance(right, Sparse):
-        return jnp.moveaxis(right.T.times(jnp.moveaxis(jnp.asarray(left), -1, 0)), 0, -1)
-    if isinstance(left, Sparse):
-        return left.times(right)
-    return jnp.matmul(left, right, precision=jax.lax.Precision.HIGHEST)
 
 
 def restrict(machine: Machine, params: Params) -> Params:
     """`params` with zeros in the entries that are not links of `machine`."""
-    weights = {name: params.weights[name] for name in machine.layout.precisions.values()}
+    weights = {name: params.weights[name] for name in machine.layout.self_weights.values()}
     for link in machine.layout.links:
         block = params.weights[link.name]
         if link.internal and link.name not in machine.edges:

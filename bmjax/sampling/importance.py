@@ -24,11 +24,11 @@ MAX_STEPS_IN_FLOAT32 = 1000  # Longer sums of log ratios would lose digits, so t
 def step_work(machine: Machine) -> int:
     """About how many multiplications one step of one chain costs.
 
-    A weight counts as 3 and an update as 300, or as 900 if the machine has Gaussian units. The
+    A weight counts as 3 and an update as 300, or as 900 if the machine has continuous units. The
     mixture costs as much as 100 updates.
     """
     layout, weights = machine.layout, sum(block.size for block in machine.params.weights.values())
-    return 3 * weights + 300 * (100 + layout.state_size) * (3 if layout.gaussian else 1)
+    return 3 * weights + 300 * (100 + layout.state_size) * (3 if layout.continuous else 1)
 
 
 def anneal_along(

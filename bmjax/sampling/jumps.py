@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bmjax.machine import Layout, Machine, couplings, gaussians, join, matmul, split
+from bmjax.machine import Layout, Machine, continuous, couplings, join, matmul, split
 from bmjax.machine.clamps import ClampArray
-from bmjax.machine.energies import energy, group_fields
+from bmjax.machine.energies import group_fields
 from bmjax.machine.layout import heaviest_independent_set
 from bmjax.machine.units import Conditional
 from bmjax.sampling import mixtures
@@ -24,11 +24,11 @@ MAX_JUMPING_UNITS = 64  # With more, too few jumps are accepted to be worth thei
 
 
 def summed_groups(layout: Layout) -> tuple[str, ...]:
-    """The groups to sum out: the Gaussian ones, or else the largest set with no links in it."""
+    """The groups to sum out: the continuous ones, or else the largest set with no links in it."""
     sizes: dict[str, float] = {
         name: layout.sizes[name] for name in layout.names("visible", "hidden")
     }
-    return layout.gaussian or heaviest_independent_set(layout, sizes)
+    return layout.continuous or heaviest_independent_set(layout, sizes)
 
 
 def jumping_entries(layout: Layout) -> np.ndarray:
@@ -134,9 +134,8 @@ def _with_entries(layout: Layout, states: Array, values: Array) -> Array:
 def _log_marginal(machine: Machine, clamp: ClampArray, states: Array) -> Array:
     """log Σ exp(-E) over the free units of the summed groups, up to a constant."""
     layout, summed = machine.layout, summed_groups(machine.layout)
-    if layout.gaussian:
-        rest = jnp.where(layout.within(summed) & clamp.free, 0, states)
-        return gaussians.redraw(machine, rest, clamp.free)[1] - energy(machine, rest)
+    if layout.continuous:
+        return continuous.log_marginal(machine, states, clamp)
     parts, clamps, total = split(layout, states), split(layout, clamp), jnp.float32(0)
     for name in parts:
         blocks = (
@@ -156,11 +155,9 @@ def _log_marginal(machine: Machine, clamp: ClampArray, states: Array) -> Array:
 
 def _redraw_summed(key: Array, machine: Machine, clamp: ClampArray, states: Array) -> Array:
     layout = machine.layout
-    if layout.gaussian:
-        return gaussians.sample(key, machine, states, clamp)
-    clamp = clamp.map(lambda array: jnp.broadcast_to(array, states.shape))
-    parts, clamps = split(layout, states), split(layout, clamp)
-    for number, name in enumerate(summed_groups(layout)):
+    parts = split(layout, states)
+    clamps = split(layout, clamp.map(lambda array: jnp.broadcast_to(array, states.shape)))
+    for number, name in enumerate(n for n in summed_groups(layout) if n not in layout.continuous):
         local_fields, units = group_fields(machine, name, parts), layout.group(name).conditional
         parts[name] = units.sample(jax.random.fold_in(key, number), local_fields, clamps[name])
-    return clamp.impose(join(layout, parts))
+    return continuous.sample(key, machine, clamp.impose(join(layout, parts)), clamp)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bmjax.machine import Machine, gaussians, join, split
+from bmjax.machine import Machine, continuous, join, split
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import group_fields
 
@@ -25,7 +25,7 @@ def mean_field_means(
     """The means at T = 1 for each row of `clamp`, from the means `start` or from uniform ones.
 
     The groups in `held` stay as they start. A group with links inside it moves only half way in an
-    iteration, or it could oscillate. Gaussian units go straight to their joint mean.
+    iteration, or it could oscillate. Continuous units go straight to their joint mean.
     """
     layout, clamps = machine.layout, split(machine.layout, clamp)
     no_fields = jnp.zeros(layout.state_size, jnp.float32)
@@ -33,9 +33,8 @@ def mean_field_means(
     moving = [group for group in layout.groups if group.role != "input" and group.name not in held]
 
     def iterate(_: Array, parts: dict[str, Array]) -> dict[str, Array]:
-        if set(parts) & set(layout.gaussian):
-            means = gaussians.at_means(machine, join(layout, initial | parts), clamp)
-            parts = {name: means[:, layout.slices[name]] for name in parts}
+        joint_means = continuous.group_means(machine, initial | parts, clamp)
+        parts = {name: joint_means.get(name, means) for name, means in parts.items()}
         for group in (group for group in moving if group.kind == "discrete"):
             local_fields = group_fields(machine, group.name, initial | parts)
             new = group.conditional.mean(local_fields, clamps[group.name])

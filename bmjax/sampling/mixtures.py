@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bmjax.machine import Layout, Machine, gaussians, matmul, with_biases
+from bmjax.machine import Layout, Machine, continuous, matmul, with_biases
 from bmjax.machine.clamps import ClampArray
 
 SEED_CANDIDATES = 4  # Greedy k-means++ keeps the best of this many candidates for each component.
@@ -40,8 +40,8 @@ class Mixture(NamedTuple):
 class Reference(NamedTuple):
     """A mixture of whole states under one clamp, with log q(s, z) = fields_z · s + constants_z - Q.
 
-    Q is the machine's quadratic energy of the Gaussian units. They thus keep its precision
-    matrix, and every distribution between the mixture and the machine exists.
+    Q is the machine's `continuous.internal_energy`. Continuous units thus keep the spread that
+    they have in the machine, and every distribution between the mixture and the machine exists.
     """
 
     log_weights: Array  # (components,)
@@ -51,19 +51,13 @@ class Reference(NamedTuple):
 
 def reference(machine: Machine, mixture: Mixture, clamp: ClampArray) -> Reference:
     """The `mixture` in exponential form, normalised over the units that `clamp` leaves free."""
-    layout, is_gaussian = machine.layout, machine.layout.within(machine.layout.gaussian)
+    layout = machine.layout
     units, is_discrete = layout.conditional(), ~layout.is_real
     means = jnp.where(is_discrete & clamp.free, mixture.means, 0.5)
     fields = jnp.where(is_discrete & clamp.free, units.fields_for_means(means), 0)
     is_discrete_unit = is_discrete[layout.unit_table.indices[:, 0]]
     log_sums = jnp.sum(units.log_normalizer(fields, clamp), axis=-1, where=is_discrete_unit)
-    if layout.gaussian:
-        indices, precisions = gaussians.indices(layout), gaussians.precision_matrix(machine)
-        product = jnp.multiply if precisions.ndim == 1 else matmul
-        fields = fields.at[:, indices].set(product(mixture.means[:, indices], precisions))
-        known = jnp.broadcast_to(clamp.values * is_gaussian, fields.shape).astype(jnp.float32)
-        log_sums += gaussians.redraw(with_biases(machine, fields), known, clamp.free)[1]
-        log_sums += jnp.sum(fields * known, axis=-1) - gaussians.quadratic_energy(machine, known)
+    fields, log_sums = continuous.add_to_components(machine, mixture.means, clamp, fields, log_sums)
     weights = jnp.maximum(mixture.weights, MIN_WEIGHT)
     log_weights = jnp.log(weights / weights.sum())
     return Reference(log_weights, fields, log_weights - log_sums)
@@ -72,7 +66,7 @@ def reference(machine: Machine, mixture: Mixture, clamp: ClampArray) -> Referenc
 def log_joint(machine: Machine, reference: Reference, states: Array) -> Array:
     """log q(s, z) for `states` (..., state size) and every component: (..., components)."""
     linear = matmul(states, reference.fields.T) + reference.constants
-    return linear - gaussians.quadratic_energy(machine, states)[..., None]
+    return linear - continuous.internal_energy(machine, states)[..., None]
 
 
 def draw_given_fields(key: Array, machine: Machine, fields: Array, clamp: ClampArray) -> Array:
@@ -80,7 +74,7 @@ def draw_given_fields(key: Array, machine: Machine, fields: Array, clamp: ClampA
     layout, keys = machine.layout, jax.random.split(key)
     clamps = clamp.map(lambda array: jnp.broadcast_to(array, fields.shape))
     states = clamps.impose(layout.conditional().sample(keys[0], fields, clamps))
-    return gaussians.sample(keys[1], with_biases(machine, fields), states, clamp, coupling=0.0)
+    return continuous.sample(keys[1], with_biases(machine, fields), states, clamp, coupling=0.0)
 
 
 @partial(jax.jit, static_argnames=("layout", "components"))

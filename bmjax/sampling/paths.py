@@ -14,7 +14,7 @@ from jax import Array
 
 from bmjax import kernels
 from bmjax.kernels.types import Plan
-from bmjax.machine import Machine, gaussians, join, matmul, split, with_biases
+from bmjax.machine import Machine, continuous, join, matmul, split, with_biases
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy
 from bmjax.sampling import mixtures
@@ -141,16 +141,16 @@ class MixturePath(NamedTuple):
         shifts = split(layout, (temperatures - 1) * fields)
         biases = {name: bias + shifts[name] for name, bias in machine.params.biases.items()}
         plan = kernels.prepare(machine.with_params(machine.params._replace(biases=biases)))
-        if not layout.gaussian:
+        if not layout.continuous:
             return kernels.run(plan, key, states, clamp, temperatures).states
-        gaussian_key, key = jax.random.split(key)
+        real_key, key = jax.random.split(key)
         fields = betas * join(layout, machine.params.biases) + (1 - betas) * fields
-        states = gaussians.sample(gaussian_key, with_biases(machine, fields), states, clamp, betas)
-        if len(layout.gaussian) == len(biases):
+        states = continuous.sample(real_key, with_biases(machine, fields), states, clamp, betas)
+        if len(layout.continuous) == len(biases):
             return states
         held = jnp.broadcast_to(clamp.mask | layout.is_real, states.shape)
         arrays = states, ClampArray(states * held, held), temperatures
-        return kernels.run(plan, key, *arrays, held=layout.gaussian).states
+        return kernels.run(plan, key, *arrays, held=layout.continuous).states
 
 
 def knot_shares(betas: Array) -> Array:

@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array
 
 from bmjax import checks, devices
-from bmjax.machine import Machine, gaussians, matmul
+from bmjax.machine import Machine, continuous, matmul
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy
 from bmjax.sampling import mixtures, scouts
@@ -247,7 +247,7 @@ def _mixture_of_scouts(
         reference = mixtures.reference(machine, one_per_scout, clamp)
         log_q = jnp.sum(reference.fields * means, axis=1) + reference.constants
         # This is the mean-field bound on the mode's log mass: its entropy less its mean energy.
-        log_masses = gaussians.quadratic_energy(machine, means) - log_q - energy(machine, means)
+        log_masses = continuous.internal_energy(machine, means) - log_q - energy(machine, means)
         weights = ROWS_PER_SCOUT * (1 + count * jax.nn.softmax(log_masses))
         # The mask must not be a constant: jaxlib 0.10.2 sums a batched product with one wrongly.
         rows = ClampArray(means, jnp.isfinite(means))

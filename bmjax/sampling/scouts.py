@@ -13,9 +13,9 @@ import numpy as np
 from jax import Array, lax
 
 from bmjax import devices, kernels
-from bmjax.machine import Machine, Params, gaussians, join, split
+from bmjax.machine import Machine, Params, continuous, split
 from bmjax.machine.clamps import ClampArray
-from bmjax.machine.energies import conditional_means, group_fields
+from bmjax.machine.energies import group_fields
 from bmjax.sampling import jumps
 
 # The scouts of a row take these eight pairs of a start and an initial temperature in turn.
@@ -83,7 +83,7 @@ def survey(
 
     def add_draw(carry: tuple[Array, Array], key: Array) -> tuple[tuple[Array, Array], None]:
         states = kernels.run(plan, key, carry[0], clamps, np.ones(spacing, np.float32)).states
-        return (states, carry[1] + unit_means(machine, states, clamps) / draws), None
+        return (states, carry[1] + continuous.unit_means(machine, states, clamps) / draws), None
 
     def average_quarter(states: Array, keys: Array) -> tuple[Array, Array]:
         return lax.scan(add_draw, (states, jnp.zeros_like(states)), keys)[0]
@@ -109,13 +109,6 @@ def _draws_and_spacing(cycles: int) -> tuple[int, int]:
     return max(1, cycles // 4 // spacing), spacing
 
 
-def unit_means(machine: Machine, states: Array, clamp: ClampArray) -> Array:
-    """Each discrete unit's mean given the rest, and the Gaussian units' given the discrete ones."""
-    layout = machine.layout
-    means = join(layout, conditional_means(machine, split(layout, states), split(layout, clamp)))
-    return jnp.where(layout.is_real, gaussians.at_means(machine, states, clamp), means)
-
-
 def _initial_states(
     key: Array, machine: Machine, clamp: ClampArray, modes: Array | None, kinds: np.ndarray
 ) -> Array:
@@ -134,7 +127,7 @@ def _initial_states(
         mode_fields = layout.conditional().fields_for_means(jnp.clip(picked, 1e-4, 1 - 1e-4))
         fields = jnp.where((kinds == KNOWN_MODE)[:, None], mode_fields, fields)
     states = clamp.impose(layout.conditional().sample(keys[2], fields * ~layout.is_real, clamp))
-    return gaussians.sample(keys[3], machine, states, clamp)
+    return continuous.sample(keys[3], machine, states, clamp)
 
 
 def _have_forgotten(early: Array, late: Array) -> Array:

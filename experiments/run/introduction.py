@@ -27,7 +27,7 @@ def lines(assembly: Assembly, machines: Machine) -> list[str]:
     copies = f"{config.replicas} replicas of " if config.replicas > 1 else ""
     source = source or _component_name(dataset)
     rate = f" at a rate of {learning.rate:g}" if config.init else ""
-    has_no_kl = rows["train"].is_real and (layout.gaussian or layout.is_discrete)
+    has_no_kl = rows["train"].is_real and (layout.continuous or layout.is_discrete)
     fit_legend = "  fit: the Pearson correlation between the machine's correlations and the data's"
     return [
         f"learning {source}: {splits} rows of {columns:,} columns{weighted}",

@@ -35,7 +35,7 @@ class InternalWeights(NamedTuple):
 
 
 def prepare(machine: Machine) -> dict[str, InternalWeights]:
-    names = (name for name in machine.params.biases if name not in machine.layout.gaussian)
+    names = machine.layout.discrete_names("visible", "hidden")
     return {name: _internal_weights(machine, name) for name in names}
 
 

@@ -41,6 +41,43 @@ class Conditional(Protocol):
         """`clamp` with all that follows from it. `start` is its first index in a whole state."""
 
 
+class Continuous(Conditional, Protocol):
+    """Real-valued units. A term of the energy in each unit alone keeps its integral finite."""
+
+    @property
+    def self_weights(self) -> Any:
+        """That term's parameters, one for each unit."""
+
+    def self_energy(self, values: Array) -> Array:
+        """That term, summed over the units."""
+
+    def self_statistics(self, values: Array, row_weights: Array, is_mean: Any = None) -> Array:
+        """Its negative gradient, summed over rows. Where `is_mean`, a value is a unit's mean."""
+
+
+class Joint(Protocol):
+    """The distribution of all the continuous units together. It is a pytree."""
+
+    def is_normalizable(self) -> Array:
+        """Whether its integral is finite, by a margin that float32's rounding cannot cross."""
+
+    def check(self) -> None:
+        """Raise a `ValueError` unless its integral is finite."""
+
+    def fields_for_means(self, means: Array) -> Array: ...
+
+    def redraw(
+        self, local_fields: Array, free: Array, noise: Any = 0.0, temperature: Any = 1.0
+    ) -> tuple[Array, Array]:
+        """Values (rows, units) that are 0 unless `free`, and each row's log integral at T = 1.
+
+        Standard normal `noise` gives a draw, and none gives the means.
+        """
+
+    def integrate_out(self, columns: Array, free: Array) -> tuple[Array, Array]:
+        """Q and c such that the log integral is s · Q s / 2 + c, at local fields `columns` @ s."""
+
+
 @dataclass(frozen=True)
 class Concatenated:
     """The units of several groups, side by side."""

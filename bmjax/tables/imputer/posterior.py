@@ -8,10 +8,9 @@ from jax import Array, lax
 from bmjax import devices, kernels
 from bmjax.exact.listing import can_be_listed
 from bmjax.inference.conditionals import Effort, answer_stuck_rows
-from bmjax.machine import Layout, Machine, join, scales, split
+from bmjax.machine import Layout, Machine, scales
 from bmjax.machine.clamps import ClampArray
-from bmjax.machine.energies import conditional_means
-from bmjax.machine.gaussians import redraw
+from bmjax.machine.continuous import unit_means
 from bmjax.machine.metadata import unwrap
 from bmjax.sampling.chains import run_chains
 from bmjax.tables.encoding import Encoding
@@ -105,12 +104,8 @@ def _anneal_and_average(
 
     def add_block_means(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         states = run_block(number, carry[1])
-        parts = split(layout, states), split(layout, clamp)
-        means = conditional_means(machine, *parts, held=layout.names("hidden"))
-        if layout.gaussian:
-            real = split(layout, redraw(machine, states, clamp.free)[0])
-            means |= {name: real[name] for name in layout.gaussian}
-        return carry[0] + join(layout, means) / blocks, states
+        means = unit_means(machine, states, clamp, held=layout.names("hidden"))
+        return carry[0] + means / blocks, states
 
     first_values = jnp.broadcast_to(layout.unit_table.value == 0, clamp.shape).astype(jnp.float32)
     states = lax.fori_loop(0, blocks, run_block, first_values)
