@@ -8,7 +8,6 @@ from typing import Any
 import jax
 
 import bmjax
-from bmjax import problems
 
 from ..hosts import deferred_signals
 from ..messages import Interrupted, note, say
@@ -25,10 +24,10 @@ def solve(
     number: int = 1,
     **limits: Any,
 ) -> None:
+    """Read `file`, search within the `limits` of `bmjax.solve`, and print the best answer."""
     began = time.perf_counter()
-    problem = problems.read(file, format, number=number, maximize=maximize)
+    problem = bmjax.problems.read(file, format, number=number, maximize=maximize)
     reading_seconds = time.perf_counter() - began
-    goal = "cut" if problem.format == "maxcut" else "maximum" if problem.maximize else "minimum"
     counts = f"{problem.variables:,} variables, {len(problem.pairs):,} entries"
     note(f"read {file} as {problem.source}: {counts}")
     if problem.other_formats:
@@ -40,7 +39,7 @@ def solve(
 
         def stage_done(share: float, energy: float) -> None:
             nonlocal signal_number
-            bar.update(share, f"{goal} {problem.sign * energy:.7g}")
+            bar.update(share, f"{problem.goal} {problem.sign * energy:.7g}")
             if signal_number := caught_signal():  # All hosts stop at the same stage.
                 raise KeyboardInterrupt
 
@@ -54,7 +53,7 @@ def solve(
             **({"variables": problem.labels} if problem.labels else {}),
             "format": problem.format,
             "other_formats": problem.other_formats,
-            "goal": goal,
+            "goal": problem.goal,
             "path": solution.path,
             "method": solution.method,
             "seed": seed,
@@ -67,16 +66,14 @@ def solve(
         # The objective is a Decimal, and is written by hand to keep all its digits.
         say(f'{{"objective": {value:f}, {json.dumps(fields | reached)[1:]}')
     else:
-        say(f"{goal}: {value:f}\nassignment: {' '.join(map(str, assignment))}")
+        say(f"{problem.goal}: {value:f}\nassignment: {' '.join(map(str, assignment))}")
         if problem.labels:
             say(f"variables: {' '.join(map(str, problem.labels))}")
         setup_seconds = reading_seconds + solution.setup_seconds
         is_proved = solution.method == "exact"
         outcome = "no answer is better" if is_proved else f"the best was by {solution.method}"
-        say(
-            f"searched for {solution.seconds:.2f} s, after {setup_seconds:.1f} s"
-            f" of reading and compiling; {outcome}"
-        )
+        times = f"{solution.seconds:.2f} s, after {setup_seconds:.1f} s of reading and compiling"
+        say(f"searched for {times}; {outcome}")
         if False in reached.values():
             say(f"the target, {target}, was not reached")
         if solution.cycles:

@@ -6,51 +6,47 @@ from typing import Any
 
 import numpy as np
 
-from bmjax.io.atomic import PathLike
-from bmjax.solver.formats import headed, lines
+from bmjax.solver.formats import lines
+from bmjax.solver.formats.lines import FormatError
 from bmjax.solver.formats.problem import Problem
 
 MAGIC = b"DIMOD"  # Its binary files start so, and go on with the kind of model.
-_JSON_LISTS = (
-    "variable_labels",
-    "linear_biases",
-    "quadratic_biases",
-    "quadratic_head",
-    "quadratic_tail",
-)
 
 
-def from_binary(path: PathLike, raw: bytes, format: str | None) -> Problem:
+def from_binary(raw: bytes, format: str | None) -> Problem:
+    """The model that a BQM's `to_file` wrote. Reading it needs dimod."""
     if not raw.startswith(MAGIC + b"BQM"):
-        raise ValueError(
-            f"{path} is one of dimod's models, but not a BinaryQuadraticModel: convert it to one"
+        raise FormatError(
+            "is one of dimod's models, but not a BinaryQuadraticModel: convert it to one"
         )
     try:
         import dimod
     except ImportError:
-        raise ValueError(f'{path} is a model of dimod\'s: pip install "bmjax[dimod]"') from None
+        raise FormatError('is a model of dimod\'s: pip install "bmjax[dimod]"') from None
     try:
         bqm = dimod.BinaryQuadraticModel.from_file(raw)
     except Exception as error:  # dimod has no particular error for a damaged file.
-        raise ValueError(f"dimod cannot read {path}: {type(error).__name__}: {error}") from None
+        cause = f"{type(error).__name__}: {error}"
+        raise FormatError(f"is a file that dimod cannot read: {cause}") from None
     labels = tuple(bqm.variables)
     linear, (first, second, quadratic), offset = bqm.to_numpy_vectors(labels)
     numbers = np.concatenate([linear, quadratic, [offset]]).tolist()
-    return _problem(path, bqm.vartype.name, labels, (first, second), numbers, format)
+    return _problem(bqm.vartype.name, labels, (first, second), numbers, format)
 
 
-def from_json(path: PathLike, text: str, format: str | None) -> Problem:
-    """This does without dimod, which would round the numbers and their sums to float64."""
+def from_json(text: str, format: str | None) -> Problem:
+    """The model of a BQM's `to_serializable`, without dimod, which would round it to float64."""
     try:
         fields = json.loads(text, parse_float=_parse_without_rounding)
     except (ValueError, ArithmeticError) as error:
-        raise ValueError(f"{path} is damaged JSON: {error}") from None
+        raise FormatError(f"is damaged JSON: {error}") from None
     if fields.get("type") != "BinaryQuadraticModel":
-        raise ValueError(f"{path} is JSON, but not from a BinaryQuadraticModel's to_serializable")
-    for key in _JSON_LISTS:
-        if not isinstance(fields.get(key), list):
-            raise ValueError(f"{path} is a damaged BinaryQuadraticModel: it has no list {key}")
-    labels, linear, quadratic, first, second = (fields[key] for key in _JSON_LISTS)
+        raise FormatError("is JSON, but not from a BinaryQuadraticModel's to_serializable")
+    per_pair = "quadratic_biases", "quadratic_head", "quadratic_tail"
+    keys = "variable_labels", "linear_biases", *per_pair
+    if missing := [key for key in keys if not isinstance(fields.get(key), list)]:
+        raise FormatError(f"is a damaged BinaryQuadraticModel: it has no list {missing[0]}")
+    labels, linear, quadratic, first, second = (fields[key] for key in keys)
     labels, vartype = _as_label(labels), fields.get("variable_type")
     if not (
         vartype in ("BINARY", "SPIN")
@@ -59,12 +55,12 @@ def from_json(path: PathLike, text: str, format: str | None) -> Problem:
         and all(isinstance(end, int) and 0 <= end < len(labels) for end in first + second)
         and all(i != j for i, j in zip(first, second, strict=True))
     ):
-        raise ValueError(
-            f"{path} is a damaged BinaryQuadraticModel: it needs a variable_type, a linear bias for"
+        raise FormatError(
+            "is a damaged BinaryQuadraticModel: it needs a variable_type, a linear bias for"
             " each distinct label, and two different variables for each quadratic bias"
         )
     numbers = [*linear, *quadratic, fields.get("offset")]
-    return _problem(path, vartype, labels, (first, second), numbers, format)
+    return _problem(vartype, labels, (first, second), numbers, format)
 
 
 def _parse_without_rounding(text: str) -> float | Decimal:
@@ -80,18 +76,18 @@ def _as_label(value: Any) -> Any:
 
 
 def _problem(
-    path: PathLike, vartype: str, labels: tuple, ends: tuple, numbers: list, format: str | None
+    vartype: str, labels: tuple, ends: tuple, numbers: list, format: str | None
 ) -> Problem:
     """`numbers` has the linear biases, those of the pairs in `ends`, and the offset."""
     if not all(isinstance(number, int | float | Decimal) for number in numbers):
-        raise ValueError(f"{path} has a bias that is not a number")
+        raise FormatError("has a bias that is not a number")
     values = [str(Decimal(number)) for number in numbers]
     floats = np.array(values, float)
     if not (abs(floats) <= lines.MAX_WEIGHT).all():
-        raise ValueError(f"{path} has a bias that is not finite, or is past {lines.MAX_WEIGHT:g}")
+        raise FormatError(f"has a bias that is not finite, or is past {lines.MAX_WEIGHT:g}")
     if np.count_nonzero(floats) != sum(map(bool, numbers)):
-        raise ValueError(f"{path} has a bias that is too near 0 for float64")
+        raise FormatError("has a bias that is too near 0 for float64")
     vartype, offset = vartype.lower(), values.pop()
-    headed.require_format(path, format, source := f"dimod's {vartype} model", vartype)
+    lines.require_format(format, source := f"dimod's {vartype} model", vartype)
     pairs = np.column_stack([np.append(np.arange(len(labels)), end) for end in ends]).astype(int)
     return Problem(vartype, len(labels), pairs, values, False, source, offset, labels)

@@ -7,21 +7,22 @@ import numpy as np
 
 from bmjax.io import files
 from bmjax.io.atomic import PathLike
+from bmjax.solver.formats.lines import FormatError
 from bmjax.solver.formats.problem import FORMATS, Problem, describe
 
 COUNTED_FORMATS = ("maxcut", "qubo", "mqlib", "bq")  # Each has two counts, and then `i j weight`.
 SUFFIXES = {".mc": "maxcut", ".sparse": "qubo", ".bq": "bq"}
 
 
-def ambiguity_error(path: PathLike, cause: str, formats: tuple[str, ...]) -> ValueError:
-    return ValueError(f"{path} {cause}, so say how to read it: {describe(formats)}")
+def ambiguity_error(cause: str, formats: tuple[str, ...] = COUNTED_FORMATS) -> FormatError:
+    return FormatError(f"{cause}, so say how to read it: {describe(formats)}")
 
 
 def choose_reading(path: PathLike, entries: Problem, format: str | None, maximize: bool) -> Problem:
     """The problem of a file with two counts and then `i j weight`, in any of COUNTED_FORMATS."""
     reading = format or _guess_format(path, entries, maximize)
     problem = replace(entries, source=FORMATS[reading], maximize=reading == "mqlib")
-    if not format and (reading != "maxcut" or _on_diagonal(entries).any()):
+    if not format and (reading != "maxcut" or entries.on_diagonal.any()):
         others = tuple(other for other in COUNTED_FORMATS if other != reading)
         problem = replace(problem, other_formats=others)
     if reading == "maxcut":
@@ -36,44 +37,43 @@ def choose_reading(path: PathLike, entries: Problem, format: str | None, maximiz
 
 def _guess_format(path: PathLike, entries: Problem, maximize: bool) -> str:
     """Go by the suffix if it names a format, and otherwise by whether there is a diagonal."""
-    diagonal, suffix = _on_diagonal(entries), files.suffix(path)
+    diagonal, suffix = entries.on_diagonal, files.suffix(path)
     format = SUFFIXES.get(suffix, "qubo" if diagonal.any() else "maxcut")
     is_named_qubo = suffix in (".sparse", ".qubo") or (
         suffix not in SUFFIXES and Path(path).name.lower().startswith(("bqp", "gka"))
     )
-    cause = ""
     if is_named_qubo and not diagonal.any():
-        cause = "is named like a QUBO, but has no diagonal entries"
-    elif format == "qubo" and _has_reversed_pairs(entries) and not lists_both_ways(entries):
-        cause = "is neither one triangle of a symmetric matrix nor the whole of one"
-    elif suffix not in SUFFIXES:
-        values = np.array(entries.values, float)
-        gains = values if maximize or format == "maxcut" else -values
+        raise ambiguity_error("is named like a QUBO, but has no diagonal entries")
+    codes, reversed_codes = _pair_codes(entries)
+    has_reversed_pairs = format == "qubo" and np.isin(codes[~diagonal], reversed_codes).any()
+    if has_reversed_pairs and not lists_both_ways(entries):
+        raise ambiguity_error("is neither one triangle of a symmetric matrix nor the whole of one")
+    if suffix not in SUFFIXES:
+        gains = np.array(entries.values, float) * (1 if maximize or format == "maxcut" else -1)
         if gains.any() and (gains <= 0).all():
-            cause = f"as --format {format} has its best answer at all zeros"
-        elif format == "qubo" and gains[~diagonal].any() and (gains[~diagonal] >= 0).all():
-            cause = "as --format qubo is trivial, since no two variables compete"
-    if cause:
-        raise ambiguity_error(path, cause, COUNTED_FORMATS)
+            raise ambiguity_error(f"as --format {format} has its best answer at all zeros")
+        if format == "qubo" and gains[~diagonal].any() and (gains[~diagonal] >= 0).all():
+            raise ambiguity_error("as --format qubo is trivial, since no two variables compete")
     return format
 
 
 def graph_problem(entries: Problem, weighted: bool) -> Problem:
     """An edge counts once if it has no weight, or if every one is listed in both directions."""
     codes, reversed_codes = _pair_codes(entries)
-    firsts = np.sort(np.unique(np.minimum(codes, reversed_codes), return_index=True)[1])
+    # These are the entries in which an edge is first mentioned, in either direction.
+    mentions = np.sort(np.unique(np.minimum(codes, reversed_codes), return_index=True)[1])
     source = entries.source
-    if len(firsts) == len(codes):
+    if len(mentions) == len(codes):
         return entries
     if lists_both_ways(entries):
-        firsts = np.flatnonzero(codes < reversed_codes) if weighted else firsts
+        mentions = np.flatnonzero(codes < reversed_codes) if weighted else mentions
         source += ", which lists each edge both ways"
     elif weighted:
         return replace(entries, source=f"{source}, whose repeated edges add up")
     else:
         source += ", whose repeated edges count once"
-    values = [entries.values[k] for k in firsts]
-    return replace(entries, pairs=entries.pairs[firsts], values=values, source=source)
+    values = [entries.values[k] for k in mentions]
+    return replace(entries, pairs=entries.pairs[mentions], values=values, source=source)
 
 
 def lists_both_ways(entries: Problem) -> bool:
@@ -88,16 +88,7 @@ def lists_both_ways(entries: Problem) -> bool:
     )
 
 
-def _has_reversed_pairs(entries: Problem) -> bool:
-    codes, reversed_codes = _pair_codes(entries)
-    return bool(np.isin(codes[codes != reversed_codes], reversed_codes).any())
-
-
 def _pair_codes(entries: Problem) -> tuple[np.ndarray, np.ndarray]:
     """A number for each entry's pair, and that of the pair in the other order."""
     first, second = entries.pairs.T.astype(np.int64)
     return first * entries.variables + second, second * entries.variables + first
-
-
-def _on_diagonal(entries: Problem) -> np.ndarray:
-    return entries.pairs[:, 0] == entries.pairs[:, 1]

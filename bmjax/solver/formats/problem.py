@@ -33,6 +33,9 @@ def describe(formats: tuple[str, ...]) -> str:
 class Problem:
     """A file's entries, with its variables numbered from 0.
 
+    `objective(state)` and `assignment(state)` give a solution's state in the file's terms. `goal`
+    is "cut", "maximum" or "minimum". The energy that `solve` lowers is `sign` times the objective.
+
     Attributes:
         format: "maxcut"; "qubo", where an entry off the diagonal counts twice; or "binary" or
             "spin", where each counts once.
@@ -43,7 +46,8 @@ class Problem:
         source: How the file was read, in words.
         offset: A constant of the objective, as a decimal string.
         labels: The variables' names, if the file has any.
-        other_formats: The other values of `read`'s `format` that fit the file.
+        other_formats: The other values of `read`'s `format` that fit the file. `other_readings`
+            has them in words.
     """
 
     format: str
@@ -58,20 +62,24 @@ class Problem:
 
     @property
     def sign(self) -> int:
-        """The energy is the objective times this."""
-        return -1 if self.maximize or self.format == "maxcut" else 1
+        return 1 if self.goal == "minimum" else -1
+
+    @property
+    def goal(self) -> str:
+        return "cut" if self.format == "maxcut" else "maximum" if self.maximize else "minimum"
+
+    @property
+    def on_diagonal(self) -> np.ndarray:
+        return self.pairs[:, 0] == self.pairs[:, 1]
 
     @property
     def other_readings(self) -> str:
-        """`other_formats` in words."""
         return describe(self.other_formats)
 
     def machine(self) -> Machine:
         """The machine whose energy is the objective, or minus an objective that is maximised."""
         (first, second, weights, biases), offset = self.edge_list()
-        return graphs.from_edges_and_offset(
-            np.stack([first, second], axis=1), weights, biases, 0, offset
-        )
+        return graphs.from_edges_and_offset(np.c_[first, second], weights, biases, 0, offset)
 
     def edge_list(self) -> tuple[EdgeList, float]:
         """The machine's weights and biases, and its constant, in float64."""
@@ -86,8 +94,8 @@ class Problem:
         return Energies(graph, offset, unit, is_exact)
 
     def _graph(self, values: np.ndarray) -> tuple[EdgeList, Any]:
-        diagonal = self.pairs[:, 0] == self.pairs[:, 1]
-        (first, second), values = self.pairs[~diagonal].T, -self.sign * values
+        diagonal, values = self.on_diagonal, -self.sign * values
+        first, second = self.pairs[~diagonal].T
         biases = sum_by_index(self.pairs[diagonal, 0], values[diagonal], self.variables)
         graph = EdgeList(first, second, weights := values[~diagonal], biases)
         if self.format == "spin":
@@ -107,7 +115,7 @@ class Problem:
             counts = (first != second).astype(int)
         else:
             products = first * second * (2 if self.format == "qubo" else 1)
-            counts = np.where(self.pairs[:, 0] == self.pairs[:, 1], first, products)
+            counts = np.where(self.on_diagonal, first, products)
         with decimal.localcontext(EXACT):
             terms = zip(self.values, counts.tolist(), strict=True)
             nonzero_terms = (Decimal(value) * count for value, count in terms if count)
