@@ -4,6 +4,7 @@ An anneal must know its length in advance. So a search of N cycles is defined as
 `plan_lengths()` that is at least N, cut off at N. The clock chooses only the plan and the cut.
 """
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -11,12 +12,21 @@ from typing import NamedTuple
 import numpy as np
 
 from bmjax import devices
+from bmjax.machine.edge_list import EdgeList
+from bmjax.solver.chains import Chains, Random
 from bmjax.solver.portfolio import Portfolio
-from bmjax.solver.strategies import HOT_FRACTION, Stage
+from bmjax.solver.strategies import HOT_FRACTION, Stage, geometric_cooling, random_state_fields
 
 MAX_CYCLES = 2**32 - 1  # The count of cycles must fit in 32 bits.
+# The rest are for `timed_anneal`. Its hottest and coldest temperatures are these fractions of the
+# local fields in a random state. A spin glass freezes at about 0.4.
+TIMED_HOT_FRACTION, TIMED_COLD_FRACTION = 0.5, 0.08
+FIRST_CYCLES, FIRST_SECONDS_PER_TERM = 8, 1.2e-7  # The first stage, and one chain's time for it.
+TIMED_QUENCH_CYCLES = 3  # It ends with this many cycles at T = 0.
+MIN_TIMED_STAGES = 10  # In a long anneal, this bounds the time to an interrupt.
+
 Clock = Callable[[], float]
-Report = Callable[[float], object]  # It is called with the share of the search that is done.
+Report = Callable[[float], bool]  # Told the share that is done, it says whether the target is met.
 
 
 def start_clock() -> Clock:
@@ -34,29 +44,23 @@ def plan_lengths() -> Iterator[int]:
     yield MAX_CYCLES
 
 
-def run_cycles(
-    search: Portfolio, cycles: int, is_planned: bool, report: Report, at_target: Callable[[], bool]
-) -> int:
+def run_cycles(search: Portfolio, cycles: int, is_planned: bool, report: Report) -> int:
     """Search for this many cycles or until the target is met, and return the cycles made."""
     length = next(length for length in plan_lengths() if length >= cycles) if is_planned else None
     for done in search.stages(length):
-        report(done / cycles)
-        if done >= cycles or at_target():
+        if report(done / cycles) or done >= cycles:
             search.finish()
             return min(done, cycles)
     return cycles
 
 
-def run_growing_anneals(
-    search: Portfolio, deadline: float, clock: Clock, report: Report, at_target: Callable[[], bool]
-) -> int:
+def run_growing_anneals(search: Portfolio, deadline: float, clock: Clock, report: Report) -> int:
     """Search with no plan while two more stages fit the time, and return the cycles made."""
     before, stage_seconds = clock(), 0.0
     for done in search.stages(None):
         now = clock()
         before, stage_seconds = now, max(now - before, 0.9 * stage_seconds)
-        report(now / deadline)
-        if now + 2 * stage_seconds > deadline or at_target() or done >= MAX_CYCLES // 2:
+        if report(now / deadline) or now + 2 * stage_seconds > deadline or done >= MAX_CYCLES // 2:
             break
     search.finish()
     return done
@@ -161,3 +165,41 @@ def measure_pace(search: Portfolio, seconds: float, clock: Clock) -> Pace:
     states = strategy.pilot.states[: 2 if seconds < 30 * overhead else 8]
     crossing = time_call(strategy.crossover, states, states[::-1]) if strategy.crossover else 0
     return Pace(overhead, max(elapsed - overhead, elapsed / 4) / cycles, crossing / len(states))
+
+
+def timed_anneal(
+    random: Random, graph: EdgeList, chains: Chains, count: int, clock: Clock, deadline: float
+) -> Iterator[tuple[float, np.ndarray]]:
+    """An anneal by the clock alone. Yield the share that is done, and the lowest chain's state.
+
+    It is for a problem too large for a pilot anneal and `measure_pace`, which cost dozens of cycles
+    each. The temperatures come from the weights, and each stage is sized by the one before it.
+    """
+    fields = random_state_fields(graph)[1]
+    weak, strong = np.quantile(fields[fields > 0] if fields.any() else 1.0, [0.1, 0.8])
+    cooling = geometric_cooling(TIMED_HOT_FRACTION * strong, TIMED_COLD_FRACTION * weak)
+    states = random.integers(0, 2, (count, chains.size), np.int8)
+    # Every stage lays the graph out anew, so none is much shorter than the first.
+    shortest = FIRST_SECONDS_PER_TERM * (chains.size + len(graph.weights)) * count
+    share, cycles, last_seconds, now = 0.0, 0, math.inf, clock()
+    longest = (deadline - now) / MIN_TIMED_STAGES
+    while share < 1:
+        left = deadline - now
+        if left < 3 * shortest:
+            seconds, end = left, 1.0
+        else:
+            seconds = min(left / 2, max(longest, 4 * shortest)) if share else shortest
+            end = share + (1 - share) * seconds / left
+        # The stage is sized for the worst case, where its fixed cost is nothing or `shortest`.
+        factor = seconds / last_seconds
+        if shortest < seconds < last_seconds:
+            factor = (seconds - shortest) / (last_seconds - shortest)
+        cycles = max(FIRST_CYCLES, int(factor * cycles))
+        temperatures = cooling(np.linspace(share, end, cycles))
+        if end == 1:
+            temperatures[-TIMED_QUENCH_CYCLES:] = 0
+        states, energies = chains.run(random, states, temperatures, 1)
+        before, now = now, clock()
+        shortest = shortest if share else now - before
+        share, last_seconds = end, now - before
+        yield share, states[energies.argmin()]

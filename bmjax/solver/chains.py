@@ -1,11 +1,14 @@
 """A problem as a machine, whose chains the kernel runs while their states stay on the host."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from bmjax import devices, kernels
 from bmjax.kernels.types import Plan
@@ -16,61 +19,56 @@ from bmjax.machine.sparse import Edges
 
 # From this share of all possible edges and this many units, a matrix is faster than a list.
 MIN_DENSE_SHARE, MIN_DENSE_UNITS = 1 / 5, 128
-LINK = Link("visible", "visible")
+Random = np.random.Generator
+_run_metropolis = partial(kernels.run, update="metropolis", energies=True)
 
 
-class Cost(NamedTuple):
-    """The time and memory that one chain takes."""
+class Population(NamedTuple):
+    """The chains, in a strategy's encoding. The energies serve only to rank them."""
 
-    path: str  # "dense" or "sparse"
-    nanoseconds: float  # for a cycle on one core of a CPU, roughly
-    size: int  # the numbers that it holds
-
-    @classmethod
-    def of(cls, graph: EdgeList, dense: bool = False) -> "Cost":
-        size, edges = len(graph.biases), len(graph.weights)
-        if dense or (size >= MIN_DENSE_UNITS and 2 * edges >= MIN_DENSE_SHARE * size**2):
-            return cls("dense", size * (2 + size / 200), size + 4096)
-        return cls("sparse", 1 + (size * 10 + edges) / 40, size + 4096)
+    states: np.ndarray
+    energies: np.ndarray
 
 
-def machine_of(graph: EdgeList, categories: tuple[int, ...] = ()) -> Machine:
-    """The graph as a float32 machine, which is dense or sparse according to its `Cost`."""
-    layout = Layout((Group("visible", len(graph.biases), categories=categories),), (LINK,))
-    dense = Cost.of(graph, bool(categories)).path == "dense"
-    rounded = graph._replace(weights=graph.weights.astype("f"))
-    weights: Any = rounded.dense() if dense else rounded.weights
-    params = Params({LINK.name: weights}, {"visible": graph.biases.astype("f")})  # type: ignore[dict-item]
-    machine = Machine(layout, params, np.float32(0))  # type: ignore[arg-type]
-    if dense:
-        return machine
-    if kernels.runs_at_once():  # The native kernel needs no colouring of the graph.
-        return Machine(layout, params, machine.offset, edges={LINK.name: Edges(*graph[:2])})
-    return kernels.with_edges(machine, {LINK: np.stack(graph[:2], axis=1)})
+def is_dense(graph: EdgeList) -> bool:
+    size = len(graph.biases)
+    return size >= MIN_DENSE_UNITS and 2 * len(graph.weights) >= MIN_DENSE_SHARE * size**2
+
+
+def cycle_nanoseconds(graph: EdgeList, dense: bool) -> float:
+    """A rough fit to the time of one chain's cycle, on one core of a CPU."""
+    size, edges = len(graph.biases), len(graph.weights)
+    return size * (2 + size / 200) if dense else 1 + (size * 10 + edges) / 40
 
 
 class Chains:
-    """It updates binary units by Metropolis's rule, and categorical ones by Gibbs sampling."""
+    """The graph in float32. Binary units take Metropolis updates, and categorical ones Gibbs."""
 
-    def __init__(self, machine: Machine) -> None:
-        self.plan, self.size = kernels.prepare(machine), machine.layout.state_size
-        self.plan = self.plan if kernels.runs_at_once() else devices.copy_to_devices(self.plan)
+    def __init__(self, graph: EdgeList, categories: tuple[int, ...] = ()) -> None:
+        dense, link = bool(categories) or is_dense(graph), Link("visible", "visible")
+        self.size, self.nanoseconds = len(graph.biases), cycle_nanoseconds(graph, dense)
+        layout = Layout((Group("visible", self.size, categories=categories),), (link,))
+        rounded = graph._replace(weights=graph.weights.astype("f"))
+        weights: Any = rounded.dense() if dense else rounded.weights
+        params = Params({link.name: weights}, {"visible": graph.biases.astype("f")})  # type: ignore[dict-item]
+        machine = Machine(layout, params, np.float32(0))  # type: ignore[arg-type]
+        if not dense and kernels.runs_at_once():  # The native kernel needs no colouring.
+            machine = replace(machine, edges={link.name: Edges(graph.first, graph.second)})
+        elif not dense:
+            machine = kernels.with_edges(machine, {link: np.c_[graph.first, graph.second]})
+        plan = kernels.prepare(machine)
+        self.plan = plan if kernels.runs_at_once() else devices.copy_to_devices(plan)
 
     def run(
-        self,
-        random: np.random.Generator,
-        states: np.ndarray,
-        temperatures: np.ndarray,
-        repeats: int,
-    ) -> tuple[np.ndarray, np.ndarray]:
+        self, random: Random, states: np.ndarray, temperatures: ArrayLike, repeats: int
+    ) -> Population:
         """The states and their energies, after `repeats` cycles at each temperature."""
         seed, temperatures = random.integers(0, 2**32, 2, np.uint32), np.asarray(temperatures, "f")
         end: Any = states, None
         if kernels.runs_at_once():
             key = jax.random.wrap_key_data(cast(Array, seed), impl="threefry2x32")
             clamp = ClampArray.unclamped(self.size)
-            options: Any = {"repeats": int(repeats), "update": "metropolis", "energies": True}
-            end = kernels.run(self.plan, key, states, clamp, temperatures, **options)
+            end = _run_metropolis(self.plan, key, states, clamp, temperatures, repeats=int(repeats))
         else:  # One temperature at a time, so that one compiled program serves every schedule.
             stride = devices.stride()
             for number, temperature in enumerate(temperatures):
@@ -78,7 +76,7 @@ class Chains:
                     words = np.array([*seed, number, start], np.uint32)
                     cycles = np.int32(stop - start)
                     end = stage(words, self.plan, end[0], temperature, cycles, stride=stride)
-        return np.asarray(end[0]).astype(np.int8), np.asarray(end[1]).astype(float)
+        return Population(np.asarray(end[0]).astype(np.int8), np.asarray(end[1]).astype(float))
 
 
 @devices.program
@@ -90,7 +88,5 @@ def stage(
     key = jax.random.fold_in(jax.random.fold_in(key, seed[2]), seed[3])
     clamp = ClampArray(jnp.zeros(states.shape[1], jnp.int8), jnp.zeros(states.shape[1], bool))
     arrays = key, states, clamp, temperature[None]
-    end = kernels.run(
-        plan, *arrays, repeats=cycles, max_repeats=stride, update="metropolis", energies=True
-    )
+    end = _run_metropolis(plan, *arrays, repeats=cycles, max_repeats=stride)
     return devices.replicate((end.states.astype(jnp.int8), end.energies))

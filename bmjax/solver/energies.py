@@ -80,6 +80,7 @@ def _of_machine(machine: Machine) -> Energies:
 
 
 def _of_bqm(bqm: Any) -> Energies:
+    """A model of spins is made whole first, so that its conversion to 0/1 units is exact."""
     linear, (first, second, quadratic), _ = bqm.to_numpy_vectors(list(bqm.variables))
     if bqm.dtype == object:  # Its vectors may have rounded long integers to float64.
         labels = list(bqm.variables)

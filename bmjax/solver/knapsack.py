@@ -32,10 +32,6 @@ class Knapsack(NamedTuple):
         sums = np.cumsum(np.sort(abs(self.sizes))).sum()
         return sums / SUMS_PER_WORK * (INTEGER_SLOWDOWN if self.gains.dtype == object else 1)
 
-    def in_floats(self) -> "Knapsack":
-        """A copy in float64, which is quicker and proves nothing."""
-        return self._replace(gains=self.gains.astype(float), is_exact=False)
-
     def ground_state(self) -> np.ndarray:
         """Bellman's recursion, best[t] = max(best[t], best[t - size] + gain), traced back."""
         order = np.argsort(abs(self.sizes), kind="stable")

@@ -8,8 +8,10 @@ import numpy as np
 
 from bmjax.machine.edge_list import EdgeList
 from bmjax.solver import penalties
+from bmjax.solver.chains import Population
+from bmjax.solver.knapsack import INTEGER_SLOWDOWN
 from bmjax.solver.reduction import NO_GUESS, Reduced
-from bmjax.solver.strategies import Annealing, OneHot, Population, Stage, Strategy
+from bmjax.solver.strategies import Annealing, OneHot, Stage, Strategy, Swaps
 
 FIRST_ROUND_CYCLES, ROUND_GROWTH = 64, 1.4  # With no plan, anneals start short and grow.
 # Past this many cycles for each unit, and this many in all, restarts beat a longer anneal.
@@ -22,21 +24,18 @@ class Portfolio:
     """Strategies take turns, and the best state by the problem's exact energy is recorded."""
 
     def __init__(self, seed: np.ndarray, problem: Reduced, count: int) -> None:
-        self.seed, self.graph = seed, problem.graph
+        """Choose strategies by the penalties that the weights suggest, each with `count` chains."""
+        self.seed, self.graph, components = seed, problem.graph, problem.components
         graph, random = problem.graph.as_floats(), np.random.default_rng([*seed, 0])
         softer, groups = penalties.soften(problem.graph), penalties.one_hot_groups(graph)
-        self.annealing = Annealing(random, graph, problem.components, count)
+        self.annealing = Annealing(random, graph, components, count)
         self.strategies: list[Strategy] = []
         if groups and (table := penalties.permutation_table(graph, groups)) is not None:
-            from bmjax.solver.swaps import Swaps  # SciPy's optimisers are slow to import.
-
             self.strategies.append(Swaps(problem.graph, table, count))
         elif groups:
             self.strategies += [OneHot(variant, groups, count) for variant in softer or [graph]]
         else:
-            self.strategies += [
-                Annealing(random, variant, problem.components, count) for variant in softer
-            ]
+            self.strategies += [Annealing(random, variant, components, count) for variant in softer]
         self.strategies.append(self.annealing)
         for strategy in self.strategies:  # An empty step compiles whatever it needs.
             strategy.step(random, strategy.init(random), Stage(np.zeros(1), 0))
@@ -115,7 +114,8 @@ class Portfolio:
 
 def descend(graph: EdgeList, state: np.ndarray) -> np.ndarray:
     """Steepest descent by flips of one unit or of a linked pair, for a bounded time."""
-    state, cost = state.copy(), len(graph.weights) * (50 if graph.weights.dtype == object else 1)
+    state = state.copy()
+    cost = len(graph.weights) * (INTEGER_SLOWDOWN if graph.weights.dtype == object else 1)
     for _ in range(int(min(100, MAX_DESCENT_EDGES / (1 + cost)))):
         changes = 1 - 2 * state
         unit_gains = changes * graph.gaps(state)

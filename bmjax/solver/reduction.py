@@ -17,7 +17,8 @@ MAX_ROUNDS, MAX_COMPONENTS = 24, 2000  # Each bounds a loop in Python to a fract
 MAX_CHEAP_EDGES = 20_000  # With more, a round must remove a twentieth of the units for another.
 MAX_WORK = 1e8  # This many enumerated states, of all components together, take about 0.15 s.
 TRIVIAL_WORK = 2**16  # This is quicker to enumerate than to examine.
-NO_GUESS = -1
+HASH_MULTIPLIER = 2654435761  # Knuth's multiplicative hash: a prime near 2³² / φ.
+NO_GUESS = -1  # This marks a unit for which `Reduced.guess` has no value.
 
 
 class Substitution(NamedTuple):
@@ -43,9 +44,8 @@ class Substitution(NamedTuple):
         """
         first, second, weights, _ = graph
         free, size = self.signs != 0, 1 + self.sources[self.signs != 0].max(initial=-1)
-        biases = sum_by_index(
-            self.sources[free], (self.signs * graph.gaps(self.constants))[free], size
-        )
+        local_fields = self.signs * graph.gaps(self.constants)
+        biases = sum_by_index(self.sources[free], local_fields[free], size)
         both = free[first] & free[second]
         first, second = first[both], second[both]
         weights = weights[both] * (self.signs[first] * self.signs[second])
@@ -72,7 +72,7 @@ class Reduced(NamedTuple):
 def reduce_problem(
     graph: EdgeList, has_time: Callable[[EdgeList], bool] = lambda graph: True
 ) -> Reduced:
-    """`has_time` says whether a pass over a graph can be afforded."""
+    """Remove forced units, then solve easy components, while `has_time` allows another pass."""
     steps: list[Substitution] = []
     while len(steps) < MAX_ROUNDS and has_time(graph) and (step := _eliminate_forced_units(graph)):
         size, graph = len(graph.biases), step.apply(graph)
@@ -134,7 +134,7 @@ def _eliminate_forced_units(graph: EdgeList) -> Substitution | None:
         opposed = weights[dominant] < 0
         signs[ends[dominant]], constants[ends[dominant]] = 1 - 2 * opposed, opposed
     # No two neighbours leave at once. A fixed unit goes first, and others in a scattered order.
-    ranks = np.where(fixed, -1, np.arange(len(biases)) * 2654435761 % 2**32)
+    ranks = np.where(fixed, -1, np.arange(len(biases)) * HASH_MULTIPLIER % 2**32)
     clash = leaves[first] & leaves[second] & ~(fixed[first] & fixed[second])
     leaves[np.where(ranks[first] > ranks[second], first, second)[clash]] = False
     return Substitution.of(~leaves, parents, signs, constants) if leaves.any() else None
@@ -148,6 +148,7 @@ def _solve_component(graph: EdgeList, max_work: float) -> tuple[np.ndarray, bool
         return knapsack.ground_state(), True, knapsack.work
     if work <= max_work:
         return enumeration.ground_state(graph), True, work
-    if knapsack and (knapsack := knapsack.in_floats()).work <= max_work:
-        return knapsack.ground_state(), False, knapsack.work
-    return None
+    if not knapsack:
+        return None
+    rounded = knapsack._replace(gains=knapsack.gains.astype(float))  # It is quicker, but no proof.
+    return (rounded.ground_state(), False, rounded.work) if rounded.work <= max_work else None

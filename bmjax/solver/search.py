@@ -15,20 +15,15 @@ from jax import Array
 from bmjax import checks, devices, kernels
 from bmjax.machine.edge_list import EdgeList
 from bmjax.randomness import checked_key
-from bmjax.solver import budget, enumeration, penalties, timed_anneal
-from bmjax.solver.chains import Chains, Cost, machine_of
+from bmjax.solver import budget, enumeration, penalties, reduction
+from bmjax.solver.chains import Chains, cycle_nanoseconds, is_dense
 from bmjax.solver.energies import Energies, energies_of
 from bmjax.solver.portfolio import Portfolio
-from bmjax.solver.reduction import (
-    MAX_COMPONENTS,
-    NO_GUESS,
-    Reduced,
-    reduce_problem,
-    split_components,
-)
+from bmjax.solver.strategies import Swaps
 
 DEFAULT_SECONDS = 10.0
 MAX_NUMBERS = 2**30  # The states of all chains then take 4 GiB.
+CHAIN_OVERHEAD = 4096  # A chain is counted as this many numbers besides its state.
 FREE_SECONDS = 0.25  # So much setting up is not counted as searching.
 # These are rough times per unit and edge: of a round of exact steps, of the portfolio's setting
 # up, and of that setting up when the units are few enough to stay in cache.
@@ -102,92 +97,179 @@ def solve(
     seconds = seconds or DEFAULT_SECONDS
     clock = budget.start_clock()
     energies = energies_of(machine)
-    cost = Cost.of(energies.graph)
-    count = _chain_count(cost, seconds) if chains is None else checks.count(chains, "chains")
-    if count * cost.size > MAX_NUMBERS:
-        raise ValueError(f"{count:,} chains would pass the limit of {MAX_NUMBERS:,} numbers")
-    limits = _Limits(clock, clock() + FREE_SECONDS, seconds, cycles)
-    is_rushed = limits.is_too_short_for(energies.graph)
-    # With few units the exact steps run in any case, since only they solve a knapsack.
-    is_timed = is_rushed and len(energies.graph.biases) > penalties.MAX_GROUPED_UNITS
-    problem = reduce_problem(energies.graph, lambda graph: not is_timed or limits.has_time(graph))
-    goal = _Goal(energies, problem, target, progress)
-    outcome = _enumerate(problem, limits, goal)
-    # Unless the exact steps left little, one long chain now does better than many short ones.
-    is_rushed = is_rushed and limits._replace(seconds=seconds / 4).is_too_short_for(problem.graph)
-    if outcome is None and is_rushed and not _may_have_constraints(problem):
-        count = chains or 1
-        outcome = _anneal_by_the_clock(seed, problem, count, limits, goal)
-    elif outcome is None:
-        outcome = _run_portfolio(seed, problem, count, limits, goal)
+    count = _chain_count(energies.graph, seconds, chains)
+    search = _Search(seed, energies, clock, seconds, cycles, target, progress)
+    if not (outcome := search.enumerate()):
+        if search.has_no_time_for_portfolio():  # One long chain then beats many short ones.
+            outcome = search.anneal_by_the_clock(count := chains or 1)
+        else:
+            outcome = search.run_portfolio(count)
     return Solution(
-        problem.expand(outcome.state),
-        float(goal.energy(outcome.state)),
-        None if is_timed else outcome.cycles,
+        search.problem.expand(outcome.state),
+        float(search.energy(outcome.state)),
+        None if search.is_reduction_timed else outcome.cycles,
         count,
-        clock() - outcome.setup_seconds,
-        outcome.setup_seconds,
-        cost.path,
+        clock() - search.start,
+        search.start,
+        "dense" if is_dense(energies.graph) else "sparse",
         outcome.method,
     )
-
-
-class _Limits(NamedTuple):
-    clock: budget.Clock
-    latest_start: float  # From this time on, setting up counts as searching.
-    seconds: float
-    cycles: int | None
-
-    @property
-    def max_enumerated_states(self) -> float:
-        if self.cycles:
-            return self.cycles * ENUMERATED_PER_CYCLE
-        return min(self.seconds * ENUMERATED_PER_SECOND, budget.MAX_CYCLES * ENUMERATED_PER_CYCLE)
-
-    def start(self, compiling_seconds: float = 0.0) -> float:
-        """The time from which the search counts, if setting up has just ended."""
-        return min(self.clock(), self.latest_start + compiling_seconds)
-
-    def is_too_short_for(self, graph: EdgeList) -> bool:
-        """Whether the portfolio would spend over a quarter of the time on setting up."""
-        is_large = len(graph.biases) > penalties.MAX_GROUPED_UNITS
-        seconds_per_term = PORTFOLIO_SECONDS_PER_TERM if is_large else CACHED_SECONDS_PER_TERM
-        setup = seconds_per_term * _term_count(graph)
-        return not self.cycles and setup > FREE_SECONDS + self.seconds / 4
-
-    def has_time(self, graph: EdgeList) -> bool:
-        """Whether one more round of exact steps fits in their quarter of the time."""
-        end = self.clock() + REDUCTION_SECONDS_PER_TERM * _term_count(graph)
-        return end < self.latest_start + self.seconds / 4
 
 
 class _Outcome(NamedTuple):
     state: np.ndarray  # This is a state of the reduced problem.
     method: str
     cycles: int | None
-    setup_seconds: float
 
 
-class _Goal:
-    """The reduced problem's energies in the user's terms, for the target and for progress."""
+class _Search:
+    """One call of `solve`. It reduces the problem, and has three ways to search what is left."""
 
     def __init__(
-        self, energies: Energies, problem: Reduced, target: Any, progress: Progress | None
+        self,
+        seed: np.ndarray,
+        energies: Energies,
+        clock: budget.Clock,
+        seconds: float,
+        cycles: int | None,
+        target: Any,
+        progress: Progress | None,
     ) -> None:
-        self.energies, self.problem, self.progress = energies, problem, progress
-        self.constant = self.energy(np.zeros(len(problem.graph.biases), np.int8))
+        self.seed, self.energies, self.progress = seed, energies, progress
+        self.clock, self.seconds, self.cycles = clock, seconds, cycles
+        self.latest_start = clock() + FREE_SECONDS  # After this, setting up counts as searching.
+        self.is_rushed = not cycles and _is_slow_to_set_up(energies.graph, seconds / 4)
+        # With few units the exact steps run in any case, since only they solve a knapsack.
+        self.is_reduction_timed = self.is_rushed and _is_large(energies.graph)
+        self.problem = reduction.reduce_problem(energies.graph, self._has_time_to_reduce)
+        self.zeros = np.zeros(len(self.problem.graph.biases), np.int8)
+        self.constant = self.energy(self.zeros)
         self.target = -math.inf if target is None else target
         if target is not None and (not energies.is_exact or energies.unit < 1 or target % 1):
             # The target is likely a sum that was rounded.
             self.target = target + 1e-12 * max(abs(target), abs(float(self.constant)))
 
+    def _has_time_to_reduce(self, graph: EdgeList) -> bool:
+        """Whether one more round of exact steps fits in their quarter of the time."""
+        if not self.is_reduction_timed:
+            return True
+        end = self.clock() + REDUCTION_SECONDS_PER_TERM * _term_count(graph)
+        return end < self.latest_start + self.seconds / 4
+
+    def _end_setup(self, compiling_seconds: float = 0.0) -> float:
+        """Set the `start`, from which the search counts, and return its deadline."""
+        self.start = min(self.clock(), self.latest_start + compiling_seconds)
+        return self.start + self.seconds
+
     def energy(self, state: np.ndarray) -> Fraction:
+        """The energy, in the user's terms, of a state of the reduced problem."""
         graph, offset, unit, _ = self.energies
         return offset + unit * Fraction(graph.energy(self.problem.expand(state)))
 
-    def report(self, share: float, energy: Fraction) -> None:
+    def report(self, share: float, energy: Fraction) -> bool:
+        """Tell the caller of the progress, and return whether the target is met."""
         if self.progress:
             self.progress(min(share, 1.0), float(energy))
+        return energy <= self.target
+
+    def enumerate(self) -> _Outcome | None:
+        """Try every state. Return None if that exceeds the limits, or its pace shows it will."""
+        graph, labels = self.problem.graph, self.problem.components
+        sizes = np.bincount(labels)
+        if sizes.max(initial=0) > enumeration.MAX_UNITS or len(sizes) > reduction.MAX_COMPONENTS:
+            return None
+        components = list(reduction.split_components(graph, labels))
+        work = sum(enumeration.work(component) for _, component in components)
+        max_work: float = (self.cycles or budget.MAX_CYCLES) * ENUMERATED_PER_CYCLE
+        max_work = max_work if self.cycles else min(max_work, self.seconds * ENUMERATED_PER_SECOND)
+        # Chains reach a target far sooner than a long enumeration does.
+        if work > (max_work if self.target == -math.inf else 0):
+            return None
+        self._end_setup()
+        state, done = self.zeros.copy(), 0.0
+        try:
+            for units, component in components:
+                for component_share, component_state in enumeration.stages(component):
+                    state[units] = component_state
+                    share = (done + component_share * enumeration.work(component)) / work
+                    self.report(share, self.energy(state))
+                    is_late = self.clock() - self.start > self.seconds * max(share, 1 / 5)
+                    if is_late and share < 1 and not self.cycles:
+                        return None
+                done += enumeration.work(component)
+        except KeyboardInterrupt:
+            return _Outcome(state, "an enumeration that was cut short", None)
+        method = "exact" if self.energies.is_exact else "elimination in float64"
+        return _Outcome(state, method, self.cycles or math.ceil(work / ENUMERATED_PER_CYCLE) or 1)
+
+    def has_no_time_for_portfolio(self) -> bool:
+        """Plain annealing would break constraints, so those get the portfolio in any time."""
+        graph = self.problem.graph
+        if not self.is_rushed or not _is_slow_to_set_up(graph, self.seconds / 16):
+            return False
+        return _is_large(graph) or not (
+            (self.problem.guess != reduction.NO_GUESS).any()
+            or penalties.soften(graph)
+            or penalties.one_hot_groups(graph.as_floats())
+        )
+
+    def anneal_by_the_clock(self, count: int) -> _Outcome:
+        """Run `budget.timed_anneal` with `count` chains, and keep its lowest state."""
+        graph, random = self._scale_for_float32()[0].as_floats(), np.random.default_rng(self.seed)
+        best, lowest = self.zeros, self.constant
+        before, chains, compiles = self.clock(), Chains(graph), not kernels.runs_at_once()
+        if compiles:
+            chains.run(random, np.tile(best, (count, 1)), [0], 0)
+        deadline = self._end_setup(self.clock() - before if compiles else 0)
+        stages = budget.timed_anneal(random, graph, chains, count, self.clock, deadline)
+        with suppress(KeyboardInterrupt):
+            for share, state in stages:
+                if (energy := self.energy(state)) < lowest:
+                    best, lowest = state, energy
+                if self.report(share, lowest):
+                    break
+        return _Outcome(best, "annealing", None)
+
+    def run_portfolio(self, count: int) -> _Outcome:
+        """Search for so many cycles, by a plan that fits the time, or by growing anneals."""
+        (graph, unit), clock, cycles = self._scale_for_float32(), self.clock, self.cycles
+        before, search = clock(), Portfolio(self.seed, self.problem._replace(graph=graph), count)
+        compiles = not kernels.runs_at_once() or isinstance(search.strategies[0], Swaps)
+        compiling_seconds = (clock() - before) * compiles
+        is_planned = self.target == -math.inf and len(search.strategies) == 1
+        pace = is_planned and not cycles and budget.measure_pace(search, self.seconds, clock)
+        deadline = self._end_setup(compiling_seconds)
+
+        def report(share: float) -> bool:
+            return self.report(share, self.constant + unit * Fraction(search.best_energy))
+
+        try:
+            if cycles:
+                cycles = budget.run_cycles(search, cycles, is_planned, report)
+            elif pace:
+                cycles = budget.run_plan(search, pace, deadline, clock, report)
+            else:
+                cycles = budget.run_growing_anneals(search, deadline, clock, report)
+        except KeyboardInterrupt:
+            cycles = None
+        return _Outcome(search.best_state, search.method, cycles)
+
+    def _scale_for_float32(self) -> tuple[EdgeList, Fraction]:
+        """The graph for the chains, and the energy of its unit.
+
+        Tiny numbers, and the long whole numbers that stand for fractions, are scaled to about 1.
+        """
+        graph, unit = self.problem.graph, self.energies.unit
+        largest = float(abs(np.append(graph.weights, graph.biases)).max())
+        if largest > 1e-6 and (unit == 1 or graph.biases.dtype != object):
+            return graph, unit
+        first, second, weights, biases = graph.as_floats()
+        scale = 2.0 ** math.frexp(largest)[1]
+        return EdgeList(first, second, weights / scale, biases / scale), unit * Fraction(scale)
+
+
+def _is_large(graph: EdgeList) -> bool:
+    return len(graph.biases) > penalties.MAX_GROUPED_UNITS
 
 
 def _term_count(graph: EdgeList) -> int:
@@ -195,117 +277,10 @@ def _term_count(graph: EdgeList) -> int:
     return (len(graph.biases) + len(graph.weights)) * (8 if graph.biases.dtype == object else 1)
 
 
-def _may_have_constraints(problem: Reduced) -> bool:
-    """Plain annealing would break constraints, so they get the portfolio even in a short time."""
-    graph = problem.graph
-    return len(graph.biases) <= penalties.MAX_GROUPED_UNITS and bool(
-        (problem.guess != NO_GUESS).any()
-        or penalties.soften(graph)
-        or penalties.one_hot_groups(graph.as_floats())
-    )
-
-
-def _enumeration_work(problem: Reduced) -> float:
-    sizes = np.bincount(problem.components)
-    if sizes.max(initial=0) > enumeration.MAX_UNITS or len(sizes) > MAX_COMPONENTS:
-        return math.inf
-    components = split_components(problem.graph, problem.components)
-    return sum(enumeration.work(graph) for _, graph in components)
-
-
-def _enumerate(problem: Reduced, limits: _Limits, goal: _Goal) -> _Outcome | None:
-    """Try every state. Return None if that exceeds the limits, or its pace shows that it will."""
-    work = _enumeration_work(problem)
-    # Chains reach a target far sooner than a long enumeration does.
-    if work > (limits.max_enumerated_states if goal.target == -math.inf else 0):
-        return None
-    state, start, done = np.zeros(len(problem.graph.biases), np.int8), limits.start(), 0.0
-    try:
-        for units, graph in split_components(problem.graph, problem.components):
-            for component_share, component_state in enumeration.stages(graph):
-                state[units] = component_state
-                share = (done + component_share * enumeration.work(graph)) / work
-                goal.report(share, goal.energy(state))
-                is_late = limits.clock() - start > limits.seconds * max(share, 1 / 5)
-                if is_late and share < 1 and not limits.cycles:
-                    return None
-            done += enumeration.work(graph)
-    except KeyboardInterrupt:
-        return _Outcome(state, "an enumeration that was cut short", None, start)
-    method = "exact" if goal.energies.is_exact else "elimination in float64"
-    cycles = limits.cycles or max(1, math.ceil(work / ENUMERATED_PER_CYCLE))
-    return _Outcome(state, method, cycles, start)
-
-
-def _anneal_by_the_clock(
-    seed: np.ndarray, problem: Reduced, count: int, limits: _Limits, goal: _Goal
-) -> _Outcome:
-    graph = _scale_for_float32(problem.graph, goal)[0].as_floats()
-    random = np.random.default_rng(seed)
-    best, lowest = np.zeros(len(graph.biases), np.int8), goal.constant
-    before, chains, compiling = limits.clock(), Chains(machine_of(graph)), 0.0
-    if not kernels.runs_at_once():
-        chains.run(random, np.tile(best, (count, 1)), np.zeros(1), 0)
-        compiling = limits.clock() - before
-    start = limits.start(compiling)
-    stages = timed_anneal.stages(random, graph, chains, count, limits.clock, start + limits.seconds)
-    with suppress(KeyboardInterrupt):
-        for share, state in stages:
-            if (energy := goal.energy(state)) < lowest:
-                best, lowest = state, energy
-            goal.report(share, lowest)
-            if lowest <= goal.target:
-                break
-    return _Outcome(best, "annealing", None, start)
-
-
-def _run_portfolio(
-    seed: np.ndarray, problem: Reduced, count: int, limits: _Limits, goal: _Goal
-) -> _Outcome:
-    """Search for a set number of cycles, by a plan that fits the time, or by growing anneals."""
-    clock, _, seconds, cycles = limits
-    graph, unit = _scale_for_float32(problem.graph, goal)
-    before, search = clock(), Portfolio(seed, problem._replace(graph=graph), count)
-    compiles = not kernels.runs_at_once() or any(
-        strategy.compiles for strategy in search.strategies
-    )
-    compiling_seconds = (clock() - before) * compiles
-    is_planned = goal.target == -math.inf and len(search.strategies) == 1
-    pace = budget.measure_pace(search, seconds, clock) if is_planned and not cycles else None
-    start = limits.start(compiling_seconds)
-
-    def best_energy() -> Fraction:
-        return goal.constant + unit * Fraction(search.best_energy)
-
-    def report(share: float) -> None:
-        goal.report(share, best_energy())
-
-    def at_target() -> bool:
-        return best_energy() <= goal.target
-
-    try:
-        if cycles:
-            cycles = budget.run_cycles(search, cycles, is_planned, report, at_target)
-        elif pace:
-            cycles = budget.run_plan(search, pace, start + seconds, clock, report)
-        else:
-            cycles = budget.run_growing_anneals(search, start + seconds, clock, report, at_target)
-    except KeyboardInterrupt:
-        cycles = None
-    return _Outcome(search.best_state, search.method, cycles, start)
-
-
-def _scale_for_float32(graph: EdgeList, goal: _Goal) -> tuple[EdgeList, Fraction]:
-    """The graph for the chains, and the energy of its unit.
-
-    Tiny numbers, and the long whole numbers that stand for fractions, are scaled to about 1.
-    """
-    unit, largest = goal.energies.unit, float(abs(np.append(graph.weights, graph.biases)).max())
-    if largest > 1e-6 and (unit == 1 or graph.biases.dtype != object):
-        return graph, unit
-    first, second, weights, biases = graph.as_floats()
-    scale = 2.0 ** math.frexp(largest)[1]
-    return EdgeList(first, second, weights / scale, biases / scale), unit * Fraction(scale)
+def _is_slow_to_set_up(graph: EdgeList, seconds: float) -> bool:
+    """Whether setting up the portfolio would take more than these seconds from the search."""
+    per_term = PORTFOLIO_SECONDS_PER_TERM if _is_large(graph) else CACHED_SECONDS_PER_TERM
+    return per_term * _term_count(graph) > FREE_SECONDS + seconds
 
 
 def _check_limits(seconds: float | None, cycles: int | None, target: float | None) -> None:
@@ -319,9 +294,15 @@ def _check_limits(seconds: float | None, cycles: int | None, target: float | Non
         raise ValueError(f"target must be a finite number, got {target!r}")
 
 
-def _chain_count(cost: Cost, seconds: float) -> int:
+def _chain_count(graph: EdgeList, seconds: float, chains: int | None) -> int:
     """A few long chains beat many short ones, but a CPU runs 32 almost as fast as one."""
-    per_core = int(np.clip(seconds * 1e9 / cost.nanoseconds / 1000, 8, 32))  # 1,000 cycles or more
-    per_core = 1 << per_core.bit_length() - 1  # Round down to a power of two.
-    on_cpu = per_core * len(devices.available()) * kernels.threads()
-    return max(1, min(devices.chains_at_once(on_cpu, cost.size), MAX_NUMBERS // 4 // cost.size))
+    size = len(graph.biases) + CHAIN_OVERHEAD
+    if chains is None:
+        cycles = seconds * 1e9 / cycle_nanoseconds(graph, is_dense(graph))
+        per_core = int(np.clip(cycles / 1000, 8, 32))  # Each chain should make 1,000 cycles.
+        per_core = 1 << per_core.bit_length() - 1  # Round down to a power of two.
+        on_cpu = per_core * len(devices.available()) * kernels.threads()
+        chains = max(1, min(devices.chains_at_once(on_cpu, size), MAX_NUMBERS // 4 // size))
+    if (count := checks.count(chains, "chains")) * size > MAX_NUMBERS:
+        raise ValueError(f"{count:,} chains would pass the limit of {MAX_NUMBERS:,} numbers")
+    return count

@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array, lax
 
 from bmjax.machine.edge_list import EdgeList, sum_by_index
-from bmjax.solver.chains import Chains, Cost, machine_of
+from bmjax.solver.chains import Chains, Population, Random
 from bmjax.solver.crossover import Crossover
 
 # A call of the kernel costs as much as many cycles, so stages are few and long. But they are cut
 # at the next two limits, which bound the time to an interrupt.
 USUAL_STAGES, USUAL_STAGE_CYCLES, MAX_STAGE_TEMPERATURES = 100, 500, 32
 MAX_STAGE_NANOSECONDS, MAX_STAGE_CYCLES = 4e6, 2**14
-PILOT_CYCLES, QUENCH_CYCLES = 8, 8
+PILOT_CYCLES, QUENCH_CYCLES = 8, 8  # At each temperature of the pilot, and at the final T = 0.
 # The main range of temperatures, as fractions of the local fields in a local minimum.
 HOT_FRACTION, REHEAT_FRACTION, COLD_FRACTION = 0.2, 0.15, 0.07
 # External fields add to the local fields but raise no barriers, so they scale that range down.
@@ -25,8 +28,8 @@ MAX_REHEATS, CYCLES_PER_REHEAT, REHEAT_TEMPERATURES, CYCLES_PER_MERGE = 24, 1500
 MIN_RESAMPLED_UNITS = 3000  # On fewer units, independent chains find lower states.
 # Crossover needs a graph that is sparse and large enough to differ in many separate clusters.
 MAX_CROSSOVER_EDGES_PER_UNIT, MIN_CROSSOVER_UNITS, MAX_CLUSTER_SHARE = 8, 256, 0.9
+MAX_SWAP_CHAINS = 64  # This bounds the energies that the host adds up after each stage of swaps.
 
-Random = np.random.Generator
 Cooling = Callable[[np.ndarray], np.ndarray]  # The temperature at each fraction of an anneal.
 
 
@@ -53,16 +56,8 @@ class Stage(NamedTuple):
 QUENCH = Stage(np.zeros(1), QUENCH_CYCLES)
 
 
-class Population(NamedTuple):
-    """The chains, in a strategy's encoding. The energies serve only to rank them."""
-
-    states: np.ndarray
-    energies: np.ndarray
-
-
 class Strategy(Protocol):
     name: str
-    compiles: bool  # Whether it compiles a program even where the kernel needs none.
 
     def schedule(self, cycles: int) -> list[Stage]:
         """One anneal of about so many cycles. The last stage ends it, wherever it was cut off."""
@@ -75,8 +70,9 @@ class Strategy(Protocol):
         """The states as the problem's binary units."""
 
 
-def split_into_stages(cooling: Cooling, cycles: int, cost: Cost, move: str = "") -> list[Stage]:
-    max_cycles = np.clip(MAX_STAGE_NANOSECONDS / cost.nanoseconds, 16, MAX_STAGE_CYCLES)
+def anneal_stages(cooling: Cooling, cycles: int, nanoseconds: float, move: str = "") -> list[Stage]:
+    """An anneal of about so many cycles, each of which takes a chain `nanoseconds`."""
+    max_cycles = np.clip(MAX_STAGE_NANOSECONDS / nanoseconds, 16, MAX_STAGE_CYCLES)
     count = max(1, min(USUAL_STAGES, cycles // USUAL_STAGE_CYCLES), math.ceil(cycles / max_cycles))
     repeats = max(1, math.ceil(cycles / count / MAX_STAGE_TEMPERATURES))
     total = count * max(1, cycles // count // repeats)
@@ -108,11 +104,10 @@ class Annealing:
     graph is large and has no such clusters, it is population annealing (Hukushima and Iba, 2003).
     """
 
-    compiles = False
-
     def __init__(self, random: Random, graph: EdgeList, components: np.ndarray, count: int) -> None:
+        """Run the pilot. Its local minima set the temperatures, and whether crossover can help."""
         graph, size = _equalize_components(graph, components), len(graph.biases)
-        self.chains, self.cost, self.count = Chains(machine_of(graph)), Cost.of(graph), count
+        self.chains, self.count = Chains(graph), count
         external_fields, rms_fields = random_state_fields(graph)
         self.hottest = rms_fields.max()
         self.coldest = min(temperature_bounds(graph.weights)[1], rms_fields.min() / 40)
@@ -139,6 +134,7 @@ class Annealing:
         self.name += " with crossover" if self.reheats else ""
 
     def schedule(self, cycles: int) -> list[Stage]:
+        """One anneal, then any reheats with crossover, and a quench that merges the best chains."""
         reheats = min(MAX_REHEATS, cycles // CYCLES_PER_REHEAT) if self.reheats else 0
         repeats = int(REHEAT_SHARE * cycles / max(reheats, 8)) // REHEAT_TEMPERATURES
         hot, cold = HOT_FRACTION * self.strong_field, COLD_FRACTION * self.weak_field
@@ -152,8 +148,8 @@ class Annealing:
 
         ramp = np.linspace(REHEAT_FRACTION * self.strong_field, cold, REHEAT_TEMPERATURES - 1)
         reheat = Stage(np.append(ramp, 0), repeats, "cross", crossovers=self.count * 3 // 2)
-        move = "resample" if self.resamples else ""
-        anneal = split_into_stages(cooling, cycles - reheats * reheat.cycles, self.cost, move)
+        move, cycles_left = "resample" if self.resamples else "", cycles - reheats * reheat.cycles
+        anneal = anneal_stages(cooling, cycles_left, self.chains.nanoseconds, move)
         merges = min(self.count - 1, cycles // CYCLES_PER_MERGE) if self.crossover else 0
         quench = QUENCH._replace(move="merge", crossovers=merges) if merges else QUENCH
         return [*anneal, *[reheat] * reheats, quench]
@@ -163,19 +159,24 @@ class Annealing:
         return Population(states, np.zeros(self.count))
 
     def step(self, random: Random, population: Population, stage: Stage) -> Population:
-        states, energies = self.chains.run(random, population.states, *stage[:2])
-        if stage.move == "resample":
-            return resample(random, Population(states, energies), stage.beta_step)
+        """Run the stage's cycles, and then its move."""
+        parents = population.states
+        states, energies = self.chains.run(random, parents, stage.temperatures, stage.repeats)
+        if stage.move == "resample":  # Systematic resampling, by the weights exp(-Δβ E).
+            cumulative = np.cumsum(np.exp(-max(stage.beta_step, 0) * (energies - energies.min())))
+            points = (np.arange(len(states)) + random.random()) / len(states) * cumulative[-1]
+            ancestors = np.searchsorted(cumulative[:-1], points)
+            return Population(states[ancestors], energies[ancestors])
         if not (stage.move and self.crossover):
             return Population(states, energies)
         if stage.move == "cross":
-            states, half = self.crossover(random, population.states, states), self.count // 2
+            states, half = self.crossover(random, parents, states), self.count // 2
             children = self.crossover(random, states[:half], states[-half:])
             states = np.vstack([children.repeat(2, axis=0), states[half:-half]])
         else:
             best = np.argsort(energies, kind="stable")[: 1 + stage.crossovers]
             states[best[0]] = self.crossover.merge(random, states[best])
-        return Population(*self.chains.run(random, states, np.zeros(1), 0))  # for their energies
+        return self.chains.run(random, states, [0], 0)  # No cycle is made: this gives the energies.
 
     def decode(self, states: np.ndarray) -> np.ndarray:
         return states
@@ -193,24 +194,16 @@ def _equalize_components(graph: EdgeList, components: np.ndarray) -> EdgeList:
     )
 
 
-def resample(random: Random, population: Population, beta_step: float) -> Population:
-    """Systematic resampling, by the weights exp(-Δβ E) that lead to the next temperature."""
-    states, energies = population
-    cumulative = np.cumsum(np.exp(-max(beta_step, 0) * (energies - energies.min())))
-    points = (np.arange(len(states)) + random.random()) / len(states) * cumulative[-1]
-    ancestors = np.searchsorted(cumulative[:-1], points)
-    return Population(states[ancestors], energies[ancestors])
-
-
 class OneHot:
     """Annealing in which each one-hot group is a categorical unit, with a last value for all off.
 
     One update then moves a group's 1 to another unit, without crossing the penalty between them.
     """
 
-    name, compiles = "annealing of one-hot groups", False
+    name = "annealing of one-hot groups"
 
     def __init__(self, graph: EdgeList, groups: list[np.ndarray], count: int) -> None:
+        """Rewrite the graph as a Potts model, without the weights inside each group."""
         size, self.count = len(graph.biases), count
         ungrouped = np.setdiff1d(np.arange(size), np.concatenate(groups))
         # This is the problem's unit at each entry of a chain's state, or `size` for "all off".
@@ -224,21 +217,100 @@ class OneHot:
         first, second = self.entry_of_unit[graph.first], self.entry_of_unit[graph.second]
         between = group_of_entry[first] != group_of_entry[second]
         potts = EdgeList(first[between], second[between], graph.weights[between], biases)
-        self.chains, self.cost = Chains(machine_of(potts, widths)), Cost.of(potts, dense=True)
+        self.chains = Chains(potts, widths)
         self.hot, self.cold = temperature_bounds(np.append(potts.weights, biases))
         self.start = np.isin(np.arange(len(order)), starts).astype(np.int8)
 
     def schedule(self, cycles: int) -> list[Stage]:
         cooling = geometric_cooling(self.hot / 2, self.cold)
-        return [*split_into_stages(cooling, cycles, self.cost), QUENCH]
+        return [*anneal_stages(cooling, cycles, self.chains.nanoseconds), QUENCH]
 
     def init(self, random: Random) -> Population:
         """One very hot cycle makes the states random."""
-        states = np.tile(self.start, (self.count, 1))
-        return Population(*self.chains.run(random, states, np.array([100 * self.hot]), 1))
+        return self.chains.run(random, np.tile(self.start, (self.count, 1)), [100 * self.hot], 1)
 
     def step(self, random: Random, population: Population, stage: Stage) -> Population:
-        return Population(*self.chains.run(random, population.states, *stage[:2]))
+        return self.chains.run(random, population.states, stage.temperatures, stage.repeats)
 
     def decode(self, states: np.ndarray) -> np.ndarray:
         return states[:, self.entry_of_unit]
+
+
+class Swaps:
+    """Annealing among permutations by pairwise exchange, since any single flip meets a penalty.
+
+    `table` holds the units by row and column. A state lists the column that each row has on.
+    """
+
+    name = "swaps within a permutation"
+
+    def __init__(self, graph: EdgeList, table: np.ndarray, count: int) -> None:
+        """The penalties are the same in every permutation, and are taken out exactly."""
+        self.table, self.count, size = table, min(count, MAX_SWAP_CHAINS), len(table)
+        rows, columns = np.divmod(np.arange(size**2), size)
+        compatible = (rows[:, None] != rows) & (columns[:, None] != columns)
+        weights, biases = graph.dense()[np.ix_(table.ravel(), table.ravel())], graph.biases[table]
+        self.weights = (weights * compatible).astype(float)
+        self.biases = (biases - biases.max(axis=1)[:, None]).astype(float)
+        self.arrays = jax.device_put((self.weights.astype("f"), self.biases.ravel().astype("f")))
+        typical_change = np.sqrt(8 * size * self.weights[compatible].var() + 4 * self.biases.var())
+        self.hot = typical_change / 3 or 1.0
+
+    def schedule(self, cycles: int) -> list[Stage]:
+        cooling = geometric_cooling(self.hot, self.hot / 40)
+        return [*anneal_stages(cooling, cycles, nanoseconds=20 * self.table.size), QUENCH]
+
+    def init(self, random: Random) -> Population:
+        """The first chain starts at the best assignment by the biases alone."""
+        from scipy.optimize import linear_sum_assignment  # It is slow to import.
+
+        states = random.permuted(np.tile(np.arange(len(self.table)), (self.count, 1)), axis=1)
+        states[0] = linear_sum_assignment(self.biases, maximize=True)[1]
+        population = Population(states.astype(np.int32), np.zeros(self.count))
+        return self.step(random, population, Stage(np.zeros(2), 0))  # for their energies
+
+    def step(self, random: Random, population: Population, stage: Stage) -> Population:
+        states: Any = population.states
+        for temperature in stage.temperatures.astype("f"):
+            seed = random.integers(0, 2**32, 2, np.uint32)
+            states = _run_swaps(seed, *self.arrays, states, temperature, np.int32(stage.repeats))
+        states = np.asarray(states)
+        active = states + len(self.table) * np.arange(len(self.table))
+        pairs = self.weights[active[:, :, None], active[:, None]].sum(axis=(1, 2)) / 2
+        return Population(states, -pairs - self.biases.ravel()[active].sum(axis=1))
+
+    def decode(self, states: np.ndarray) -> np.ndarray:
+        units = np.zeros((len(states), self.table.size), np.int8)
+        np.put_along_axis(units, self.table[np.arange(len(self.table)), states], 1, axis=1)
+        return units
+
+
+@jax.jit
+def _run_swaps(
+    seed: Array, weights: Array, biases: Array, states: Array, temperature: Array, cycles: Array
+) -> Array:
+    """In a cycle, each row offers a Metropolis swap to another at random."""
+    (chains, size), key = states.shape, jax.random.wrap_key_data(seed, impl="threefry2x32")
+    rows = jnp.arange(size, dtype=jnp.int32)
+
+    def gain(state: Array, pair: Array) -> Array:
+        """Minus the terms of the energy that involve this pair of rows."""
+        active = state + size * rows
+        moved = active[pair]
+        in_pair = (rows[:, None] == pair).any(axis=1)
+        with_others = jnp.where(in_pair, 0, weights[moved[:, None], active])
+        return with_others.sum() + biases[moved].sum() + weights[moved[0], moved[1]]
+
+    def offer(state: Array, row: Array, partner: Array, noise: Array) -> Array:
+        pair = jnp.stack([row, partner])
+        new = jnp.where(rows == row, state[partner], jnp.where(rows == partner, state[row], state))
+        return jnp.where(gain(new, pair) - gain(state, pair) > -temperature * noise, new, state)
+
+    def cycle(number: Array, states: Array) -> Array:
+        uniforms = jax.random.uniform(jax.random.fold_in(key, number), (2, size, chains), "f")
+        partners = (rows[:, None] + 1 + (uniforms[0] * (size - 1)).astype(jnp.int32)) % size
+        offers = rows, partners, -jnp.log1p(-uniforms[1])  # The noise is exponential.
+        offer_all = jax.vmap(offer, (0, None, 0, 0))
+        return lax.scan(lambda states, swap: (offer_all(states, *swap), None), states, offers)[0]
+
+    return lax.fori_loop(np.int32(0), cycles, cycle, states)
