@@ -33,6 +33,7 @@ __all__ = [
     "restricted",
     "semi_restricted",
 ]
+MIN_CODED_SHARE = 0.99  # A one-hot code may have no unit on in the rest of the rows.
 Units = int | Group | Sequence[Group]
 
 
@@ -127,12 +128,9 @@ def masked(key: Array, mask: Numbers, hidden: int = 0, *, scale: float = 0.1) ->
     blocks = {
         link: links[layout.slices[link.first], layout.slices[link.second]] for link in layout.links
     }
-    machine = custom(
-        key, layout.groups, [link for link in blocks if blocks[link].any()], scale=scale
-    )
-    machine = replace(
-        machine, masks={link.name: jnp.asarray(blocks[link]) for link in machine.layout.links}
-    )
+    blocks = {link: jnp.asarray(block) for link, block in blocks.items() if block.any()}
+    machine = custom(key, layout.groups, blocks, scale=scale)
+    machine = replace(machine, masks={link.name: blocks[link] for link in machine.layout.links})
     return machine.with_params(restrict(machine, machine.params))
 
 
@@ -214,7 +212,7 @@ def find_codes(rows: Known) -> tuple[int, ...]:
             on, known = on + clamp.values[:, stop], known & clamp.mask[:, stop]
             if on.max() > 1:
                 break
-            if known.any() and on[known].mean() >= 0.99:
+            if known.any() and on[known].mean() >= MIN_CODED_SHARE:
                 size = stop + 1 - start
         sizes.append(size)
     return tuple(sizes)

@@ -1,7 +1,7 @@
 """Spreading chains, minibatches and replicas over all the devices that JAX has.
 
-A `program` runs under a mesh of those devices. Within it, `sharded_vmap` and `shard_rows` shard
-their leading axis. Anywhere else they are `jax.vmap` and the identity. Keys are made before
+A `program` runs under a mesh of those devices. Within it, `shard_batch` and `shard_rows` shard
+their leading axis. Anywhere else they change nothing. Keys are made before
 sharding, so the number of devices changes no result beyond the rounding of sums, unless it changes
 `chains_at_once`.
 """
@@ -199,11 +199,6 @@ def shard_rows(array: jax.Array) -> jax.Array:
 def replicate(tree: Tree) -> Tree:
     """Within a `program`, put the whole on every device, where the next one needs no copy."""
     return jax.lax.with_sharding_constraint(tree, PartitionSpec()) if mesh_size() > 1 else tree
-
-
-def sharded_vmap(function: Callable[..., Any], in_axes: tuple) -> Callable[..., Any]:
-    """`jax.vmap` over axes 0 or None, with a part of the axis on each device."""
-    return shard_batch(jax.vmap(function, in_axes), in_axes)
 
 
 def shard_batch(batched: Callable[..., Any], in_axes: tuple) -> Callable[..., Any]:

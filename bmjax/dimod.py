@@ -24,8 +24,9 @@ except ImportError as error:
 
 __all__ = ["SimulatedAnnealingSampler", "Solver"]
 
-DEFAULT_SWEEPS = 1000
-MIN_DENSE_SHARE = 1 / 10  # From this share of all possible edges, a matrix is faster than a list.
+DEFAULT_SWEEPS = 1000  # This is the default of dwave-samplers.
+# From this share of all possible edges, or up to this many units, a matrix is faster than a list.
+MIN_DENSE_SHARE, MAX_ALWAYS_DENSE = 1 / 10, 32
 
 
 class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
@@ -74,9 +75,7 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
         spins, unit = _spin_model(bqm, variables)
         machine = _machine(spins) if len(variables) else None
         if beta_range is None and beta_schedule is None:
-            beta_range = [1.0, 1.0]
-            if machine:
-                beta_range = [beta / unit for beta in _beta_range(spins, machine)]
+            beta_range = _beta_range(spins, machine, unit) if machine else [1.0, 1.0]
         betas = _betas(
             beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta
         )
@@ -97,8 +96,7 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
             "beta_schedule_type": beta_schedule_type,
             "timing": timing,
         }
-        samples = np.where(states, 1, min(bqm.vartype.value)).astype(np.int8)
-        sample_set = dimod.SampleSet.from_samples_bqm((samples, variables), bqm, info=info)
+        sample_set = _sample_set(bqm, states, variables, info)
         rest = time.perf_counter_ns() - called - sum(timing.values())
         sample_set.info["timing"]["postprocessing_ns"] = rest
         return sample_set
@@ -130,11 +128,13 @@ class Solver(dimod.Sampler):
         self.remove_unknown_kwargs(**unknown)
         key = jax.random.key(np.uint32(seed := _seed(seed)))
         solution = solve(key, bqm, seconds=time_limit, target=target, cycles=cycles, chains=chains)
-        samples = np.where(solution.state[None], 1, min(bqm.vartype.value)).astype(np.int8)
         info = {name: getattr(solution, name) for name in ("method", "cycles", "chains", "seconds")}
-        return dimod.SampleSet.from_samples_bqm(
-            (samples, list(bqm.variables)), bqm, info=info | {"seed": seed}
-        )
+        return _sample_set(bqm, solution.state[None], list(bqm.variables), info | {"seed": seed})
+
+
+def _sample_set(bqm: Any, states: np.ndarray, variables: Any, info: dict) -> Any:
+    samples = np.where(states, 1, min(bqm.vartype.value)).astype(np.int8)
+    return dimod.SampleSet.from_samples_bqm((samples, variables), bqm, info=info)
 
 
 def _seed(seed: int | None) -> int:
@@ -158,19 +158,17 @@ def _machine(spins: EdgeList) -> Machine:
     first, second, couplings, fields = spins
     if not fields.any() and not couplings.any():
         warnings.warn("all of the model's biases are zero", stacklevel=3)
-    if len(fields) > 32 and 2 * len(couplings) < MIN_DENSE_SHARE * len(fields) ** 2:
+    if len(fields) > MAX_ALWAYS_DENSE and 2 * len(couplings) < MIN_DENSE_SHARE * len(fields) ** 2:
         return graphs.from_spin_edges(np.stack([first, second], 1), couplings, fields)
-    matrix = np.zeros((len(fields),) * 2, np.float32)
-    matrix[first, second] = matrix[second, first] = couplings
-    return from_ising(matrix, fields)
+    return from_ising(spins._replace(weights=couplings.astype(np.float32)).dense(), fields)
 
 
-def _beta_range(spins: EdgeList, machine: Machine) -> list[float]:
+def _beta_range(spins: EdgeList, machine: Machine, unit: float) -> list[float]:
     """Cool until the weakest term freezes, since penalties can dwarf the objective."""
     hot, cold = schedules.temperature_range(machine)
     sizes = abs(np.append(spins.weights, spins.biases))
     weakest = 2 * sizes.min(where=sizes > 0, initial=np.inf) / np.log(100 * len(spins.biases))
-    return [1 / hot, 1 / float(np.clip(weakest, cold / 50, cold))]
+    return [1 / hot / unit, 1 / float(np.clip(weakest, cold / 50, cold)) / unit]
 
 
 def _betas(kind: str, ends: Any, schedule: Any, sweeps: int | None, per_beta: int) -> np.ndarray:

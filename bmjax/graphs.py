@@ -54,6 +54,7 @@ def from_edges_and_offset(
     pairs, weights = _merge_repeated_edges(pairs, weights)
     groups = Group("visible", size - hidden), Group("hidden", hidden, "hidden")
     ends, blocks = {}, {}
+    # The edges with 0, 1 and 2 hidden ends are three blocks, each numbered within its two groups.
     for hidden_ends, (first, second) in enumerate(((0, 0), (0, 1), (1, 1))):
         inside = (pairs >= size - hidden).sum(axis=1) == hidden_ends
         if inside.any():
@@ -74,12 +75,11 @@ def _merge_repeated_edges(pairs: np.ndarray, weights: Any) -> tuple[np.ndarray, 
     if len(first) == len(pairs):
         return pairs, weights
     order = np.argsort(first)
-    if checks.traced(weights):
-        return pairs[first[order]], jax.ops.segment_sum(weights, inverse, len(first))[order]
-    return pairs[first[order]], np.bincount(inverse, weights)[order]
+    return pairs[first[order]], _segment_sum(weights, inverse, len(first))[order]
 
 
 def _check_pairs(pairs: Any, size: int) -> np.ndarray:
+    """The edges as int32 (m, 2), if each joins two different units of the `size`."""
     checks.require_concrete(edges=pairs)
     if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2):
         raise ValueError(f"edges must have shape (m, 2), got {pairs.shape}")
@@ -126,14 +126,14 @@ def lattice(
 def from_spin_edges(pairs: np.ndarray, couplings: np.ndarray, fields: np.ndarray) -> Machine:
     """The sparse machine with the energy -Σ J_ij σ_i σ_j - Σ h_i σ_i, constant included."""
     # Substituting σ = 2s - 1 gives w_ij = 4 J_ij and b_i = 2 h_i - 2 Σ_j J_ij.
-    add_up: Any = jax.ops.segment_sum if checks.traced(couplings) else _segment_sum
-    totals = add_up(couplings.repeat(2), pairs.ravel(), len(fields))
-    return from_edges_and_offset(
-        pairs, 4 * couplings, 2 * fields - 2 * totals, 0, fields.sum() - couplings.sum()
-    )
+    totals = _segment_sum(couplings.repeat(2), pairs.ravel(), len(fields))
+    offset = fields.sum() - couplings.sum()
+    return from_edges_and_offset(pairs, 4 * couplings, 2 * fields - 2 * totals, 0, offset)
 
 
-def _segment_sum(values: np.ndarray, segments: np.ndarray, count: int) -> np.ndarray:
+def _segment_sum(values: np.ndarray, segments: np.ndarray, count: int) -> Any:
+    if checks.traced(values):
+        return jax.ops.segment_sum(values, segments, count)
     return np.bincount(segments, values, count)
 
 

@@ -116,7 +116,8 @@ def _advance(
     if not state.step.ndim:
         return advance(state, data, until)
     if len(state.step) > 1:
-        return devices.sharded_vmap(advance, (0, None, None))(state, data, until)
+        axes = 0, None, None
+        return devices.shard_batch(jax.vmap(advance, axes), axes)(state, data, until)
     # Mapped over one replica, the loop would copy its whole state at every step.
     return jax.tree.map(lambda leaf: leaf[None], advance(state.replica(0), data, until))
 

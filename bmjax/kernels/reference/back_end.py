@@ -62,6 +62,7 @@ def run_chains(options: Options, plan: Plan, chains: Chains, cycles: Callable | 
     working, cycle, states_of = make_cycles(options, plan, clamp, states)
 
     def stage(carry: tuple, inputs: tuple[Array, Array]) -> tuple[tuple, Array | None]:
+        """The cycles at one temperature, and then the energies if they are recorded."""
         (working, best), (number, temperature) = carry, inputs
 
         def one_cycle(index: Array, working: Any) -> Any:

@@ -44,13 +44,9 @@ def sweep(
         units = np.flatnonzero(width_classes == width_class)
         width = sizes[units].max()
         indices, valid = table.indices[units, :width], table.valid[units, :width]
-        noises = noise(bits[indices], temperature, table.binary[units, None, None])
-        inputs: tuple = (
-            external_fields[indices],
-            free[indices] & valid[..., None],
-            noises,
-            table.binary[units],
-        )
+        binary, is_free = table.binary[units], free[indices] & valid[..., None]
+        noises = noise(bits[indices], temperature, binary[:, None, None])
+        inputs: tuple = external_fields[indices], is_free, noises, binary
         if weights is None:
             updated = jax.vmap(partial(_update_unit, codes))(states[indices], *inputs)
             states = states.at[indices[valid]].set(updated[valid], unique_indices=True)
@@ -62,6 +58,7 @@ def sweep(
 def _update_in_turn(
     codes: bool, weights: Array, states: Array, indices: np.ndarray, inputs: tuple
 ) -> Array:
+    """Scan over the units, each as a slice of the widest one's width from its first entry."""
     widest = indices.shape[1]
     padded = jnp.pad(weights, (0, widest))
 

@@ -81,6 +81,8 @@ def cycles(
 def _binary_cycle(
     update: str, weights: Any, biases: Array, clamp: ClampArray
 ) -> Callable[..., Array]:
+    """One chain's cycle if all its units are binary."""
+
     def cycle(state: Array, picks: Array, bits: Array, temperature: Array) -> Array:
         def thresholds(old: int) -> Array:
             """Each pick's threshold if its unit is `old` by then. A clamped unit's is infinite."""

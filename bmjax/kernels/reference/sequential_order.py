@@ -15,16 +15,13 @@ from jax import Array
 
 from bmjax.kernels.reference import categorical_sweep, dense_sweep, sparse_sweep
 from bmjax.kernels.reference.noise import update_thresholds
+from bmjax.kernels.reference.tiling import Tiling
 from bmjax.kernels.types import Options, Plan
 from bmjax.machine import Group, Link, Machine, blocks, matmul
 from bmjax.machine.clamps import ClampArray
 
-
-class _RowOrder(NamedTuple):
-    """The order of a group's rows during the cycles: that of its tiling, or else unchanged."""
-
-    units: Array | slice = slice(None)
-    slots: Array | slice = slice(None)
+# During the cycles a sparse group's rows are in its tiling's order. The others keep theirs.
+UNTILED = Tiling(units=slice(None), slots=slice(None), bands=())
 
 
 class InternalWeights(NamedTuple):
@@ -42,9 +39,8 @@ def prepare(machine: Machine) -> dict[str, InternalWeights]:
 def _internal_weights(machine: Machine, name: str) -> InternalWeights:
     group, link = machine.layout.group(name), Link(name, name)
     if link.name in machine.edges:
-        tiling = machine.edges[link.name].plan
-        bands = sparse_sweep.prepare(tiling, machine.params.weights[link.name])
-        return InternalWeights(bands, None)
+        tiling, weights = machine.edges[link.name].plan, machine.params.weights[link.name]
+        return InternalWeights(sparse_sweep.prepare(tiling, weights), None)
     if (upper := cast(Array | None, dict(blocks(machine)).get(link))) is None:
         return InternalWeights(None, None)
     return InternalWeights(
@@ -59,14 +55,16 @@ def cycles(
     """The three parts that `run_chains` asks for. The working states are a dict by group."""
     machine, moving, slices = plan.machine, options.moving, plan.machine.layout.slices
     states, clamp = jax.tree.map(lambda array: jnp.atleast_2d(array).T, (states, clamp))
-    orders = {name: _row_order(machine, name) for name in moving}
+    edges = {name: machine.edges.get(f"{name}:{name}") for name in moving}
+    orders = {name: within.plan if within else UNTILED for name, within in edges.items()}
     start = {name: states[part] for name, part in slices.items()}
     external_fields = {name: _external_fields(machine, name, orders, start) for name in moving}
     clamps = {name: clamp[slices[name]][orders[name].units] for name in moving}
 
     def cycle(keys: Array, parts: dict[str, Array], temperature: Array) -> dict[str, Array]:
         groups = [machine.layout.group(name) for name in moving]
-        counts = [_word_count(group, parts[group.name]) for group in groups]
+        # A cycle takes a random word for each entry, and another for the move of its code.
+        counts = [len(parts[group.name]) * (2 if group.codes else 1) for group in groups]
         draw = partial(jax.random.bits, shape=(sum(counts),), dtype=jnp.uint32)
         words = jnp.split(jax.vmap(draw, out_axes=1)(keys), np.cumsum(counts)[:-1])
         for name, group, bits in zip(moving, groups, words, strict=False):
@@ -81,18 +79,8 @@ def cycles(
     return {name: start[name][orders[name].units] for name in moving}, cycle, states_of
 
 
-def _word_count(group: Group, states: Array) -> int:
-    """A cycle takes a random word for each entry, and another for the move of its code."""
-    return len(states) * (2 if group.codes else 1)
-
-
-def _row_order(machine: Machine, name: str) -> _RowOrder:
-    edges = machine.edges.get(f"{name}:{name}")
-    return _RowOrder(edges.plan.units, edges.plan.slots) if edges else _RowOrder()
-
-
 def _external_fields(
-    machine: Machine, name: str, orders: dict[str, _RowOrder], start: dict[str, Array]
+    machine: Machine, name: str, orders: dict[str, Tiling], start: dict[str, Array]
 ) -> Callable[[dict[str, Array]], Array]:
     """The function from working states to a group's local fields from biases and other groups."""
     links = [(link, block) for link, block in blocks(machine) if name in link and not link.internal]
@@ -106,9 +94,8 @@ def _external_fields(
 
     constant = machine.params.biases[name].reshape(-1, len(start[name])).T
     held_parts = {other: part for other, part in start.items() if other not in orders}
-    constant += sum(contributions(held_parts))
     units = orders[name].units
-    constant = constant[units]
+    constant = (constant + sum(contributions(held_parts)))[units]
 
     def external_fields(working: dict[str, Array]) -> Array:
         parts = {other: part[orders[other].slots] for other, part in working.items()}
@@ -132,17 +119,13 @@ def _sweep(
         noise = update_thresholds(update, bits[: len(states)], temperature, states)
         # An infinite threshold holds a clamped unit at its value.
         noise = jnp.where(clamp.free, noise, jnp.where(clamp.on, -jnp.inf, jnp.inf))
-        states = _binary_sweep(internal.binary, states, external_fields, noise)
+        if internal.binary is None:
+            states = (external_fields > noise).astype(jnp.float32)
+        else:
+            method = sparse_sweep if isinstance(internal.binary, list) else dense_sweep
+            states = method.sweep(internal.binary, states, external_fields, noise)
     if unit_sizes := group.categories or group.codes:
         arrays = states, external_fields, clamp.free, bits[-len(states) :], temperature
         weights, codes = internal.categorical, bool(group.codes)
         return categorical_sweep.sweep(unit_sizes, weights, *arrays, codes=codes)
     return states
-
-
-def _binary_sweep(weights: Any, states: Array, external_fields: Array, thresholds: Array) -> Array:
-    """Set each unit in turn to whether its local field exceeds its threshold."""
-    if weights is None:
-        return (external_fields > thresholds).astype(jnp.float32)
-    method = dense_sweep if isinstance(weights, dense_sweep.Blocks) else sparse_sweep
-    return method.sweep(weights, states, external_fields, thresholds)
