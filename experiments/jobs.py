@@ -33,6 +33,7 @@ def claim(path: Path, values: dict[str, Any], overrides: list[str], sweep: str |
 
 
 def resume(path: Path) -> None:
+    """Go on with the run in `path`, from the directory in which it began."""
     folder = RunFolder(path)
     config = folder.config()
     if folder.summary_file.exists():
@@ -63,6 +64,7 @@ def finish_sweep(sweep: Path) -> None:
 
 
 def run(folder: RunFolder, config: Config) -> None:
+    """Set this process up for the job, and do it."""
     with phase("starting"):
         tracking.check(config)
         # A launcher's worker has not been through the command line.
@@ -70,13 +72,12 @@ def run(folder: RunFolder, config: Config) -> None:
         make_user_components_importable()
         if config.replicas > 1:  # A single machine's matrix products use all cores already.
             hardware.use_all_cores()
-        from . import studies
         from .run import training
 
     if config.init:
         config = config.model_copy(update={"init": str(folder.init_file.absolute())})
     with phase("working"):
-        (training if config.study is None else studies).run(folder, config)
+        (training.run_study if config.study is not None else training.run)(folder, config)
 
 
 def make_user_components_importable() -> None:

@@ -1,14 +1,19 @@
 """What the commands say: results on standard output, and all else on standard error."""
 
 import logging
+import os
+import signal
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NoReturn
+
+from bmjax.io import atomic
 
 CLEAR_LINE = "\r\033[K"
+CTRL_C_STATUS, STDERR_DESCRIPTOR = 128 + signal.SIGINT, 2
 _MUTED = ContextVar("muted", default=False)
 
 
@@ -18,6 +23,21 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal_number: int, message: str) -> None:
         super().__init__(signal_number, message)
         self.status, self.message = 128 + signal_number, message
+
+
+def exit_at_once(*signal_details: object) -> NoReturn:
+    """End the process on Ctrl-C, without raising and without Python's shutdown.
+
+    An import or a destructor could swallow an exception. XLA compiles on a thread that goes on
+    after one, and crashes if Python shuts down meanwhile.
+    """
+    try:
+        atomic.remove_open_drafts()
+        # The signal may have come in the middle of a write to sys.stderr, which is not reentrant.
+        start = CLEAR_LINE if os.isatty(STDERR_DESCRIPTOR) else ""
+        os.write(STDERR_DESCRIPTOR, f"{start}bmjax: interrupted\n".encode())
+    finally:
+        os._exit(CTRL_C_STATUS)
 
 
 def say(*lines: str) -> None:

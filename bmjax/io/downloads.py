@@ -4,7 +4,6 @@ import gzip
 import hashlib
 import os
 import zlib
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -82,6 +81,7 @@ def _check_split(split: str) -> str:
 
 
 def _fetch(name: str, url: str) -> bytes:
+    """The verified bytes of a file, from BMJAX_DATA, from the cache, or else from `url`."""
     folder = Path(os.environ.get("BMJAX_DATA") or "BMJAX_DATA").expanduser()
     for path in (folder / f"{name}.gz", folder / name):
         if "BMJAX_DATA" in os.environ and path.is_file():
@@ -91,11 +91,17 @@ def _fetch(name: str, url: str) -> bytes:
 
     if mirror := os.environ.get("BMJAX_MIRROR"):
         url = f"{mirror.rstrip('/')}/{name}.gz"
+
+    def download(url: str, draft: str, _: object) -> None:
+        """It fails, and so leaves nothing in the cache, unless the checksum holds."""
+        pooch.HTTPDownloader(progressbar=True)(url, draft, None)
+        _verify(Path(draft), name, f"{url} did not give the published file: its checksum differs")
+
     cached = Path(pooch.os_cache("bmjax"), name).with_name(url.rpartition("/")[2])
     try:
         if not cached.exists():
             pooch.get_logger().setLevel("WARNING")
-            pooch.retrieve(url, None, cached.name, cached.parent, downloader=_downloader(name))
+            pooch.retrieve(url, None, cached.name, cached.parent, downloader=download)
     except OSError as error:
         place = folder / Path(name).with_name(cached.name)
         raise ValueError(
@@ -103,17 +109,6 @@ def _fetch(name: str, url: str) -> bytes:
             " BMJAX_DATA set to name the folder"
         ) from error
     return _verify(cached, name, f"{cached} is damaged: delete it to download it again")
-
-
-def _downloader(name: str) -> Callable[[str, str, object], None]:
-    """A downloader that fails, and so leaves nothing in the cache, unless the checksum holds."""
-    import pooch
-
-    def download(url: str, draft: str, _: object) -> None:
-        pooch.HTTPDownloader(progressbar=True)(url, draft, None)
-        _verify(Path(draft), name, f"{url} did not give the published file: its checksum differs")
-
-    return download
 
 
 def _verify(path: Path, name: str, message: str) -> bytes:

@@ -37,6 +37,7 @@ class StoredEncoding(TableEncoding, Protocol):
 def write(
     path: PathLike, machine: Machine, columns: Sequence[str] | None, encoding: StoredEncoding | None
 ) -> None:
+    """Write the machine with its columns' names or its encoding, if it could be read back."""
     layout = machine.layout
     arrays = machine.named_arrays()
     originals = precision.valid_originals(machine)

@@ -14,37 +14,50 @@ from bmjax.estimators.statistics import mean_square
 from bmjax.learning.starts import SETTLING_STEPS
 from bmjax.learning.step import State
 from bmjax.learning.trainer import Trainer
-from bmjax.machine import restrict
+from bmjax.machine import Machine, restrict
 
 MAX_EXACT_TERMS = 2**30  # Enumeration may add up this many terms, over all the replicas together.
 # An estimate averages this many blocks of steps, which together are about a tenth of the run.
 BLOCKS, MAX_BLOCK_STEPS = 8, 50
+MAX_LISTED_LINKS = 10**6  # It keeps the list of a large machine's co-occurrences small.
 
 
 class FinalGap(NamedTuple):
     phases: Phases
     metrics: dict[str, Any]
 
+    def cooccurrences(self, machine: Machine) -> dict[str, np.ndarray]:
+        """The clamped and the free statistic of every bias, and of evenly spaced links."""
+        ones = jax.tree.map(np.ones_like, machine.params)
+        is_listed = _flatten(jax.jit(restrict)(machine, ones)) > 0
+        is_bias = np.arange(len(is_listed)) >= len(is_listed) - len(_flatten(ones.biases))
+        stride = 1 + is_listed.sum() // MAX_LISTED_LINKS
+        is_listed &= is_bias | (np.cumsum(is_listed) % stride == 0)
+        clamped, free = _flatten(self.phases.clamped), _flatten(self.phases.free)
+        columns = {"clamped": clamped, "free": free, "is_bias": is_bias}
+        return {name: values[is_listed] for name, values in columns.items()}
+
 
 def final_gap(trainer: Trainer, state: State, replicas: int = 1) -> FinalGap:
     """One replica's gap: exact if that is quick, or else the mean of many steps' estimates."""
     plan, layout = trainer.monitor.exact(cheap=False).get("train"), trainer.monitor.layout
-    if plan and plan.work(layout) * replicas <= MAX_EXACT_TERMS:
+    if is_exact := plan and plan.work(layout) * replicas <= MAX_EXACT_TERMS:
         phases, metrics = _exact_gap(plan, state)
-        return FinalGap(phases, _to_floats(metrics) | {"cooccurrence_gap_method": "exact"})
-    steps = int(np.clip(int(state.step) // (10 * BLOCKS), 2, MAX_BLOCK_STEPS))
-    estimator = trainer.learner.estimator
-    # Learning drives a biased estimator's own gap to 0, whatever the true one is.
-    fresh_chains = not estimator.is_unbiased
-    estimator = persistent(cycles=10) if fresh_chains else estimator
-    phases, metrics = _average_gap(
-        state, trainer.data, estimator=estimator, steps=steps, fresh_chains=fresh_chains
-    )
-    return FinalGap(phases, _to_floats(metrics) | {"cooccurrence_gap_method": "estimate"})
+    else:
+        steps = int(np.clip(int(state.step) // (10 * BLOCKS), 2, MAX_BLOCK_STEPS))
+        # Learning drives a biased estimator's own gap to 0, whatever the true one is.
+        fresh_chains = not trainer.learner.estimator.is_unbiased
+        estimator = persistent(cycles=10) if fresh_chains else trainer.learner.estimator
+        phases, metrics = _average_gap(
+            state, trainer.data, estimator=estimator, steps=steps, fresh_chains=fresh_chains
+        )
+    floats = {name: float(value) for name, value in metrics.items()}
+    method = "exact" if is_exact else "estimate"
+    return FinalGap(phases, floats | {"cooccurrence_gap_method": method})
 
 
-def _to_floats(metrics: dict[str, Array]) -> dict[str, Any]:
-    return {name: float(value) for name, value in metrics.items()}
+def _flatten(tree: object) -> np.ndarray:
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)])
 
 
 @jax.jit

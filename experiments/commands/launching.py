@@ -54,32 +54,27 @@ def _announce(folder: Path) -> None:
 
 def rehearse(settings: Any) -> None:
     """Check every job's config before any has started, if the sweep is a grid."""
-    if not _is_a_grid(settings):
+    if _class_name(settings.sweeper) != "BasicSweeper":
         return
     from ..run import rehearsal  # Importing JAX is slow.
 
     jobs.make_user_components_importable()
-    grid, checks = _Grid(settings), rehearsal.Rehearsal()
+    grid, checks = _Grid(settings, Path()), rehearsal.Rehearsal()
     with phase("checking the jobs"), muted():
         for index, job_overrides in enumerate(grid.jobs):
             try:
                 _, overrides, config = grid.compose_job(index, index)
                 checks.check(parse_config(resolve_config(config, overrides)))
             except (HydraException, OmegaConfBaseException, ValueError) as error:
-                raise ValueError(
-                    f"job {index} ({' '.join(job_overrides)}): {hydra_cause(error)}"
-                ) from error
-
-
-def _is_a_grid(settings: Any) -> bool:
-    return str(settings.sweeper["_target_"]).rpartition(".")[2] == "BasicSweeper"
+                job = f"job {index} ({' '.join(job_overrides)})"
+                raise ValueError(f"{job}: {hydra_cause(error)}") from error
 
 
 class _Grid:
     """The jobs of a sweep, from Hydra's own settings."""
 
-    def __init__(self, settings: Any) -> None:
-        self.name = settings.job.config_name
+    def __init__(self, settings: Any, sweep: Path) -> None:
+        self.sweep, self.name = sweep, settings.job.config_name
         self.loader = _config_loader(settings.runtime.config_sources)
         self.overrides = cast(dict, OmegaConf.to_container(settings.overrides))  # with ${...} as is
         sweeper = settings.sweeper
@@ -88,25 +83,30 @@ class _Grid:
         parsed = OverridesParser.create(self.loader).parse_overrides(overrides)
         (self.jobs,) = BasicSweeper.split_arguments(parsed, None)
 
-    def compose_job(self, index: int, number: int) -> tuple[str, list[str], DictConfig]:
-        """The subfolder, overrides and config of job `index`, if Hydra gives it this `number`."""
+    def compose_job(self, index: int, number: int) -> tuple[Path, list[str], DictConfig]:
+        """The folder, overrides and config of job `index`, if Hydra gives it this `number`."""
         overrides = [*self.overrides["hydra"], *self.jobs[index]]
         config = self.loader.load_configuration(self.name, overrides, RunMode.RUN)
         with open_dict(config):
             config.hydra.job.num = config.hydra.job.id = number
         HydraConfig.instance().set_config(config)
         task_config = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-        return str(config.hydra.sweep.subdir), task_overrides(config.hydra), task_config
+        return (
+            self.sweep / str(config.hydra.sweep.subdir),
+            task_overrides(config.hydra),
+            task_config,
+        )
 
 
 def _take_devices(launcher: Any, sweep: Path) -> None:
-    kind = _launcher_name(launcher)
+    """Jobs that run side by side on this computer must share its GPUs."""
+    kind = _class_name(launcher)
     if kind == "LocalLauncher" or (kind == "JoblibLauncher" and launcher.n_jobs != 1):
         hosts.share_gpus(sweep.absolute())
 
 
-def _launcher_name(launcher: Any) -> str:
-    return str(launcher["_target_"]).rpartition(".")[2]
+def _class_name(plugin: Any) -> str:
+    return str(plugin["_target_"]).rpartition(".")[2]
 
 
 def relaunch(sweep: Path, *, here: bool = False) -> None:
@@ -144,7 +144,7 @@ def _read_hydra_settings(sweep: Path) -> Any:
 
 
 def _can_launch(launcher: Any) -> bool:
-    if (kind := _launcher_name(launcher)) == "BasicLauncher":
+    if (kind := _class_name(launcher)) == "BasicLauncher":
         return False
     parts = str(launcher["_target_"]).split(".")
     installed = all(find_spec(".".join(parts[:depth])) for depth in (1, 2))
@@ -169,22 +169,18 @@ def _started_jobs(sweep: Path) -> list[Path]:
 
 def _claim_unstarted_jobs(sweep: Path, settings: Any) -> None:
     """Give each job that never began its folder and config, so that it can be resumed."""
-    if not _is_a_grid(settings):
+    if _class_name(settings.sweeper) != "BasicSweeper":
         warn("only a grid's jobs are known beforehand, so no new ones are started")
         return
-    grid = _Grid(settings)
+    grid = _Grid(settings, sweep)
     started = {job: sweeps.overrides_of(job) for job in _started_jobs(sweep)}
     if (missing := len(grid.jobs) - len(started)) <= 0:
         return
 
-    def compose_job(index: int, number: int) -> tuple[Path, list[str], DictConfig]:
-        name, overrides, config = grid.compose_job(index, number)
-        return sweep / name, overrides, config
-
     # A shuffled grid has another order each time, so jobs are known by their values first.
     unmatched = []
     for index in range(len(grid.jobs)):
-        folder, overrides, _ = compose_job(index, index)
+        folder, overrides, _ = grid.compose_job(index, index)
         values = sweeps.overrides_by_key(overrides)
         if matches := [job for job in started if started[job] == values]:
             del started[folder if folder in matches else matches[0]]
@@ -195,7 +191,7 @@ def _claim_unstarted_jobs(sweep: Path, settings: Any) -> None:
         raise ValueError("the jobs in the folder are not those of its command")
     for index in unstarted:
         taken = _started_jobs(sweep)
-        places = (compose_job(index, number) for number in (index, *range(len(grid.jobs))))
+        places = (grid.compose_job(index, number) for number in (index, *range(len(grid.jobs))))
         if not (free := next((place for place in places if place[0] not in taken), None)):
             raise ValueError("hydra.sweep.subdir gives two jobs one folder")
         folder, overrides, config = free
@@ -232,7 +228,7 @@ def broken_sweep_error(sweep: Path, error: Exception) -> ValueError:
 
 def _resume_nth_job(sweep: Path, settings: Any, waiting: list[Path], config: DictConfig) -> None:
     _take_devices(settings.launcher, sweep)
-    is_joblib = _launcher_name(settings.launcher) == "JoblibLauncher"
+    is_joblib = _class_name(settings.launcher) == "JoblibLauncher"
     _resume_job(waiting[config.job], settings, in_subprocess=is_joblib)
 
 

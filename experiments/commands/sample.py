@@ -4,20 +4,13 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
 
 import bmjax
-from bmjax import Machine
 from bmjax.families import alignments
-from bmjax.inference import drawing
 from bmjax.inference.conditionals import Effort
 from bmjax.io import files
-from bmjax.machine import scales
-from bmjax.machine.clamps import ClampArray
-from bmjax.machine.known import as_clamp, row_clamp
-from bmjax.tables import matching
-from bmjax.tables.cells.words import Words
-from bmjax.tables.encoding import Encoding, encoding_of
+from bmjax.tables import matching, samples
+from bmjax.tables.encoding import encoding_of
 from bmjax.tables.formats import writing
 from bmjax.tables.formats.reading import Options
 
@@ -41,6 +34,7 @@ def sample(
     unsettled: bool,
     reading: dict[str, Any],
 ) -> None:
+    """Check the output and the model, draw the rows, and write them as a table or as FASTA."""
     suffixes = *writing.FORMATS, *alignments.SUFFIXES
     outputs.check([outputs.Output(output, suffixes)], [model, inputs], overwrite)
     machine = bmjax.load(model)
@@ -60,16 +54,16 @@ def sample(
             if input_count
             else f"--inputs is for input-output machines, and {model} has no inputs"
         )
-    known, copied_inputs = ClampArray.unclamped(1, layout.observed), {}
+    known, copied_inputs = np.ma.array(np.zeros((1, layout.observed)), mask=True), {}
     if inputs is not None:
         cells = matching.read(inputs, encoding, Options(**reading), warn, inputs=True)[1]
-        known = row_clamp(layout, encoding.rows(cells))[:, :input_count].padded(layout.observed)
+        known = encoding.rows(cells)
+        known[:, input_count:] = np.ma.masked
         if not encoding.is_identity:  # The input cells are written back as they were typed.
             copied_inputs = {k: cells[k] for k in encoding.modelled if encoding.columns[k].input}
     if fixed:
-        clamp = _clamp_fixed_columns(machine, encoding, fixed)
-        values = np.where(clamp.mask, clamp.values, known.values)
-        known = ClampArray(values, known.mask | clamp.mask)
+        row = samples.fixed_row(encoding, fixed, is_sequence=bool(alphabet))
+        known = np.ma.where(np.ma.getmaskarray(row), known, row)
     rows = draw(jax.random.key(seed), machine, known, count, cycles, Effort(effort, unsettled))
     if as_fasta:
         symbols = rows.reshape(count, encoding.width, -1).argmax(axis=2)
@@ -81,33 +75,8 @@ def sample(
     say(f"wrote {count} rows to {output}")
 
 
-def _clamp_fixed_columns(
-    machine: Machine, encoding: Encoding, fixed: list[tuple[str, str]]
-) -> ClampArray:
-    """The clamp of the --fix pairs. In a sequence, a value may span several columns."""
-    cells = [Words.of([None])] * encoding.width
-    labels = [column.name for column in encoding.columns]
-    for name, value in fixed:
-        words = list(value.upper()) if alignments.alphabet_of(encoding) else [value]
-        for index, word in enumerate(words, matching.position(labels, name)):
-            if index >= encoding.width:
-                raise ValueError(f"--fix {name}={value} passes the last column, {encoding.width}")
-            if cells[index].words not in ([], [word]):
-                raise ValueError(f"--fix gives two values for column {labels[index]!r}")
-            cells[index], column = Words.of([word]), encoding.columns[index]
-            if not word or column.input or column.unseen(cells[index])[1]:
-                raise ValueError(f"--fix: the model cannot hold {word!r} in column {column.name!r}")
-    rows = encoding.rows(cells)
-    return as_clamp(machine.layout, rows, "--fix")
-
-
 def draw(
-    key: Array, machine: Machine, rows: ClampArray, count: int, cycles: int, effort: Effort
+    key: jax.Array, machine: bmjax.Machine, known: Any, count: int, cycles: int, effort: Effort
 ) -> np.ndarray:
-    """`count` independent rows in the data's units, clamped to each of `rows` in turn."""
     with phase("sampling") as bar:
-        samples = drawing.draw(
-            key, machine, count, rows, effort, cycles=cycles, progress=bar.update
-        )
-    dtype = np.int8 if machine.layout.is_discrete else float
-    return scales.unstandardize(machine.layout, np.asarray(samples, dtype), float)
+        return samples.draw(key, machine, known, count, cycles, effort, bar.update)

@@ -2,8 +2,6 @@
 
 import os
 import sys
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -48,6 +46,7 @@ class SweepFolder(Callback):
 
 
 def train(arguments: list[str]) -> None:
+    """Hand the command line to Hydra, which calls `task` once for a run, or for each job."""
     sweeping = bool(SWEEP_FLAGS & set(arguments))
     if sweeping and any(argument.startswith("hydra.run.dir=") for argument in arguments):
         raise ValueError("a sweep's folder is set by hydra.sweep.dir, not hydra.run.dir")
@@ -56,7 +55,7 @@ def train(arguments: list[str]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, rather than print several lines.
     original_argv, sys.argv = sys.argv, ["bmjax train", *flags, *allow_dataset_keys(overrides)]
     SweepFolder.started.clear()
-    single_runs: list[Callable[[], None]] = []
+    single_runs: list[tuple[Path, DictConfig, list[str]]] = []
 
     def task(config: DictConfig) -> None:
         settings = HydraConfig.get()
@@ -64,12 +63,12 @@ def train(arguments: list[str]) -> None:
             launching.run_job(settings, config)
         else:  # It runs after Hydra has returned, since Hydra would add lines to an error.
             folder = Path(settings.runtime.output_dir)
-            single_runs.append(partial(_start, folder, config, task_overrides(settings)))
+            single_runs.append((folder, config, task_overrides(settings)))
 
     try:
         hydra.main("pkg://bmjax.conf", "train", version_base="1.3")(task)()
-        for start in single_runs:
-            start()
+        for folder, config, overrides in single_runs:
+            jobs.start(folder, resolve_config(config, overrides), overrides, None)
     except (HydraException, OmegaConfBaseException) as error:
         raise ValueError(hydra_cause(error)) from error
     except Exception as error:
@@ -80,10 +79,6 @@ def train(arguments: list[str]) -> None:
         sys.argv = original_argv
     for folder in SweepFolder.started:
         jobs.finish_sweep(folder)
-
-
-def _start(folder: Path, config: DictConfig, overrides: list[str]) -> None:
-    jobs.start(folder, resolve_config(config, overrides), overrides, None)
 
 
 def _recover(sweep: Path, error: Exception) -> None:

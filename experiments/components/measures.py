@@ -2,8 +2,6 @@
 machine that gives named numbers. That function is compiled, and logged with the other metrics.
 """
 
-from collections.abc import Callable
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -11,10 +9,9 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 import bmjax
 from bmjax import Machine, schedules
+from bmjax.learning.replicas import Measure
 
 from .datasets import Dataset
-
-Measure = Callable[[Array, Machine], dict[str, Array]]
 
 
 def codes(dataset: Dataset, apart: PositiveInt) -> Measure:

@@ -18,6 +18,7 @@ def align_curves(runs: list[list[Metrics]], name: str) -> tuple[np.ndarray, np.n
 
 
 def draw_learning(folder: Path, replicas: list[Path]) -> None:
+    """A panel for each logged metric, with the KL divergence first."""
     runs = [read_metrics(path) for path in replicas]
     lines = [line for run in runs for line in run]
     logged = dict.fromkeys(name for line in lines for name in line if line[name] is not None)

@@ -11,12 +11,11 @@ from ..config import Config
 from ..folders import schemas
 from ..folders.run_folder import FORMAT_VERSION, RunFolder, read_json, report_as_damage
 from ..messages import warn
-from . import completions, families, pictures, studies, weights
-from .columns import entry_names
+from . import families, pictures, studies, weights
 from .curves import draw_learning
 from .style import COLOURS, band, figure, logarithmic
 
-MAX_SCATTER_POINTS = 5000
+MAX_SCATTER_POINTS = 5000  # More would only hide each other, and swell the PDF.
 
 
 def draw_run(folder: RunFolder) -> None:
@@ -38,16 +37,15 @@ def draw_run(folder: RunFolder) -> None:
     if not folder.measurements_file.exists():
         return
     with archives.reading(folder.measurements_file, "run", FORMAT_VERSION) as (header, arrays):
-        image, names = header["image"], entry_names(machine)
+        image, names = header["image"], weights.entry_names(machine)
     with report_as_damage(folder.measurements_file):
         _draw_cooccurrences(folder.path, arrays, header)
         _draw_energy(folder.path, arrays["temperatures"], arrays["energies"])
-        completions.draw(folder.path, arrays, image, names)
+        pictures.draw_completions(folder.path, arrays, image, names)
         families.draw(folder.path, arrays)
-        if "data" in arrays:
-            completions.draw_data(folder.path, arrays["data"], image, names)
+        for name in {"data", "samples"} & set(arrays):
+            pictures.draw_rows(folder.path, name, arrays[name], image, names)
         if "samples" in arrays:
-            pictures.draw_rows(folder.path, "samples", arrays["samples"], image)
             pictures.draw_filters(folder.path, machine, image)
 
 
@@ -63,6 +61,7 @@ def _warn_of_missing_files(folder: RunFolder, config: Config) -> None:
 
 
 def _draw_cooccurrences(folder: Path, arrays: dict[str, np.ndarray], gap: dict) -> None:
+    """Each free statistic against its clamped one. A perfect machine lies on the diagonal."""
     clamped, free, is_bias = arrays["clamped"], arrays["free"], arrays["is_bias"]
     with figure(folder, "cooccurrences", 3.2) as (drawing, numbers):
         axes = drawing.subplots()

@@ -12,13 +12,8 @@ Rows = list[dict[str, Any]]
 
 def draw(folder: Path, study: str, rows: Rows) -> None:
     """Only the built-in studies have figures."""
-    drawers = {
-        "schedules": _schedules,
-        "estimators": _estimators,
-        "equilibrium": _equilibrium,
-        "neurons": _neurons,
-    }
     if study.startswith("bmjax."):
+        drawers = {draw.__name__: draw for draw in (schedules, estimators, equilibrium, neurons)}
         drawers[study.rpartition(".")[2]](folder, rows)
 
 
@@ -31,7 +26,7 @@ def _grid(rows: Rows, series: str, sample: str, value: str) -> dict[str, np.ndar
     }
 
 
-def _schedules(folder: Path, rows: Rows) -> None:
+def schedules(folder: Path, rows: Rows) -> None:
     cycles, shares = (_grid(rows, "schedule", "glass", value) for value in ("cycles", "share"))
     with figure(folder, "schedules", 2.6) as (drawing, numbers):
         axes = drawing.subplots()
@@ -45,7 +40,7 @@ def _schedules(folder: Path, rows: Rows) -> None:
         axes.legend(loc="upper left")
 
 
-def _estimators(folder: Path, rows: Rows) -> None:
+def estimators(folder: Path, rows: Rows) -> None:
     times, kls = (_grid(rows, "estimator", "replica", value) for value in ("seconds", "kl"))
     with figure(folder, "estimators", 3.0) as (drawing, numbers):
         axes = drawing.subplots()
@@ -60,7 +55,8 @@ def _estimators(folder: Path, rows: Rows) -> None:
         drawing.legend(loc="outside lower center", ncols=2)
 
 
-def _equilibrium(folder: Path, rows: Rows) -> None:
+def equilibrium(folder: Path, rows: Rows) -> None:
+    """Sampled against exact values: the energy and the entropy, then each state's probability."""
     columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     temperatures, chains = columns["temperature"], rows[0]["chains"]
     with figure(folder, "equilibrium", 3.3) as (drawing, numbers):
@@ -96,7 +92,7 @@ def _equilibrium(folder: Path, rows: Rows) -> None:
         axes.legend(loc="upper left")
 
 
-def _neurons(folder: Path, rows: Rows) -> None:
+def neurons(folder: Path, rows: Rows) -> None:
     with figure(folder, "synchrony", 2.7) as (drawing, numbers):
         axes = drawing.subplots()
         for k, row in enumerate(rows):

@@ -14,7 +14,6 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.patches import Rectangle
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from bmjax.io import atomic
@@ -22,7 +21,6 @@ from bmjax.tables.cells.labels import escape_formula
 
 COLUMN_INCHES = 3.4
 MAX_TICK_NAMES = 40  # More would be too small to read.
-TILE = 0.93  # A picture's side, as a share of the distance between two pictures.
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 SHADES = mpl.colormaps["gray_r"].with_extremes(bad=COLOURS[5])
@@ -132,18 +130,6 @@ def band(axes: Axes, x: Any, samples: np.ndarray, **line: Any) -> dict[str, np.n
     if len(samples) > 1:
         axes.fill_between(x, low, high, color=curve.get_color(), alpha=0.2, linewidth=0)
     return {"median": middle, "q25": low, "q75": high}
-
-
-def tiles(axes: Axes, lines: Sequence[np.ndarray], shape: Sequence[int], **style: Any) -> Any:
-    """Draw each row of each of the `lines` as a framed picture, and return the last picture."""
-    for top, line in enumerate(lines):
-        for left, row in enumerate(line):
-            box = left - TILE / 2, left + TILE / 2, top + TILE / 2, top - TILE / 2
-            picture = axes.imshow(row.reshape(shape), extent=box, **style)
-            axes.add_artist(Rectangle(box[::3], TILE, TILE, fill=False, color="0.7", lw=0.4))
-    axes.set(xlim=(-0.5, len(lines[0]) - 0.5), ylim=(len(lines) - 0.5, -0.5), xticks=[], yticks=[])
-    axes.set(aspect=shape[0] / shape[1], frame_on=False)
-    return picture
 
 
 def log_scale_if_wide(axes: Axes) -> None:

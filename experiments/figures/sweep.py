@@ -21,6 +21,7 @@ PREFERRED_METRICS = ("test_log_likelihood", "valid_log_likelihood", "kl", "coocc
 def draw_sweep(
     sweep: Path, rows: list[Row], keys: list[str], key: str | None = None, metric: str | None = None
 ) -> None:
+    """Draw `metric` along `key`. By default that is the best metric there is, along every key."""
     numeric = [
         name for row in rows for name, value in row.items() if isinstance(value, float | int)
     ]
@@ -123,6 +124,8 @@ def _set_x_axis(axes: Axes, key: str, values: list[str]) -> tuple[dict[str, floa
 
 
 def _draw_curves(sweep: Path, rows: list[Row], keys: list[str], metric: str) -> None:
+    """The learning curves of each setting of `keys`, pooled over seeds and replicas."""
+
     def metrics(row: Row) -> list:
         job = RunFolder(sweep / row["job"])
         replicas = job.replicas(job.config().replicas)
@@ -142,7 +145,7 @@ def _draw_curves(sweep: Path, rows: list[Row], keys: list[str], metric: str) -> 
         for number, (name, logs) in enumerate(runs.items()):
             steps, values = align_curves(logs, metric)
             if steps.size:
-                dashes = DASHES[number % 4]
+                dashes = DASHES[number % len(DASHES)]
                 quartiles = band(axes, steps, values, label=verbatim(name), linestyle=dashes)
                 numbers.add({"series": name, "metric": metric, "step": steps} | quartiles)
         axes.set(xlabel=label("step"), ylabel=_metric_label(metric, lines))

@@ -8,13 +8,29 @@ from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 
 from bmjax import Machine, to_dense
+from bmjax.tables.encoding import encoding_of
 
-from .columns import entry_names
 from .style import COLOURS, Numbers, figure, name_ticks
 
 MAX_HINTON_UNITS = 100  # Beyond it, the squares are too small to print.
 MAX_MATRIX_SIDE = 1024  # Beyond it, a weight is smaller than a pixel.
 MAX_DENSE_UNITS = 4096  # The dense weights take 64 MB at this size.
+
+
+def entry_names(machine: Machine) -> list[str] | None:
+    """A column's name, and for a one-hot entry its value too. None if the columns have no names."""
+    encoding = encoding_of(machine)
+    if encoding.is_identity or not encoding.named:
+        return encoding.names
+    names = []
+    for column in (encoding.columns[index] for index in encoding.units):
+        if column.gaussian:
+            names.append(column.name)
+            continue
+        values = [*(column.values[k] for k in column.typical()), "unknown"][: column.size]
+        sign = "≈" if column.kind == "number" else "="
+        names += [f"{column.name} {sign} {value}" for value in values[column.size == 2 :]]
+    return names
 
 
 def _matrix_sides(machine: Machine) -> tuple[list[list[str]], list[np.ndarray]]:
@@ -30,6 +46,7 @@ def _matrix_sides(machine: Machine) -> tuple[list[list[str]], list[np.ndarray]]:
 
 
 def draw_matrix(folder: Path, machine: Machine) -> None:
+    """Each weight as a colour. The scale leaves out the largest thousandth."""
     if not machine.layout.links or machine.layout.state_size > MAX_DENSE_UNITS:
         return
     sides, (rows, columns) = _matrix_sides(machine)
@@ -48,6 +65,7 @@ def draw_matrix(folder: Path, machine: Machine) -> None:
 
 
 def draw_hinton(folder: Path, machine: Machine) -> None:
+    """Each weight as a square, with its size as the area and its sign as the colour."""
     if machine.layout.state_size > MAX_HINTON_UNITS:
         return
     weights, biases = map(np.asarray, to_dense(machine.without_metadata()))
@@ -79,6 +97,7 @@ def draw_hinton(folder: Path, machine: Machine) -> None:
 
 
 def _mark_groups(axes: Axes, machine: Machine, down: list[str], across: list[str]) -> None:
+    """Rule lines between the groups, and label the units or, if they are many, the groups."""
     layout, columns = machine.layout, entry_names(machine)
     for axis, draw_line, groups in (
         (axes.yaxis, axes.axhline, down),

@@ -22,6 +22,8 @@ Metrics = dict[str, Any]
 
 
 class RunFolder:
+    """The paths of a run's files, and the readers that refuse damaged ones."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.config_file = path / "config.yaml"
@@ -75,11 +77,9 @@ class RunFolder:
 
     def release(self) -> None:
         """Undo `claim`, for a run that could not start."""
-        self.config_file.unlink()
-        self.provenance_file.unlink()
-        self.init_file.unlink(missing_ok=True)
-        self.search_file.unlink(missing_ok=True)
-        self.study_file.unlink(missing_ok=True)
+        optional = self.init_file, self.search_file, self.study_file
+        for path in (self.config_file, self.provenance_file, *optional):
+            path.unlink(missing_ok=True)
 
     def config(self) -> Config:
         if not self.config_file.is_file():

@@ -110,6 +110,8 @@ def _markdown(words: list[list[str]], numbers: list[list[str]], key_count: int) 
 
 
 def _latex(words: list[list[str]], numbers: list[list[str]], key_count: int, caption: str) -> str:
+    """The same table for booktabs, with its numbers in math mode."""
+
     def mathematics(cell: str) -> str:
         formula = cell.replace("±", r"\pm").replace(",", "{,}").replace("*", "^{*}")
         return f"${formula}$" if cell else ""

@@ -13,15 +13,12 @@ import optax
 from jax import Array
 
 from bmjax import Machine, ais, load
-from bmjax.estimators.training_data import Data
-from bmjax.learning.driver import Progress, drive
-from bmjax.learning.optimizer import needs_loss
-from bmjax.learning.settings import Settings
-from bmjax.learning.step import State
+from bmjax.learning import replicas
+from bmjax.learning.driver import Progress
+from bmjax.learning.settings import Settings, as_line_search
 from bmjax.learning.trainer import Trainer
-from bmjax.machine import Layout, scales
-from bmjax.machine.clamps import ClampArray, values_and_mask
-from bmjax.machine.known import data_clamp
+from bmjax.machine import Layout
+from bmjax.machine.clamps import ClampArray
 from bmjax.tables.encoding import encoding_of
 
 from .. import hardware
@@ -38,7 +35,7 @@ class Assembly:
     """Everything that a run needs in order to learn.
 
     Its learning states have a leading axis of replicas, even if there is only one. Their machines
-    are in standard units, and `layout` holds the scales of the Gaussian units.
+    and its `rows` are in standard units, and `layout` holds the scales of the Gaussian units.
     """
 
     config: Config
@@ -48,35 +45,14 @@ class Assembly:
     trainer: Trainer
     init_model: Machine | None = None  # the model that the config's `init` key names
 
-    @property
-    def data(self) -> Data:
-        return self.trainer.data
-
     def initial_machine(self, key: Array) -> Machine:
         return self.init_model or _build_machine(self.config, self.dataset, key).without_metadata()
 
     def start(self) -> Progress:
         """Every replica's state before the first step."""
-
-        def start_replica(replica: Array, seed: Array, data: Data, model: Any) -> State:
-            machine_key, key = jax.random.split(jax.random.fold_in(seed, replica))
-            method = "saved" if model else self.config.learning.start
-            return self.trainer.start(key, model or self.initial_machine(machine_key), data, method)
-
-        replicas = np.arange(self.config.replicas, dtype=np.int32)
-        seed = jax.random.key(self.config.seed)  # It is traced, so a sweep's jobs share a program.
-        start_all = jax.jit(jax.vmap(start_replica, (0, None, None, None)))
-        states = start_all(replicas, seed, self.data, self.init_model)
-        return Progress(states, self.trainer.steps)
-
-    def warm_up(self, start: Progress) -> Progress:
-        """Do the work of step 0, so that compiling is not counted as time spent learning."""
-        at_step_zero = drive(self.trainer.learner, self.data, replace(start, steps=0))
-        return replace(start, state=at_step_zero.state)
-
-    def final_machine(self, state: State) -> Machine:
-        """One replica's machine in the data's units, with the modes that learning visited."""
-        return replace(state.learned, layout=self.layout, modes=self.trainer.modes(state))
+        config, key = self.config, jax.random.key(self.config.seed)
+        origin = self.initial_machine, config.learning.start, self.init_model
+        return replicas.start(self.trainer, key, config.replicas, *origin)
 
     def data_hash(self) -> str:
         digest = hashlib.sha256()
@@ -108,31 +84,28 @@ def assemble(
     _check_size(weight_count, check_memory=not rehearsal)
     if dataset.valid is None and (config.search or config.learning.patience):
         dataset = dataset.with_validation()
-    layout, model = machine_shapes.layout, model and model.without_metadata()
-    if not layout.is_discrete:
-        fit_scales = scales.with_updated_scales if model else scales.with_data_scales
-        layout = fit_scales(layout, *values_and_mask(dataset.train, "data"))
-    rows = {name: data_clamp(layout, split) for name, split in dataset.splits.items()}
+    layout, rows = replicas.standardize_splits(machine_shapes.layout, dataset.splits, bool(model))
+    model = model and model.without_metadata()
     # Weighting an alignment's sequences needs a device, so a rehearsal skips it.
     dataset = replace(dataset, weights=None if rehearsal else dataset.row_weights)
-    options: Any = {"adjustable": trial, "rehearsal": rehearsal}
-    learning_splits = {name: split for name, split in rows.items() if name != "test"}
+    evaluation = ais.Settings(**config.evaluation.model_dump())
+    settings = Settings(**learning_options(config.learning), evaluation=evaluation)
+    splits = {name: split for name, split in rows.items() if name != "test"}
     trainer = Trainer.of(
-        _settings(config), layout, learning_splits, dataset.row_weights, model, **options
+        settings, layout, splits, dataset.row_weights, model, adjustable=trial, rehearsal=rehearsal
     )
     return Assembly(config, dataset, layout, rows, trainer, model)
 
 
-def _settings(config: Config) -> Settings:
-    learning = config.learning
-    return Settings(
-        build("learning.estimator", learning.estimator),
-        _optimizer(learning) if learning.optimizer or learning.optimizer_options else None,
-        evaluation=ais.Settings(**config.evaluation.model_dump()),
-        **learning.model_dump(
-            exclude={"estimator", "optimizer", "optimizer_options", "start", "watch_mixing"}
-        ),
-    )
+def learning_options(learning: Learning) -> dict[str, Any]:
+    """The `learning` keys that are keywords of `bmjax.fit`, with their components built."""
+    options = learning.model_dump(exclude={"optimizer_options", "start", "watch_mixing"})
+    options |= {"estimator": build("learning.estimator", learning.estimator), "optimizer": None}
+    if learning.optimizer or learning.optimizer_options:
+        name = learning.optimizer or "adam"
+        path = name if "." in name else f"optax.{name}"
+        options["optimizer"] = _import_optimizer(path, json.dumps(learning.optimizer_options))
+    return options
 
 
 def _check_size(weights: int, check_memory: bool) -> None:
@@ -163,21 +136,14 @@ def _build_machine(config: Config, dataset: Dataset, key: Array) -> Machine:
     return build("architecture", config.architecture, key, dataset)
 
 
-def _optimizer(learning: Learning) -> Callable[[optax.Schedule], optax.GradientTransformation]:
-    """The same function for the same keys, so that trials share their compiled programs."""
-    name = learning.optimizer or "adam"
-    return _import_optimizer(
-        name if "." in name else f"optax.{name}", json.dumps(learning.optimizer_options)
-    )
-
-
 @cache
 def _import_optimizer(name: str, options: str) -> Callable:
+    """The same function for the same keys, so that trials share their compiled programs."""
     try:
         make_optimizer = import_function("learning.optimizer", name)
         if arguments := json.loads(options):
             make_optimizer = partial(make_optimizer, **arguments)
-        if not needs_loss(probe := make_optimizer(optax.constant_schedule(1.0))):
+        if not as_line_search(probe := make_optimizer(optax.constant_schedule(1.0))):
             jax.eval_shape(lambda x: probe.update(x, probe.init(x), x), np.zeros((2, 2), "f"))
     except (TypeError, AttributeError) as error:
         raise ValueError(

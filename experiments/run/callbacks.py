@@ -9,6 +9,7 @@ import numpy as np
 
 from bmjax.inference import mixing
 from bmjax.learning.driver import Callback, Progress
+from bmjax.learning.replicas import Scorer
 from bmjax.learning.step import Status
 
 from ..folders.run_folder import Metrics, MetricsLog, RunFolder
@@ -17,7 +18,7 @@ from ..messages import Interrupted, warn
 from ..reports.progress import Phase
 from . import checkpoints
 from .assembly import Assembly
-from .metrics import Scorer, medians
+from .pooling import medians
 
 # How often a run logs a line, estimates a likelihood, and probes its chains. Each costs more time
 # than the one before.

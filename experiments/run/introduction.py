@@ -3,16 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-import jax
-
-from bmjax import Machine
-from bmjax.machine import parameter_count
-
 from .assembly import Assembly
 
 
-def lines(assembly: Assembly, machines: Machine) -> list[str]:
-    """What is learned, by which machine and how. `machines` have a leading axis of replicas."""
+def lines(assembly: Assembly, parameters: int) -> list[str]:
+    """What is learned, by which machine and how."""
     config, layout, rows = assembly.config, assembly.layout, assembly.rows
     dataset, learning = config.dataset, config.learning
     source = Path(dataset["train"]).name if "train" in dataset else dataset.get("name")
@@ -21,9 +16,8 @@ def lines(assembly: Assembly, machines: Machine) -> list[str]:
     units = ", ".join(f"{len(group.widths):,} {group.name}" for group in layout.groups)
     architecture = _component_name(config.architecture)
     kind = "a saved machine" if config.init else f"a machine of the {architecture} kind"
-    has_weights = assembly.dataset.weights is not None
-    weighted = f", weighted as {float(assembly.data.total_weight):,.0f}" if has_weights else ""
-    parameters = count_parameters(machines)
+    has_weights, data = assembly.dataset.weights is not None, assembly.trainer.data
+    weighted = f", weighted as {float(data.total_weight):,.0f}" if has_weights else ""
     copies = f"{config.replicas} replicas of " if config.replicas > 1 else ""
     source = source or _component_name(dataset)
     rate = f" at a rate of {learning.rate:g}" if config.init else ""
@@ -48,10 +42,6 @@ def _describe_method(assembly: Assembly) -> str:
     optimizer = (learning.optimizer or "adam").rpartition(".")[2]
     optimizer = "the natural gradient" if assembly.trainer.is_natural else optimizer
     return f"the {name.replace('_', ' ')} estimator and {optimizer}"
-
-
-def count_parameters(machines: Machine) -> int:
-    return int(jax.jit(jax.vmap(parameter_count))(machines)[0])
 
 
 def _component_name(component: dict[str, Any]) -> str:

@@ -8,36 +8,34 @@ from typing import Any
 import jax
 import numpy as np
 
+import bmjax
 from bmjax.families.comparison import scatter_points
-from bmjax.inference.evaluation import Evaluation, Evaluator
 from bmjax.io import models
+from bmjax.learning import replicas
 from bmjax.learning.driver import Progress
 from bmjax.learning.final_gap import final_gap
 from bmjax.learning.fresh_fit import fresh_fit
 
+from ..config import Config
 from ..folders import schemas
 from ..folders.run_folder import Metrics, RunFolder, read_json, read_metrics, write_json
 from ..messages import say, warn
 from ..reports import likelihood_lines
 from ..reports.progress import phase
-from . import contacts, figure_data, introduction
+from . import contacts, figure_data, pooling
 from .assembly import Assembly
-from .metrics import column, numeric_names
 
 
 def write(folder: RunFolder, assembly: Assembly, progress: Progress, lines: list[Metrics]) -> None:
-    """`lines` are the replicas' last lines of metrics."""
+    """Save and measure each replica, then sum up. `lines` are their last lines of metrics."""
     config, trainer, states = assembly.config, assembly.trainer, progress.state
-    # Without test data, the validation figure is the result, so it gets the full estimate.
-    split = "test" if "test" in assembly.rows else "valid"
-    evaluate = Evaluator(assembly.layout, assembly.rows[split]) if split in assembly.rows else None
-    parameter_count = introduction.count_parameters(states.machine)
+    parameter_count = replicas.count_parameters(states)
     contact_machine = cache(partial(contacts.second_fit, assembly))
     finals, first_gap = [], None
     arrays: dict[str, np.ndarray] = {}  # The figures show the first replica, so its arrays win.
     for replica, path in enumerate(folder.replicas(config.replicas)):
         state, dataset = states.replica(replica), assembly.dataset
-        machine = assembly.final_machine(state)
+        machine = replicas.final_machine(trainer, state)
         models.write(path / "model.npz", machine, dataset.columns, dataset.encoding)
         final = {"status": state.outcome} | lines[replica] | {"parameters": parameter_count}
         if final["status"] != "diverged":
@@ -56,31 +54,22 @@ def write(folder: RunFolder, assembly: Assembly, progress: Progress, lines: list
                 entries, scores = contacts.write(path, assembly, state.learned, contact_machine())
                 final |= entries
                 arrays = scores | arrays
-            if evaluate:
-                key = jax.random.fold_in(jax.random.key(config.seed), replica)
-                with phase(f"measuring the {split} log-likelihood"):
-                    arguments = state.learned, trainer.settings.evaluation, trainer.modes(state)
-                    final |= _likelihood_entries(split, evaluate(key, *arguments))
+            final |= _held_out_likelihood(assembly, machine, replica)
         if "success" in final:
             final["solved_step"] = _solved_step(read_metrics(path))
         if state.best is not None:
             final["best_step"] = int(state.best.step)
         finals.append(final)
-    summary = finals[0] if len(finals) == 1 else _pool_replicas(finals)
+    summary = finals[0] if len(finals) == 1 else pooling.summary(finals)
     summary["learning_seconds"] = round(progress.seconds, 3)
     for name, unseen_rows in assembly.dataset.unseen_rows.items():
         summary[f"{name}_unseen_rows"] = unseen_rows
     if config.search:
         summary["chosen"] = read_json(folder.search_file, schemas.Search)["chosen"]
-    if config.tracking.figures:
-        from .. import figures  # Importing matplotlib is slow.
-
-        if first_gap is not None:  # The first replica did not diverge.
-            with phase("completing and sampling"):
-                summary |= figure_data.write(folder, assembly, states.replica(0), first_gap, arrays)
-        with phase("drawing the figures"):
-            figures.draw_run(folder)
-    write_json(folder.summary_file, summary | {"provenance": folder.provenance()})
+    if config.tracking.figures and first_gap is not None:  # The first replica did not diverge.
+        with phase("completing and sampling"):
+            summary |= figure_data.write(folder, assembly, states.replica(0), first_gap, arrays)
+    finish(folder, config, summary)
     say(*_report_lines(summary), f"run folder: {folder.path}")
     if "couplings_method" in summary:
         where = folder.replicas(config.replicas)[0] / "couplings.csv"
@@ -95,7 +84,28 @@ def write(folder: RunFolder, assembly: Assembly, progress: Progress, lines: list
         )
 
 
-def _likelihood_entries(split: str, evaluation: Evaluation) -> dict[str, Any]:
+def finish(folder: RunFolder, config: Config, summary: dict[str, Any]) -> None:
+    """Draw the figures, and then write the summary, which marks the run as finished."""
+    if config.tracking.figures:
+        from .. import figures  # Importing matplotlib is slow.
+
+        with phase("drawing the figures"):
+            figures.draw_run(folder)
+    write_json(folder.summary_file, summary | {"provenance": folder.provenance()})
+
+
+def _held_out_likelihood(assembly: Assembly, machine: bmjax.Machine, replica: int) -> Metrics:
+    """The summary's entries for the test split, or without one for the validation split."""
+    config, (split, rows) = assembly.config, list(assembly.rows.items())[-1]
+    if split == "train":
+        return {}
+    key = jax.random.fold_in(jax.random.key(config.seed), replica)
+    try:
+        with phase(f"measuring the {split} log-likelihood"):
+            evaluation = bmjax.evaluate(key, machine, rows, **config.evaluation.model_dump())
+    except ValueError as error:  # The weights may be too large for float32. The run still ends.
+        warn(f"the {split} log-likelihood is left out: {error}")
+        return {}
     for warning in evaluation.warnings:
         warn(warning)
     name = f"{split}_log_likelihood"
@@ -109,32 +119,8 @@ def _solved_step(lines: list[Metrics]) -> float:
     return successes[-1]["step"] if successes else math.inf
 
 
-def _pool_replicas(finals: list[dict[str, Any]]) -> dict[str, Any]:
-    """Medians under the usual names, then the spread, then every replica's own figures."""
-    names = numeric_names(finals[0])
-    levels = {"min": 0, "q25": 0.25, "q75": 0.75, "max": 1}
-    statuses = [final["status"] for final in finals]
-    successes = ~np.isin(statuses, ("diverged", "worse_than_independent"))
-    if "success" in names:
-        successes &= column(finals, "success") == 1
-    return {
-        **{name: value for name, value in finals[0].items() if isinstance(value, str)},
-        "status": "diverged" if "diverged" in statuses else max(statuses),
-        **{name: float(np.median(column(finals, name))) for name in names if name != "success"},
-        "replicas": len(finals),
-        "success_count": int(successes.sum()),
-        "spread": {
-            name: {
-                label: float(np.quantile(column(finals, name), level, method="nearest"))
-                for label, level in levels.items()
-            }
-            for name in names
-        },
-        "by_replica": finals,
-    }
-
-
 def _report_lines(summary: dict[str, Any]) -> list[str]:
+    """What a finished run prints: a line for each result that its summary holds."""
     lines = [f"{summary['status'].replace('_', ' ')} after {summary['step']:.0f} steps"]
     if "replicas" in summary:
         lines.append(f"{summary['success_count']} of {summary['replicas']} replicas succeeded")
@@ -174,17 +160,17 @@ def _report_lines(summary: dict[str, Any]) -> list[str]:
         lines.append(f"{prefix}solved from step {summary['solved_step']:g} on")
     for name in (name for name in summary if name.endswith("_recall")):
         lines.append(f"{prefix}{name.replace('_', ' ')}: {summary[name]:.2%}")
+    count, source = summary.get("completion_rows"), summary.get("completion_split")
+    subject = f"completion of {count} {source} rows"
     if "completion_accuracy" in summary:
         lines.append(
-            f"completion of {summary['completion_rows']} {summary['completion_split']} rows by"
-            f" annealing: {summary['completion_accuracy']:.1%} of erased cells right, against"
-            f" {summary['completion_baseline']:.1%} for each cell's most common value"
+            f"{subject} by annealing: {summary['completion_accuracy']:.1%} of erased cells right,"
+            f" against {summary['completion_baseline']:.1%} for each cell's most common value"
         )
     if "completion_error" in summary:
         lines.append(
-            f"completion of {summary['completion_rows']} {summary['completion_split']} rows by"
-            f" means: an error of {summary['completion_error']:.3f} of a column's range, against"
-            f" {summary['completion_baseline']:.3f} for the column's mean"
+            f"{subject} by means: an error of {summary['completion_error']:.3f} of a column's"
+            f" range, against {summary['completion_baseline']:.3f} for the column's mean"
         )
     if "completion_ceiling" in summary:
         lines.append(f"  the best possible is {summary['completion_ceiling']:.1%}")

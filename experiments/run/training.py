@@ -1,12 +1,14 @@
-"""A training run, from its folder and config to its results."""
+"""A training run or a study, from its folder and config to its results."""
 
+import time
 from collections.abc import Callable
 
 from bmjax.families import couplings
+from bmjax.learning import replicas
 from bmjax.learning.driver import Callback, Progress
 from bmjax.learning.step import Status
 
-from ..config import Config
+from ..config import Config, build
 from ..folders.provenance import hardware
 from ..folders.run_folder import Metrics, RunFolder, read_metrics, write_json
 from ..messages import note, say, warn
@@ -14,10 +16,10 @@ from ..reports.progress import phase
 from . import checkpoints, introduction, results, tracking, trials
 from .assembly import Assembly, assemble
 from .callbacks import Logger, checkpointing
-from .metrics import Scorer
 
 METRICS_IN_BAR = {"kl": "kl", "gap": "cooccurrence_gap", "fit": "training_fit"}
 MIN_STEPS_TO_FAIL = 100  # A shorter run cannot be expected to beat independent units.
+MAX_LOSS, MAX_TUNING_LOSS = 1, 0.02  # The nats that a run may lose by chance, without a warning.
 REMEDY = "learning=automatic, or a lower learning.rate"
 
 
@@ -39,13 +41,17 @@ def run(folder: RunFolder, config: Config) -> None:
         say(f"choosing settings on validation data, in up to {config.search.trials} trials")
         assembly = assemble(config := trials.choose_settings(folder, config), dataset=dataset)
     with phase("compiling"):
-        scorer, start = Scorer(assembly), assembly.start()
-        say(*introduction.lines(assembly, start.state.machine))
+        measures = [
+            build(f"measures.{name}", component, assembly.dataset)
+            for name, component in config.measures.items()
+        ]
+        trainer, start = assembly.trainer, assembly.start()
+        say(*introduction.lines(assembly, replicas.count_parameters(start.state)))
         # Some mistakes in the config show only when the learning step is compiled.
-        progress = checkpoints.restore(folder.path, start) or assembly.warm_up(start)
+        progress = checkpoints.restore(folder.path, start) or replicas.warm_up(trainer, start)
         del start  # It holds several arrays as large as the weights.
-    logger = Logger(folder, assembly, scorer, progress.step)
-    if not scorer.always_exact:
+    logger = Logger(folder, assembly, replicas.Scorer(trainer, measures), progress.step)
+    if not trainer.monitor.exact(cheap=True):
         note("the machine is too large to enumerate as it learns, so the logged kl is an estimate")
     with tracking.wandb_logger(folder, config) as track:
         progress = _learn(folder, logger, track, progress)
@@ -54,16 +60,30 @@ def run(folder: RunFolder, config: Config) -> None:
     _report_failure(progress)
 
 
+def run_study(folder: RunFolder, config: Config) -> None:
+    """Call the function that the `study` key names, and write its rows and their figures."""
+    assert config.study is not None
+    write_json(folder.provenance_file, folder.provenance() | hardware())
+    began = time.monotonic()
+    rows = build("study", config.study, config)
+    summary = {"status": "finished", "seconds": round(time.monotonic() - began, 1)}
+    write_json(folder.study_file, {"study": config.study["_target_"], "rows": rows})
+    with tracking.wandb_logger(folder, config):
+        results.finish(folder, config, summary)
+    say(f"run folder: {folder.path}")
+
+
 def _warn_if_worse(logged: list[Metrics], config: Config) -> None:
     """Warn if the run ended worse than it began. A trained model is held to a tighter margin."""
-    first, last = logged[0].get("kl"), logged[-1].get("kl")
-    margin = 0.02 + 3 * (logged[-1].get("kl_standard_error") or 0) if config.init else 1
-    if first is not None and last is not None and last > first + margin:
-        warn(f"the KL divergence rose from {first:.3g} to {last:.3g}; try {REMEDY}")
-    first, last = logged[0].get("train_log_likelihood"), logged[-1].get("train_log_likelihood")
-    if first is not None and last is not None and last < first - margin:
+    first, last = logged[0], logged[-1]
+    margin = MAX_TUNING_LOSS + 3 * (last.get("kl_standard_error") or 0) if config.init else MAX_LOSS
+    before, after = first.get("kl"), last.get("kl")
+    if before is not None and after is not None and after > before + margin:
+        warn(f"the KL divergence rose from {before:.3g} to {after:.3g}; try {REMEDY}")
+    before, after = first.get("train_log_likelihood"), last.get("train_log_likelihood")
+    if before is not None and after is not None and after < before - margin:
         warn(
-            f"the train log-likelihood fell from {first:.3g} to {last:.3g}, so this machine is"
+            f"the train log-likelihood fell from {before:.3g} to {after:.3g}, so this machine is"
             f" worse than its start; try {REMEDY}"
         )
 
@@ -88,6 +108,7 @@ def _data_differs(folder: RunFolder, assembly: Assembly) -> bool:
 
 
 def _record_data(folder: RunFolder, assembly: Assembly) -> None:
+    """Record the data's hash and the hardware. A resumed run must have the same data."""
     provenance = folder.provenance()
     if _data_differs(folder, assembly):
         raise ValueError(
@@ -104,6 +125,7 @@ def _record_data(folder: RunFolder, assembly: Assembly) -> None:
 def _learn(
     folder: RunFolder, logger: Logger, track: Callable[[Metrics], None], progress: Progress
 ) -> Progress:
+    """Learn to the end, with the log, the progress bar and the checkpoints."""
     assembly, config, steps = logger.assembly, logger.assembly.config, progress.steps
     if progress.step >= 0 and logger.is_missing_lines(progress):
         warn(f"a metrics.jsonl in {folder.path} was cut short: its curves will have a gap")

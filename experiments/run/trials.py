@@ -1,15 +1,12 @@
 """Choosing settings on the validation split, by short trials before the run itself."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
-import jax
-import numpy as np
-import optax
 from omegaconf import OmegaConf
 
 import bmjax
+from bmjax.learning import replicas
 
 from ..config import Config, Search, parse_config
 from ..folders import schemas
@@ -21,6 +18,7 @@ from .assembly import assemble
 from .callbacks import show_steps
 
 Choice = dict[str, Any]
+WORK_PER_UNIT = 300  # In a learning step, a unit costs as much as this many weights.
 
 
 def choose_settings(folder: RunFolder, config: Config) -> Config:
@@ -46,25 +44,17 @@ def choose_settings(folder: RunFolder, config: Config) -> Config:
 
 
 def _run_trial(config: Config, search: Search, choice: Choice) -> dict[str, Any]:
-    assembly = assemble(
-        _apply_choice(config, search, choice | {"replicas": 1}, search.share), trial=True
-    )
-    trainer, start, steps = assembly.trainer, assembly.start(), assembly.trainer.steps
-    penalties = {
-        name: np.full(1, getattr(trainer.penalties, name), np.float32) for name in ("l1", "l2")
-    }
-    if not trainer.learner.with_loss:
-        start = replace(start, state=optax.tree.set(start.state, **jax.device_put(penalties)))
+    """Learn one machine with `choice`, and return the trial's record for `search.json`."""
+    trial_config = _apply_choice(config, search, choice | {"replicas": 1}, search.share)
+    assembly = assemble(trial_config, trial=True)
+    trainer = assembly.trainer
     with phase("a trial of settings") as bar:
-        states = trainer.run(start, [show_steps(bar)]).state
-        evaluation = trainer.score_validation(states.replica(0))
-    note(
-        f"validation log-likelihood {evaluation.log_likelihood:.3f} with {_describe_choice(choice)}"
-    )
-    return {
-        "steps": steps,
-        "valid_log_likelihood": evaluation.log_likelihood,
-    } | likelihood_lines.fields(evaluation)
+        end = trainer.run(replicas.with_penalties(trainer, assembly.start()), [show_steps(bar)])
+        evaluation = trainer.score_validation(end.state.replica(0))
+    score = evaluation.log_likelihood
+    note(f"validation log-likelihood {score:.3f} with {_describe_choice(choice)}")
+    record = {"steps": trainer.steps, "valid_log_likelihood": score}
+    return record | likelihood_lines.fields(evaluation)
 
 
 def _apply_choice(config: Config, search: Search, choice: Choice, share: float) -> Config:
@@ -76,7 +66,7 @@ def _apply_choice(config: Config, search: Search, choice: Choice, share: float) 
     assembly = assemble(changed)
     layout = assembly.layout
     weights = sum(layout.sizes[first] * layout.sizes[second] for first, second in layout.links)
-    work_per_step = weights + 300 * layout.state_size  # A unit costs as much as 300 weights.
+    work_per_step = weights + WORK_PER_UNIT * layout.state_size
     steps = min(assembly.trainer.steps, share * search.work / work_per_step)
     learning = changed.learning.model_copy(update={"steps": math.ceil(steps)})
     return changed.model_copy(update={"learning": learning})
@@ -84,10 +74,9 @@ def _apply_choice(config: Config, search: Search, choice: Choice, share: float) 
 
 def _describe_choice(choice: Choice) -> str:
     """`choice` as overrides, with each component shortened to its function's name."""
-    named = {
-        key: value.get("_target_", value)
-        for key, value in choice.items()
-        if isinstance(value, dict)
-    }
-    short = choice | {key: str(name).rpartition(".")[2] for key, name in named.items()}
-    return " ".join(f"{key}={value}" for key, value in short.items())
+    words = []
+    for key, value in choice.items():
+        if isinstance(value, dict):
+            value = str(value.get("_target_", value)).rpartition(".")[2]
+        words.append(f"{key}={value}")
+    return " ".join(words)

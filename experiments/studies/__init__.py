@@ -2,7 +2,3 @@
 
 A study takes the whole `Config` and its own keys, and returns the rows of a table.
 """
-
-from .running import run
-
-__all__ = ["run"]

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from bmjax import exact
+from bmjax.learning import replicas
 from bmjax.learning.driver import Callback, Progress
 
 from ..config import Config, Learning
 from ..reports.progress import with_progress
 from ..run.assembly import assemble
 
-CURVE_POINTS = 25
+CURVE_POINTS = 25  # They are spaced logarithmically, as the figure's axis of time is.
 
 
 def estimators(config: Config, compared: dict[str, Learning]) -> list[dict[str, Any]]:
@@ -24,7 +25,7 @@ def estimators(config: Config, compared: dict[str, Learning]) -> list[dict[str, 
         steps = np.unique(np.geomspace(1, max(1, start.steps), CURVE_POINTS).round().astype(int))
         for replica, state in enumerate(start.state.replicas()):
             history: list[Progress] = []
-            warm_start = assembly.warm_up(replace(start, state=state))
+            warm_start = replicas.warm_up(assembly.trainer, replace(start, state=state))
             assembly.trainer.run(warm_start, [Callback(history.append, steps.tolist())])
             history += history[-1:] * (len(steps) - len(history))  # The run may have ended early.
             for progress in history:

@@ -1,6 +1,5 @@
 """How much of a population's activity single units, pairs and hidden units explain."""
 
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -8,16 +7,13 @@ import numpy as np
 from pydantic import PositiveInt
 
 import bmjax
-from bmjax import Machine
-from bmjax.learning import centring
 
 from ..components.datasets import Dataset
 from ..config import Config, build
 from ..messages import say, warn
 from ..reports import likelihood_lines
 from ..reports.progress import phase
-from ..run.assembly import assemble
-from ..run.callbacks import show_steps
+from ..run.assembly import learning_options
 
 
 def neurons(config: Config, samples: PositiveInt) -> list[dict[str, Any]]:
@@ -25,13 +21,17 @@ def neurons(config: Config, samples: PositiveInt) -> list[dict[str, Any]]:
     dataset, key = build("dataset", config.dataset), jax.random.key(config.seed)
     if dataset.test is None or dataset.categories or dataset.gaussian or dataset.inputs:
         raise ValueError("the neurons study needs zeros and ones, with a test split and no inputs")
+    if config.init:
+        raise ValueError("the neurons study builds its own machines, so it takes no init")
     say(*dataset.report)
-    pairwise = config.model_copy(update={"architecture": config.architecture | {"hidden": 0}})
-    means = assemble(pairwise, dataset=dataset).data.means
-    independent = centring.match_means(bmjax.architectures.restricted(key, dataset.width, 0), means)
-    machines = {"independent": independent}
-    for name, model_config in (("pairwise", pairwise), ("hidden_units", config)):
-        machines[name] = _train(name, model_config, dataset)
+    # With no links, matching the biases to the columns' means is all that there is to learn.
+    unlinked = bmjax.architectures.restricted(key, dataset.width, 0)
+    matched = bmjax.fit(key, unlinked, dataset.train, steps=0, weights=dataset.row_weights)
+    machines = {
+        "independent": matched.machine,
+        "pairwise": _learn("pairwise", config, dataset, hidden=0),
+        "hidden_units": _learn("hidden_units", config, dataset),
+    }
     data_counts = _synchrony(dataset.test)
     rows: list[dict[str, Any]] = [{"model": "data", "counts": data_counts.tolist()}]
     for name, machine in machines.items():
@@ -42,10 +42,8 @@ def neurons(config: Config, samples: PositiveInt) -> list[dict[str, Any]]:
             counts = _synchrony(np.asarray(bmjax.sample(key, machine, samples)))
         for warning in evaluation.warnings:
             warn(warning)
-        distance, fields = (
-            float(abs(counts - data_counts).sum() / 2),
-            likelihood_lines.fields(evaluation),
-        )
+        distance = float(abs(counts - data_counts).sum() / 2)
+        fields = likelihood_lines.fields(evaluation)
         rows.append(
             {"model": name, "test_log_likelihood": evaluation.log_likelihood, **fields}
             | {"counts_distance": distance, "counts": counts.tolist()}
@@ -58,11 +56,21 @@ def neurons(config: Config, samples: PositiveInt) -> list[dict[str, Any]]:
     return rows
 
 
-def _train(name: str, config: Config, dataset: Dataset) -> Machine:
-    assembly = assemble(config, dataset=replace(dataset, test=None))
+def _learn(name: str, config: Config, dataset: Dataset, **sizes: int) -> bmjax.Machine:
+    """Learn the config's architecture, with `sizes` in place of its own, by `bmjax.fit`."""
+    machine_key, key = jax.random.split(jax.random.fold_in(jax.random.key(config.seed), 0))
+    machine = build("architecture", config.architecture | sizes, machine_key, dataset)
+    if config.learning.start == "zero":
+        machine = machine.with_params(jax.tree.map(np.zeros_like, machine.params))
+    options = learning_options(config.learning)
+    if options["patience"]:
+        dataset = dataset.with_validation() if dataset.valid is None else dataset
+        options["valid"] = dataset.valid
+    options |= {"weights": dataset.row_weights, "match_biases": config.learning.start == "matched"}
     with phase(f"learning: {name}") as bar:
-        end = assembly.trainer.run(assembly.start(), [show_steps(bar)])
-    return assembly.final_machine(end.state.replica(0))
+        if steps := config.learning.steps:
+            options["callback"] = lambda progress: bar.update(progress.step / steps)
+        return bmjax.fit(key, machine, dataset.train, **options).machine
 
 
 def _synchrony(rows: np.ndarray) -> np.ndarray:

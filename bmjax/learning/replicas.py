@@ -1,0 +1,118 @@
+"""Replicas: independent machines that one trainer learns at once, along a leading axis."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from operator import itemgetter
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+from jax import Array, lax
+
+from bmjax.estimators.training_data import Data
+from bmjax.learning.driver import Progress, drive
+from bmjax.learning.step import State
+from bmjax.learning.trainer import Trainer
+from bmjax.machine import Layout, Machine, parameter_count, scales
+from bmjax.machine.clamps import ClampArray, values_and_mask
+from bmjax.machine.known import data_clamp
+
+Measure = Callable[[Array, Machine], dict[str, Array]]
+
+
+def standardize_splits(
+    layout: Layout, splits: dict[str, Any], is_trained: bool
+) -> tuple[Layout, dict[str, ClampArray]]:
+    """`layout` with the scales of the split "train", and every split's checked rows in them."""
+    if not layout.is_discrete:
+        with_scales = scales.with_updated_scales if is_trained else scales.with_data_scales
+        layout = with_scales(layout, *values_and_mask(splits["train"], "data"))
+    return layout, {name: data_clamp(layout, rows) for name, rows in splits.items()}
+
+
+def start(
+    trainer: Trainer,
+    key: Array,
+    count: int,
+    build: Callable[[Array], Machine],
+    initialization: str,
+    saved: Machine | None,
+) -> Progress:
+    """`count` replicas before their first step: new machines from `build`, or the `saved` one.
+
+    Replica k has the same key whatever `count` is.
+    """
+
+    def start_one(replica: Array, key: Array, data: Data, saved: Machine | None) -> State:
+        machine_key, key = jax.random.split(jax.random.fold_in(key, replica))
+        method = "saved" if saved else initialization
+        return trainer.start(key, saved or build(machine_key), data, method)
+
+    start_all = jax.jit(jax.vmap(start_one, (0, None, None, None)))
+    states = start_all(np.arange(count, dtype=np.int32), key, trainer.data, saved)
+    return Progress(states, trainer.steps)
+
+
+def with_penalties(trainer: Trainer, progress: Progress) -> Progress:
+    """Write the penalties of an adjustable trainer into the states of its replicas."""
+    if trainer.learner.with_loss:  # A line search has them compiled into its loss.
+        return progress
+    shape, penalties = progress.state.step.shape, trainer.penalties
+    l1, l2 = (jax.device_put(np.full(shape, size, "f")) for size in (penalties.l1, penalties.l2))
+    return replace(progress, state=optax.tree.set(progress.state, l1=l1, l2=l2))
+
+
+def warm_up(trainer: Trainer, progress: Progress) -> Progress:
+    """Do the work of step 0, so that compiling is not counted as time spent learning."""
+    at_step_zero = drive(trainer.learner, trainer.data, replace(progress, steps=0))
+    return replace(progress, state=at_step_zero.state)
+
+
+def count_parameters(states: State) -> int:
+    return int(jax.jit(jax.vmap(parameter_count))(states.machine)[0])
+
+
+def final_machine(trainer: Trainer, state: State) -> Machine:
+    """One replica's machine in the data's units, with the modes that learning visited."""
+    return replace(state.learned, layout=trainer.monitor.layout, modes=trainer.modes(state))
+
+
+class Scorer:
+    """The replicas' metrics, with those of `measures`. It never changes the state that learns."""
+
+    def __init__(self, trainer: Trainer, measures: Sequence[Measure]) -> None:
+        def scores(state: State, exact: dict) -> dict[str, Array]:
+            metrics = state.gap_metrics() | trainer.monitor.scores(exact, state.learned)
+            for measure in measures:
+                metrics |= measure(state.scoring_key, final_machine(trainer, state))
+            return metrics | trainer.learner.estimator.report(state.estimator)
+
+        self._trainer = trainer
+        self._scores = jax.jit(lambda states, exact: lax.map(lambda s: scores(s, exact), states))
+
+    def __call__(self, states: State, *, end: bool, estimate: bool) -> list[dict[str, Any]]:
+        """A line for each replica.
+
+        A slow enumeration is done only at the first and the last step, where `end` is true. A line
+        with no exact likelihood has an estimated one if `estimate` is true, and otherwise none.
+        """
+        trainer, lines = self._trainer, []
+        exact, chains = trainer.monitor.exact(cheap=not end), trainer.learner.estimator.chains
+        method = {"kl_method": "exact" if exact else "estimate"} if exact or estimate else {}
+        columns = jax.device_get(self._scores(states, exact))
+        for replica, step in enumerate(np.asarray(states.step)):
+            metrics = {name: values[replica] for name, values in columns.items()}
+            if trainer.correlations and chains:
+                cold_chains = chains(jax.tree.map(itemgetter(replica), states.estimator))
+                metrics["training_fit"] = trainer.correlations.noiseless_fit(cold_chains)
+            if estimate and not exact:
+                metrics |= trainer.estimate_metrics(states.replica(replica))
+            metrics = {name: round_to_float32(value) for name, value in metrics.items()}
+            lines.append({"step": int(step)} | metrics | method)
+        return lines
+
+
+def round_to_float32(value: Any) -> float:
+    """The shortest decimal that reads back as the same float32, which keeps a log short."""
+    return float(str(np.float32(value)))
