@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse.linalg import svds
 
-from bmjax.learning.fresh_fit import FreshFit
+from bmjax.learning.final_checks import FreshFit
 from bmjax.learning.trainer import Trainer
 
 SCATTER_POINTS, PROJECTED_ROWS = 20_000, 2000  # More points would only hide each other.

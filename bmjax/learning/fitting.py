@@ -14,8 +14,7 @@ from bmjax import checks, estimators
 from bmjax.checks import Numbers
 from bmjax.inference import mixing
 from bmjax.learning.driver import Callback, Progress
-from bmjax.learning.final_gap import final_gap
-from bmjax.learning.fresh_fit import fresh_fit
+from bmjax.learning.final_checks import final_gap, fresh_fit
 from bmjax.learning.optimizer import Optimizer
 from bmjax.learning.settings import RATE, Settings
 from bmjax.learning.starts import is_untrained

@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..folders.run_folder import RunFolder, read_metrics, report_as_damage
+from ..folders.sweep_table import key_label, value_labels
 from ..folders.sweeps import Row, group_rows, is_estimate
 from ..messages import note
-from ..reports import names
 from .curves import align_curves
 from .style import COLOURS, DASHES, MARKERS, band, figure, label, log_scale_if_wide, verbatim
 
@@ -48,7 +48,7 @@ def _metric_label(metric: str, rows: list[Row]) -> str:
 
 def _series(rows: list[Row], keys: list[str]) -> dict[str, list[Row]]:
     """The rows, grouped by their values of `keys`, under each group's label in a legend."""
-    labels = [names.value_labels(key, (str(row[key]) for row in rows)) for key in keys]
+    labels = [value_labels(key, (str(row[key]) for row in rows)) for key in keys]
     return {
         ", ".join(map(getitem, labels, values)): members
         for values, members in group_rows(rows, keys).items()
@@ -57,7 +57,7 @@ def _series(rows: list[Row], keys: list[str]) -> dict[str, list[Row]]:
 
 def _add_legend(axes: Axes, keys: list[str]) -> None:
     if keys:
-        title = verbatim(", ".join(map(names.key_label, keys)))
+        title = verbatim(", ".join(map(key_label, keys)))
         axes.figure.legend(title=title, loc="outside lower center", ncols=2 if len(keys) < 3 else 1)
 
 
@@ -74,7 +74,7 @@ def _draw_final_values(
     with figure(sweep, stem, _height(len(groups), others)) as (drawing, numbers):
         axes, max_runs = drawing.subplots(), 1
         positions, is_numeric = _set_x_axis(axes, key, list(_series(rows, [key])))
-        labels = names.value_labels(key, (str(row[key]) for row in rows))
+        labels = value_labels(key, (str(row[key]) for row in rows))
         for number, (name, members) in enumerate(groups.items()):
             cells = {labels[value]: cell for (value,), cell in group_rows(members, [key]).items()}
             cells = dict(sorted(cells.items(), key=lambda cell: positions[cell[0]]))
@@ -98,7 +98,7 @@ def _draw_final_values(
             axes.errorbar(x, middle, [middle - low, high - middle], **style)
             quantiles = {"median": middle, "q25": low, "q75": high}
             numbers.add({"series": name, key: list(cells), "runs": counts} | quantiles)
-        axes.set(xlabel=verbatim(names.key_label(key)), ylabel=_metric_label(metric, rows))
+        axes.set(xlabel=verbatim(key_label(key)), ylabel=_metric_label(metric, rows))
         if max_runs > 1:
             axes.set_title(f"Median and quartiles of {max_runs} runs; each run faint", loc="right")
         log_scale_if_wide(axes)

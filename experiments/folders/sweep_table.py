@@ -1,15 +1,26 @@
 """A sweep's table over seeds and replicas, as CSV, Markdown and LaTeX."""
 
 import math
+import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from statistics import mean, stdev
 
 from bmjax.io import atomic
 
-from ..reports import names
 from .sweeps import Row, group_rows, is_estimate, write_csv
 
+KEY_LABELS = {
+    "architecture.hidden": "Hidden units",
+    "learning": "Learning method",
+    "learning.rate": "Learning rate",
+    "learning.steps": "Gradient steps",
+    "learning.l1": "L1 penalty",
+    "learning.l2": "L2 penalty",
+    "dataset.train": "Training data",
+}
+VALUE_LABELS = {"semi_restricted": "semi-restricted", "input_output": "input-output"}
 HEADINGS = {
     "test_log_likelihood": "Test log-likelihood",
     "valid_log_likelihood": "Validation log-likelihood",
@@ -44,9 +55,9 @@ def write(sweep: Path, rows: list[Row], keys: list[str]) -> list[str]:
     write_csv(sweep / "table.csv", lines)
     if "test_log_likelihood" in metrics and "valid_log_likelihood" in metrics:
         metrics.remove("valid_log_likelihood")  # The table must fit a page.
-    labels = {key: names.value_labels(key, (line[key] for line in lines)) for key in keys}
+    labels = {key: value_labels(key, (line[key] for line in lines)) for key in keys}
     headings = [HEADINGS[name] for name in metrics]
-    words = [[*map(names.key_label, keys), "Runs", "Parameters", *headings]]
+    words = [[*map(key_label, keys), "Runs", "Parameters", *headings]]
     words += [[labels[key][line[key]] for key in keys] for line in lines]
     numbers: list[list[str]] = [[]] + [_cells(line, lines, metrics) for line in lines]
     caption = "Likelihoods and KL are in nats per row."
@@ -64,7 +75,21 @@ def write(sweep: Path, rows: list[Row], keys: list[str]) -> list[str]:
     return [*markdown, caption, f"tables: {sweep / 'table'}.csv, .md and .tex"]
 
 
+def key_label(key: str) -> str:
+    return KEY_LABELS.get(key) or key.rpartition(".")[2].replace("_", " ").capitalize()
+
+
+def value_labels(key: str, values: Iterable[str]) -> dict[str, str]:
+    """An option of a config group is spelled as words, and paths lose the folder they share."""
+    values = list(values)
+    if "." not in key and key != "init":
+        return {value: VALUE_LABELS.get(value, value.replace("_", " ")) for value in values}
+    folder_length = len(os.path.commonprefix(values).rpartition("/")[0])  # noqa: RUF071
+    return {value: value[folder_length:].lstrip("/") for value in values}
+
+
 def _pool_rows(rows: list[Row], metrics: list[str]) -> Row:
+    """The mean and the standard deviation of each metric over the runs of one setting."""
     line: Row = {
         "runs": len(rows),
         "parameters": max(row.get("parameters", 0) for row in rows) or None,

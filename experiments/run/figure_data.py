@@ -10,8 +10,8 @@ import numpy as np
 import bmjax
 from bmjax import Machine, schedules
 from bmjax.io import archives
+from bmjax.learning.final_checks import FinalGap
 from bmjax.learning.final_completion import Erasure, draw_pictures, grey_levels
-from bmjax.learning.final_gap import FinalGap
 from bmjax.learning.step import State
 from bmjax.machine.clamps import ClampArray
 

@@ -13,8 +13,7 @@ from bmjax.families.comparison import scatter_points
 from bmjax.io import models
 from bmjax.learning import replicas
 from bmjax.learning.driver import Progress
-from bmjax.learning.final_gap import final_gap
-from bmjax.learning.fresh_fit import fresh_fit
+from bmjax.learning.final_checks import final_gap, fresh_fit
 
 from ..config import Config
 from ..folders import schemas
@@ -28,13 +27,14 @@ from .assembly import Assembly
 
 def write(folder: RunFolder, assembly: Assembly, progress: Progress, lines: list[Metrics]) -> None:
     """Save and measure each replica, then sum up. `lines` are their last lines of metrics."""
-    config, trainer, states = assembly.config, assembly.trainer, progress.state
+    config, dataset, trainer = assembly.config, assembly.dataset, assembly.trainer
+    states = progress.state
     parameter_count = replicas.count_parameters(states)
     contact_machine = cache(partial(contacts.second_fit, assembly))
     finals, first_gap = [], None
     arrays: dict[str, np.ndarray] = {}  # The figures show the first replica, so its arrays win.
     for replica, path in enumerate(folder.replicas(config.replicas)):
-        state, dataset = states.replica(replica), assembly.dataset
+        state = states.replica(replica)
         machine = replicas.final_machine(trainer, state)
         models.write(path / "model.npz", machine, dataset.columns, dataset.encoding)
         final = {"status": state.outcome} | lines[replica] | {"parameters": parameter_count}
@@ -62,7 +62,7 @@ def write(folder: RunFolder, assembly: Assembly, progress: Progress, lines: list
         finals.append(final)
     summary = finals[0] if len(finals) == 1 else pooling.summary(finals)
     summary["learning_seconds"] = round(progress.seconds, 3)
-    for name, unseen_rows in assembly.dataset.unseen_rows.items():
+    for name, unseen_rows in dataset.unseen_rows.items():
         summary[f"{name}_unseen_rows"] = unseen_rows
     if config.search:
         summary["chosen"] = read_json(folder.search_file, schemas.Search)["chosen"]

@@ -12,7 +12,7 @@ import bmjax
 from bmjax.architectures import Group
 from bmjax.experiments import hardware
 from bmjax.families import alignments
-from bmjax.learning import fresh_fit
+from bmjax.learning import final_checks
 
 import oracle
 import runs
@@ -104,7 +104,7 @@ def test_a_family_s_contacts_are_recovered_and_its_model_is_used(command):
 
 def test_any_architecture_learns_an_alignment_and_parting_fits_are_told(command, monkeypatch):
     write_family()
-    monkeypatch.setattr(fresh_fit, "MAX_FIT_DIFFERENCE", -1)
+    monkeypatch.setattr(final_checks, "MAX_FIT_DIFFERENCE", -1)
     keys = (
         "architecture=restricted",
         "architecture.hidden=4",

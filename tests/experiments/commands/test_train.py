@@ -9,7 +9,7 @@ import pytest
 import bmjax
 from bmjax.experiments import figures
 from bmjax.experiments.run import checkpoints
-from bmjax.learning import final_gap
+from bmjax.learning import final_checks
 
 import magnets
 import oracle
@@ -239,7 +239,7 @@ def test_a_run_goes_on_from_a_model_with_its_data_and_its_columns(command):
 
 @pytest.mark.parametrize("learning", ["persistent", "contrastive"])
 def test_an_averaged_gap_is_the_exact_one_within_its_stated_noise(command, monkeypatch, learning):
-    monkeypatch.setattr(final_gap, "MAX_EXACT_TERMS", 0)
+    monkeypatch.setattr(final_checks, "MAX_EXACT_TERMS", 0)
     assert command("train", *SMALL, *QUIET, f"learning={learning}", "hydra.run.dir=run").status == 0
     gap = oracle.moment_errors(bmjax.load(RUN / "model.npz"), bmjax.datasets.bars_and_stripes(2))
     summary, expected = runs.summary(RUN), np.sqrt(np.mean(gap[np.triu_indices(6)] ** 2))

@@ -1,5 +1,10 @@
-"""The co-occurrences of the machine that a run ends with. One step's estimate is mostly noise."""
+"""Checks of the machine that a run ends with: its co-occurrence gap, and the fit of fresh chains.
 
+One step's estimate of the gap is mostly noise, and the training chains can fit the data's
+correlations well even if the machine's equilibrium distribution does not.
+"""
+
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,6 +16,8 @@ from jax import Array, lax
 from bmjax import devices
 from bmjax.estimators import Estimator, Phases, persistent, training_data
 from bmjax.estimators.statistics import mean_square
+from bmjax.learning import correlations
+from bmjax.learning.correlations import Correlations
 from bmjax.learning.starts import SETTLING_STEPS
 from bmjax.learning.step import State
 from bmjax.learning.trainer import Trainer
@@ -20,6 +27,7 @@ MAX_EXACT_TERMS = 2**30  # Enumeration may add up this many terms, over all the 
 # An estimate averages this many blocks of steps, which together are about a tenth of the run.
 BLOCKS, MAX_BLOCK_STEPS = 8, 50
 MAX_LISTED_LINKS = 10**6  # It keeps the list of a large machine's co-occurrences small.
+MAX_FIT_DIFFERENCE = 0.05  # At equilibrium, fresh chains fit within this of the training chains.
 
 
 class FinalGap(NamedTuple):
@@ -102,3 +110,39 @@ def _average_gap(
     scatter = jnp.maximum(squares.mean() - mean_square(machine, phases.gap), 0)
     noise = {"cooccurrence_gap_noise": jnp.sqrt(scatter / (BLOCKS - 1))}
     return phases, state._replace(phases=phases).gap_metrics() | noise
+
+
+class FreshFit(NamedTuple):
+    """`metrics` has "fit", and "training_fit" if the estimator keeps chains."""
+
+    metrics: dict[str, float]
+    correlations: Correlations  # of the fresh chains
+    samples: np.ndarray  # their last rows
+
+    @property
+    def warning(self) -> str | None:
+        fit, training_fit = self.metrics["fit"], self.metrics.get("training_fit")
+        if training_fit is None or fit > training_fit - MAX_FIT_DIFFERENCE:
+            return None
+        return (
+            f"fresh chains fit to {fit:.2f} and the training chains to {training_fit:.2f}, so the"
+            " machine was learned out of equilibrium; try more cycles, or a lower rate"
+        )
+
+
+def fresh_fit(
+    trainer: Trainer, state: State, progress: Callable[[float], object] = lambda share: None
+) -> FreshFit:
+    """Measure the fit of one replica, for a trainer that has a target fit."""
+    target, key, machine = trainer.correlations, state.scoring_key, state.learned
+    assert target is not None
+    rows = correlations.draw_rows(key, machine, None, lambda share: progress(2 * share / 3))
+    fresh = target.of_chains(rows)
+    metrics = {"fit": float(target.fit(fresh))}
+    if chains := trainer.learner.estimator.chains:
+        starts = chains(state.estimator)
+        training_rows = correlations.draw_rows(
+            key, machine, starts, lambda share: progress((2 + share) / 3)
+        )
+        metrics["training_fit"] = float(target.fit(target.of_chains(training_rows)))
+    return FreshFit(metrics, fresh, rows[-1])
