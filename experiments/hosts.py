@@ -67,7 +67,7 @@ def deferred_signals() -> Iterator[Callable[[], int]]:
     that any of them has had, or 0. An existing SIGTERM handler stays: submitit's ignores the
     signal, which SLURM sends before it requeues a job.
     """
-    from bmjax import devices
+    from bmjax.devices import max_over_processes
 
     caught, numbers = [0], [signal.SIGINT]
     if not callable(signal.getsignal(signal.SIGTERM)):
@@ -77,7 +77,7 @@ def deferred_signals() -> Iterator[Callable[[], int]]:
         for number in (numbers if threading.current_thread() is threading.main_thread() else ())
     }
     try:
-        yield lambda: int(devices.max_over_processes(max(caught)))
+        yield lambda: int(max_over_processes(max(caught)))
     finally:
         for number, handler in old_handlers.items():
             signal.signal(number, handler)

@@ -17,6 +17,7 @@ from ..reports import likelihood_lines
 def evaluate(
     model: str, data: str, as_json: bool, seed: int, reading: dict[str, Any], **options: Any
 ) -> None:
+    """Rows that hold a value which the model has not seen are counted, and left out of the mean."""
     machine = bmjax.load(model)
     file_rows = read_rows(data, encoding_of(machine), Options(**reading), warn)
     rows = file_rows.possible_rows()

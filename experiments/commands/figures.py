@@ -9,6 +9,7 @@ from ..messages import say
 
 
 def figures(folder: str, key: str | None, metric: str | None) -> None:
+    """A sweep's jobs are drawn too, unless a `key` or a `metric` asks for one comparison."""
     path = Path(folder)
     if jobs := sweeps.job_folders(path):
         rows, keys = sweeps.collect(path)

@@ -8,6 +8,7 @@ from ..run import tracking
 
 
 def resume(folder: str, here: bool = False) -> None:
+    """Resume one run, or hand a sweep's unfinished jobs to its launcher."""
     path = Path(folder).absolute()
     if not (path / "multirun.yaml").exists():
         try:

@@ -74,6 +74,7 @@ def input_output(
     scale: NonNegativeFloat,
     spread: NonNegativeFloat,
 ) -> Machine:
+    """A machine that learns the other columns given the first `dataset.inputs`."""
     if dataset.inputs is None or dataset.inputs >= dataset.width:
         raise ValueError(
             f"input_output needs dataset.inputs=K, with K from 1 to {dataset.width - 1}: the first"

@@ -21,7 +21,7 @@ class Span:
     cycles: int
 
 
-LEARNING_SPAN = Span(4.0, 1.0, 20)
+LEARNING_SPAN = Span(4.0, 1.0, 20)  # Learning anneals twice in every step, so this is short.
 
 
 def geometric(

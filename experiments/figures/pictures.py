@@ -50,7 +50,7 @@ def draw_rows(
     folder: Path, name: str, rows: np.ndarray, image: Image | None, names: list[str] | None
 ) -> None:
     """The training rows that the run stored, or samples, which are always images."""
-    rows = _with_nan(rows)
+    rows = rows if name == "samples" else _with_nan(rows)
     if image:
         rows = rows[:MAX_TILES]
         height = LINE_INCHES * math.ceil(len(rows) / TILES_PER_LINE)

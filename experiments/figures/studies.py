@@ -93,6 +93,7 @@ def equilibrium(folder: Path, rows: Rows) -> None:
 
 
 def neurons(folder: Path, rows: Rows) -> None:
+    """How many neurons are on at once: in the data, which is the first row, and in each model."""
     with figure(folder, "synchrony", 2.7) as (drawing, numbers):
         axes = drawing.subplots()
         for k, row in enumerate(rows):

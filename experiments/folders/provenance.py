@@ -16,6 +16,7 @@ PACKAGES = ("bmjax", "jax", "jaxlib", "optax", "numpy", "hydra-core", "wandb", "
 
 
 def at_launch(overrides: list[str], sweep: str | None) -> dict[str, Any]:
+    """What is known before JAX starts. Under a W&B agent, the run takes the agent's id."""
     agent = dict(os.environ) if "WANDB_SWEEP_ID" in os.environ and not sweep else {}
     source = Path(bmjax.__file__).parents[1]
     return {

@@ -46,6 +46,7 @@ def restore(folder: Path, template: Progress) -> Progress | None:
 
 
 def _read(path: Path, template: Progress) -> Progress:
+    """Each array is found by its path in the state, and must have its shape in `template`."""
     with archives.reading(path, "checkpoint", FORMAT_VERSION) as (header, arrays):
 
         def read_leaf(path: tuple, leaf: jax.Array) -> jax.Array:

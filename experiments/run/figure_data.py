@@ -32,7 +32,7 @@ def write(
     energy_key, completion_key, sample_key = jax.random.split(jax.random.key(config.seed), 3)
     to_grey = partial(grey_levels, trainer, bool(dataset.image))
 
-    split, rows = list(assembly.rows.items())[-1]
+    split, rows = list(assembly.rows.items())[-1]  # The test split, if there is one.
     erasure = Erasure.of(machine, rows)
     if is_real := any(rows.is_real for rows in assembly.rows.values()):
         arrays, scores = erasure.by_means(completion_key, trainer.data.means, to_grey)

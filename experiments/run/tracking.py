@@ -12,7 +12,7 @@ from ..folders.run_folder import Metrics, RunFolder, read_metrics
 from ..messages import note, warn
 from ..reports.progress import phase
 
-CONNECT_SECONDS = 20
+CONNECT_SECONDS = 20  # A run waits this long for W&B, and then logs offline.
 # These figures show statistics of all the rows, and name no value. Any other may show a row: data,
 # completions and components do, samples and weights can copy one, and their axes quote cells.
 AGGREGATE_FIGURES = (
@@ -100,6 +100,7 @@ def _wandb() -> Any:
 
 
 def _open_wandb_run(folder: RunFolder, config: Config) -> Any:
+    """An online run if the config allows it and W&B can be reached, and otherwise offline."""
     os.environ.setdefault("WANDB_SILENT", "true")
     wandb, provenance, tracking = _wandb(), folder.provenance(), config.tracking
     sweep = provenance["sweep"]

@@ -14,6 +14,9 @@ from ..components.schedules import Span
 from ..config import Component, Config, build
 from ..reports.progress import with_progress
 
+FROZEN = 0.01  # A temperature at which the ground state is the most probable one by far.
+ROUNDING = 1e-4  # Float32 energies this close count as equal.
+
 
 def spin_glass(key: Array, units: int) -> Machine:
     """A Sherrington-Kirkpatrick glass: every pair has a normal coupling of variance 1 / units."""
@@ -34,7 +37,7 @@ def schedules(
     for glass in with_progress("annealing", range(glasses)):
         glass_key, key = jax.random.split(jax.random.fold_in(jax.random.key(config.seed), glass))
         machine = spin_glass(glass_key, units)
-        ground_index = int(exact.distribution(machine, 0.01).argmax())
+        ground_index = int(exact.distribution(machine, FROZEN).argmax())
         ground_energy = bmjax.energy(machine, (ground_index >> np.arange(units)[::-1]) & 1)
         for name, component in compared.items():
             for length in cycles:
@@ -42,7 +45,7 @@ def schedules(
                 temperatures = build(f"study.compared.{name}", component, span)
                 key, anneal_key = jax.random.split(key)
                 energies = bmjax.anneal(anneal_key, machine, temperatures, chains=chains).energies
-                share = float(np.mean(energies <= ground_energy + 1e-4))
+                share = float(np.mean(energies <= ground_energy + ROUNDING))
                 rows.append({"schedule": name, "cycles": length, "glass": glass, "share": share})
     return rows
 
