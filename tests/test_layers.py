@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 APPLICATION = "bmjax.experiments"
 # A part may import those of earlier lines, and its own modules.
 LIBRARY_LAYERS = """
-    migrations checks
+    checks
     randomness
     devices
     machine
@@ -26,7 +26,7 @@ LIBRARY_LAYERS = """
     learning
     io
     solver tables datasets
-    families
+    families migrations
     data_rows saving problems dimod sklearn
     imputation sparse tiling
 """
@@ -70,6 +70,7 @@ def modules(name, text=None):
 
 
 def layer(name):
+    name = name.replace("bmjax.io.tables", "bmjax.imputation")  # Both only serve old pickles.
     in_application = name.startswith(f"{APPLICATION}.")
     part = name.split(".")[2 if in_application else 1]
     lines = (APPLICATION_LAYERS if in_application else LIBRARY_LAYERS).splitlines()

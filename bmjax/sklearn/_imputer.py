@@ -23,7 +23,7 @@ from bmjax.tables.cells.words import UNKNOWN, Words
 from bmjax.tables.columns import SCALES, UNSEEN, Column
 from bmjax.tables.encoding import Encoding, frames, kinds
 from bmjax.tables.formats import sheets
-from bmjax.tables.imputer import filling, recipe
+from bmjax.tables.imputer import filling, multiple, recipe
 
 
 class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -51,7 +51,7 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     _encoding: Encoding
     _machine: Machine | None
-    _replicas: list[tuple[Encoding, Machine | None]]
+    _replicas: list[recipe.Replica]  # The next draw is from the first.
     _values: list[np.ndarray]  # For each column, its `values` as the objects that X held.
     _empty: list[int]  # The positions of the columns that had no known cell.
     _seed: int
@@ -98,7 +98,9 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         random, self._drawing = np.random.default_rng(self._seed).spawn(2)
         learned = recipe.learn(random, encoding, cells, self.effort)
         self._encoding, self._machine = learned.encoding, jax.device_get(learned.machine)
-        self._replicas = self._learn_replicas(learned, cells) if self.sample_posterior else []
+        count = self.n_replicas if self.sample_posterior else 0
+        replicas = multiple.learn_replicas(self._drawing, learned, cells, count, self.effort)
+        self._replicas = list(map(jax.device_get, replicas))
         self._values = list(map(_value_objects, columns, cells, encoding.columns))
         self._empty = [
             number
@@ -119,17 +121,10 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 warnings.warn(
                     f"{column.name!r} has new values, which are no evidence", stacklevel=2
                 )
-        random = self._drawing if self.sample_posterior else np.random.default_rng(self._seed)
-        encoding, machine = self._encoding, self._machine
-        if self.sample_posterior:
-            encoding, machine = self._next_replica()
-        draws, effort = int(self.sample_posterior), Effort(self.effort)
-        fills = filling.fill(random, encoding, machine, cells, draws=draws, effort=effort)
-        for k, filled in fills.items():
-            answers = filled.draws[:, 0] if self.sample_posterior else filled.best
+        for k, answers in self._fill(cells).items():
             column, objects = self._encoding.columns[k], self._values[k]
             known = dict(zip(column.values, objects, strict=True))
-            _set_cells(table, filled.rows, k, _as_objects(answers, column, known, objects[0]))
+            _set_cells(table, cells[k].unknown, k, _as_objects(answers, column, known, objects[0]))
         table = self._with_empty_columns_settled(table, cells)
         if self._gives_polars():
             dtypes = dict(zip(X.columns, X.dtypes, strict=True)) if frames.is_polars(X) else None
@@ -152,35 +147,26 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             return table.take(np.delete(np.arange(len(cells)), self._empty), axis=1)
         return table
 
-    def _learn_replicas(self, learned: recipe.Learned, cells: list[Words]) -> list[tuple]:
-        replicas = (
-            recipe.learn_replica(self._drawing, learned, cells, self.effort)
-            for _ in range(self.n_replicas)
-        )
-        return [(replica.encoding, jax.device_get(replica.machine)) for replica in replicas]
-
-    def _next_replica(self) -> tuple[Encoding, Any]:
+    def _fill(self, cells: list[Words]) -> dict[int, np.ndarray]:
+        """By column, the words for its unknown cells: the best ones, or the next replica's draw."""
+        effort = Effort(self.effort)
+        if not self.sample_posterior:
+            random = np.random.default_rng(self._seed)
+            fills = filling.fill(random, self._encoding, self._machine, cells, effort=effort)
+            return {k: filled.best for k, filled in fills.items()}
         if not self._replicas:
             raise ValueError(
                 "draws from one machine would give pooled intervals that are too narrow: set"
                 " sample_posterior=True before fit"
             )
         self._replicas = [*self._replicas[1:], self._replicas[0]]
-        return self._replicas[-1]
+        draws = multiple.draw(self._drawing, self._replicas[-1:], [1], cells, effort)
+        return {k: words[:, 0] for k, words in draws.items()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Pickles of earlier releases are brought up to date here."""
-        if "_places" in state:  # see `migrations.Places`
-            old = state.pop("_places")
-            state["_machine"] = old and recipe.machine_of(state["_encoding"], *old.as_dense())
-        training = state.pop("_training", None)
-        super().__setstate__({"n_replicas": 10, "keep_empty_features": False} | state)
-        if "_encoding" in state and "_replicas" not in state:
-            self._empty, self._replicas = [], [(self._encoding, self._machine)]
-            if training:
-                settings, cells = training
-                learned = recipe.Learned(self._encoding, self._machine, settings, {})
-                self._replicas = self._learn_replicas(learned, cells)
+        from bmjax import migrations
+
+        super().__setstate__(migrations.update_imputer(state))
 
     def _gives_polars(self) -> bool:
         output = getattr(self, "_sklearn_output_config", {}).get("transform")

@@ -13,7 +13,7 @@ from bmjax.data_rows import read_rows
 from bmjax.families import alignments, structures
 from bmjax.tables import description, matching
 from bmjax.tables.cells import numerals
-from bmjax.tables.encoding import Encoding, released_bins
+from bmjax.tables.encoding import Encoding
 from bmjax.tables.formats import reading
 from bmjax.tables.formats.reading import Options, Table
 
@@ -75,9 +75,10 @@ def table(
     )
 
     def with_released_bins() -> Dataset:
-        released = released_bins.with_released_bins(
-            encoding, reading.read(paths[0], options).cells, bins
-        )
+        from bmjax import migrations
+
+        cells = reading.read(paths[0], options).cells
+        released = migrations.with_released_bins(encoding, cells, bins)
         return replace(_with_encoding(dataset, paths, options, released), report=report)
 
     return replace(

@@ -75,6 +75,11 @@ class Words(NamedTuple):
         return Words([self.words[k] for k in used[1:]], of_rows[:-1] - 1, self.decimal)
 
     @property
+    def unknown(self) -> np.ndarray:
+        """The rows whose cells are unknown."""
+        return np.flatnonzero(self.of_rows == UNKNOWN)
+
+    @property
     def counts(self) -> np.ndarray:
         return np.bincount(self.of_rows[self.of_rows != UNKNOWN], minlength=len(self.words))
 

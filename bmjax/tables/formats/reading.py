@@ -87,9 +87,12 @@ class Table:
 
     def holes(self, column: int) -> np.ndarray:
         """The rows in which a column may be filled: unknown, and neither withheld nor locked."""
-        rows = np.flatnonzero(self.cells[column].of_rows == UNKNOWN)
-        rows = rows[~np.isin(rows, self.withheld.get(column, []))]
+        rows = np.setdiff1d(self.cells[column].unknown, self.withheld.get(column, []), True)
         return rows[~np.isin(self.rows[rows], self._locked.get(self.columns[column], []))]
+
+    def places(self, rows: Mapping[int, np.ndarray]) -> list[Place]:
+        """Where in the file these rows of each column stand."""
+        return [(line, self.columns[k]) for k in rows for line in self.rows[rows[k]].tolist()]
 
     @cached_property
     def _locked(self) -> dict[int, list[int]]:

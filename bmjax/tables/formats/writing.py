@@ -42,7 +42,7 @@ def new(
     files.check_suffix(path, FORMATS)
     format, marks = FORMATS.get(files.suffix(path)), decimals or {}
     if format in ("npy", "arff") and "," in marks.values():
-        rows = [[_with_point(word, marks.get(k, ".")) for k, word in enumerate(r)] for r in rows]
+        rows = [[with_point(word, marks.get(k, ".")) for k, word in enumerate(r)] for r in rows]
     if format == "npy":
         return arrays.new(str(path), rows)
     if format == "arff":
@@ -169,7 +169,7 @@ def with_bits(path: PathLike, table: Table, values: np.ndarray) -> bytes:
     return fill_table(path, table, changes)
 
 
-def _with_point(word: str, decimal: str) -> str:
+def with_point(word: str, decimal: str) -> str:
     return word if isinstance(word, Label) else numerals.with_decimal_mark(word, decimal)
 
 

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 from scipy import special, stats
 
+from bmjax.tables.cells.words import Words
 from bmjax.tables.columns import Column
 from bmjax.tables.encoding import Encoding
 from bmjax.tables.encoding.blend import Blend, frozen
@@ -58,15 +59,16 @@ def fit_blend(
     return _with_experts(random, blend, columns, numbers, equal), medians
 
 
-def resample(
-    random: np.random.Generator, encoding: Encoding, numbers: np.ndarray, row_weights: np.ndarray
-) -> Encoding:
-    """The encoding with its blend's experts learned again, from weighted rows."""
-    assert encoding.blend is not None
-    columns = [encoding.columns[number] for number in encoding.blend.columns]
-    count = MIXTURES_IN_A_REPLICA if encoding.blend.mixtures else 0
-    blend = _with_experts(random, encoding.blend, columns, numbers, row_weights, count)
-    return replace(encoding, blend=blend)
+def refit_blend(
+    random: np.random.Generator, encoding: Encoding, cells: Sequence[Words], row_weights: np.ndarray
+) -> Blend:
+    """The encoding's blend with its experts learned again, from weighted rows."""
+    blend = encoding.blend
+    assert blend is not None
+    columns = [encoding.columns[number] for number in blend.columns]
+    numbers = blending.numbers_of(encoding, blend.columns, cells)
+    count = MIXTURES_IN_A_REPLICA if blend.mixtures else 0
+    return _with_experts(random, blend, columns, numbers, row_weights, count)
 
 
 def _with_experts(

@@ -58,13 +58,13 @@ def fill(
     encoding: Encoding,
     machine: Machine | None,
     cells: Sequence[Words],
-    *,
-    draws: int = 0,
-    cycles: int = CYCLES,
     effort: Effort = Effort(),  # noqa: B008
+    cycles: int | None = None,
+    draws: int = 0,
     progress: Progress = lambda share: None,
 ) -> dict[int, Filled]:
-    """By the position of each column that has a cell to fill. Inputs are left as they are."""
+    """Fill the unknown cells of every column that is not an input. The keys are its position."""
+    cycles = cycles or CYCLES
     # Draws have a generator of their own, so that asking for them changes no best answer.
     draw_random, parts = random.spawn(1)[0], defaultdict[int, list[Filled]](list)
     for number, column in enumerate(encoding.columns):

@@ -18,7 +18,7 @@ from bmjax.tables.cells.words import UNKNOWN, Words
 from bmjax.tables.columns import Column
 from bmjax.tables.encoding import Encoding
 from bmjax.tables.imputer import blending, priors
-from bmjax.tables.imputer.blend_fitting import fit_blend, resample
+from bmjax.tables.imputer.blend_fitting import fit_blend, refit_blend
 from bmjax.tables.imputer.blocks import with_block_shares
 from bmjax.tables.imputer.features import Features, by_group
 from bmjax.tables.imputer.posterior import bin_probs, posterior
@@ -33,6 +33,7 @@ AXES: list[list[dict]] = [  # The search starts in the middle of each, with no h
     [*[{"hidden": 0, "hidden_spread": 0.5}] * 3, {"hidden": 16}, {"hidden": 64}],
 ]
 Progress = Callable[[float], object]  # It is told what share of the work is done.
+Replica = tuple[Encoding, Machine | None]
 
 
 class Record(NamedTuple):
@@ -125,32 +126,23 @@ def learn(
 
 
 def learn_replica(
-    random: np.random.Generator, learned: Learned, cells: Sequence[Words], effort: float = 1.0
-) -> Learned:
-    """A replica that learns with the same settings from rows with random weights.
-
-    That is Rubin's Bayesian bootstrap: replicas differ as much as the table leaves uncertain.
-    """
+    random: np.random.Generator, learned: Learned, cells: Sequence[Words], effort: float
+) -> Replica:
+    """Learn again with the same settings, from the rows under random Dirichlet weights."""
     encoding, settings = learned.encoding, learned.settings
     if learned.machine is None:
-        return learned
+        return encoding, None
     order = random.permutation(len(cells[0].of_rows))[:MAX_ROWS]
-    cells, weights = (
-        [words.take_rows(order) for words in cells],
-        random.dirichlet(np.ones(len(order))),
-    )
+    cells = [words.take_rows(order) for words in cells]
+    weights = random.dirichlet(np.ones(len(order)))
     if encoding.blend:
-        numbers = blending.numbers_of(encoding, encoding.blend.columns, cells)
-        encoding = resample(random, encoding, numbers, weights)
-    bins = encoding.bins(cells)
-    features = Features.of(
-        [encoding.columns[number] for number in encoding.units], bins, len(bins) * weights
-    )
+        encoding = replace(encoding, blend=refit_blend(random, encoding, cells, weights))
+    bins, columns = encoding.bins(cells), [encoding.columns[number] for number in encoding.units]
+    features = Features.of(columns, bins, len(bins) * weights)
     steps = _count_steps(features, len(bins), settings.hidden, effort)
     machine = _fit(random, encoding, features, bins, weights, settings, steps)
     rows = _first_rows(encoding, bins)
-    machine = with_block_shares(random, machine, rows, len(bins) * weights[: len(rows)])
-    return learned._replace(encoding=encoding, machine=machine)
+    return encoding, with_block_shares(random, machine, rows, len(bins) * weights[: len(rows)])
 
 
 def machine_of(encoding: Encoding, weights: np.ndarray, biases: np.ndarray) -> Machine:
