@@ -24,16 +24,11 @@ from bmjax.tables.formats.reading import Options
 
 
 class FileRows(NamedTuple):
-    """A model's data rows, read from a table or an alignment.
-
-    Attributes:
-        names: The names of an alignment's sequences, or None for a table.
-        unseen_cells: For each row, how many of its cells hold a value to which the model gives no
-            probability. `rows` has them as unknown.
-    """
+    """A model's data rows, read from a table or an alignment."""
 
     rows: np.ndarray
-    names: Sequence[str] | None
+    names: Sequence[str] | None  # Those of an alignment's sequences, or None for a table.
+    # For each row, how many cells hold a value that is new to the model. `rows` has them unknown.
     unseen_cells: np.ndarray
     path: str
 
@@ -50,6 +45,7 @@ class FileRows(NamedTuple):
 def read_rows(
     path: PathLike, encoding: Encoding, options: Options, warn: Callable[[str], None]
 ) -> FileRows:
+    """Read a table or an alignment in a model's encoding."""
     if alignments.is_alignment(path):
         alignment = alignments.read_for_model(path, encoding, warn)
         no_unseen = np.zeros(len(alignment.names), int)
@@ -100,9 +96,8 @@ def decode(machine: Machine, rows: Known, path: PathLike | None = None) -> Any:
     """
     checks.require_concrete(rows=rows)
     encoding, cells = encoding_of(machine), {}
-    unpacked_rows = Clamp(
-        *map(np.atleast_2d, values_and_mask(by_name(machine.encoding, rows), "rows"))
-    )
+    values, mask = values_and_mask(by_name(machine.encoding, rows), "rows")
+    unpacked_rows = Clamp(np.atleast_2d(values), np.atleast_2d(mask))
     clamp = row_clamp(machine.layout, unpacked_rows)
     for number, bins in encoding.from_one_hot(clamp.values - clamp.free).items():
         column = encoding.columns[number]

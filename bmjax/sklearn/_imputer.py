@@ -75,6 +75,7 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Infer each column's kind, and learn a machine from the known cells of X."""
         columns = frames.columns(self._validate_input(X, reset=True))
         sheets.check_size("X", len(columns[0]), len(columns))
         if not isinstance(self.n_replicas, Integral) or self.n_replicas < 1:
@@ -83,6 +84,7 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         for name in self.types or ():
             if not isinstance(name, str) and name not in range(len(names)):
                 raise ValueError(f"types names position {name}, but X has {len(names)} columns")
+        # Positions count from 0 here, and from 1 in the names that `column_choices` takes.
         types = {
             name if isinstance(name, str) else str(name + 1): kind
             for name, kind in (self.types or {}).items()
@@ -112,21 +114,22 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Any:
+        """A copy of X with its unknown cells filled."""
         check_is_fitted(self)
         table = self._validate_input(X, reset=False).copy()
         decimals = (column.decimal for column in self._encoding.columns)
         cells = list(map(frames.words, frames.columns(table), decimals))
         for column, words in zip(self._encoding.columns, cells, strict=True):
             if column.size and UNSEEN in column.nearest(words):
-                warnings.warn(
-                    f"{column.name!r} has new values, which are no evidence", stacklevel=2
-                )
+                message = f"{column.name!r} has new values, which are no evidence"
+                warnings.warn(message, stacklevel=2)
         for k, answers in self._fill(cells).items():
             column, objects = self._encoding.columns[k], self._values[k]
             known = dict(zip(column.values, objects, strict=True))
             _set_cells(table, cells[k].unknown, k, _as_objects(answers, column, known, objects[0]))
-        table = self._with_empty_columns_settled(table, cells)
-        if self._gives_polars():
+        table = self._fill_or_drop_empty_columns(table, cells)
+        output = getattr(self, "_sklearn_output_config", {}).get("transform")
+        if (output or get_config()["transform_output"]) == "polars":
             dtypes = dict(zip(X.columns, X.dtypes, strict=True)) if frames.is_polars(X) else None
             return _to_polars(table, self.get_feature_names_out(), dtypes)
         floats = frames.is_polars(X) and all(dtype.is_numeric() for dtype in X.dtypes)
@@ -136,10 +139,10 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         names = super().get_feature_names_out(input_features)
         return names if self.keep_empty_features else np.delete(names, self._empty)
 
-    def _with_empty_columns_settled(self, table: Any, cells: list[Words]) -> Any:
+    def _fill_or_drop_empty_columns(self, table: Any, cells: list[Words]) -> Any:
         if self.keep_empty_features:
             for number in self._empty:
-                rows = np.flatnonzero(cells[number].of_rows == UNKNOWN)
+                rows = cells[number].unknown
                 _set_cells(table, rows, number, np.zeros(len(rows), int).astype(object))
         elif self._empty:
             names = quote_words([self._encoding.columns[number].name for number in self._empty], 5)
@@ -167,10 +170,6 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         from bmjax import migrations
 
         super().__setstate__(migrations.update_imputer(state))
-
-    def _gives_polars(self) -> bool:
-        output = getattr(self, "_sklearn_output_config", {}).get("transform")
-        return (output or get_config()["transform_output"]) == "polars"
 
     def _validate_input(self, X: Any, reset: bool) -> Any:
         if hasattr(X, "iloc") and X.ndim == 2 and X.size:

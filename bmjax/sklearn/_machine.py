@@ -20,7 +20,7 @@ from bmjax.sampling.annealing import anneal
 from bmjax.sampling.mean_field import mean_field_means
 
 ARCHITECTURES = ("restricted", "semi_restricted", "completion", "deep")
-SETTLING_CYCLES = MEAN_FIELD_ITERATIONS = 50
+SETTLING_CYCLES = MEAN_FIELD_ITERATIONS = 50  # For hidden units that are linked to each other.
 ROUNDING = 1e-6  # A probability may lie so far outside 0 to 1: a few steps of float32.
 
 
@@ -31,7 +31,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         n_components: The hidden units, or for "deep" a list of layers.
         architecture: "restricted", "semi_restricted", "completion", "deep", or any `Machine` to
             start from.
-        steps: The weight changes. It and `batch_size` are those of `bmjax.fit`.
+        steps: The gradient steps. It and `batch_size` are those of `bmjax.fit`.
         binarize: Values above this are 1 and the others 0. By default values from 0 to 1 are
             probabilities, as `BernoulliRBM` takes them, and any others are refused.
         visible: "binary", or "gaussian" for real values, which are not binarized.
@@ -41,7 +41,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         machine_: What was learned.
     """
 
-    visible = "binary"  # of one that was pickled without it
+    visible = "binary"  # An older pickle lacks this attribute.
 
     def __init__(
         self,
@@ -67,20 +67,15 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         self._seed = int(check_random_state(self.random_state).randint(2**31))
         self._drawing = np.random.default_rng(self._seed)
         start_key, key = jax.random.split(jax.random.key(self._seed))
+        start, is_new = self._start(start_key), not isinstance(self.architecture, Machine)
         self.machine_ = fit(
-            key,
-            self._start(start_key),
-            rows,
-            steps=self.steps,
-            batch_size=self.batch_size,
-            match_biases=not isinstance(self.architecture, Machine),
+            key, start, rows, steps=self.steps, batch_size=self.batch_size, match_biases=is_new
         ).machine
         self._n_features_out = self.machine_.layout.count("hidden")
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """Each hidden unit's chance of being on: exact if no two free units are linked, and else by
-        mean field."""
+        """Each hidden unit's chance of being on: exact, or by mean field for linked free units."""
         clamp = self._clamp(X)
         means = mean_field_means(self.machine_.without_metadata(), clamp, MEAN_FIELD_ITERATIONS)
         return np.array(means, float)[:, self.n_features_in_ :]
@@ -98,10 +93,8 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
     def gibbs(self, v: Any) -> np.ndarray:
         """Draw the hidden units given the rows `v`, and then the visible ones anew."""
-        clamp, machine = (
-            self._clamp(v if np.ndim(v) != 1 else [v]),
-            self.machine_.without_metadata(),
-        )
+        clamp = self._clamp(v if np.ndim(v) != 1 else [v])
+        machine = self.machine_.without_metadata()
         first, second = jax.random.split(jax.random.key(self._drawing.integers(2**31)))
         settling = schedules.settling(machine, SETTLING_CYCLES)
         if clamp.is_real:  # probabilities become states
@@ -128,6 +121,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         return getattr(architectures, self.architecture)(key, units, hidden)
 
     def _rows(self, X: Any, reset: bool = False) -> Clamp:
+        """X as checked rows, binarized if that was asked for, with NaN as unknown."""
         X = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan")
         X = X.toarray() if hasattr(X, "toarray") else X
         if self.visible not in ("binary", "gaussian"):

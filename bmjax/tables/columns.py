@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -22,36 +22,26 @@ MISS_PENALTY = 0.2
 
 @dataclass(frozen=True)
 class Column:
-    """A column as a model knows it. It is stored as JSON.
+    """A column as a model stores it in JSON. Model formats 3 and 4 lack the last two fields.
 
-    Attributes:
-        kind: "binary", "category", "ordered", "number" or "constant". A column that passes through
-            has no values, and is an "identifier", a "date", "text", "empty" or "kept".
-        values: What a cell may be filled with. Numbers ascend, and those of a "number" column are
-            means of several cells (see `binning`). Other values are as they were typed.
-        counts: How many known cells each value stands for.
-        bins: The bin of each value. Rare categories share one, as neighbouring numbers do.
-        decimal: The decimal mark in `values`.
-        input: Whether it is an input, which has one more bin, for unknown cells.
-        words: How many of a "number" column's values, the last ones, are words such as "<0.5".
-            Each has a bin of its own.
-        gaussian: Whether it is one Gaussian unit, and its bins are not used.
-        stored_style: How a "number" column writes its numbers.
-        spreads: How far to either side of each of its numbers the cells lie. Model formats 3 and 4
-            lack these two.
+    Its `kind` is "binary", "category", "ordered", "number" or "constant". A column that passes
+    through has no values, and is an "identifier", a "date", "text", "empty" or "kept".
+
+    Its `values` are what a cell may be filled with. Numbers ascend, and those of a "number" column
+    are means of several cells (see `binning`). Other values are as they were typed.
     """
 
     name: str
     kind: str
     values: tuple[str, ...] = ()
-    counts: tuple[int, ...] = ()
-    bins: tuple[int, ...] = ()
-    decimal: str = "."
-    input: bool = False
-    words: int = 0
-    gaussian: bool = False
-    stored_style: Style | None = None
-    spreads: tuple[float, ...] = ()
+    counts: tuple[int, ...] = ()  # How many known cells each value stands for.
+    bins: tuple[int, ...] = ()  # Each value's. Rare categories share one, as close numbers do.
+    decimal: str = "."  # The decimal mark in `values`.
+    input: bool = False  # An input has one more bin, for unknown cells.
+    words: int = 0  # This many last values are words among numbers, such as "<0.5", in a bin each.
+    gaussian: bool = False  # If so it is one Gaussian unit, and its bins are not used.
+    stored_style: Style | None = None  # How a "number" column writes its numbers.
+    spreads: tuple[float, ...] = ()  # How far to either side of each number the cells lie.
 
     def __post_init__(self) -> None:
         for name in ("values", "counts", "bins"):
@@ -108,7 +98,7 @@ class Column:
             numbers = self._numbers(cells)
             closest = np.searchsorted(self.numbers[1:] / 2 + self.numbers[:-1] / 2, numbers)
             places = np.where((places == UNSEEN) & ~np.isnan(numbers), closest, places)
-        return cells.by_row(places)
+        return np.array([*places, UNKNOWN], np.int32)[cells.of_rows]
 
     def unseen(self, cells: Words) -> tuple[np.ndarray, list[str]]:
         """The rows that hold nothing that the column knows, and their distinct words."""
@@ -120,14 +110,12 @@ class Column:
         return np.append(self._numbers(cells), np.nan)[cells.of_rows]
 
     def _numbers(self, cells: Words) -> np.ndarray:
+        """Each word's number, or NaN. An amount in a currency that the column lacks is NaN too."""
         signs = {"", *map(numerals.sign, self.values[: len(self.numbers)])}
-        numbers = [
-            numerals.value(word, cells.decimal)
-            if len(signs) == 1 or numerals.sign(word) in signs
-            else None
-            for word in cells.words
-        ]
-        return np.array(numbers, float)
+        numbers = np.array([numerals.value(word, cells.decimal) for word in cells.words], float)
+        if len(signs) > 1:
+            numbers[[numerals.sign(word) not in signs for word in cells.words]] = np.nan
+        return numbers
 
     def bins_of(self, nearest: np.ndarray) -> np.ndarray:
         """The bins of these values. Unseen ones are as good as unknown."""
@@ -186,32 +174,19 @@ class Column:
     def typical(self) -> list[int]:
         """For each bin the value that stands for it: the median number, or the most common."""
         probs = np.eye(max(self.bins) + 1)
-        return (
-            self.best(probs) if self.kind == "number" else self.of_values(probs).argmax(axis=1)
-        ).tolist()
+        places = self.best(probs) if self.kind == "number" else self.of_values(probs).argmax(axis=1)
+        return places.tolist()
 
     def respell(self, words: np.ndarray, cells: Words) -> np.ndarray:
         """Values and new numbers, as the table that has these `cells` spells them."""
-        table_spellings = dict(zip(self.values, self.spellings(cells), strict=True))
+        typed = self.spellings(cells)
+        with_mark = partial(numerals.with_decimal_mark, decimal=self.decimal, wanted=cells.decimal)
+        return np.vectorize(lambda word: typed.get(word) or with_mark(word), [object])(words)
 
-        def respell_word(word: str) -> str:
-            return table_spellings.get(word) or numerals.with_decimal_mark(
-                word, self.decimal, cells.decimal
-            )
-
-        return np.vectorize(respell_word, [object])(words)
-
-    def spellings(self, cells: Words) -> list[str]:
-        """`values`, as the table that has these `cells` spells them."""
-        spelled = self.value_indices(cells)
-        table_spellings = {
-            spelled[k]: cells.words[k] for k in np.argsort(cells.counts, kind="stable")
-        }
-        return [
-            table_spellings.get(number)
-            or numerals.with_decimal_mark(value, self.decimal, cells.decimal)
-            for number, value in enumerate(self.values)
-        ]
+    def spellings(self, cells: Words) -> dict[str, str]:
+        """By value, its most common spelling in these `cells`, if they have it."""
+        places, rarest_first = self.value_indices(cells), np.argsort(cells.counts, kind="stable")
+        return {self.values[places[k]]: cells.words[k] for k in rarest_first if places[k] != UNSEEN}
 
 
 class Bit(Column):
@@ -228,9 +203,8 @@ class Bit(Column):
     def draw(self, random: np.random.Generator, bins: np.ndarray) -> np.ndarray:
         return bins
 
-    def spellings(self, cells: Words) -> list[str]:
-        first = {_bit(word): word for word in reversed(cells.words)}
-        return [first.get(bit, str(bit)) for bit in (0, 1)]
+    def spellings(self, cells: Words) -> dict[str, str]:
+        return {str(bit): word for word in reversed(cells.words) if (bit := _bit(word)) != UNSEEN}
 
 
 class Real(Column):

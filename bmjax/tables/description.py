@@ -73,6 +73,7 @@ def _describe_values(column: Column, cells: Words) -> str:
 
 
 def _withheld_notes(table: Table, column: int) -> Iterator[str]:
+    """Notes on a column's doubtful marks, its sentinels, and the cells that cannot be filled."""
     cells, withheld = table.cells[column], len(table.withheld.get(column, ()))
     for word in cells.doubtful:
         listing = _tally(cells, [cells.words.index(word)])
@@ -98,9 +99,8 @@ def _spelling_notes(table: Table, column: Column, cells: Words) -> Iterator[str]
             " they stay; to fill them with it, give its --type as category"
         )
     is_numeric = all(numerals.value(word) is not None for word in cells.words[:100])
-    if is_numeric and (
-        column.kind == "category" or (column.kind == "identifier" and UNKNOWN in cells.of_rows)
-    ):
+    is_id_with_holes = column.kind == "identifier" and UNKNOWN in cells.of_rows
+    if is_numeric and (column.kind == "category" or is_id_with_holes):
         yield "its numbers are read as labels; if they are quantities, give its --type as number"
     for k, word in enumerate(cells.words[:1000]):
         negative = _ACCOUNTING.fullmatch(word)

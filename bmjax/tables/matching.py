@@ -104,9 +104,8 @@ def read(
     if by_name:
         table_columns = _match_by_name(table, encoding, wanted, warn)
     else:
-        table_columns = {
-            number: number if count == len(columns) else k for k, number in enumerate(wanted)
-        }
+        is_whole = count == len(columns)
+        table_columns = {number: number if is_whole else k for k, number in enumerate(wanted)}
     known = {k: columns[number].values for number, k in table_columns.items()}
     table = reading.interpret(table, options, known)
     check(table, encoding, table_columns, warn)

@@ -7,6 +7,7 @@ from bmjax.tables.imputer import recipe
 
 
 def held_out(learned: recipe.Learned, count: int) -> list[str]:
+    """The report's lines: the chosen settings, and each column's score. There are `count` rows."""
     if not learned.records:
         return ["there are too few known cells to measure the accuracy"]
     rows, categorical = [("column", "held out", "bmjax", "baseline", "")], []

@@ -1,14 +1,14 @@
 """Which cells are unknown: blank ones, and marks such as NA where they cannot be a value."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from bmjax.tables.cells import numerals
 from bmjax.tables.cells.spellings import TRUTHS
-from bmjax.tables.cells.words import Words, fold_text
+from bmjax.tables.cells.words import KnownValues, Words, fold_text
 
 MARKS = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL")
 MAX_SAMPLED_WORDS = 1000  # This many distinct words show what kind of column it is.
@@ -39,20 +39,21 @@ class Marks:
 
         self.resembles = resembles
 
-    def blank_out(
-        self, columns: Sequence[Words], known: Mapping[int, Collection[str]]
-    ) -> list[Words]:
-        """The columns with marks made unknown. `known` has a model's values, by column."""
+    def blank_out(self, columns: Sequence[Words], known: KnownValues) -> list[Words]:
+        """The columns with their marks made unknown, unless a model has `known` them as values."""
         return [self._mark_column(cells, known.get(k, ())) for k, cells in enumerate(columns)]
 
     def _mark_column(self, cells: Words, known: Collection[str]) -> Words:
-        candidates = [
+        marks = [
             w for w in cells.words if self.resembles(w) and (w in self.named or w not in known)
         ]
-        others = [w for w in (*known, *cells.words[:MAX_SAMPLED_WORDS]) if w not in candidates]
-        holes = [word for word in candidates if self._is_hole(word, others)]
-        doubtful = tuple(word for word in candidates if word not in holes)
-        return cells.with_holes(holes)._replace(doubtful=doubtful)
+        others = [w for w in (*known, *cells.words[:MAX_SAMPLED_WORDS]) if w not in marks]
+        holes = [word for word in marks if self._is_hole(word, others)]
+        if holes:
+            indices = list(map(cells.words.index, holes))
+            counts = tuple(zip(holes, cells.counts[indices].tolist(), strict=True))
+            cells = cells.without(np.isin(cells.of_rows, indices))._replace(marks=counts)
+        return cells._replace(doubtful=tuple(word for word in marks if word not in holes))
 
     def _is_hole(self, word: str, others: list[str]) -> bool:
         """Whether a word that resembles a mark is one, judged by the column's other words."""

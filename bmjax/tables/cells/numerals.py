@@ -56,6 +56,12 @@ def exact(word: str, decimal: str = ".") -> float | None:
     return int(re.sub(r"\D", "", match["whole"])) * (-1 if number < 0 else 1)
 
 
+def affixes(match: re.Match[str]) -> tuple[str, str]:
+    """What stands before and after the digits of a number's `parts`, such as signs."""
+    end = max(map(match.end, ("whole", "part", "power")))
+    return match[0][: match.start("whole")], match[0][end:]
+
+
 def sign(word: str) -> str:
     """A number's currency or per cent sign, if it has one."""
     return match[0] if (match := _SIGN.search(word)) else ""

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 
 from bmjax.tables.cells import numerals
-from bmjax.tables.cells.words import Words
+from bmjax.tables.cells.words import KnownValues, Words
 
 # Among the 15,691 numeric columns of the Rdatasets collection, honest doses, years and top codes
 # repeat at up to 13 ranges from the rest. A census's top code of 99999 lies at up to 3.
@@ -28,33 +28,26 @@ _USUAL_CODES = {-7, -8, -9} | {
 }
 
 
-def find(
-    columns: Mapping[int, Words], known: Mapping[int, Collection[str]]
-) -> dict[int, list[int]]:
+def find(columns: Mapping[int, Words], known: KnownValues) -> dict[int, list[int]]:
     """By column, the indices of the words that are sentinels.
 
     The values that a model has `known` in a column extend its range, and are not sentinels.
     """
     extremes = {k: _extremes(cells, known.get(k, ())) for k, cells in columns.items()}
     codes = {extreme.number for column in extremes.values() for extreme in column if extreme.is_far}
-    sentinels = {
-        k: [
-            word
-            for extreme in column
-            if extreme.is_far or (extreme.number in codes and extreme.is_apart)
-            for word in extreme.words
-        ]
-        for k, column in extremes.items()
-    }
-    return {k: words for k, words in sentinels.items() if words}
+    sentinels: dict[int, list[int]] = {}
+    for k, column in extremes.items():
+        for extreme in column:
+            if extreme.is_far or (extreme.number in codes and extreme.is_apart):
+                sentinels.setdefault(k, []).extend(extreme.words)
+    return sentinels
 
 
 class _Extreme:
     """A number outside the range of the `others`, with the `words` that spell it in `count` cells.
 
-    Attributes:
-        is_far: Whether its own column shows it to be a sentinel.
-        is_apart: Whether it is far enough to be one if it is a sentinel in another column.
+    It `is_far` if its own column shows it to be a sentinel. It `is_apart` if it is far enough to
+    be one when another column has the same sentinel.
     """
 
     def __init__(
@@ -84,9 +77,7 @@ def _extremes(cells: Words, known: Collection[str]) -> list[_Extreme]:
         words_of.setdefault(numerals.value(word, cells.decimal), []).append(index)
     known_numbers = {numerals.value(word, cells.decimal) for word in known}
     distinct = sorted(number for number in {*words_of, *known_numbers} if number is not None)
-    usual_codes = {
-        number for number in distinct if round(number, 2) in _USUAL_CODES
-    } - known_numbers
+    usual_codes = {x for x in distinct if round(x, 2) in _USUAL_CODES} - known_numbers
     rest = [number for number in distinct if number not in usual_codes]
     exempt, counts = known_numbers | {0, 1}, cells.counts
 

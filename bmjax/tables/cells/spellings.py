@@ -58,14 +58,11 @@ def are_one_value(words: Collection[str]) -> bool:
 
 def is_tick_box(cells: Words) -> bool:
     """Whether a column has one value and blanks, as under a survey's box that was not ticked."""
-    first = cells.words and meaning(cells.words[0], cells.decimal)
+    if not cells.words or UNKNOWN not in cells.of_rows:
+        return False
+    first = meaning(cells.words[0], cells.decimal)
     is_constant = all(meaning(word, cells.decimal) == first for word in cells.words)
-    return (
-        bool(cells.words)
-        and is_constant
-        and are_one_value(cells.words)
-        and UNKNOWN in cells.of_rows
-    )
+    return is_constant and are_one_value(cells.words)
 
 
 def look_like_versions(spellings: Counter[str]) -> bool:

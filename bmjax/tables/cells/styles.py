@@ -3,10 +3,11 @@
 import math
 import re
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import compress
+from statistics import mode
 
 import numpy as np
 
@@ -18,32 +19,24 @@ UNBOUNDED = sys.float_info.max  # JSON has no infinity.
 
 @dataclass(frozen=True)
 class Style:
-    """How a column writes its numbers. The default shows as many digits as float32 holds.
+    """How a column writes its numbers. The default shows as many digits as float32 holds."""
 
-    Attributes:
-        places: After the decimal mark, or with `exponent` after the mantissa's.
-        whole: Whether the numbers are whole, though they may be written with places.
-        padded: Whether zeros at the end are written.
-        width: Of the whole part, if zeros are put before it.
-        grouping: What stands between thousands.
-        affixes: What stands before and after a number, and then a negative one.
-        bounds: They keep a column's sign, a share under 1, and a percentage under 100.
-        step: What whole numbers are all multiples of.
-    """
-
-    places: int = 6
-    exponent: str = "g"
+    places: int = 6  # After the decimal mark, of the mantissa if there is an `exponent`.
+    exponent: str = "g"  # Python's format type "e", "E" or "g", or blank for a fixed point.
     decimal: str = "."
-    whole: bool = False
-    padded: bool = True
-    width: int = 0
-    grouping: str = ""
+    whole: bool = False  # Whether the numbers are whole, though they may be written with places.
+    padded: bool = True  # Whether zeros at the end are written.
+    width: int = 0  # Of the whole part, if zeros are put before it.
+    grouping: str = ""  # What stands between thousands.
+    # What stands before and after a number, and then before and after a negative one.
     affixes: tuple[tuple[str, str], ...] = (("", ""), ("-", ""))
+    # They keep a column's sign, a share under 1, and a percentage under 100.
     bounds: tuple[float, float] = (-UNBOUNDED, UNBOUNDED)
-    step: float = 1.0
+    step: float = 1.0  # What whole numbers are all multiples of.
 
     @classmethod
     def of(cls, words: Sequence[str], decimal: str) -> "Style":
+        """The style that these distinct words have in common, or that most of them have."""
         matches = [match for word in words if (match := numerals.parts(word, decimal))]
         if not matches:
             return cls(decimal=decimal)
@@ -54,33 +47,28 @@ class Style:
             len(match["part"] or "") - (0 if exponent else int(power[1:] or 0))
             for match, power in zip(matches, powers, strict=True)
         ]
-        marks = Counter(re.findall(r"\D", "".join(match["whole"] for match in matches)))
+        marks = re.findall(r"\D", "".join(match["whole"] for match in matches))
         zeros = [len(match["whole"]) for match in matches if numerals.leading_zeros(match["whole"])]
-        plus, minus = (
-            _affixes(
-                [match for match, x in zip(matches, numbers, strict=True) if (x < 0) == negative]
-            )
-            for negative in (False, True)
-        )
-        plus = plus or (re.sub("[-−]", "", minus[0]), minus[1])  # type: ignore[index]
+        affixes = list(map(numerals.affixes, matches))
+        plus, minus = list(compress(affixes, numbers >= 0)), list(compress(affixes, numbers < 0))
+        before, after = mode(plus) if plus else (re.sub("[-−]", "", mode(minus)[0]), mode(minus)[1])
         whole, most = not (numbers % 1).any(), max(0, *places)
         least = 1.0 if whole else 10.0**-most
         if exponent and not whole:
             least = 10.0 ** (Decimal(abs(numbers).min()).adjusted() - 3)
-        step = (
-            math.gcd(*map(int, numbers)) if whole and len(numbers) >= MIN_NUMBERS_FOR_A_STEP else 1
-        )
+        has_step = whole and len(numbers) >= MIN_NUMBERS_FOR_A_STEP
+        step = math.gcd(*map(int, numbers)) if has_step else 1
         return cls(
-            most,
-            exponent,
-            decimal,
-            whole,
-            len(set(places)) == 1,
-            max(zeros, default=0),
-            marks.most_common(1)[0][0] if marks else "",
-            (plus, minus or ("-" + plus[0].lstrip("+"), plus[1])),
-            _bounds(numbers, float(max(least, step * whole)), "%" in plus[1]),
-            float(step),
+            places=most,
+            exponent=exponent,
+            decimal=decimal,
+            whole=whole,
+            padded=len(set(places)) == 1,
+            width=max(zeros, default=0),
+            grouping=mode(marks or [""]),
+            affixes=((before, after), mode(minus or [("-" + before.lstrip("+"), after)])),
+            bounds=_bounds(numbers, float(max(least, step * whole)), "%" in after),
+            step=float(step),
         )
 
     def rounded(self, numbers: np.ndarray) -> np.ndarray:
@@ -109,16 +97,6 @@ def _bounds(numbers: np.ndarray, least: float, per_cent: bool) -> tuple[float, f
     low, high = numbers.min(), numbers.max()
     if low < 0:
         return -UNBOUNDED, UNBOUNDED if high > 0 else (-least if high < 0 else 0.0)
-    ceiling = (
-        1 if 0.9 <= high <= 1 else 100 if high == 100 or (per_cent and high < 100) else UNBOUNDED
-    )
+    is_percentage = high == 100 or (per_cent and high < 100)
+    ceiling = 1 if 0.9 <= high <= 1 else 100 if is_percentage else UNBOUNDED
     return least if low > 0 else 0.0, ceiling
-
-
-def _affixes(matches: list[re.Match[str]]) -> tuple[str, str] | None:
-    ends = (max(map(match.end, ("whole", "part", "power"))) for match in matches)
-    pairs = Counter(
-        (match[0][: match.start("whole")], match[0][end:])
-        for match, end in zip(matches, ends, strict=True)
-    )
-    return pairs.most_common(1)[0][0] if pairs else None

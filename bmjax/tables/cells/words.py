@@ -2,32 +2,25 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-UNKNOWN = -1
+UNKNOWN = -1  # The index of an unknown cell's word, and its bin.
 ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")  # A spreadsheet shows these where a formula fails.
+KnownValues = Mapping[int, Collection[str]]  # By column, the values that a model has.
 
 
 class Words(NamedTuple):
-    """A dictionary-encoded column, like a pandas Categorical.
+    """A dictionary-encoded column, like a pandas Categorical."""
 
-    Attributes:
-        words: The distinct texts of the known cells.
-        of_rows: For each row, the index of its word, or `UNKNOWN`.
-        marks: The words that were taken for holes, as blank cells are, with their counts.
-        doubtful: The words that look like such marks, but may be values, and so stay.
-        sentinels: The numbers such as -999 that were taken out, with their counts. Their
-            cells are no evidence, but are not filled.
-    """
-
-    words: list[str]
-    of_rows: np.ndarray
+    words: list[str]  # The distinct texts of the known cells.
+    of_rows: np.ndarray  # For each row, the index of its word, or `UNKNOWN`.
     decimal: str = "."
-    marks: tuple[tuple[str, int], ...] = ()
-    doubtful: tuple[str, ...] = ()
+    marks: tuple[tuple[str, int], ...] = ()  # The words taken for holes, with their counts.
+    doubtful: tuple[str, ...] = ()  # These look like marks, but may be values, and so stay.
+    # The numbers such as -999 that were taken out, with their counts. Their cells are not filled.
     sentinels: tuple[tuple[str, int], ...] = ()
 
     @classmethod
@@ -52,13 +45,6 @@ class Words(NamedTuple):
         of_rows[known] = index
         spell = str if cells.dtype.kind in "iu" else format_number
         return cls(list(map(spell, numbers.tolist())), of_rows)
-
-    def with_holes(self, marks: Collection[str]) -> "Words":
-        if not marks:
-            return self
-        indices, counts = [self.words.index(mark) for mark in marks], self.counts
-        mark_counts = tuple(zip(marks, counts[indices].tolist(), strict=True))
-        return self.without(np.isin(self.of_rows, indices))._replace(marks=mark_counts)
 
     def without(self, rows: np.ndarray) -> "Words":
         """The column with these rows unknown, less any word that no row then has."""
@@ -87,10 +73,6 @@ class Words(NamedTuple):
     def typed(self) -> np.ndarray:
         """Each row's word, which is blank if it is unknown."""
         return np.array([*self.words, ""], object)[self.of_rows]
-
-    def by_row(self, of_words: Iterable[int], unknown: int = UNKNOWN) -> np.ndarray:
-        """For each row, the entry of `of_words` for its word, or `unknown`."""
-        return np.array([*of_words, unknown], np.int32)[self.of_rows]
 
     def first_row(self, word: int) -> int:
         return int((self.of_rows == word).argmax())

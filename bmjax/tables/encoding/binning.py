@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 MIN_CELLS_IN_A_POOL = 3  # Each of two cells could be worked out from the other and their mean.
-MAX_POOLS_IN_A_BIN = 16
+MAX_POOLS_IN_A_BIN = 16  # It bounds a model's size. More pools give finer quantiles within a bin.
 TAIL_POWER = 0.8  # Below 1, bins hold fewer cells toward the ends, where numbers lie far apart.
 
 

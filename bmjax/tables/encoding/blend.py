@@ -1,4 +1,4 @@
-"""What the imputer stores beside its machine of bins. `imputation/blending.py` uses it."""
+"""What the imputer stores beside its machine of bins. `imputer/blending.py` uses it."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
@@ -11,24 +11,18 @@ import numpy as np
 class GaussianMachine:
     """Fully linked Gaussian units, one for each entry of a row of numbers, in float64.
 
-    Attributes:
-        shifts: For an entry whose logarithm is taken, what is added first; or None.
-        location: The units' means.
-        scale: They are divided by this.
-        precision: The matrix diag(λ) - W.
-        freedom: Each row has a temperature of its own, which makes it Student's t with so many
-            degrees of freedom.
+    Each row has a temperature of its own, which makes the distribution Student's t.
     """
 
-    shifts: tuple[float | None, ...]
-    location: tuple[float, ...]
-    scale: tuple[float, ...]
-    precision: tuple[tuple[float, ...], ...]
-    freedom: float
+    shifts: tuple[float | None, ...]  # What is added before an entry's logarithm, if one is taken.
+    location: tuple[float, ...]  # The units' means.
+    scale: tuple[float, ...]  # The units are divided by this.
+    precision: tuple[tuple[float, ...], ...]  # The matrix diag(λ) - W.
+    freedom: float  # The degrees of freedom.
 
 
 class Components(NamedTuple):
-    """Those of one mixture, in standardised units."""
+    """The components of one mixture, in standardised units."""
 
     weights: np.ndarray  # (components,)
     means: np.ndarray  # (components, entries)
@@ -57,22 +51,14 @@ class GaussianMixtures:
 
 @dataclass(frozen=True)
 class Blend:
-    """How the bins, some Gaussian machines and their mixtures share the filling of numbers.
+    """How the bins, some Gaussian machines and their mixtures share the filling of numbers."""
 
-    Attributes:
-        columns: The positions of the columns that those experts see. The blended ones are first.
-        weights: For each blended column: that of the bins, of each machine, and of the mixtures.
-        bounds: For each blended column, the least and the most that it is filled with.
-        stretch: The factor on all distances from a median that makes the intervals cover.
-        mixtures: Model format 4 has none.
-    """
-
-    columns: tuple[int, ...]
+    columns: tuple[int, ...]  # The positions of those that the experts see, blended ones first.
     machines: tuple[GaussianMachine, ...]
-    weights: tuple[tuple[float, ...], ...]
-    bounds: tuple[tuple[float, float], ...]
-    stretch: float
-    mixtures: GaussianMixtures | None = None
+    weights: tuple[tuple[float, ...], ...]  # (blended columns, bins + machines + mixtures)
+    bounds: tuple[tuple[float, float], ...]  # The least and most to fill each blended column with.
+    stretch: float  # The factor on all distances from a median that makes the intervals cover.
+    mixtures: GaussianMixtures | None = None  # Model format 4 has none.
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Its part of a model's JSON header, and the mixtures' arrays by name."""

@@ -58,9 +58,8 @@ def column(
     `apart`, or that its numbers are `unordered` codes.
     """
     meanings, choice = spellings.meanings(cells), None if choice == NO_CODES else choice
-    kind = (
-        _kind_of_words(name, cells, meanings) if unordered else _guess_kind(name, cells, meanings)
-    )
+    guess_kind = _kind_of_words if unordered else _guess_kind
+    kind = guess_kind(name, cells, meanings)
     codes = unordered and kind == "category"
     if choice and not codes and (choice, kind) != (NOMINAL, "ordered"):
         kind = _kind_by_choice(name, meanings, choice)
@@ -69,10 +68,8 @@ def column(
     if may_separate(kind, choice, len(meanings)):
         keys = _meanings_to_split(meanings, apart, always=bool(choice))
         if not all(isinstance(key, str) for key in keys):  # Its numbers are labels.
-            kind, keys = (
-                "category",
-                _meanings_to_split(meanings, {*apart, *_numbers(meanings)}, bool(choice)),
-            )
+            kind = "category"
+            keys = _meanings_to_split(meanings, {*apart, *_numbers(meanings)}, always=bool(choice))
         meanings = spellings.split_spellings(meanings, keys) if kind == "category" else meanings
     ordered = sorted(_numbers(meanings))
     words = sorted(key for key in meanings if isinstance(key, str))
@@ -103,9 +100,8 @@ def like_codes(column: Column, cells: Words) -> bool:
     fixed = len(widths) == 1 and min(widths) >= MIN_CODE_DIGITS
     named = is_named_as_code(column.name) and (fixed or column.kind == "number")
     amounts = all(word.endswith("0") for word in digits)
-    return (
-        named or any(map(numerals.leading_zeros, digits)) or (fixed and repeating and not amounts)
-    )
+    repeat_at_one_width = fixed and repeating and not amounts
+    return named or repeat_at_one_width or any(map(numerals.leading_zeros, digits))
 
 
 def is_named_as_code(name: str) -> bool:
@@ -158,19 +154,17 @@ def _kind_by_choice(name: str, meanings: Meanings, choice: str) -> str:
 
 
 def _guess_kind(name: str, cells: Words, meanings: Meanings) -> str:
+    """Dates first. Then numbers, if few words stray among them. Otherwise the column is words."""
     if not meanings:
         return "empty"
     known, numbers = _count_cells(meanings), _numbers(meanings)
     sample = [fold_text(word) for word in cells.words[:200]]
     if np.mean([bool(DATE.fullmatch(w) or _COMPACT_DATE.fullmatch(w)) for w in sample]) >= 0.8:
         return "date"
-    limits = {
-        key: variants for key, variants in meanings.items() if str(key).startswith(tuple("<>≤≥"))
-    }
-    strays, share = (
-        len(meanings) - len(numbers),
-        (_count_cells(numbers) + _count_cells(limits)) / known,
-    )
+    # Limits of detection, such as <0.5, count as numbers.
+    limits = {key: meanings[key] for key in meanings if str(key).startswith(tuple("<>≤≥"))}
+    strays = len(meanings) - len(numbers)
+    share = (_count_cells(numbers) + _count_cells(limits)) / known
     few = strays <= np.clip(len(numbers) / 4, 5, MAX_WORDS)
     are_measurements = len(numbers) > MAX_GRADES or 3 <= len(numbers) == _count_cells(numbers)
     if not strays or (are_measurements and (few or share > 0.9)):
@@ -179,10 +173,9 @@ def _guess_kind(name: str, cells: Words, meanings: Meanings) -> str:
 
 
 def _kind_of_words(name: str, cells: Words, meanings: Meanings) -> str:
-    known, single = (
-        _count_cells(meanings),
-        sum(variants.total() == 1 for variants in meanings.values()),
-    )
+    """A category, unless the words hardly repeat or the column is named like a remark."""
+    known = _count_cells(meanings)
+    single = sum(variants.total() == 1 for variants in meanings.values())
     spaced = np.mean([" " in word for word in cells.words[:200]]) > 0.5
     if spaced and (_REMARK_NAME.search(name) or single == known):
         return "text"
@@ -210,9 +203,8 @@ def _is_identifier(name: str, cells: Words, numbers: Meanings) -> bool:
         return False
     widths = {len(word) for word in cells.words}
     fixed = len(widths) == 1 and (min(widths) > 8 or any(word[0] == "0" for word in cells.words))
-    counting = np.ptp(values) + 1 == known or (
-        known >= 30 and np.ptp(values) < 2 * len(cells.of_rows)
-    )
+    span = np.ptp(values)
+    counting = span + 1 == known or (known >= 30 and span < 2 * len(cells.of_rows))
     in_order = known >= 10 and (np.diff(values) > 0).all()
     return bool(fixed or (counting and (in_order or UNKNOWN not in cells.of_rows)))
 

@@ -11,7 +11,7 @@ from bmjax.tables.columns import SCALES, Column
 
 FALSE_ALARMS = 0.01  # The chance that some other column seems related when none is.
 MIN_SPELLING_CORRELATION = 0.3  # A spelling that is less related is only someone's habit.
-MIN_SPELLING_ROWS, MAX_SPELLING_ROWS = 3, 300
+MIN_SPELLING_ROWS, MAX_SPELLING_ROWS = 3, 300  # A spelling is tested on so many of its rows.
 MAX_ORDERED_ROWS = 3000  # A subsample of this size tests a column's order.
 
 

@@ -43,9 +43,11 @@ class Encoding:
         inputs: Collection[int] = (),
         bins: int | None = None,
     ) -> "Encoding":
-        """`choices` and `inputs` go by position. By default, `bins` grows with the rows."""
-        labels = names or [str(number + 1) for number in range(len(cells))]
+        """Infer the encoding of these columns. `choices` and `inputs` go by position.
 
+        By default the bins of a number grow with the square root of the rows.
+        """
+        labels = names or [str(number + 1) for number in range(len(cells))]
         findings: dict[int, tuple[list[float | str], bool]] = {}
 
         def read(number: int, bins: int) -> Column:
@@ -157,9 +159,7 @@ class Encoding:
     def widths(self) -> tuple[int, ...]:
         """The entries of a state that each unit takes, where two bins make a binary unit."""
         columns = (self.columns[number] for number in self.units)
-        return tuple(
-            1 if column.size == 2 or column.gaussian else column.size for column in columns
-        )
+        return tuple(1 if c.size == 2 or c.gaussian else c.size for c in columns)
 
     @cached_property
     def starts(self) -> dict[int, int]:
@@ -197,13 +197,12 @@ class Encoding:
         for number, bins in self.from_one_hot(rows).items():
             if not (column := self.columns[number]).gaussian:
                 last = max(column.bins)  # An unknown input has the bin after it.
-                places[number] = np.where(
-                    bins > last, UNKNOWN, column.draw(random, bins.clip(max=last))
-                )
+                drawn = column.draw(random, bins.clip(max=last))
+                places[number] = np.where(bins > last, UNKNOWN, drawn)
         return places
 
     def words(self, rows: np.ndarray, random: np.random.Generator) -> dict[int, np.ndarray]:
-        """Those of each `modelled` column in whole rows. A bin gives one of its values."""
+        """The words of each `modelled` column in whole rows. A bin gives one of its values."""
         places = self.draw_values(rows, random)
         return {
             number: self.columns[number].style.spell(rows[:, self.starts[number]])

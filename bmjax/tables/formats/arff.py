@@ -122,6 +122,7 @@ def _tokens(line: str) -> list[str]:
 
 
 def _parse_attribute(where: str, tokens: list[str]) -> Attribute:
+    """From the tokens of `@attribute NAME TYPE`, or of `@attribute NAME {LABELS}`."""
     name, kind = [*tokens, "", ""][1:3]
     if kind == "{" and "}" in tokens:
         labels = frozenset(map(_unquote, tokens[3 : tokens.index("}")]))

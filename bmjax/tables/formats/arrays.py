@@ -10,6 +10,7 @@ from bmjax.tables.formats.sheets import Fills, Sheet
 
 
 def read(path: str, raw: bytes) -> tuple[Sheet, np.ndarray]:
+    """A sheet that can fill the array but has no records, and the array itself."""
     try:
         values = np.lib.format.read_array(io.BytesIO(raw), allow_pickle=False)
     except (ValueError, EOFError) as error:

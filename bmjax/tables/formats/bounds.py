@@ -20,6 +20,7 @@ class Bounds(NamedTuple):
 def find(
     path: str, sheet: Sheet, is_unknown: Callable[[str], bool], header: bool | None, hints: Hints
 ) -> Bounds:
+    """Find the table in a sheet, and refuse one that is empty or ragged."""
     records, header_line = sheet.records, None
     nonblank = [number for number, record in enumerate(records) if "".join(record).strip()]
     if sheet.names is not None or not nonblank:
@@ -29,8 +30,11 @@ def find(
         lines = Lines(sheet, nonblank, is_unknown, hints)
         (header_line, start), width = _find_header(path, lines, header), lines.width
         names = None if header_line is None else lines.names(header_line)
-        if names is None and start and sheet.separator != " ":
-            _refuse_ragged_header(path, records[nonblank[start - 1]], width)
+        above = records[nonblank[start - 1]] if start and sheet.separator != " " else []
+        if names is None and len(above) > 2 and all(len(cell.split()) == 1 for cell in above):
+            raise ValueError(
+                f"{path} is ragged: its header has {len(above)} names for {width} columns"
+            )
         rows = [line for line in nonblank[start:] if not lines.interrupts(line, header_line)]
         while len(rows) > 1 and lines.is_footer(rows):
             rows.pop()
@@ -93,13 +97,6 @@ def _is_header(path: str, line: int, evidence: list[float]) -> bool:
         f"{path}: row {line + 1} may be a header or data: give --header or --no-header"
         " (dataset.header in training)"
     )
-
-
-def _refuse_ragged_header(path: str, record: Record, width: int) -> None:
-    if len(record) > 2 and all(len(cell.split()) == 1 for cell in record):
-        raise ValueError(
-            f"{path} is ragged: its header has {len(record)} names for {width} columns"
-        )
 
 
 def _used_columns(

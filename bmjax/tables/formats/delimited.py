@@ -23,6 +23,7 @@ _QUOTED = r'"(?:[^"]|"")*+"'
 
 
 def read(path: str, file: files.Text, separator: str | None, limited: bool) -> Sheet:
+    """Cut the text into cells. If `limited`, a file too large is refused before it takes memory."""
     top = io.StringIO(file.text[:TOP_CHARACTERS], newline="").readlines()[:SNIFFED_LINES]
     separator = separator or _infer_separator(path, top)
     rough_records = (
@@ -48,10 +49,8 @@ def read(path: str, file: files.Text, separator: str | None, limited: bool) -> S
             padding = separator * (max(cells) + 1 - len(records[line_index]))  # A short row grows.
             text = body + padding + text[len(body) :]
             spans = _spans(text, separator)
-            words = {
-                k: _quote(word, text[slice(*spans[k])], separator) for k, word in cells.items()
-            }
-            changed[line_index] = splice(text, spans, words)
+            quoted = {k: _quote(cells[k], text[slice(*spans[k])], separator) for k in cells}
+            changed[line_index] = splice(text, spans, quoted)
         return file.encoded("".join(changed))
 
     about = f"{file.encoding} text"
@@ -80,9 +79,10 @@ def new(records: Iterable[Sequence[str]], separator: str = ",") -> bytes:
 
 
 def _infer_separator(path: str, lines: list[str]) -> str:
+    """The separator that the file states or its name implies, or `BITS`, or CleverCSV's guess."""
     if lines and (stated := re.match(r'"?sep=(.)', lines[0], re.I)):  # This is Excel's convention.
         return stated[1]
-    if files.suffix(path) == ".tsv" and any("\t" in line for line in lines[:SNIFFED_LINES]):
+    if files.suffix(path) == ".tsv" and any("\t" in line for line in lines):
         return "\t"
     data_lines = [line for line in map(str.strip, lines) if line and not line.startswith("# ")]
     bit_lines = _body(data_lines, [bool(_BITS.fullmatch(line)) for line in data_lines])
@@ -95,8 +95,8 @@ def _infer_separator(path: str, lines: list[str]) -> str:
             return BITS
     import clevercsv  # It is slow to import.
 
-    count = max(3, SNIFFED_CHARACTERS // max(map(len, lines[:SNIFFED_LINES]), default=1))
-    sample = "".join(line[: 50 * MAX_COLUMNS] for line in lines[: min(count, SNIFFED_LINES)])
+    count = max(3, SNIFFED_CHARACTERS // max(map(len, lines), default=1))
+    sample = "".join(line[: 50 * MAX_COLUMNS] for line in lines[:count])
     marks = [mark for mark in SEPARATORS if mark != " " or _spaces_separate(data_lines[:count])]
     dialect = sample.strip() and clevercsv.Sniffer().sniff(sample, delimiters=marks)
     return (dialect and dialect.delimiter) or ","

@@ -34,13 +34,11 @@ class Hints(NamedTuple):
 
 
 class Lines:
-    """Tests of what a sheet's lines are. A `line` is an index of the sheet's records.
+    """Tests of what a sheet's lines are.
 
-    Attributes:
-        nonblank: The lines that have any text. A `place` is an index of this list.
-        width: The number of cells in a whole row.
-        used_width: How many columns have text in more than a tenth of the rows.
-        sample: By line, the folded words of some whole rows.
+    A `line` is an index of the sheet's records, and a `place` is an index of the `nonblank` lines.
+    A whole row has `width` cells, and `used_width` of them have text in over a tenth of the rows.
+    The `sample` holds the folded words of some whole rows, by line.
     """
 
     def __init__(
@@ -85,15 +83,15 @@ class Lines:
         others = [row for n, row in self.sample.items() if (n > line if below else n != line)]
         if len(set(words)) == len(words) and others.count(words) <= len(others) / 4:
             others = [row for row in others if row != words]  # A header may be repeated.
-        cells = [
-            (w, Counter(row[k] for row in others)) for k, w in enumerate(words[: self.width]) if w
-        ]
+        filled = [(k, word) for k, word in enumerate(words[: self.width]) if word]
+        cells = [(word, Counter(row[k] for row in others)) for k, word in filled]
         numbers = [(word, column) for word, column in cells if _kind(word) == "number"]
         if len(numbers) >= max(3, len(cells) - 3) and _are_labels(numbers):
             return [CLEAR_EVIDENCE] * len(cells)
         return [self._cell_evidence(word, column) for word, column in cells]
 
     def _cell_evidence(self, word: str, column: Counter[str]) -> float:
+        """The log odds that a word is a name, given the counts of its column's other words."""
         if word in self.hints.names and _kind(word) == "text":
             return CLEAR_EVIDENCE
         if column.keys() == {word, ""}:  # A tick box's name is also its one value.

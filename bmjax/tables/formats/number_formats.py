@@ -53,8 +53,8 @@ def digits_and_format(word: str, decimal: str) -> tuple[str, str] | None:
     is_grouped = group_marks[:1] in numerals.MARKS
     body = "#,##0" if is_grouped else "0" + "".join(rf"\{mark}000" for mark in group_marks)
     body += (f".{'0' * len(fraction)}" if fraction else "") + (f"{power[0]}+00" if power else "")
-    ends = word[: match.start("whole")], word[max(map(match.end, ("whole", "part", "power"))) :]
-    before, after = (re.sub("[^%]+", r'"\g<0>"', re.sub("[-−]", "", end)) for end in ends)
+    affixes = (re.sub("[-−]", "", affix) for affix in numerals.affixes(match))
+    before, after = (re.sub("[^%]+", r'"\g<0>"', affix) for affix in affixes)
     return digits, before + body + after
 
 
@@ -128,14 +128,10 @@ def _display_date(value: date | time, tokens: list[str]) -> str | None:
     half_days = [k for k, token in enumerate(tokens) if token.lower() == "am/pm"]
     hour = (value.hour % 12 or 12) if half_days else value.hour
     numbers = {"m": value.month, "d": value.day, "h": hour, "n": value.minute, "s": value.second}
-    nonzero_parts = numbers | {
-        "y": has_date,
-        "m": value.month - 1,
-        "d": value.day - 1,
-        "h": value.hour,
-    }
-    hidden = nonzero_parts.keys() - {field[0] for field in fields.values()}
-    if value.microsecond or not fields or any(nonzero_parts[kind] for kind in hidden):
+    # A format may hide only the parts that are 0 here, such as the time of a date at midnight.
+    parts = numbers | {"y": has_date, "m": value.month - 1, "d": value.day - 1, "h": value.hour}
+    hidden = parts.keys() - {field[0] for field in fields.values()}
+    if value.microsecond or not fields or any(parts[kind] for kind in hidden):
         return None
     texts = dict.fromkeys(half_days, value.strftime("%p")) | {
         k: value.strftime(_STRFTIME_CODES[field])

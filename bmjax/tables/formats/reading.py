@@ -12,8 +12,8 @@ import numpy as np
 from bmjax.io import files
 from bmjax.io.atomic import PathLike
 from bmjax.tables.cells import numerals, sentinels
-from bmjax.tables.cells.holes import Marks
-from bmjax.tables.cells.words import UNKNOWN, Words, format_number
+from bmjax.tables.cells.holes import MAX_SAMPLED_WORDS, Marks
+from bmjax.tables.cells.words import UNKNOWN, KnownValues, Words, format_number
 from bmjax.tables.formats import arff, arrays, bounds, delimited
 from bmjax.tables.formats.lines import Hints
 from bmjax.tables.formats.sheets import Place, Sheet, check_binary_size, check_size, check_text
@@ -50,27 +50,19 @@ class Options:
 
 @dataclass(frozen=True)
 class Table:
-    """A table's cells by column, and where they stand in the file, counted from 0.
-
-    Attributes:
-        names: The header's names, if there is one.
-        rows, columns: The file's line for each row, and its column for each of `cells`.
-        aside: The lines that are titles, comments or footers.
-        sheet: The whole file.
-        withheld: By column, the rows whose cells are no evidence but stay as they are: sentinels,
-            and results of formulas that may depend on a hole. `cells` has them as unknown.
-        stale: Where those results stand.
-    """
+    """A table's cells by column, and where they stand in the file, counted from 0."""
 
     path: str
     cells: list[Words]
-    names: list[str] | None
-    rows: np.ndarray
-    columns: list[int]
-    aside: list[int]
-    sheet: Sheet
+    names: list[str] | None  # The header's, if there is one.
+    rows: np.ndarray  # The file's line for each row.
+    columns: list[int]  # The file's column for each of `cells`.
+    aside: list[int]  # The lines that are titles, comments or footers.
+    sheet: Sheet  # The whole file.
+    # By column, the rows whose cells are no evidence but stay as they are: sentinels, and results
+    # of formulas that may depend on a hole. `cells` has them as unknown.
     withheld: dict[int, np.ndarray] = field(default_factory=dict)
-    stale: Collection[Place] = ()
+    stale: Collection[Place] = ()  # Where those results stand.
 
     @property
     def labels(self) -> list[str]:
@@ -80,10 +72,8 @@ class Table:
     @property
     def empty_rows(self) -> int:
         """How many lines among the rows have separators and nothing else."""
-        lines = self.sheet.records[self.rows[0] :]
-        return sum(
-            len(line) >= min(2, len(self.cells)) and not "".join(line).strip() for line in lines
-        )
+        lines, width = self.sheet.records[self.rows[0] :], min(2, len(self.cells))
+        return sum(len(line) >= width and not "".join(line).strip() for line in lines)
 
     def holes(self, column: int) -> np.ndarray:
         """The rows in which a column may be filled: unknown, and neither withheld nor locked."""
@@ -119,15 +109,13 @@ class Table:
         return "--missing=" + shlex.quote(",".join(dict.fromkeys([*marks, *more_marks])))
 
 
-def read(
-    path: PathLike, options: Options | None = None, hints: Hints | None = None, limited: bool = True
-) -> Table:
+def read(path: PathLike, options: Options | None = None, limited: bool = True) -> Table:
     """Read a table. Without `limited`, zeros and ones have only `check_binary_size`'s limits."""
     options = options or Options()
-    return interpret(parse(path, options, hints or Hints(), limited), options)
+    return interpret(parse(path, options, Hints(), limited), options, {})
 
 
-def parse(path: PathLike, options: Options, hints: Hints, limited: bool = True) -> Table:
+def parse(path: PathLike, options: Options, hints: Hints, limited: bool) -> Table:
     """The table with only its blank cells unknown."""
     path, raw = str(path), files.read_bytes(path)
     if files.suffix(path) == ".npy":
@@ -139,9 +127,8 @@ def parse(path: PathLike, options: Options, hints: Hints, limited: bool = True) 
         return Table(path, cells, None, np.arange(len(values)), [*range(len(cells))], [], sheet)
     sheet = _read_sheet(path, raw, options, limited)
     check_binary_size(path, columns=max(map(len, sheet.records), default=0))
-    names, rows, columns, aside = bounds.find(
-        path, sheet, Marks(options.missing).resembles, options.header, hints
-    )
+    is_mark = Marks(options.missing).resembles
+    names, rows, columns, aside = bounds.find(path, sheet, is_mark, options.header, hints)
     records = [sheet.records[number] for number in rows]
     cells = [
         Words.of((r[k] if k < len(r) else "" for r in records), strip=not sheet.types)
@@ -150,22 +137,18 @@ def parse(path: PathLike, options: Options, hints: Hints, limited: bool = True) 
     return Table(path, cells, names, np.array(rows), columns, aside, sheet)
 
 
-def interpret(
-    table: Table, options: Options, known: Mapping[int, Collection[str]] | None = None
-) -> Table:
+def interpret(table: Table, options: Options, known: KnownValues) -> Table:
     """Find the holes, decimal marks and withheld cells. `known` has a model's values, by column."""
     # A format with declared types has its own mark of holes, so the usual marks are values there.
     missing = (options.missing or ()) if table.sheet.types else options.missing
-    table = replace(table, cells=Marks(missing).blank_out(table.cells, known or {}))
+    table = replace(table, cells=Marks(missing).blank_out(table.cells, known))
     marks = _decimal_marks(table, "." if table.sheet.types else options.decimal)
     cells = [words._replace(decimal=mark) for words, mark in zip(table.cells, marks, strict=True)]
-    table = _without_sentinels(replace(table, cells=cells), options, known or {})
+    table = _without_sentinels(replace(table, cells=cells), options, known)
     return _without_stale_results(table) if table.sheet.format == "xlsx" else table
 
 
-def _without_sentinels(
-    table: Table, options: Options, known: Mapping[int, Collection[str]]
-) -> Table:
+def _without_sentinels(table: Table, options: Options, known: KnownValues) -> Table:
     """Withhold the sentinels, or only point them out if the user has named the marks of holes."""
     sheet, cells, withheld = table.sheet, list(table.cells), {}
     numeric = sheet.numeric if sheet.types else range(len(cells))
@@ -184,11 +167,8 @@ def _without_sentinels(
 
 def _without_stale_results(table: Table) -> Table:
     """Withhold the results of formulas that may depend on a hole or a sentinel."""
-    unknown = [
-        (line, column)
-        for k, column in enumerate(table.columns)
-        for line in table.rows[[*table.holes(k), *table.withheld.get(k, ())]].tolist()
-    ]
+    unknown = table.places({k: table.holes(k) for k in range(len(table.cells))})
+    unknown += table.places(table.withheld)
     stale, cells, withheld = table.sheet.stale(unknown), list(table.cells), dict(table.withheld)
     lines = _by_column(stale)
     for k, column in enumerate(table.columns):
@@ -207,6 +187,7 @@ def _by_column(places: Collection[Place]) -> dict[int, list[int]]:
 
 
 def _read_sheet(path: str, raw: bytes, options: Options, limited: bool) -> Sheet:
+    """Tell a workbook, ARFF and delimited text apart by their content, and read the file."""
     if raw.startswith(b"PK\x03\x04"):
         from bmjax.tables.formats import workbook  # openpyxl is slow to import.
 
@@ -234,14 +215,13 @@ def _looks_binary(text: str) -> bool:
 
 def _decimal_marks(table: Table, stated: str | None) -> list[str]:
     """Each column's decimal mark: as its numbers prove, or else as the other columns' do."""
-    column_marks = [
-        stated or numerals.likely_decimal_mark(cells.words[:1000]) for cells in table.cells
-    ]
+    samples = [cells.words[:MAX_SAMPLED_WORDS] for cells in table.cells]
+    column_marks = [stated or numerals.likely_decimal_mark(words) for words in samples]
     distinct_marks = set(column_marks) - {None}
     table_mark = distinct_marks.pop() if len(distinct_marks) == 1 else None
     for column, cells in enumerate(table.cells):
         is_settled = column_marks[column] or table_mark
-        word = None if is_settled else numerals.ambiguous_word(cells.words[:1000])
+        word = None if is_settled else numerals.ambiguous_word(samples[column])
         if word and ("," in word or table.sheet.separator == ";"):
             raise ValueError(
                 f"{table.where(cells.first_row(cells.words.index(word)), column)} is {word}, whose"

@@ -14,29 +14,19 @@ Place = tuple[int, int]  # A line and a column, counted from 0.
 
 @dataclass(frozen=True)
 class Sheet:
-    """Every line of a file as cells of text, titles and blank lines too.
+    """Every line of a file as cells of text, titles and blank lines too."""
 
-    Attributes:
-        format: "text", "arff", "xlsx", or "npy". An array may have no `records`.
-        records: For each line, its cells.
-        fill: Gives the file's bytes with some cells changed, and all else as it was.
-        about: How the file was read, in words for the user.
-        names: The columns' names, where the format declares them. All lines are then data.
-        types: The columns' declared types: "numeric", "nominal", "string" or "date".
-        locked: The cells that must stay, though they may look unknown.
-        stale: From changed cells, gives those whose formulas' results may depend on them.
-        display: From a line, a column and a word, gives the word in that cell's number format.
-    """
-
-    format: str
-    records: list[list[str]]
-    fill: Callable[[Fills], bytes]
-    about: str
+    format: str  # "text", "arff", "xlsx", or "npy".
+    records: list[list[str]]  # For each line, its cells. An array may have none.
+    fill: Callable[[Fills], bytes]  # The file with some cells changed, and all else as it was.
+    about: str  # How the file was read, in words for the user.
     separator: str = ","
-    names: list[str] | None = None
-    types: Sequence[str] = ()
-    locked: frozenset[Place] = frozenset()
+    names: list[str] | None = None  # The columns', if declared. All lines are then data.
+    types: Sequence[str] = ()  # If declared: "numeric", "nominal", "string" or "date".
+    locked: frozenset[Place] = frozenset()  # These cells must stay, though they may look unknown.
+    # From changed cells, it gives those whose formulas' results may depend on them.
     stale: Callable[[Collection[Place]], set[Place]] = lambda changed: set()
+    # It gives a word in the number format of a cell.
     display: Callable[[int, int, str], str] = lambda line, column, word: word
 
     @property

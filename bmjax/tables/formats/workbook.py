@@ -11,24 +11,26 @@ import warnings
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import product
 from typing import Any
 
 import openpyxl
 from lxml import etree
+from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from openpyxl.utils import coordinate_to_tuple, get_column_letter, range_boundaries
 
 from bmjax.io.files import MAX_BYTES
 from bmjax.tables.cells import numerals
+from bmjax.tables.cells.labels import Label
 from bmjax.tables.cells.words import fold_text
 from bmjax.tables.formats import formulas, number_formats
 from bmjax.tables.formats.sheets import Fills, Place, Sheet, check_size
 
 BOOK = "xl/workbook.xml"
-MAX_CELL_CHARACTERS = 32_767  # This is Excel's limit.
+MAX_ROWS, MAX_CELL_CHARACTERS = 2**20, 32_767  # These are Excel's limits.
 Cell = tuple[Any, str]  # A value and its number format.
 BLANK: Cell = None, number_formats.GENERAL
 _BAD_FILE = zipfile.BadZipFile, zlib.error, LookupError, SyntaxError, TypeError, OSError, EOFError
@@ -61,9 +63,7 @@ def read(path: str, raw: bytes, name: str | None) -> Sheet:
         """A cell for each of a column's words, and its numbers' usual format."""
         pairs = zip(records, cells, strict=True)
         by_word = {record[column].strip(): row[column] for record, row in pairs}
-        formats = Counter(
-            format for value, format in by_word.values() if type(value) in (int, float)
-        )
+        formats = Counter(shown for value, shown in by_word.values() if type(value) in (int, float))
         return by_word, max(formats, key=formats.__getitem__, default=number_formats.GENERAL)
 
     def display(line: int, column: int, word: str) -> str:
@@ -74,11 +74,10 @@ def read(path: str, raw: bytes, name: str | None) -> Sheet:
         return word and number_formats.display(*cell_of_word.get(word, (number, usual_format)))
 
     def fill(fills: Fills) -> bytes:
+        """Write the fills, drop the results that they outdate, and ask for a recalculation."""
         outdated = stale([(line, column) for line in fills for column in fills[line]])
-        edited = {
-            part: _parse_xml(archive, part)
-            for part in (BOOK, *(parts[sheet] for sheet in {title, *outdated}))
-        }
+        changed_parts = BOOK, *(parts[sheet] for sheet in {title, *outdated})
+        edited = {part: _parse_xml(archive, part) for part in changed_parts}
         _fill(edited[parts[title]], records, results, fills)
         for sheet, places in outdated.items():
             _drop_results(edited[parts[sheet]], places)
@@ -101,14 +100,45 @@ def read(path: str, raw: bytes, name: str | None) -> Sheet:
     )
 
 
-def check(word: str) -> None:
-    if ILLEGAL_CHARACTERS_RE.search(word):
-        raise ValueError(f"a workbook cannot hold {word[:40]!r}: write CSV")
-    if len(word.encode("utf-16-le", "surrogatepass")) > 2 * MAX_CELL_CHARACTERS:
-        raise ValueError(
-            f"a workbook's cell holds at most {MAX_CELL_CHARACTERS:,} characters, and"
-            f" {word[:20]!r}... has more: write CSV"
-        )
+def new(records: Sequence[Sequence[str]], decimals: Mapping[int, str]) -> bytes:
+    """A workbook of one sheet. Numbers show as typed. Labels, and codes such as 007, are text."""
+    check({word for record in records for word in record}, len(records))
+    cells = {(k, w) for record in records for k, w in enumerate(record) if not isinstance(w, Label)}
+    codes = {k for k, word in cells if number_formats.is_code(word.strip(), decimals.get(k, "."))}
+    numbers = {
+        (column, word): number_formats.digits_and_format(word.strip(), decimals.get(column, "."))
+        for column, word in cells
+        if column not in codes
+    }
+    book, buffer = openpyxl.Workbook(write_only=True), io.BytesIO()
+    sheet = book.create_sheet()
+
+    def to_cell(column: int, word: str) -> Any:
+        number = None if isinstance(word, Label) else numbers.get((column, word))
+        cell = WriteOnlyCell(sheet, number[0] if number else str(word))
+        cell.data_type = "n" if number else "s"  # A number keeps its digits. Text is no formula.
+        if number and number[1] != number_formats.GENERAL:
+            cell.number_format = number[1]
+        return cell
+
+    for record in records:
+        sheet.append([to_cell(k, word) if word else None for k, word in enumerate(record)])
+    book.save(buffer)
+    return buffer.getvalue()
+
+
+def check(words: Iterable[str], row_count: int = 1) -> None:
+    """Refuse what a sheet cannot hold."""
+    if row_count > MAX_ROWS:
+        raise ValueError(f"a workbook holds at most {MAX_ROWS:,} rows: write CSV")
+    for word in words:
+        if ILLEGAL_CHARACTERS_RE.search(word):
+            raise ValueError(f"a workbook cannot hold {word[:40]!r}: write CSV")
+        if len(word.encode("utf-16-le", "surrogatepass")) > 2 * MAX_CELL_CHARACTERS:
+            raise ValueError(
+                f"a workbook's cell holds at most {MAX_CELL_CHARACTERS:,} characters, and"
+                f" {word[:20]!r}... has more: write CSV"
+            )
 
 
 def _parse_xml(archive: zipfile.ZipFile, part: str) -> Any:
@@ -140,14 +170,14 @@ def _choose_sheet(
     titles = [title for title in parts if name is None or fold_text(title) == fold_text(name)]
     if not titles:
         raise ValueError(f"{path} has no sheet {name!r}; it has {', '.join(map(repr, parts))}")
-    states = {
-        tab.get("name"): tab.get("state") for tab in _parse_xml(archive, BOOK).iter("{*}sheet")
-    }
+    tabs = _parse_xml(archive, BOOK).iter("{*}sheet")
+    states = {tab.get("name"): tab.get("state") for tab in tabs}
     visible = [title for title in titles if states[title] in (None, "visible")]
     return max(visible or titles, key=lambda title: archive.read(parts[title]).count(b"c>"))
 
 
 def _read_cells(path: str, raw: bytes, title: str) -> list[list[Cell]]:
+    """The rectangle that holds a sheet's values, whatever dimensions the file claims."""
     with warnings.catch_warnings(action="ignore"):  # openpyxl warns of parts that it cannot save.
         sheet = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)[title]
         sheet.reset_dimensions()
@@ -222,7 +252,8 @@ def _fill(root: Any, records: list[list[str]], results: Collection[Place], fills
         cells = dict(_with_indices(rows[line].iterfind("{*}c")))
         for column, word in words.items():
             cell = copy.deepcopy(examples[column, word])
-            cell.set("s", _style(cells.get(column), cell.get("s")))
+            style = cells[column].get("s", "0") if column in cells else "0"
+            cell.set("s", style if style != "0" else cell.get("s") or "0")  # 0 is the default.
             cells[column] = cell
         for column, cell in cells.items():
             cell.set("r", f"{get_column_letter(column + 1)}{line + 1}")
@@ -231,7 +262,7 @@ def _fill(root: Any, records: list[list[str]], results: Collection[Place], fills
 
 
 def _new_cell(namespace: str, word: str) -> Any:
-    check(word)
+    check([word])
     is_code = number_formats.is_code(word, ".")
     number = None if is_code else number_formats.digits_and_format(word, ".")
     cell = etree.Element(f"{namespace}c", t="n" if number else "inlineStr")
@@ -240,8 +271,3 @@ def _new_cell(namespace: str, word: str) -> Any:
     else:
         etree.SubElement(etree.SubElement(cell, f"{namespace}is"), f"{namespace}t").text = word
     return cell
-
-
-def _style(replaced: Any, copied_style: str | None) -> str:
-    style = "0" if replaced is None else replaced.get("s", "0")
-    return style if style != "0" else copied_style or "0"

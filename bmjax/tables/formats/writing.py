@@ -18,14 +18,8 @@ from bmjax.tables.formats import arff, arrays, delimited
 from bmjax.tables.formats.reading import Table
 from bmjax.tables.formats.sheets import Place
 
-FORMATS = {
-    ".csv": "text",
-    ".tsv": "text",
-    ".txt": "text",
-    ".arff": "arff",
-    ".xlsx": "xlsx",
-    ".npy": "npy",
-}
+FORMATS = dict.fromkeys((".csv", ".tsv", ".txt"), "text")  # By suffix, a `Sheet`'s format.
+FORMATS |= {".arff": "arff", ".xlsx": "xlsx", ".npy": "npy"}
 Changes = Mapping[int, tuple[np.ndarray, Any]]  # By column: the rows, and their new words.
 
 
@@ -49,20 +43,20 @@ def new(
         return arff.new(names or [str(k + 1) for k in range(len(rows[0]))], rows)
     records = [names, *rows] if names else rows
     if format == "xlsx":
-        from bmjax.tables.formats import new_workbook  # openpyxl is slow to import.
+        from bmjax.tables.formats import workbook  # openpyxl is slow to import.
 
-        return new_workbook.to_bytes(records, marks)
+        return workbook.new(records, marks)
     escaped = ([escape_formula(w) if isinstance(w, Label) else w for w in r] for r in records)
     return delimited.new(escaped, "\t" if files.suffix(path) == ".tsv" else ",")
 
 
-def check_new(path: PathLike, row_count: int, labels: Iterable[str]) -> None:
-    """Refuse, before any work, a format that cannot hold a header and rows with these labels."""
+def check_new(path: PathLike, row_count: int, labels: Iterable[str], header: bool = True) -> None:
+    """Refuse, before any work, a format that cannot hold so many rows with these labels."""
     files.check_suffix(path, FORMATS)
     if files.suffix(path) == ".xlsx":
-        from bmjax.tables.formats import new_workbook
+        from bmjax.tables.formats import workbook
 
-        new_workbook.check(row_count + 1, labels)
+        workbook.check(labels, row_count + header)
     if files.suffix(path) == ".npy" and (label := next(iter(labels), None)) is not None:
         raise ValueError(f"{path} can hold only numbers, not the text {label[:40]!r}: write CSV")
 
@@ -119,10 +113,8 @@ def check(path: PathLike, table: Table, columns: Mapping[int, Column]) -> None:
     if files.suffix(path) == ".xlsx" and source_suffix in (".xlsm", ".xltx", ".xltm"):
         raise ValueError(f"Excel would not open this workbook as {path}: end it in {source_suffix}")
     if files.suffix(path) == ".xlsx" and converts(path, table):
-        from bmjax.tables.formats import new_workbook
-
         words = (word for record in table.sheet.records for word in record)
-        new_workbook.check(len(table.rows) + bool(table.names), words)
+        check_new(path, len(table.rows), words, header=bool(table.names))
     for k, cells in enumerate(table.cells if files.suffix(path) == ".npy" else ()):
         column = columns.get(k, Column("", "kept"))
         _check_fits_array(path, table.labels[k], column, cells.words, cells.decimal)
@@ -163,7 +155,8 @@ def with_bits(path: PathLike, table: Table, values: np.ndarray) -> bytes:
         return arrays.array_bytes(values)
     changes = {}
     for k, cells in enumerate(table.cells):
-        rows, words = table.holes(k), BIT.spellings(cells)
+        rows, typed = table.holes(k), BIT.spellings(cells)
+        words = [typed.get(bit, bit) for bit in BIT.values]
         fills = values[rows, k].tolist()
         changes[k] = rows, [words[v] if are_bits else format_number(round(v, 4)) for v in fills]
     return fill_table(path, table, changes)
@@ -203,8 +196,7 @@ def _without_remarks(path: PathLike, table: Table, changes: Changes, stale: set[
     for k, (rows, words) in changes.items():
         columns[k][rows] = words
     for k, rows in table.withheld.items():
-        places = [(line, table.columns[k]) for line in table.rows[rows].tolist()]
-        records = table.sheet.records
+        records, places = table.sheet.records, table.places({k: rows})
         columns[k][rows] = ["" if (n, c) in stale else records[n][c] for n, c in places]
     decimals = {k: cells.decimal for k, cells in enumerate(table.cells)}
     return new(path, table.names, np.stack(columns, axis=1).tolist(), decimals)

@@ -16,11 +16,11 @@ from bmjax.tables.imputer.blending import LEVELS, MEDIAN
 
 # Every way to share six sixths among the four experts.
 CANDIDATE_WEIGHTS = np.array([row for row in product(range(7), repeat=4) if sum(row) == 6]) / 6
-SCORED_LEVELS = slice(9, None, 10)
+SCORED_LEVELS = slice(9, None, 10)  # Every tenth quantile is enough to compare the candidates.
 POOLED_CELLS = 30  # In choosing a column's weights, the other columns count as this many cells.
-CANDIDATE_STRETCHES = np.geomspace(1 / 2, 2, 29)
+CANDIDATE_STRETCHES = np.geomspace(1 / 2, 2, 29)  # Factors on the intervals' widths.
 STRETCH_PRIOR_CELLS = 100  # A stretch of 1 counts as this many cells.
-MAX_STRETCH_CELLS = 500  # Of each column.
+MAX_STRETCH_CELLS = 500  # This many cells of each column try each stretch, which bounds the time.
 MIXTURES_IN_A_REPLICA = 2  # Draws average over the replicas, so each needs few.
 MIN_SKEW_GAIN = 0.3  # The mixtures see a column's logarithm if that is so much less skewed.
 
@@ -29,14 +29,16 @@ def fit_blend(
     random: np.random.Generator,
     encoding: Encoding,
     positions: tuple[int, ...],
-    numbers: np.ndarray,
-    shown: np.ndarray,
+    cells: Sequence[Words],
+    held_rows: Mapping[int, np.ndarray],
     bin_probs: Mapping[int, np.ndarray],
 ) -> tuple[Blend, dict[int, np.ndarray]]:
-    """The blend, and by column its medians for the cells of `numbers` that `shown` holds out.
+    """The blend of the columns at `positions`, and by column its medians for the `held_rows`.
 
-    `bin_probs` are those of each column's bins in the first rows, from a machine that saw `shown`.
+    `bin_probs` are those of each column's bins in the first rows, with the same cells held out.
     """
+    shown_cells = [w.without(held_rows[n]) if n in positions else w for n, w in enumerate(cells)]
+    numbers, shown = (blending.numbers_of(encoding, positions, c) for c in (cells, shown_cells))
     columns = [encoding.columns[number] for number in positions]
     blended = list(filter(blending.is_blended, columns))
     bounds = frozen([_bounds(numbers[:, entry], column) for entry, column in enumerate(blended)])
@@ -79,11 +81,12 @@ def _with_experts(
     row_weights: np.ndarray,
     mixture_count: int = mixture.MIXTURES,
 ) -> Blend:
+    """The blend with its Gaussian machines, of numbers and of logarithms, and its mixtures."""
     column_of_entry = [column for column in columns for _ in range(blending.entries(column))]
-    may_follow_law = np.array([blending.entries(column) == 1 for column in column_of_entry])
+    may_be_determined = np.array([blending.entries(column) == 1 for column in column_of_entry])
     log_shifts = tuple(map(_log_shift, column_of_entry, numbers.T))
     machines = tuple(
-        student_t.fit(numbers, row_weights, may_follow_law, shifts)
+        student_t.fit(numbers, row_weights, may_be_determined, shifts)
         for shifts in ((None,) * len(log_shifts), log_shifts)
     )
     if not mixture_count:
@@ -132,7 +135,7 @@ def _choose_weights(quantiles: list[np.ndarray], truths: list[np.ndarray]) -> np
     """(columns, experts): the mean of the candidates, weighted by how well they fill the cells."""
     losses = np.array(list(map(_log_losses, quantiles, truths)))
     cells = np.array([len(truth) for truth in truths])
-    # One column with a precise law must not decide for the others.
+    # One column that the others determine precisely must not decide for the rest.
     pooled = losses.clip(max=0.5).mean(axis=0)
     return special.softmax(-losses * cells[:, None] - POOLED_CELLS * pooled, 1) @ CANDIDATE_WEIGHTS
 

@@ -17,9 +17,10 @@ from bmjax.tables.encoding.blend import Blend
 from bmjax.tables.imputer.mixture import MixtureExpert
 from bmjax.tables.imputer.student_t import GaussianExpert
 
-LEVELS = np.arange(1, 200) / 200
+LEVELS = np.arange(1, 200) / 200  # A cell's distribution is held as its quantiles at these levels.
 LOWEST_DECILE, MEDIAN, HIGHEST_DECILE = 19, 99, 179  # Their places among the levels.
-MAX_ENTRIES, MAX_CATEGORIES, MAX_MAGNITUDE = 512, 16, 1e100  # Of what Gaussian units may see.
+# What Gaussian units may see. A fit costs the cube of the entries, and squares must not overflow.
+MAX_ENTRIES, MAX_CATEGORIES, MAX_MAGNITUDE = 512, 16, 1e100
 # In a draw, experts count as equally sure until one is this many times as wide as the narrowest.
 # To favour one that is only a little narrower would make the draws too narrow.
 MIN_WIDTH_RATIO = 3
@@ -28,7 +29,7 @@ MAX_DETERMINED_WIDTH = 0.01
 
 
 def usable_columns(encoding: Encoding) -> tuple[int, ...]:
-    """Those that Gaussian units can see, with the numbers to fill first. There may be none."""
+    """The positions of the columns that Gaussian units can see, with the numbers to fill first."""
     columns = encoding.columns
     usable = [
         number
@@ -97,7 +98,7 @@ def stretch_and_round(
 
 
 def interval(quantiles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Its ends and its probability. It is central, but gives back what a spike at one end adds."""
+    """Each cell's interval, and its probability. A spike at one end pulls the other end in."""
     cells, outside = np.arange(len(quantiles)), round((1 - INTERVAL) * (len(LEVELS) + 1)) - 2
     below = np.sum(quantiles < quantiles[:, [outside // 2]], axis=1)
     high = quantiles[cells, -1 - (outside - below)]
@@ -130,16 +131,16 @@ class Holes:
     def quantiles(
         self, entry: int, column: Column, rows: np.ndarray, bin_probs: np.ndarray
     ) -> np.ndarray:
-        """The blend's own (cells, levels), rounded as the column's numbers are."""
+        """The blended quantiles (cells, levels), rounded as the column's numbers are."""
         quantiles = self.expert_quantiles(entry, column, rows, bin_probs)
         weights, ends = np.array(self.blend.weights[entry]), np.array(self.blend.bounds[entry])
         mean = mean_quantiles(quantiles, weights)
-        # A law holds however far from the known numbers it leads, but not past a spike.
+        # A determined cell may lie anywhere beyond the known numbers, but not past a spike.
         widths = mean[:, HIGHEST_DECILE] - mean[:, LOWEST_DECILE]
         is_determined = widths < MAX_DETERMINED_WIDTH * np.ptp(ends)
         is_open = is_determined & (ends != column.numbers[[0, -1]])[:, None]
         bounds = np.where(is_open, [[-MAX_MAGNITUDE], [MAX_MAGNITUDE]], ends[:, None])
-        # In a draw, a law among a row's holes makes an expert narrower than it is in one cell.
+        # In a draw, a linear relation among a row's holes narrows the expert that knows it.
         narrowing = [np.ones(len(rows)), *(e.narrowing(entry, rows) for e in self.experts)]
         widths = relative_widths(quantiles) / narrowing
         shares = expert_shares(np.maximum(widths, MIN_WIDTH_RATIO * widths.min(axis=0)), weights)
@@ -150,7 +151,7 @@ class Holes:
         """One draw of the rows. Each cell is left to one expert, with that expert's share.
 
         All the cells choose by one random number, so that draws differ as much as the experts do.
-        Each expert sees what was drawn before it, and those that know laws come last.
+        Each expert sees what was drawn before it, and those that know linear relations come last.
         """
         expert_of_cell, uniform = np.zeros(drawn_by_bins.shape, int), random.random()
         for entry, (rows, cumulative_shares, _) in self.draw_plans.items():

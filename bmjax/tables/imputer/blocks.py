@@ -6,6 +6,8 @@ would get any shares at all. The biases are therefore fitted to the likelihood o
 given the other columns, wherever single cells leave them open.
 """
 
+from functools import partial
+
 import jax
 import numpy as np
 from scipy import optimize, special
@@ -28,15 +30,13 @@ MIN_AGREEMENT = 0.5  # Two columns' mutual information, as a share of the larger
 def with_block_shares(
     random: np.random.Generator, machine: Machine, rows: ClampArray, row_weights: np.ndarray
 ) -> Machine:
-    """The rows' weights have a mean of 1."""
+    """Refit the biases of each block of agreeing columns. The rows' weights have a mean of 1."""
     layout = machine.layout
     if not (blocks := _agreeing_blocks(machine, rows)):
         return machine
     filled = posterior(random, machine, rows, 1, 48)[1][:, 0].astype(np.int8)
-    states, change = (
-        np.pad(filled, ((0, 0), (0, layout.count("hidden")))),
-        np.zeros(layout.state_size, "f"),
-    )
+    states = np.pad(filled, ((0, 0), (0, layout.count("hidden"))))
+    change = np.zeros(layout.state_size, np.float32)
     probs = np.asarray(_single_cell_probs(machine, score_completions(machine, states)[1]))
     # This is how firmly the pseudolikelihood and the prior hold each bias.
     stiffness = CELLS_SHARE * (row_weights @ (probs * (1 - probs)) + 1 / BIAS_VARIANCE)
@@ -54,27 +54,23 @@ def _agreeing_blocks(machine: Machine, rows: ClampArray) -> list[np.ndarray]:
     """The entries of each set of columns that are joined by pairs that agree."""
     layout, table = machine.layout, machine.layout.unit_table
     unit_of_entry = table.unit[: layout.observed]
-    units = [
-        u for u in np.unique(unit_of_entry[layout.count("input") :]) if table.sizes[u] <= MAX_VALUES
-    ]
+    predicted = np.unique(unit_of_entry[layout.count("input") :])
+    units = [unit for unit in predicted if table.sizes[unit] <= MAX_VALUES]
     if len(units) < 2:
         return []
     columns = [rows[:, unit_of_entry == unit] for unit in units]
     one_hot = [
         np.hstack([c.values, c.mask & ~c.on]) if c.shape[1] == 1 else c.values for c in columns
     ]
-    starts, stacked = (
-        np.cumsum([0, *(part.shape[1] for part in one_hot[:-1])]),
-        np.hstack(one_hot).astype("f"),
-    )
+    starts = np.cumsum([0, *(part.shape[1] for part in one_hot[:-1])])
+    by_column = partial(np.add.reduceat, indices=starts)
+    stacked = np.hstack(one_hot).astype(np.float32)
     counts = stacked.T @ stacked  # Each pair of columns counts over the rows that know both.
-    margins = np.add.reduceat(counts, starts, axis=1)
-    totals = np.maximum(np.add.reduceat(margins, starts, axis=0), 1)
-    joint = (
-        np.log(totals)
-        + np.add.reduceat(np.add.reduceat(special.entr(counts), starts, 0), starts, 1) / totals
-    )
-    single = np.log(totals) + np.add.reduceat(special.entr(margins), starts, axis=0) / totals
+    margins = by_column(counts, axis=1)
+    totals = np.maximum(by_column(margins), 1)
+    # These are the entropies of each pair, and of its first column.
+    joint = np.log(totals) + by_column(by_column(special.entr(counts)), axis=1) / totals
+    single = np.log(totals) + by_column(special.entr(margins)) / totals
     agree = single + single.T - joint > MIN_AGREEMENT * np.maximum(single, single.T) + 1e-3
     labels = connected_components(agree, directed=False)[1]
     groups = (np.array(units)[labels == label] for label in np.flatnonzero(np.bincount(labels) > 1))
@@ -83,9 +79,8 @@ def _agreeing_blocks(machine: Machine, rows: ClampArray) -> list[np.ndarray]:
 
 @jax.jit
 def _single_cell_probs(machine: Machine, states: jax.Array) -> jax.Array:
-    return machine.layout.conditional().mean(
-        energy_gaps(machine, states), ClampArray.unclamped(states.shape[1])
-    )
+    unclamped = ClampArray.unclamped(states.shape[1])
+    return machine.layout.conditional().mean(energy_gaps(machine, states), unclamped)
 
 
 def _bias_change(
@@ -95,7 +90,10 @@ def _bias_change(
     entries: np.ndarray,
     stiffness: np.ndarray,
 ) -> np.ndarray:
-    """Each row chooses among the block's most common answers. Rows with another are left out."""
+    """The change of a block's biases that maximises its likelihood given the other columns.
+
+    Each row chooses among the block's most common answers. Rows with another are left out.
+    """
     answers, inverse, counts = np.unique(
         states[:, entries], axis=0, return_inverse=True, return_counts=True
     )
@@ -106,20 +104,13 @@ def _bias_change(
     answers, states, weights = answers[common], states[has_common], weights[has_common]
     candidates = states[:, None].repeat(len(answers), axis=1)
     candidates[:, :, entries] = answers
-    log_weights = score_completions(machine, candidates.reshape(-1, states.shape[1]))[0].reshape(
-        len(states), -1
-    )
+    log_weights = score_completions(machine, candidates.reshape(-1, states.shape[1]))[0]
     observed = weights @ states[:, entries]
 
     def loss(change: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = log_weights + answers @ change
-        value = (
-            weights @ special.logsumexp(logits, axis=1)
-            - observed @ change
-            + stiffness @ change**2 / 2
-        )
-        return value, weights @ special.softmax(
-            logits, axis=1
-        ) @ answers - observed + stiffness * change
+        logits = log_weights.reshape(len(states), -1) + answers @ change
+        negative_log_likelihood = weights @ special.logsumexp(logits, axis=1) - observed @ change
+        gradient = weights @ special.softmax(logits, axis=1) @ answers - observed
+        return negative_log_likelihood + stiffness @ change**2 / 2, gradient + stiffness * change
 
     return optimize.minimize(loss, np.zeros(len(entries)), jac=True, method="L-BFGS-B").x

@@ -21,7 +21,9 @@ from bmjax.tables.columns import Column
 WAVES = 7  # A column of numbers has at most this many cosines of its ranks as features.
 # A feature's scale multiplies the prior spread of its weights. A trend's is 1.
 WAVE_SCALE, WAVE_POWER, CATEGORY_SCALE = 0.7, 0.7, 1.4
-UNITS_IN_A_BLOCK, MAX_BLOCKS, COVARIANCE_ROWS = 32, 8, 2000
+# Units are merged into a few dense blocks, since each block is one more product to compile.
+UNITS_IN_A_BLOCK, MAX_BLOCKS = 32, 8
+COVARIANCE_ROWS = 2000  # The trends' covariances are measured on this many rows.
 
 
 class Features(NamedTuple):
@@ -38,32 +40,22 @@ class Features(NamedTuple):
     def of(
         cls, columns: Sequence[Column], bins: np.ndarray, weights: np.ndarray | None = None
     ) -> "Features":
-        """The rows' `weights` are 1 on average."""
+        """The features of `columns`, from rows of `bins` whose `weights` are 1 on average."""
         parts, weights = [], np.ones(len(bins)) if weights is None else weights
         for unit, (column, unit_bins) in enumerate(zip(columns, bins.T, strict=True)):
-            counts = (
-                np.bincount(
-                    unit_bins[unit_bins >= 0], weights[unit_bins >= 0], minlength=column.size
-                )
-                + 0.5
-            )
-            probs, scale, binary = counts / counts.sum(), column.ordered > 2, int(column.size == 2)
-            values = (
-                _ordered_features(probs, column.ordered) if scale else _category_features(probs)
-            )
-            groups = 2 * unit + ((np.arange(values.shape[1]) == 0) & scale)
-            variances = probs @ values**2 * np.mean(unit_bins >= 0)
-            row_features = np.pad(values, ((0, 1), (0, 0)))[unit_bins[:COVARIANCE_ROWS]]
+            is_known, has_trend, binary = unit_bins >= 0, column.ordered > 2, int(column.size == 2)
+            counts = np.bincount(unit_bins[is_known], weights[is_known], column.size) + 0.5
+            probs = counts / counts.sum()
+            values = _ordered_features(probs, column.ordered) if has_trend else _indicators(probs)
+            groups = 2 * unit + ((np.arange(values.shape[1]) == 0) & has_trend)
+            variances = probs @ values**2 * np.mean(is_known)
+            of_rows = np.pad(values, ((0, 1), (0, 0)))[unit_bins[:COVARIANCE_ROWS]]
             offsets, biases = values[0] * binary, np.log(probs[binary:] / probs[0] ** binary)
-            parts.append(
-                (values[binary:] - offsets, offsets, groups, variances, biases, row_features)
-            )
+            parts.append((values[binary:] - offsets, offsets, groups, variances, biases, of_rows))
         blocks, *vectors = zip(*parts, strict=True)
-        offsets, groups, variances, biases, row_features = map(np.hstack, vectors)
+        offsets, groups, variances, biases, of_rows = map(np.hstack, vectors)
         known = (bins[:COVARIANCE_ROWS, groups // 2] >= 0).astype(float)
-        trends = (
-            row_features.T @ row_features / np.maximum(known.T @ known, 1) * (groups % 2)[:, None]
-        )
+        trends = of_rows.T @ of_rows / np.maximum(known.T @ known, 1) * (groups % 2)[:, None]
         size = max(UNITS_IN_A_BLOCK, -(-len(blocks) // MAX_BLOCKS))
         merged = [block_diag(*blocks[k : k + size]) for k in range(0, len(blocks), size)]
         features = jax.tree.map(np.float32, cls(merged, offsets, None, variances, trends, biases))
@@ -78,21 +70,19 @@ class Coordinates(NamedTuple):
 
 
 def to_params(layout: Layout, features: Features, at: Coordinates) -> Params:
-    """Links to a trend would widen its unit's distribution. A parabola in the biases takes that
-    back, exactly so for normal variables, which spares learning a long and narrow valley."""
+    """The machine's weights and biases at these coordinates.
+
+    Links to a trend would widen its unit's distribution. A parabola in the biases takes that back,
+    exactly so for normal variables, which spares learning a long and narrow valley.
+    """
     blocks, offsets = features.blocks, features.offsets
-    half, widening = (
-        _block_diagonal_product(blocks, at.pairs),
-        jnp.sum(at.pairs * features.trends, axis=1),
-    )
+    half = _block_diagonal_product(blocks, at.pairs)
+    widening = jnp.sum(at.pairs * features.trends, axis=1)
     parabolas = _block_diagonal_product([block**2 for block in blocks], widening) / 2
-    weights = jnp.hstack(
-        [_block_diagonal_product(blocks, half.T), _block_diagonal_product(blocks, at.hidden)]
-    )
+    weights = jnp.hstack([_block_diagonal_product(blocks, right) for right in (half.T, at.hidden)])
     biases = features.biases + at.biases + matmul(half, offsets) - parabolas
-    return by_group(
-        layout, weights, jnp.append(biases, at.hidden_biases + matmul(offsets, at.hidden))
-    )
+    hidden_biases = at.hidden_biases + matmul(offsets, at.hidden)
+    return by_group(layout, weights, jnp.append(biases, hidden_biases))
 
 
 def by_group(layout: Layout, weights: Any, biases: Any) -> Params:
@@ -109,7 +99,8 @@ def _block_diagonal_product(blocks: list[Array], right: Array) -> Array:
     return jnp.concatenate(list(map(matmul, blocks, parts)))
 
 
-def _category_features(probs: np.ndarray) -> np.ndarray:
+def _indicators(probs: np.ndarray) -> np.ndarray:
+    """A category's features (bins, features): each bin's indicator, less its mean."""
     centred = CATEGORY_SCALE * (np.eye(len(probs)) - probs)
     return centred[:, 1:] * 2**0.5 if len(probs) == 2 else centred
 
@@ -126,4 +117,4 @@ def _ordered_features(probs: np.ndarray, count: int) -> np.ndarray:
     shapes = (np.linalg.qr(shapes * roots)[0] / roots)[:, 1:]
     shapes[:, 1:] *= WAVE_SCALE / (turns - 1) ** WAVE_POWER
     shapes = np.pad(shapes, ((0, len(probs) - count), (0, 0)))
-    return np.hstack([shapes, _category_features(probs)[:, count:]])
+    return np.hstack([shapes, _indicators(probs)[:, count:]])

@@ -20,37 +20,21 @@ from bmjax.tables.imputer import blending
 from bmjax.tables.imputer.posterior import bin_probs, posterior
 from bmjax.tables.imputer.recipe import Progress
 
-CYCLES, MIN_CHAINS, MAX_CHAINS = 60, 4, 64
-MAX_ENTRIES = 10_000_000  # Rows × their width × chains. It sets the chains between those bounds.
+CYCLES = 60  # The default length of a chain.
+# Each row gets as many chains as keep rows × their width × chains under `MAX_ENTRIES`.
+MIN_CHAINS, MAX_CHAINS, MAX_ENTRIES = 4, 64, 10_000_000
 STATES_AT_ONCE = 2**14  # This bounds one batch's memory.
 
 
 class Filled(NamedTuple):
-    """One column's filled cells, as words in the model's spelling.
-
-    Attributes:
-        probability: That of `best`, or if it is a number, that of lying from `low` to `high`.
-            Those are blank for any other value.
-        draws: (cells, draws). The same draw of a row's cells is one sample of their joint
-            distribution.
-    """
+    """One column's filled cells, as words in the model's spelling, or before `_spell` as floats."""
 
     rows: np.ndarray
     best: np.ndarray
-    probability: np.ndarray
-    low: np.ndarray
+    probability: np.ndarray  # That of `best`, or for a number that of lying from `low` to `high`.
+    low: np.ndarray  # It and `high` are blank unless `best` is a number.
     high: np.ndarray
-    draws: np.ndarray
-
-
-class _Numbers(NamedTuple):
-    """The same for cells that may get any number. A draw is NaN where it is one of the words."""
-
-    best: np.ndarray
-    probability: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    draws: np.ndarray
+    draws: np.ndarray  # (cells, draws). One draw of a row's cells is a joint sample of them.
 
 
 def fill(
@@ -68,8 +52,7 @@ def fill(
     # Draws have a generator of their own, so that asking for them changes no best answer.
     draw_random, parts = random.spawn(1)[0], defaultdict[int, list[Filled]](list)
     for number, column in enumerate(encoding.columns):
-        rows = np.flatnonzero(cells[number].of_rows == UNKNOWN)
-        if column.size == 1 and rows.size:
+        if column.size == 1 and (rows := cells[number].unknown).size:
             parts[number] = [_fill_constant(column, rows, draws)]
     open_rows = np.flatnonzero((encoding.bins(cells) == UNKNOWN).any(axis=1))
     affordable = MAX_ENTRIES // (1 + len(open_rows) * sum(encoding.widths))
@@ -92,7 +75,7 @@ def fill(
 
 
 def _fill_constant(column: Column, rows: np.ndarray, draws: int) -> Filled:
-    """Its probability is by Laplace's rule of succession."""
+    """Fill a column of one value, whose probability is by Laplace's rule of succession."""
     probability = np.full(len(rows), (column.counts[0] + 1) / (column.counts[0] + 2))
     value, blank = (np.full(len(rows), word, object) for word in (column.values[0], ""))
     return Filled(rows, value, probability, blank, blank, value[:, None].repeat(draws, axis=1))
@@ -110,18 +93,18 @@ def _fill_batch(
     probs = dict(zip(encoding.units, bin_probs(encoding, means), strict=True))
     places = encoding.draw_values(drawn_states.reshape(-1, drawn_states.shape[2]), random)
     places = {number: flat.reshape(drawn_states.shape[:2]) for number, flat in places.items()}
-    holes = {n: np.flatnonzero(cells[n].of_rows == UNKNOWN) for n in encoding.units}
-    holes = {n: rows for n, rows in holes.items() if rows.size and not encoding.columns[n].input}
+    holes = {n: cells[n].unknown for n in encoding.units if not encoding.columns[n].input}
+    holes = {n: rows for n, rows in holes.items() if rows.size}
     blended = _blend(random, encoding, cells, holes, probs, places) if encoding.blend else {}
     for number, rows in holes.items():
         column, entry = encoding.columns[number], (rows, Ellipsis, encoding.starts[number])
         if column.gaussian:
             reach = special.ndtri((1 + INTERVAL) / 2) * states[entry].std(axis=1, ddof=1)
-            best, drawn = means[entry], drawn_states[entry]
-            numbers = _Numbers(
-                best, np.full(len(rows), INTERVAL), best - reach, best + reach, drawn
+            best, probability = means[entry], np.full(len(rows), INTERVAL)
+            filled = Filled(
+                rows, best, probability, best - reach, best + reach, drawn_states[entry]
             )
-            yield number, _spell(column, rows, numbers)
+            yield number, _spell(column, filled)
             continue
         filled = _fill_from_bins(column, rows, probs[number][rows], places[number][rows])
         if number in blended:
@@ -148,8 +131,8 @@ def _blend(
     holes: dict[int, np.ndarray],
     probs: dict[int, np.ndarray],
     drawn_places: dict[int, np.ndarray],
-) -> dict[int, _Numbers]:
-    """For each blended column with `holes`. The blend's draws begin from those of the bins."""
+) -> dict[int, Filled]:
+    """Floats for each blended column with `holes`. A draw is NaN where the bins drew a word."""
     blend = encoding.blend
     assert blend is not None
     experts = blending.Holes(blend, blending.numbers_of(encoding, blend.columns, cells))
@@ -160,31 +143,30 @@ def _blend(
     }
     draws = np.empty((*experts.numbers.shape, drawn_places[blend.columns[0]].shape[1]))
     for k in range(draws.shape[-1]):
-        parts = (
+        parts = [
             blending.entries_of(encoding.columns[n], drawn_places[n][:, k]) for n in blend.columns
-        )
-        by_bins = np.column_stack(list(parts))
+        ]
+        by_bins = np.column_stack(parts)
         draws[..., k] = np.where(np.isnan(by_bins), np.nan, experts.draw(random, by_bins))
     numbers = {}
     for n, entry in entries.items():
         low, high, probability = blending.interval(quantiles[n])
         median = quantiles[n][:, blending.MEDIAN]
-        numbers[n] = _Numbers(median, probability, low, high, draws[holes[n], entry])
+        numbers[n] = Filled(holes[n], median, probability, low, high, draws[holes[n], entry])
     return numbers
 
 
-def _spell(column: Column, rows: np.ndarray, numbers: _Numbers) -> Filled:
+def _spell(column: Column, numbers: Filled) -> Filled:
     best, low, high = map(column.style.spell, (numbers.best, numbers.low, numbers.high))
     draws = column.style.spell(np.nan_to_num(numbers.draws).ravel()).reshape(numbers.draws.shape)
-    return Filled(rows, best, numbers.probability, low, high, draws)
+    return numbers._replace(best=best, low=low, high=high, draws=draws)
 
 
-def _with_numbers(column: Column, by_bins: Filled, numbers: _Numbers, probs: np.ndarray) -> Filled:
+def _with_numbers(column: Column, by_bins: Filled, numbers: Filled, probs: np.ndarray) -> Filled:
     """The bins say whether a cell is a word such as "<0.5". If not, the blend gives its number."""
     if column.words:
         chance_of_a_number = probs[:, : column.ordered].sum(axis=1)
         numbers = numbers._replace(probability=numbers.probability * chance_of_a_number)
-    blended, is_word = _spell(column, by_bins.rows, numbers), by_bins.low == ""
-    answers = (np.where(is_word, *pair) for pair in zip(by_bins[1:5], blended[1:5], strict=True))
-    draws = np.where(np.isnan(numbers.draws), by_bins.draws, blended.draws)
-    return Filled._make([by_bins.rows, *answers, draws])
+    blended, is_word = _spell(column, numbers), by_bins.low == ""
+    answers = (np.where(is_word, *pair) for pair in zip(by_bins[:-1], blended[:-1], strict=True))
+    return Filled._make([*answers, np.where(np.isnan(numbers.draws), by_bins.draws, blended.draws)])

@@ -17,7 +17,8 @@ from scipy import special
 from bmjax.tables.encoding.blend import Components, GaussianMixtures, frozen
 from bmjax.tables.imputer import student_t
 
-MIXTURES, ITERATIONS, K_MEANS_ITERATIONS = 8, 10, 3
+MIXTURES = 8  # This many are averaged, which smooths over where each one happened to start.
+ITERATIONS, K_MEANS_ITERATIONS = 10, 3  # Of expectation maximisation, and of its start.
 FREEDOM = 5.0  # The degrees of freedom of every component.
 SHRINKAGE_ROWS_PER_ENTRY = 0.4  # The mean covariance counts as this many rows for each entry.
 MIN_VARIANCE = 1e-6  # It keeps the inverses accurate. Exact relations are left to `student_t`.
@@ -52,9 +53,8 @@ def fit(
     rows, location, scale = student_t.standardized_rows(numbers, row_weights, shifts)
     rows, row_weights = rows[:MAX_ROWS], row_weights[:MAX_ROWS] / row_weights[:MAX_ROWS].mean()
     size = rows.shape[1]
-    single = _run_em(
-        Components(np.ones(1), np.zeros((1, size)), np.eye(size)[None]), rows, row_weights
-    )
+    standard = Components(np.ones(1), np.zeros((1, size)), np.eye(size)[None])
+    single = _run_em(standard, rows, row_weights)
     completed = rows.copy()
     for part in conditionals(single, rows):
         completed[part.rows] = single.means + part.residuals[0]
@@ -93,11 +93,9 @@ def _run_em(mixture: Components, rows: np.ndarray, row_weights: np.ndarray) -> C
     prior_rows, variances = SHRINKAGE_ROWS_PER_ENTRY * (size + 2), np.ones(size)
     for _ in range(ITERATIONS):
         parts = (_moments(part, row_weights[part.rows]) for part in conditionals(mixture, rows))
-        counts, masses, totals, sums, scatters = (
-            np.sum(terms, 0) for terms in zip(*parts, strict=True)
-        )
-        stays = counts >= min(MIN_ROWS_IN_A_COMPONENT, counts.max())
-        masses, totals, sums, scatters = masses[stays], totals[stays], sums[stays], scatters[stays]
+        moments = [np.sum(terms, 0) for terms in zip(*parts, strict=True)]
+        stays = moments[0] >= min(MIN_ROWS_IN_A_COMPONENT, moments[0].max())
+        _, masses, totals, sums, scatters = (moment[stays] for moment in moments)
         steps = sums / totals[:, None]
         scatters -= sums[:, :, None] * steps[:, None]
         # One more row, with each entry's conditional variance, keeps the mean covariance regular.

@@ -15,7 +15,9 @@ from bmjax.machine.metadata import unwrap
 from bmjax.sampling.chains import run_chains
 from bmjax.tables.encoding import Encoding
 
-CHAINS_AT_ONCE, CYCLES_PER_MEAN, HOTTEST = 256, 4, 5.0
+CHAINS_AT_ONCE = 256  # A CPU runs this many in one call, whatever the rows, so it compiles once.
+CYCLES_PER_MEAN = 4  # The conditional means are added up once in so many cycles.
+HOTTEST = 5.0  # Annealing starts at this temperature.
 # A unit is frozen if its chains' means spread by this share of the most that they could.
 FROZEN_SHARE, MIN_VARIANCE = 0.6, 0.004
 # Fewer chains may all miss a mode of a row with this many holes, so it is enumerated if quick.
@@ -37,51 +39,43 @@ def posterior(
     chains are frozen in different states are worked out again.
     """
     layout, modes, count = machine.layout, machine.modes, len(rows) * chains
-    machine, (means, squares) = unwrap(machine)[0], np.zeros((2, *rows.shape), np.float32)
-    states = np.zeros((count, rows.shape[1]), np.int8 if layout.is_discrete else np.float32)
+    machine, width = unwrap(machine)[0], rows.shape[1]
+    means, squares = np.zeros((2, *rows.shape), np.float32)
+    states = np.zeros((count, width), np.int8 if layout.is_discrete else np.float32)
     blocks = -(-cycles // (2 * CYCLES_PER_MEAN))  # in each half
     anneal = _of_one_length if devices.stride() else _of_any_length
-    at_once = devices.chains_at_once(CHAINS_AT_ONCE, machine.layout.state_size, count)
+    at_once = devices.chains_at_once(CHAINS_AT_ONCE, layout.state_size, count)
+    # Every other chain is quenched, which finds the modes that cooling passes by.
+    hottest = np.resize(np.array([HOTTEST, 1 if effort else HOTTEST], np.float32), at_once)
     for first in range(0, count, at_once):
-        chain_numbers = np.arange(first, min(first + at_once, count))
-        clamp = rows[np.resize(chain_numbers, at_once) // chains].padded(machine.layout.state_size)
-        # Every other chain is quenched, which finds the modes that cooling passes by.
-        hottest = np.where((np.arange(at_once) % 2 == 1) & bool(effort), 1, HOTTEST).astype(
-            np.float32
-        )
-        ends = anneal(
-            jax.random.key(random.integers(2**31)), machine, clamp, hottest, blocks=blocks
-        )
-        mean, states[chain_numbers] = (
-            np.asarray(array)[: len(chain_numbers), : rows.shape[1]] for array in ends
-        )
-        starts = np.flatnonzero(np.diff(chain_numbers // chains, prepend=-1))
-        means[chain_numbers[starts] // chains] += np.add.reduceat(mean, starts) / chains
-        squares[chain_numbers[starts] // chains] += np.add.reduceat(mean**2, starts) / chains
-    by_row = states.reshape(len(rows), chains, rows.shape[1])
+        numbers = np.arange(first, min(first + at_once, count))
+        row_of_chain, key = numbers // chains, jax.random.key(random.integers(2**31))
+        clamp = rows[np.resize(row_of_chain, at_once)].padded(layout.state_size)
+        ends = anneal(key, machine, clamp, hottest, blocks=blocks)
+        chain_means, states[numbers] = (np.asarray(end)[: len(numbers), :width] for end in ends)
+        batch_rows, starts = np.unique(row_of_chain, return_index=True)
+        means[batch_rows] += np.add.reduceat(chain_means, starts) / chains
+        squares[batch_rows] += np.add.reduceat(chain_means**2, starts) / chains
+    by_row = states.reshape(len(rows), chains, width)
     clamp, key = rows.padded(layout.state_size), jax.random.key(random.integers(2**31))
     if effort and (stuck := np.flatnonzero(_are_stuck(layout, clamp, means, squares, chains))).size:
         for places, answers in answer_stuck_rows(
             key, machine, clamp, stuck, modes, effort, chains, max_chains=chains
         ):
-            means[places], by_row[places] = (np.asarray(x)[..., : rows.shape[1]] for x in answers)
+            means[places], by_row[places] = (np.asarray(array)[..., :width] for array in answers)
     return scales.unstandardize(layout, means, float), scales.unstandardize(layout, by_row, float)
 
 
 def _are_stuck(
     layout: Layout, clamp: ClampArray, means: np.ndarray, squares: np.ndarray, chains: int
 ) -> np.ndarray:
-    """From the mean and the mean square, over each row's chains, of their own means."""
+    """Which rows to work out again, from the first two moments of their chains' means."""
     max_variance = np.where(layout.is_real[: layout.observed], 1, means * (1 - means))
     is_frozen = squares - means**2 > FROZEN_SHARE * max_variance + MIN_VARIANCE
     first_entries = layout.unit_table.value[: layout.observed] == 0
     has_many_holes = (clamp.free[:, : layout.observed] & first_entries).sum(axis=1) >= MANY_HOLES
-    is_doubtful = (
-        has_many_holes
-        & (chains < MIN_TELLING_CHAINS)
-        & can_be_listed(layout, clamp, FEW_COMPLETIONS)
-    )
-    return is_frozen.any(axis=1) | is_doubtful
+    are_too_few = (chains < MIN_TELLING_CHAINS) & has_many_holes
+    return is_frozen.any(axis=1) | (are_too_few & can_be_listed(layout, clamp, FEW_COMPLETIONS))
 
 
 def bin_probs(encoding: Encoding, means: np.ndarray) -> list[np.ndarray]:

@@ -35,7 +35,7 @@ class Settings(NamedTuple):
 class State(NamedTuple):
     """It also holds what is fixed for a run, so that other settings do not compile again."""
 
-    at: Coordinates
+    at: Coordinates  # The point that learning has reached.
     variances: Any  # (features, features)
     adam: Any
     features: Features
@@ -68,27 +68,24 @@ def _update(layout: Layout, grads: Any, state: Any, params: Any = None) -> tuple
     (grads,), old_variances = jax.vjp(expand, state.at)[1](grads), state.variances
     # A pair's weight is met twice, once in each of its two columns.
     grads = grads._replace(pairs=(unit[:, None] != unit) * (grads.pairs + grads.pairs.T) / 2)
-    priors = Coordinates(
-        old_variances, BIAS_VARIANCE, state.settings.hidden_spread**2, BIAS_VARIANCE
-    )
+    hidden_variance = state.settings.hidden_spread**2
+    priors = Coordinates(old_variances, BIAS_VARIANCE, hidden_variance, BIAS_VARIANCE)
     grads = jax.tree.map(lambda g, w, v: g + w / (v * state.rows), grads, state.at, priors)
     change, adam = ADAM.update(grads, state.adam)
     rates = Coordinates(RATE * jnp.sqrt(old_variances), OTHER_RATE, OTHER_RATE, OTHER_RATE)
     left = 1 - state.adam.count / state.steps
     at = jax.tree.map(lambda w, c, rate: w - left * rate * c, state.at, change, rates)
     state = state._replace(at=at, adam=adam)
-    variances = lax.platform_dependent(  # an accelerator's host would wait for the branch
-        cpu=lambda: lax.cond(
-            adam.count % VARIANCE_PERIOD, lambda: old_variances, lambda: _variances(layout, state)
-        ),
-        default=lambda: jnp.where(
-            adam.count % VARIANCE_PERIOD, old_variances, _variances(layout, state)
-        ),
+    waiting, refit = adam.count % VARIANCE_PERIOD, partial(_variances, layout, state)
+    variances = lax.platform_dependent(  # An accelerator's host would wait for the branch.
+        cpu=lambda: lax.cond(waiting, lambda: old_variances, refit),
+        default=lambda: jnp.where(waiting, old_variances, refit()),
     )
     return optax.tree.sub(expand(at), params), state._replace(variances=variances)
 
 
 def _variances(layout: Layout, state: State) -> Array:
+    """MacKay's update for each pair of groups: Σ w² / Σ γ, where γ is how well w is measured."""
     groups, feature_variances = state.features.groups, state.features.variances
     add = partial(jax.ops.segment_sum, segment_ids=groups, num_segments=2 * len(layout.widths))
     evidence = state.rows * jnp.outer(feature_variances, feature_variances) * state.variances

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import jax
@@ -24,8 +25,11 @@ from bmjax.tables.imputer.features import Features, by_group
 from bmjax.tables.imputer.posterior import bin_probs, posterior
 from bmjax.tables.imputer.priors import Settings
 
-HELD_SHARE, MAX_HELD_ROWS, MAX_ROWS, BATCH = 0.12, 2000, 50_000, 128
+HELD_SHARE = 0.12  # This share of the known cells is held out, to choose the settings.
+MAX_ROWS, MAX_HELD_ROWS = 50_000, 2000  # These bound the time: rows learned from, and rows scored.
+BATCH = 128  # The rows in one gradient step.
 MAX_TRIALS, FINAL_LENGTH = 6, 3  # The final learning is as long as that many trials.
+MIN_CELLS_PER_TRIAL = 5  # Fewer held-out cells could not tell one more setting from the others.
 MIN_GAIN_IN_STANDARD_ERRORS = 0.5  # A trial must beat the best so far by this much.
 AXES: list[list[dict]] = [  # The search starts in the middle of each, with no hidden units.
     [{"hidden_spread": 1.0}, {"hidden_spread": 0.5}],
@@ -85,44 +89,31 @@ def learn(
         return _fit(random, encoding, features, bins, weights, settings, steps, report)
 
     def score(options: dict) -> np.ndarray:
+        """The log probability of each held-out cell, with a floor so that no one cell decides."""
         machine = fit_with_progress(shown, settings := Settings(**options), len(trials), 1)
-        rows = _first_rows(encoding, shown)
-        probs = trials[settings] = bin_probs(encoding, posterior(random, machine, rows, 4, 48)[0])
-        of_true_bins = [
-            unit[range(len(unit)), bins[: len(unit), k]] for k, unit in enumerate(probs)
-        ]
-        return np.log(np.column_stack(of_true_bins)[held[:MAX_HELD_ROWS]] + 1e-3)
+        means, _ = posterior(random, machine, _first_rows(encoding, shown), chains=4, cycles=48)
+        trials[settings], rows = bin_probs(encoding, means), np.arange(len(means))
+        of_true_bins = [probs[rows, bins[rows, k]] for k, probs in enumerate(trials[settings])]
+        return np.log(np.column_stack(of_true_bins)[held[rows]] + 1e-3)
 
-    trial_count = int(
-        min(MAX_TRIALS, 1 + 10 * effort, 1 + held.sum() / 5)
-    )  # few cells tell nothing apart
-    best = Settings(
-        **search(AXES, score, trials=trial_count, standard_errors=MIN_GAIN_IN_STANDARD_ERRORS)
-    )
-    probs, medians = dict(zip(encoding.units, trials[best], strict=True)), dict[int, np.ndarray]()
-    held_rows = {
-        n: np.flatnonzero(is_held) for n, is_held in zip(encoding.units, held.T, strict=True)
-    }
+    count = int(min(MAX_TRIALS, 1 + 10 * effort, 1 + held.sum() / MIN_CELLS_PER_TRIAL))
+    options = search(AXES, score, trials=count, standard_errors=MIN_GAIN_IN_STANDARD_ERRORS)
+    best, medians = Settings(**options), dict[int, np.ndarray]()
+    probs = dict(zip(encoding.units, trials[best], strict=True))
+    held_rows = dict(zip(encoding.units, map(np.flatnonzero, held.T), strict=True))
     if positions := blending.usable_columns(encoding):
         shuffled = [words.take_rows(order) for words in cells]
-        fewer = [words.without(held_rows.get(n, order[:0])) for n, words in enumerate(shuffled)]
-        numbers, shown_numbers = (
-            blending.numbers_of(encoding, positions, table) for table in (shuffled, fewer)
-        )
-        blend, medians = fit_blend(random, encoding, positions, numbers, shown_numbers, probs)
+        blend, medians = fit_blend(random, encoding, positions, shuffled, held_rows, probs)
         encoding = replace(encoding, blend=blend)
     records = {}
     for n, rows in held_rows.items():
         column = encoding.columns[n]
         if record := _score_column(column, cells[n], order[rows], probs[n][rows], medians.get(n)):
             records[n] = record
-    machine, first = (
-        fit_with_progress(bins, best, MAX_TRIALS, FINAL_LENGTH),
-        _first_rows(encoding, bins),
-    )
-    return Learned(
-        encoding, with_block_shares(random, machine, first, np.ones(len(first))), best, records
-    )
+    machine = fit_with_progress(bins, best, MAX_TRIALS, FINAL_LENGTH)
+    first_rows = _first_rows(encoding, bins)
+    machine = with_block_shares(random, machine, first_rows, np.ones(len(first_rows)))
+    return Learned(encoding, machine, best, records)
 
 
 def learn_replica(
@@ -155,15 +146,12 @@ def machine_of(encoding: Encoding, weights: np.ndarray, biases: np.ndarray) -> M
         Group("hidden", len(biases) - len(weights), "hidden"),
     )
     present = {group.name: group for group in groups if group.size}
-    links = [
-        ("input", predicted),
-        ("input", "hidden"),
-        (predicted, predicted),
-        (predicted, "hidden"),
-    ]
-    layout = Layout(
-        tuple(present.values()), tuple(Link(*link) for link in links if set(link) <= set(present))
+    # Every two groups are linked, and so are the predicted units among themselves.
+    pairs = combinations_with_replacement(present, 2)
+    links = tuple(
+        Link(first, second) for first, second in pairs if first != second or first == predicted
     )
+    layout = Layout(tuple(present.values()), links)
     return Machine(layout, by_group(layout, weights, biases), jax.device_put(np.float32(0)))
 
 
@@ -199,7 +187,7 @@ def _first_rows(encoding: Encoding, bins: np.ndarray) -> ClampArray:
 
 
 def _count_steps(features: Features, rows: int, hidden: int, effort: float) -> int:
-    """More rows bear more learning, and a wide table can afford less."""
+    """The steps of one trial: about 16 √rows, but fewer if a wide table makes each step costly."""
     cost = 1 + len(features.biases) * (len(features.groups) + 25 * hidden) / 25_000  # of a step
     return max(16, round(16 * effort * min(np.clip(rows**0.5, 5, 100), max(2, 900 / cost**1.5))))
 
@@ -214,17 +202,13 @@ def _score_column(
     others = np.delete(nearest, rows)
     others = others[others >= 0] if (others >= 0).any() else np.zeros(1, int)
     if column.kind != "number":
-        common = np.bincount(others).argmax()
-        return Record(
-            len(rows), *(float(np.mean(nearest[rows] == guess)) for guess in (best, common))
-        )
+        guesses = best, np.bincount(others).argmax()
+        return Record(len(rows), *(float(np.mean(nearest[rows] == guess)) for guess in guesses))
     numbers = column.numbers_of(cells)[rows]
     scored, others = ~np.isnan(numbers), others[others < len(column.numbers)]
     if not (scored.any() and others.size):
         return None
     if medians is None:
         medians = column.quantiles(probs[scored], [0.5])[:, 0]
-    guesses = medians, np.median(column.numbers[others])
-    return Record(
-        int(scored.sum()), *(float(np.abs(numbers[scored] - guess).mean()) for guess in guesses)
-    )
+    errors = numbers[scored] - medians, numbers[scored] - np.median(column.numbers[others])
+    return Record(int(scored.sum()), *(float(np.abs(error).mean()) for error in errors))

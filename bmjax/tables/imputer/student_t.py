@@ -17,11 +17,12 @@ from bmjax.tables.encoding.blend import GaussianMachine, GaussianMixtures, froze
 
 FREEDOMS = np.array([4.0, 8, 16, 100])  # The degrees of freedom that learning chooses among.
 PRIOR_ROWS = 4  # In these rows each unit has its conditional variance, and follows no other.
-MIN_VARIANCE = 1e-13  # It keeps the covariance invertible when columns follow an exact law.
+MIN_VARIANCE = 1e-13  # It keeps the covariance invertible under an exact linear relation.
 MAX_ITERATIONS, TOLERANCE = 80, 0.01  # These end the expectation maximisation.
 MAX_OPERATIONS = 1e9  # Rows are left out until an iteration takes no more.
 NUMBERS_AT_ONCE = 2**21  # This bounds the memory of the holes' covariances.
 MAX_DEVIATIONS = 1e50  # A value further from the mean would overflow a squared distance.
+Scaling = GaussianMachine | GaussianMixtures  # Both have shifts, a location and a scale.
 
 
 class Conditional(NamedTuple):
@@ -69,21 +70,19 @@ def conditional(precision: np.ndarray, rows: np.ndarray) -> Conditional:
     return Conditional(means, indices, covariances, distances, np.sum(~holes, axis=1))
 
 
-def standardize(scaling: GaussianMachine | GaussianMixtures, numbers: np.ndarray) -> np.ndarray:
+def standardize(scaling: Scaling, numbers: np.ndarray) -> np.ndarray:
     """Rows in the units' own scale. A number that has no logarithm becomes a hole."""
     reach = MAX_DEVIATIONS * np.array(scaling.scale)
     return (_logs(scaling.shifts, numbers) - scaling.location).clip(-reach, reach) / scaling.scale
 
 
-def restore(
-    scaling: GaussianMachine | GaussianMixtures, entry: int, values: np.ndarray
-) -> np.ndarray:
+def restore(scaling: Scaling, entry: int, values: np.ndarray) -> np.ndarray:
     """Standardised values of one entry, in the table's scale."""
     values, shift = scaling.location[entry] + scaling.scale[entry] * values, scaling.shifts[entry]
     return values if shift is None else np.exp(values.clip(max=300)) - shift
 
 
-def restore_rows(scaling: GaussianMachine | GaussianMixtures, rows: np.ndarray) -> np.ndarray:
+def restore_rows(scaling: Scaling, rows: np.ndarray) -> np.ndarray:
     return np.column_stack([restore(scaling, entry, values) for entry, values in enumerate(rows.T)])
 
 
@@ -107,10 +106,13 @@ def standardized_rows(
 def fit(
     numbers: np.ndarray,
     row_weights: np.ndarray,
-    may_follow_law: np.ndarray,
+    may_be_determined: np.ndarray,
     shifts: tuple[float | None, ...],
 ) -> GaussianMachine:
-    """From rows in a random order. An entry with a shift is taken as its logarithm."""
+    """Fit Student's t by EM, to rows in a random order. An entry with a shift is taken as its log.
+
+    The prior lets an entry that `may_be_determined` by the others have a variance near 0.
+    """
     rows, location, scale = standardized_rows(numbers, row_weights, shifts)
     size = len(scale)
     operations_per_row = np.mean(np.isnan(rows).sum(axis=1) ** 3.0) + size**2 + 1000
@@ -132,7 +134,7 @@ def fit(
             second += holes.means.T * betas @ holes.means
             second += np.bincount(pairs.ravel(), spreads.ravel(), size**2).reshape(size, size)
             fits += _log_densities(holes) @ weights
-        prior = PRIOR_ROWS * np.where(may_follow_law, 1 / precision.diagonal(), 1).clip(max=1)
+        prior = PRIOR_ROWS * np.where(may_be_determined, 1 / precision.diagonal(), 1).clip(max=1)
         covariance = (second - np.outer(first, first) / total + np.diag(prior)) / total
         new = np.linalg.inv(covariance + MIN_VARIANCE * np.eye(size))
         change = abs(np.log(new.diagonal() / precision.diagonal())).max()
@@ -140,13 +142,12 @@ def fit(
         mean, precision, freedom = mean + first / total, (new + new.T) / 2, FREEDOMS[fits.argmax()]
         if change < TOLERANCE:
             break
-    return GaussianMachine(
-        shifts, *map(frozen, (location + scale * mean, scale, precision, freedom))
-    )
+    fields = location + scale * mean, scale, precision, freedom
+    return GaussianMachine(shifts, *map(frozen, fields))
 
 
 def _log_densities(rows: Conditional) -> np.ndarray:
-    """(freedoms, rows), but for a term that does not depend on the freedom."""
+    """Student's log density (freedoms, rows), less a term that does not depend on the freedom."""
     half, known = FREEDOMS[:, None] / 2, rows.known / 2
     norms = special.gammaln(half + known) - special.gammaln(half) - known * np.log(half)
     return norms - (half + known) * np.log1p(rows.distances / half / 2)
@@ -164,7 +165,7 @@ class GaussianExpert:
         self.means, self.scales, self.freedoms = map(np.concatenate, zip(*parts, strict=True))
 
     def quantiles(self, entry: int, rows: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        """(rows, levels)."""
+        """The quantiles (rows, levels) of one entry, in the table's scale."""
         freedoms, freedom_of_row = np.unique(self.freedoms[rows], return_inverse=True)
         noise = special.stdtrit(freedoms[:, None], levels)[freedom_of_row]
         values = self.means[rows, entry, None] + self.scales[rows, entry, None] * noise
