@@ -20,7 +20,7 @@ from .inference.drawing import sample as sample
 from .inference.evaluation import evaluate as evaluate
 from .inference.hidden import free_energy as free_energy
 from .inference.hidden import hidden_means as hidden_means
-from .inference.loss import persistent_loss as persistent_loss
+from .inference.hidden import persistent_loss as persistent_loss
 from .learning.fitting import fit as fit
 from .learning.settings_search import search as search
 from .machine import Machine as Machine

@@ -6,13 +6,12 @@ rows are 0 and 1 either way.
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 
-from bmjax import checks, exact
+from bmjax import checks, devices, exact
 from bmjax.checks import Numbers
 from bmjax.exact.enumeration import TooLargeError, clamp_all_but, make_plan
 from bmjax.inference.drawing import draw
@@ -28,7 +27,9 @@ __all__ = ["moments", "standard_errors"]
 MAX_EXACT_TERMS = 2**29  # Moments are enumerated up to this, which takes a few seconds.
 MAX_EXACT_UNITS = 16  # Up to this size, the Fisher information is summed over all the states.
 MAX_PARAMETERS = 6000  # The information matrix, which is dense, then takes 288 MB.
-SAMPLES_PER_PARAMETER, ROWS_AT_ONCE = 30, 2048
+# With this many samples, the noise in the information biases a standard error by about 2%.
+SAMPLES_PER_PARAMETER, MIN_SAMPLES = 30, 20_000
+ROWS_AT_ONCE = 2048  # This bounds the memory for the rows' statistics.
 
 
 @jax.tree_util.register_dataclass
@@ -81,26 +82,23 @@ def moments(
         width = layout.observed
         pairs = np.asarray(exact.cooccurrences(machine), float)[:width, :width]
         means = np.asarray(exact.marginals(machine), float)[:width]
-        model, error = (means, pairs - np.outer(means, means)), 0.0
+        method, model = "exact", (means, pairs - np.outer(means, means))
     else:
         row_indices = np.searchsorted(np.cumsum(row_weights), (np.arange(samples) + 0.5) / samples)
         inputs = clamp[row_indices.clip(max=len(clamp) - 1), : layout.count("input")]
-        inputs = inputs.padded(layout.observed)
-        draws = np.asarray(draw(checked_key(key), machine, samples, inputs))
-        model = _weighted_moments(
-            ClampArray(draws, ~np.isnan(draws)), np.full(samples, 1 / samples)
-        )
-        error = 1 / np.sqrt(samples)
-    shifts, factors = (
-        (-1.0, np.full(1, 2.0)) if spins else scales.locations_and_scales(layout, layout.observed)
-    )
-    arrays: Any = [
-        moment
-        for means, correlations in (_weighted_moments(clamp, row_weights), model)
-        for moment in (shifts + factors * means, factors[:, None] * correlations * factors)
-    ]
-    error *= float(np.sqrt(arrays[-1].diagonal().max()))
-    return Moments(*arrays, "exact" if _is_enumerable(machine) else "sampled", error)  # type: ignore[call-arg]
+        draws = np.asarray(draw(checked_key(key), machine, samples, inputs.padded(layout.observed)))
+        drawn = ClampArray(draws, ~np.isnan(draws))
+        method, model = "sampled", _weighted_moments(drawn, np.full(samples, 1 / samples))
+    shifts, factors = scales.locations_and_scales(layout, layout.observed)
+    if spins:
+        shifts, factors = shifts - 1, 2 * factors
+
+    def convert(means: np.ndarray, correlations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return shifts + factors * means, factors[:, None] * correlations * factors
+
+    data, model = convert(*_weighted_moments(clamp, row_weights)), convert(*model)
+    error = 0.0 if method == "exact" else 1 / np.sqrt(samples) * np.sqrt(model[1].diagonal().max())
+    return Moments(*data, *model, method, error)
 
 
 def _weighted_moments(rows: ClampArray, row_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -174,9 +172,7 @@ def standard_errors(
     if pseudolikelihood:
         method, variances = "sandwich", _sandwich(machine, clamp.values, links, spins)
     else:
-        method, states, probs = _model_states(
-            checked_key(key), machine, SAMPLES_PER_PARAMETER * count
-        )
+        method, states, probs = _model_states(checked_key(key), machine, count)
         information = _fisher_information(2 * states - 1 if spins else states, probs, links)
         variances = _inverse(information).diagonal()
     errors, weights = np.sqrt(variances / len(clamp)), np.zeros((size, size))
@@ -184,9 +180,11 @@ def standard_errors(
     return StandardErrors(weights + weights.T, errors[-size:], method)
 
 
-def _model_states(key: Array, machine: Machine, count: int) -> tuple[str, np.ndarray, np.ndarray]:
+def _model_states(
+    key: Array, machine: Machine, parameters: int
+) -> tuple[str, np.ndarray, np.ndarray]:
     """Every state with its probability, or else samples."""
-    size, count = machine.layout.state_size, max(count, 20_000)
+    size, count = machine.layout.state_size, max(SAMPLES_PER_PARAMETER * parameters, MIN_SAMPLES)
     if size <= MAX_EXACT_UNITS:
         states = np.arange(2**size)[:, None] >> np.arange(size)[::-1] & 1
         return "exact", states, np.asarray(exact.distribution(machine), float)
@@ -194,15 +192,11 @@ def _model_states(key: Array, machine: Machine, count: int) -> tuple[str, np.nda
     return "sampled", np.asarray(drawn), np.full(count, 1 / count)
 
 
-def _row_chunks(rows: int) -> list[slice]:
-    return [slice(start, start + ROWS_AT_ONCE) for start in range(0, rows, ROWS_AT_ONCE)]
-
-
 def _fisher_information(states: np.ndarray, probs: np.ndarray, links: tuple) -> np.ndarray:
     """The Fisher information: the covariance of the sufficient statistics s_i s_j and s_i."""
     means, products = np.zeros(()), np.zeros(())
-    for part in _row_chunks(len(states)):
-        batch, shares = states[part].astype(float), probs[part] / probs.sum()
+    for start, stop in devices.spans(0, len(states), ROWS_AT_ONCE):
+        batch, shares = states[start:stop].astype(float), probs[start:stop] / probs.sum()
         statistics = np.hstack([batch[:, links[0]] * batch[:, links[1]], batch])
         means, products = means + shares @ statistics, products + statistics.T * shares @ statistics
     return products - np.outer(means, means)
@@ -215,8 +209,8 @@ def _sandwich(machine: Machine, rows: np.ndarray, links: tuple, spins: bool) -> 
     """
     (weights, biases), (first, second) = map(np.asarray, to_dense(machine)), links
     hessian, scatter = np.zeros((2, *[len(first) + len(biases)] * 2))
-    for part in _row_chunks(len(rows)):
-        states = rows[part].astype(float)
+    for start, stop in devices.spans(0, len(rows), ROWS_AT_ONCE):
+        states = rows[start:stop].astype(float)
         probs = (1 + np.tanh((states @ weights + biases) / 2)) / 2
         inputs = np.pad(states, ((0, 0), (0, 1)), constant_values=1)  # A bias multiplies a 1.
         inputs = 2 * (2 * inputs - 1) if spins else inputs

@@ -125,14 +125,11 @@ def temperature_range(machine: Machine) -> tuple[float, float]:
 @jax.jit
 def _discrete_marginal(machine: Machine) -> Machine:
     """The dense machine of the discrete units' marginal distribution, without the inputs."""
-    layout, (weights, biases) = machine.layout, to_dense(machine)
-    weights, biases, _ = continuous.integrate_out(
-        layout, weights, biases, jnp.asarray(layout.is_real)
-    )
-    discrete = np.flatnonzero(~layout.is_real & layout.within(layout.names("visible", "hidden")))
-    return from_dense(
-        weights[np.ix_(discrete, discrete)], (biases + weights.diagonal() / 2)[discrete]
-    )
+    layout, free = machine.layout, jnp.asarray(machine.layout.is_real)
+    weights, biases, _ = continuous.integrate_out(layout, *to_dense(machine), free)
+    biases += weights.diagonal() / 2  # A binary unit has s² = s.
+    discrete = np.flatnonzero(layout.within(layout.discrete_names("visible", "hidden")))
+    return from_dense(weights[np.ix_(discrete, discrete)], biases[discrete])
 
 
 def _lower_quartile(values: Any, floor: Any) -> Any:

@@ -6,6 +6,7 @@ underestimate Z. Reverse chains start where those ended, and tend to overestimat
 and Salakhutdinov, 2015). Both are estimates, not bounds.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -31,6 +32,7 @@ from bmjax.sampling.populations import MIN_CHAINS, Population, Settings
 
 CHAINS_AT_ONCE = 1024  # This bounds the memory on a CPU. An accelerator may run more.
 MAX_GOOD_SPREAD = 0.75  # Log weights with a smaller standard deviation need no second attempt.
+MAX_SPREAD = 1.5  # At this deviation of the log weights, the effective sample is a tenth.
 MAX_NATS_UNDER_MEAN = 1.0  # Reverse chains hardly ever have a weight further under the mean.
 UNEXPLORED_ERROR = 2.0  # the added error in nats, if all the mass is in modes that few scouts reach
 
@@ -54,6 +56,14 @@ class Estimate:
     spread: float
     steps: int
     of_rows: np.ndarray
+
+
+class _Task(NamedTuple):
+    machine: Machine
+    unique: ClampArray  # the clamp's distinct rows
+    inverse: np.ndarray  # each original row's index among them
+    modes: Array | None
+    reverse: bool
 
 
 class _RowEstimates(NamedTuple):
@@ -93,12 +103,10 @@ def log_partition(
     )
     machine, (layout, encoding, modes, _) = unwrap(machine)
     settings = Settings(chains, steps, effort)
-    unknown = ClampArray.unclamped(1, layout.observed)
-    clamp = data_clamp(
-        layout, unknown if rows is None else by_name(encoding, rows, for_likelihood=True)
-    )
+    if rows is None:
+        rows = ClampArray.unclamped(1, layout.observed)
+    free = free_phase(layout, data_clamp(layout, by_name(encoding, rows, for_likelihood=True)))
     machine = machine.rescaled(checks.temperature(temperature))
-    free = free_phase(layout, clamp)
     estimates = log_sums(checked_key(key), machine, free, modes, settings, reverse=True)
     estimate = estimates["reverse" if reverse else "forward"]
     volume = float(scales.log_volume(layout, free.free[0]))
@@ -114,40 +122,33 @@ def log_sums(
     reverse: bool = False,
 ) -> dict[str, Estimate]:
     """log Σ exp(-E) over the free units of each row of `clamp`: "forward", and maybe "reverse"."""
-    unique, inverse = distinct(clamp)
-    if not (machine.edges and len(unique) == 1):
-        return _ais_from_mixture(key, machine, unique, inverse, modes, settings, reverse)
+    task = _Task(machine, *distinct(clamp), modes, reverse)
+    if not (machine.edges and len(task.unique) == 1):
+        return _ais_from_mixture(key, task, settings)
     # A large lattice near its critical point needs very many steps, which are cheap only along a
     # path of temperatures. A brief run from the mixture shows whether that path misses a mode.
-    keys, brief = jax.random.split(key, 3), replace(settings, effort=settings.effort / 8)
-    by_mixture = _ais_from_mixture(keys[0], machine, unique, inverse, modes, brief, reverse)
+    keys = jax.random.split(key, 3)
+    by_mixture = _ais_from_mixture(keys[0], task, replace(settings, effort=settings.effort / 8))
     if max(estimate.spread for estimate in by_mixture.values()) < MAX_GOOD_SPREAD:
         return by_mixture
-    by_temperature = _ais_by_temperature(keys[1], machine, unique[0], inverse, settings, reverse)
+    by_temperature = _ais_by_temperature(keys[1], task, settings)
     quick, slow = by_mixture["forward"], by_temperature["forward"]
     has_missed_a_mode = quick.value > slow.value + 3 * slow.standard_error + 1
     if not has_missed_a_mode and slow.standard_error < quick.standard_error:
         return by_temperature
-    return _ais_from_mixture(keys[2], machine, unique, inverse, modes, settings, reverse)
+    return _ais_from_mixture(keys[2], task, settings)
 
 
-def _ais_by_temperature(
-    key: Array,
-    machine: Machine,
-    clamp: ClampArray,
-    inverse: np.ndarray,
-    settings: Settings,
-    reverse: bool,
-) -> dict[str, Estimate]:
-    """AIS along a path of temperatures from uniformly random states, under one row of `clamp`."""
+def _ais_by_temperature(key: Array, task: _Task, settings: Settings) -> dict[str, Estimate]:
+    """AIS along a path of temperatures from uniformly random states, for one distinct row."""
+    machine, clamp = task.machine, task.unique[0]
     layout, keys = machine.layout, jax.random.split(key, 3)
     weight_count = sum(block.size for block in machine.params.weights.values())
-    cycle_work = settings.chains * (4 * weight_count + 10 * layout.state_size)
-    affordable_steps = settings.effort * populations.MAX_ANNEAL_OPERATIONS / cycle_work
-    steps = settings.steps or int(np.clip(affordable_steps, 10, populations.MAX_STEPS))
+    cycle_work = 4 * weight_count + 10 * layout.state_size  # in multiplications, as `step_work` is
+    steps = settings.max_steps(settings.chains * cycle_work)
     zero_fields = jnp.zeros(layout.state_size, jnp.float32)
     log_state_count = float(layout.conditional().log_normalizer(zero_fields, clamp).sum())
-    starts = random_states(keys[0], layout, clamp[None].repeat(settings.chains))
+    starts = random_states(keys[0], layout, task.unique.repeat(settings.chains))
     states, log_weights = anneal_by_temperature(keys[1], machine, clamp, starts, steps)
     log_weights = log_weights[None] + log_state_count
 
@@ -155,40 +156,29 @@ def _ais_by_temperature(
         _, log_ratios = anneal_by_temperature(keys[2], machine, clamp, starts, steps, reverse=True)
         return log_ratios - log_state_count
 
-    parts = {"forward": _forward_estimates(log_weights)}
-    if reverse:
-        parts["reverse"] = _reverse_estimates(keys[2], states[None], log_weights, anneal_back)
-    return _widen_errors({name: _pool([part], inverse, steps) for name, part in parts.items()})
+    parts = {"forward": [_forward_estimates(log_weights)]}
+    if task.reverse:
+        parts["reverse"] = [_reverse_estimates(keys[2], states[None], log_weights, anneal_back)]
+    return _widen_errors({name: _pool(part, task.inverse, steps) for name, part in parts.items()})
 
 
-def _ais_from_mixture(
-    key: Array,
-    machine: Machine,
-    unique: ClampArray,
-    inverse: np.ndarray,
-    modes: Array | None,
-    settings: Settings,
-    reverse: bool,
-) -> dict[str, Estimate]:
-    """AIS from a mixture of modes for the `unique` rows, which `inverse` maps all the rows to."""
-    settings = replace(
-        settings, chains=max(MIN_CHAINS, settings.chains >> (len(unique) - 1).bit_length())
-    )
-    at_once = devices.chains_at_once(CHAINS_AT_ONCE, machine.layout.state_size)
-    parts: dict[str, list[_RowEstimates]] = {"forward": []} | ({"reverse": []} if reverse else {})
-    rare_mode_shares = []
-    row_chunks = devices.power_of_two_chunks(len(unique), at_once // settings.chains)
-    for number, chunk in enumerate(row_chunks):
+def _ais_from_mixture(key: Array, task: _Task, settings: Settings) -> dict[str, Estimate]:
+    """AIS from a mixture of modes. The distinct rows share the chains, and run in chunks."""
+    machine, unique, inverse, modes, reverse = task
+    chains = max(MIN_CHAINS, settings.chains >> (len(unique) - 1).bit_length())
+    settings = replace(settings, chains=chains)
+    at_once = devices.chains_at_once(CHAINS_AT_ONCE, machine.layout.state_size) // chains
+    parts, rare_mode_shares = defaultdict(list), []
+    for number, chunk in enumerate(devices.power_of_two_chunks(len(unique), at_once)):
         keys = jax.random.split(jax.random.fold_in(key, number))
         population = populations.populate(keys[0], machine, unique[chunk], modes, settings)
         settings = replace(settings, steps=population.steps)  # The first chunk sets them for all.
-        parts["forward"].append(_forward_estimates(population.log_weights))
+        ends, log_weights = population.states, population.log_weights
+        parts["forward"].append(_forward_estimates(log_weights))
         rare_mode_shares.append(population.rare_mode_share)
         if reverse:
             anneal_back = partial(_anneal_back, keys[1], population)
-            parts["reverse"].append(
-                _reverse_estimates(keys[1], population.states, population.log_weights, anneal_back)
-            )
+            parts["reverse"].append(_reverse_estimates(keys[1], ends, log_weights, anneal_back))
     estimates = {name: _pool(chunks, inverse, population.steps) for name, chunks in parts.items()}
     unexplored = max(0.0, float(np.mean(rare_mode_shares)) - populations.MAX_RARE_MODE_SHARE)
     return _widen_errors(estimates, UNEXPLORED_ERROR * unexplored)
@@ -235,7 +225,7 @@ def _reverse_estimates(
 
 @jax.jit
 def _resample(key: Array, shares: Array) -> Array:
-    keys = jax.random.split(jax.random.fold_in(key, 2**31 - 1), len(shares))
+    keys = jax.random.split(jax.random.fold_in(key, populations.UNUSED_STREAM), len(shares))
     return jax.vmap(populations.systematic_picks, (0, 0, None))(keys, shares, shares.shape[1])
 
 
@@ -257,7 +247,7 @@ def _widen_errors(estimates: dict[str, Estimate], unexplored: float = 0.0) -> di
     `unexplored` is the error from modes that may have been missed.
     """
     spread = max(estimate.spread for estimate in estimates.values())
-    tail_error = max(0.0, spread - 1.5) ** 2 / 2
+    tail_error = max(0.0, spread - MAX_SPREAD) ** 2 / 2
     values, errors = np.transpose([(x.value, x.standard_error) for x in estimates.values()])
     disagreement = max(0.0, np.ptp(values) - np.linalg.norm(errors)) / 2
     error = float(np.linalg.norm([errors.max(), tail_error, disagreement, unexplored]))

@@ -9,7 +9,7 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -205,10 +205,8 @@ def _sparse_size(machine: Machine) -> int:
 @partial(jax.jit, static_argnames="plan")
 def planned_log_sums(machine: Machine, clamp: ClampArray, plan: Plan) -> Array:
     """log Σ exp(-E) over the free units of each row. `clamp` may be traced, but must fit `plan`."""
-    layout = machine.layout
-    one_row = partial(
-        _log_sum, layout, plan, _weights(machine), join(layout, machine.params.biases)
-    )
+    layout, biases = machine.layout, join(machine.layout, machine.params.biases)
+    one_row = partial(_log_sum, layout, plan, _weights(machine), biases)
     row_size = _sparse_size(machine) * (1 + plan.binary) if machine.sparse else layout.state_size
     at_once = max(1, NUMBERS_AT_ONCE // (plan.terms(layout) + row_size))
     if at_once >= len(clamp):
@@ -271,6 +269,7 @@ class _Table(NamedTuple):
 def _log_sum(
     layout: Layout, plan: Plan, weights: Matrix, biases: Array, clamp: ClampArray
 ) -> Array:
+    """log Σ exp(-E) for one row, without the offset."""
     table = _table(layout, plan, weights, biases, clamp)
     if table.indices is None:
         return table.constant
@@ -295,9 +294,8 @@ def enumerated_states(
     log_weights = lax.map(table.log_weights, table.highs).reshape(-1, len(table.lows))
     # The high half is drawn from its marginal, and then the low half by bisection of its cumulative
     # distribution. Two short running sums keep more digits in float32 than one over all the states.
-    high = jax.random.choice(
-        keys[0], len(log_weights), (count,), p=jax.nn.softmax(logsumexp(log_weights, axis=1))
-    )
+    high_probs = jax.nn.softmax(logsumexp(log_weights, axis=1))
+    high = jax.random.choice(keys[0], len(log_weights), (count,), p=high_probs)
     totals = jnp.cumsum(jax.nn.softmax(log_weights), axis=1)
     levels = totals[high, -1] * (1 - jax.random.uniform(keys[1], (count,), jnp.float32))
     low = jnp.zeros(count, jnp.int32)
@@ -315,9 +313,7 @@ def _table(layout: Layout, plan: Plan, weights: Matrix, biases: Array, clamp: Cl
     on = (clamp.values * ~is_categorical * ~summed).astype(jnp.float32)
     constant: Any = 0.0
     if plan.continuous:
-        weights, biases, constant = continuous.integrate_out(
-            layout, cast(Array, weights), biases, clamp.free
-        )
+        weights, biases, constant = continuous.integrate_out(layout, weights, biases, clamp.free)
     clamped_fields = matmul(weights, on)
     fields, constant = biases + clamped_fields, constant + matmul(on, biases + clamped_fields / 2)
     if (isolated := np.flatnonzero(_index_mask(layout, plan.isolated) & ~summed)).size:

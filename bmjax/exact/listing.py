@@ -16,7 +16,7 @@ from bmjax.machine import Layout, Machine
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy, energy_gaps
 
-MAX_COMPLETIONS = 2**17  # of one row
+MAX_COMPLETIONS = 2**17  # This bounds the time for one row's list.
 MAX_NUMBERS = 2**26  # This bounds the memory for one row's list.
 STATES_AT_ONCE = 512  # Lists are padded to chunks of one size, so that one program scores all.
 

@@ -44,11 +44,11 @@ def log_partition(
     1.006
     """
     clamp = _state_clamp(machine, known)
-    plan = sums(machine.layout, _as_rows(clamp), machine)
+    plan = sums(machine.layout, clamp.as_rows(), machine)
     answers = _sum_precisely(
         lambda m, t: plan.of(_rescale(m, t)) - m.offset / t, machine, temperature, clamp
     )
-    return (answers if clamp.ndim == 2 else answers[0]) + _log_volume(machine, known)
+    return answers.reshape(clamp.shape[:-1]) + scales.log_volume(machine.layout, clamp.free)
 
 
 def marginals(machine: Machine, temperature: Numbers = 1.0, *, known: Known | None = None) -> Array:
@@ -57,7 +57,7 @@ def marginals(machine: Machine, temperature: Numbers = 1.0, *, known: Known | No
     >>> print(bmjax.exact.marginals(machine, known=[1, np.nan]))
     [1.    0.731]
     """
-    means = _for_each_clamp(partial(_map_rows, planned_marginals), machine, temperature, known)
+    means = _for_each_clamp(planned_marginals, machine, temperature, _state_clamp(machine, known))
     return scales.unstandardize(machine.layout, means)
 
 
@@ -72,7 +72,7 @@ def cooccurrences(
     0.366
     """
     check_dense_size(machine)
-    pairs = _for_each_clamp(partial(_map_rows, _cooccurrences), machine, temperature, known)
+    pairs = _for_each_clamp(_cooccurrences, machine, temperature, _state_clamp(machine, known))
     if not machine.layout.has_scales:
         return pairs
     (locations, spreads), xp = scales.locations_and_scales(machine.layout), checks.numpy_for(pairs)
@@ -88,7 +88,8 @@ def mean_energy(
     >>> print(f"{bmjax.exact.mean_energy(machine):.3f}")
     0.269
     """
-    return _for_each_clamp(_mean_energy, machine, temperature, known, is_energy=True)
+    clamp = _state_clamp(machine, known)
+    return _for_each_clamp(_mean_energy, machine, temperature, clamp, is_energy=True)
 
 
 def entropy(
@@ -99,8 +100,9 @@ def entropy(
     >>> print(f"{bmjax.exact.entropy(machine):.3f}")
     1.275
     """
-    nats = _for_each_clamp(_entropy, machine, temperature, known)
-    return in_unit(nats + _log_volume(machine, known), unit)
+    clamp = _state_clamp(machine, known)
+    nats = _for_each_clamp(_entropy, machine, temperature, clamp)
+    return in_unit(nats + scales.log_volume(machine.layout, clamp.free), unit)
 
 
 def distribution(
@@ -130,12 +132,11 @@ def distribution(
     # The states are counted in a mixed radix, with a digit for each unit.
     digits = (options.cumsum(axis=1) - ~table.binary[:, None])[table.unit, table.value]
     numbering = (count // bases.cumprod())[table.unit], bases[table.unit], digits
-    return _sum_precisely(
-        lambda m, t: _distribution(_rescale(m, t), clamp, numbering, count),
-        machine,
-        temperature,
-        clamp,
-    )
+
+    def probabilities(machine: Machine, temperature: Array) -> Array:
+        return _distribution(_rescale(machine, temperature), clamp, numbering, count)
+
+    return _sum_precisely(probabilities, machine, temperature, clamp)
 
 
 def free_energy(machine: Machine, rows: Known, temperature: Numbers = 1.0) -> Array:
@@ -147,13 +148,11 @@ def free_energy(machine: Machine, rows: Known, temperature: Numbers = 1.0) -> Ar
     clamp = clamped_phase(machine.layout, _row_clamp(machine, rows))
     plan = row_sums(machine.layout, clamp, machine)
     volume = scales.log_volume(machine.layout, clamp.free)
-    return _sum_precisely(
-        lambda m, t: m.offset - t * (plan.of(_rescale(m, t)) + volume),
-        machine,
-        temperature,
-        clamp,
-        is_energy=True,
-    )
+
+    def free_energies(machine: Machine, temperature: Array) -> Array:
+        return machine.offset - temperature * (plan.of(_rescale(machine, temperature)) + volume)
+
+    return _sum_precisely(free_energies, machine, temperature, clamp, is_energy=True)
 
 
 def log_likelihood(machine: Machine, rows: Known, temperature: Numbers = 1.0) -> Array:
@@ -216,13 +215,6 @@ def _from_likelihood(
     )
 
 
-def _log_volume(machine: Machine, known: Known | None) -> Any:
-    """The log Jacobian from standard units to the data's, for the free Gaussian units."""
-    if not machine.layout.has_scales:
-        return 0.0
-    return scales.log_volume(machine.layout, _state_clamp(machine, known).free)
-
-
 def _rescale(machine: Machine, temperature: Array) -> Machine:
     return precision.without_offset(machine).rescaled(temperature)
 
@@ -265,25 +257,20 @@ def _state_clamp(machine: Machine, known: Known | None) -> ClampArray:
     return state_clamp(machine.layout, known_by_name(machine, known))
 
 
-def _as_rows(clamp: ClampArray) -> ClampArray:
-    return clamp[None] if clamp.ndim == 1 else clamp
-
-
 def _for_each_clamp(
     answer: Callable[..., Array],
     machine: Machine,
     temperature: Numbers,
-    known: Known | None,
+    clamp: ClampArray,
     *,
     is_energy: bool = False,
 ) -> Array:
-    """`answer(machine at T = 1, rows, plan)` for `known`. An energy is scaled back to T."""
-    clamp = _state_clamp(machine, known)
-    rows = _as_rows(clamp)
+    """`answer(machine at T = 1, row, plan)` for each row. An energy is scaled back to T."""
+    rows = clamp.as_rows()
     plan = make_plan(machine.layout, rows, isolated_units(machine))
 
     def of_rows(machine: Machine, temperature: Array) -> Array:
-        values = answer(_rescale(machine, temperature), rows, plan)
+        values = _map_rows(answer, _rescale(machine, temperature), rows, plan)
         return machine.offset + temperature * values if is_energy else values
 
     answers = _sum_precisely(of_rows, machine, temperature, rows, is_energy=is_energy)
@@ -298,32 +285,28 @@ def _map_rows(answer: Callable[..., Any], machine: Machine, rows: ClampArray, pl
 def _cooccurrences(machine: Machine, clamp: ClampArray, plan: Plan) -> Array:
     """The covariances are the derivatives of the marginals with respect to the biases."""
     origin = jnp.zeros_like(machine.offset, shape=len(clamp))
+    shifted_marginals = partial(planned_marginals, machine, clamp, plan)
 
     def row(direction: Array) -> Array:
-        means, grads = jax.jvp(
-            partial(planned_marginals, machine, clamp, plan), (origin,), (direction,)
-        )
+        means, grads = jax.jvp(shifted_marginals, (origin,), (direction,))
         return grads + means * matmul(means, direction)
 
     pairs = lax.map(row, jnp.eye(len(clamp), dtype=origin.dtype))
     return jnp.clip(pairs, 0, 1) if machine.layout.is_discrete else pairs
 
 
-def _log_sum_and_energy(machine: Machine, clamp: ClampArray, plan: Plan) -> tuple[Array, Array]:
-    """log Z and <E> at T = 1, where <E> = T² ∂ log Z / ∂T."""
-    log_sum = jax.value_and_grad(
-        lambda t: planned_log_sums(machine.rescaled(t), clamp[None], plan)[0]
-    )
-    return log_sum(jnp.ones_like(machine.offset))
+def _mean_energy(machine: Machine, clamp: ClampArray, plan: Plan) -> Array:
+    """<E> = T² ∂ log Z / ∂T, at T = 1."""
+    return jax.grad(_log_sum)(jnp.ones_like(machine.offset), machine, clamp, plan)
 
 
-def _mean_energy(machine: Machine, rows: ClampArray, plan: Plan) -> Array:
-    return _map_rows(_log_sum_and_energy, machine, rows, plan)[1]
+def _entropy(machine: Machine, clamp: ClampArray, plan: Plan) -> Array:
+    terms = jax.value_and_grad(_log_sum)(jnp.ones_like(machine.offset), machine, clamp, plan)
+    return jnp.add(*terms) if plan.continuous else jnp.maximum(jnp.add(*terms), 0)
 
 
-def _entropy(machine: Machine, rows: ClampArray, plan: Plan) -> Array:
-    nats = jnp.add(*_map_rows(_log_sum_and_energy, machine, rows, plan))
-    return nats if plan.continuous else jnp.maximum(nats, 0)
+def _log_sum(temperature: Array, machine: Machine, clamp: ClampArray, plan: Plan) -> Array:
+    return planned_log_sums(machine.rescaled(temperature), clamp[None], plan)[0]
 
 
 @partial(jax.jit, static_argnames="count")

@@ -21,16 +21,15 @@ def planned_samples(
     numbers_per_row = plan.terms(machine.layout) + count * machine.layout.state_size
     rows = jax.random.split(key, len(clamp)), clamp
     sample_row = partial(_samples, machine, plan, count)
-    return lax.map(
-        sample_row, rows, batch_size=int(np.clip(NUMBERS_AT_ONCE // numbers_per_row, 1, len(clamp)))
-    )
+    at_once = int(np.clip(NUMBERS_AT_ONCE // numbers_per_row, 1, len(clamp)))
+    return lax.map(sample_row, rows, batch_size=at_once)
 
 
 def _samples(machine: Machine, plan: Plan, count: int, row: tuple[Array, ClampArray]) -> Array:
     """Ancestral sampling: enumerated units, then those that sum out, then continuous ones."""
     layout, keys, clamp = machine.layout, jax.random.split(row[0], 3), row[1]
     states = enumerated_states(keys[0], machine, clamp, plan, count)
-    clamps = clamp.map(lambda array: jnp.broadcast_to(array, states.shape))
+    clamps = clamp.broadcast_to(states.shape)
     is_summed = layout.within(plan.summed) | np.isin(np.arange(layout.state_size), plan.isolated)
     if is_summed.any():
         summed_values = layout.conditional().sample(keys[1], energy_gaps(machine, states), clamps)

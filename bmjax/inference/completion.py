@@ -73,7 +73,7 @@ def complete(
     machine, (layout, encoding, modes, originals) = unwrap(machine)
     patterns = by_name(encoding, patterns)
     clamp = as_clamp(layout, patterns, "patterns")
-    rows = row_clamp(machine.layout, clamp[None] if clamp.ndim == 1 else clamp)
+    rows = row_clamp(machine.layout, clamp.as_rows())
     chains, cycles = checks.count(chains, "chains"), checks.count(cycles, "cycles", least=4)
     if temperatures is None:
         cooling = schedules.default(machine, cycles)
@@ -95,10 +95,9 @@ def complete(
     )
     starts = states[:, : draws if temperatures is None else 0]
     answer = _anneal_best(keys[1], machine, clamps, starts, cooling, chains=chains, order=order)
-    completion = Completion(answer[:, : layout.observed], rows.impose(means[:, : layout.observed]))
-    return jax.tree.map(
-        lambda x: restore_data_units(layout, patterns, x.reshape(clamp.shape)), completion
-    )
+    results = answer[:, : layout.observed], rows.impose(means[:, : layout.observed])
+    shaped = (result.reshape(clamp.shape) for result in results)
+    return Completion(*(restore_data_units(layout, patterns, result) for result in shaped))
 
 
 @devices.program

@@ -17,9 +17,8 @@ from bmjax import checks, devices, kernels
 from bmjax.exact import enumeration, listing
 from bmjax.exact.enumeration import Plan, TooLargeError
 from bmjax.exact.sampling import planned_samples
-from bmjax.machine import Machine, continuous, precision
+from bmjax.machine import Machine, NamedArrays, continuous, precision
 from bmjax.machine.clamps import ClampArray
-from bmjax.machine.originals import NamedArrays
 from bmjax.sampling import populations, scouts
 from bmjax.sampling.importance import step_work
 from bmjax.sampling.populations import Settings
@@ -28,7 +27,7 @@ from bmjax.sampling.populations import Settings
 # two cores about 16 s, or if it stays under the second, which is about what its chains would cost.
 MAX_EXACT_TERMS, MAX_TERMS_OF_A_ROW = 2**31, 2**18
 CHAINS_AT_ONCE = 1024  # This bounds the memory on a CPU. An accelerator may run more.
-MAX_CHAINS_OF_A_ROW = 1024
+MAX_CHAINS_OF_A_ROW = 1024  # This many already give a mode's share to about 0.02.
 MIN_EFFECTIVE_CHAINS = 8  # A smaller effective sample cannot tell the shares of a row's modes.
 # The fewest chains, and steps of an anneal, that a row gets in its first and its second attempt.
 ATTEMPTS = (32, 128), (256, 2048)
@@ -115,8 +114,8 @@ def conditionals(
     is_traced = checks.staged(key, machine, clamp)
     exact, plan = exact_rows(machine, clamp, effort.factor)
     if plan is not None:
-        with precision.with_tight_laws(machine, originals, key, clamp) as exact_machine:
-            answers = _exact_conditionals(keys[0], exact_machine, clamp[exact], plan, draws)
+        with precision.with_tight_relations(machine, originals, key, clamp) as precise:
+            answers = _exact_conditionals(keys[0], precise, clamp[exact], plan, draws)
         parts.append((exact, answers))
     stuck = sampled_rows = np.setdiff1d(np.arange(len(clamp)), exact)
     if sampled_rows.size and not is_traced:
@@ -188,9 +187,8 @@ def answer_stuck_rows(
         unsettled = rows[:0]
         for number, chunk in _chunks(machine, rows, chains):
             keys = jax.random.split(jax.random.fold_in(jax.random.fold_in(key, attempt), number))
-            min_effort = (
-                steps * step_work(machine) * len(chunk) * chains / populations.MAX_ANNEAL_OPERATIONS
-            )
+            min_work = steps * step_work(machine) * len(chunk) * chains
+            min_effort = min_work / populations.MAX_ANNEAL_OPERATIONS
             factor = effort.factor * max(min_effort, len(chunk) / len(rows))
             settings = Settings(chains, effort=factor, good_variance=TARGET_VARIANCE)
             population = populations.populate(keys[0], machine, clamp[chunk], modes, settings)
@@ -226,9 +224,8 @@ def _weighted_conditionals(
         return (states, carry[1] + continuous.unit_means(machine, states, clamps)), None
 
     flat = states.reshape(-1, size)
-    (flat, total), _ = lax.scan(
-        add_cycle, (flat, 0 * flat), jax.random.split(keys[0], AVERAGED_CYCLES)
-    )
+    cycle_keys = jax.random.split(keys[0], AVERAGED_CYCLES)
+    (flat, total), _ = lax.scan(add_cycle, (flat, 0 * flat), cycle_keys)
     means = jnp.sum(total.reshape(states.shape) * shares[..., None], axis=1) / AVERAGED_CYCLES
     picks = jax.random.categorical(keys[1], jnp.log(shares)[:, None], shape=(rows, draws))
     starts = jnp.take_along_axis(flat.reshape(states.shape), picks[..., None], axis=1)

@@ -13,12 +13,11 @@ from bmjax.checks import Numbers
 from bmjax.exact.sampling import planned_samples
 from bmjax.inference import conditionals
 from bmjax.inference.conditionals import Effort, Progress, UnsettledError
-from bmjax.machine import Machine, precision
+from bmjax.machine import Machine, NamedArrays, precision
 from bmjax.machine.clamps import ClampArray, Known, distinct
 from bmjax.machine.known import as_clamp, clamped_phase, restore_data_units, row_clamp
 from bmjax.machine.metadata import unwrap
 from bmjax.machine.naming import by_name
-from bmjax.machine.originals import NamedArrays
 from bmjax.randomness import checked_key
 from bmjax.sampling import populations, scouts
 from bmjax.sampling.importance import step_work
@@ -66,7 +65,7 @@ def sample(
     rows = ClampArray.unclamped(layout.observed)
     if known is not None:
         rows = as_clamp(layout, known := by_name(machine.encoding, known), "known")
-    rows = row_clamp(layout, rows[None] if rows.ndim == 1 else rows)
+    rows = row_clamp(layout, rows.as_rows())
     if len(rows) not in (1, count):
         raise ValueError(f"known has {len(rows)} rows: give one, or one for each of the {count}")
     temperature, allowance = checks.temperature(temperature), Effort.checked(effort, unsettled)
@@ -145,8 +144,8 @@ def states_of_row(
 
     def draw_chunk(key: Array) -> Array:
         if plan:
-            with precision.with_tight_laws(machine, originals, key, clamp) as exact_machine:
-                return planned_samples(key, exact_machine, clamp, plan, chunks.shape[1])[0]
+            with precision.with_tight_relations(machine, originals, key, clamp) as precise:
+                return planned_samples(key, precise, clamp, plan, chunks.shape[1])[0]
         settling, prepared = schedules.settling(machine, cycles), kernels.prepare(machine)
         return kernels.run(prepared, key, chunks.shape[1], clamp[0], settling).states
 
@@ -190,7 +189,8 @@ def _importance_resample(
             progress(max(done, len(batches) / (max_batches + 1)))
     xp: Any = jnp if is_traced else np
     states, shares = xp.concatenate([batch.states[0] for batch in batches]), _shares(batches)
-    has_too_few = 1 / xp.sum(shares**2) < min(MIN_EFFECTIVE_DRAWS, 8 + count)
+    min_effective = min(MIN_EFFECTIVE_DRAWS, conditionals.MIN_EFFECTIVE_CHAINS + count)
+    has_too_few = 1 / xp.sum(shares**2) < min_effective
     is_unsettled = (has_too_few | ~pilot.is_explored[0]) & (not effort.unsettled)
     if not is_traced and is_unsettled:
         raise UnsettledError

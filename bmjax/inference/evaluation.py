@@ -9,19 +9,17 @@ import numpy as np
 from jax import Array
 
 from bmjax import ais, checks
-from bmjax.ais.estimates import log_sums
+from bmjax.ais.estimates import MAX_SPREAD, log_sums
 from bmjax.exact.enumeration import Sums, TooLargeError, sums
-from bmjax.machine import Layout, Machine, precision, scales
+from bmjax.machine import Layout, Machine, NamedArrays, precision, scales
 from bmjax.machine.clamps import ClampArray, Known, distinct
 from bmjax.machine.known import clamped_phase, data_clamp, free_phase, is_soft
 from bmjax.machine.metadata import unwrap
 from bmjax.machine.naming import by_name
-from bmjax.machine.originals import NamedArrays
 from bmjax.randomness import checked_key
 
 METHODS = ("auto", "exact", "estimate")
 MAX_AUTO_TERMS = 2**34  # "auto" enumerates up to this, which takes two cores about two minutes.
-MAX_SPREAD = 1.5  # At this deviation of the log weights, the effective sample is a tenth.
 MAX_DISAGREEMENT = 1.0  # in nats, between forward and reverse AIS
 SOFT_ROWS_CAVEAT = (
     "some values are between 0 and 1, so the log-likelihood is a lower bound for rows that are"
@@ -96,6 +94,7 @@ def evaluate(
 def _check_rounding(
     machine: Machine, originals: NamedArrays, free: ClampArray, evaluation: Evaluation
 ) -> None:
+    """Refuse an evaluation that rounding may have spoiled."""
     with precision.in_float64(machine, originals) as float64_machine:
         magnitude = float(precision.energy_magnitude(float64_machine, free))
     if evaluation.method == "exact":
@@ -147,6 +146,7 @@ class Evaluator:
         reverse: bool = True,
         originals: NamedArrays | None = None,
     ) -> Evaluation:
+        """The clamped log sums less log Z, each exact if it has a plan and otherwise by AIS."""
         keys, clamp, layout = jax.random.split(key), self.clamp, machine.layout
         machine = precision.without_offset(machine)
         originals = {name: array for name, array in (originals or {}).items() if name != "offset"}
@@ -187,6 +187,7 @@ def _exact_estimate(plan: Sums, machine: Machine, originals: NamedArrays) -> ais
 
 
 def _ais_warnings(estimates: dict[str, ais.Estimate]) -> tuple[str, ...]:
+    """Why the interval is wide, if it is."""
     messages = [
         f"the weights of the {name} AIS chains are degenerate (their logs spread by"
         f" {estimate.spread:.1f}): raise the effort"

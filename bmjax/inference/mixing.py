@@ -38,6 +38,7 @@ def probe(key: Array, machine: Machine, clamp: ClampArray) -> float:
 def _traces(
     key: Array, machine: Machine, clamped: ClampArray, free: ClampArray, component: Array
 ) -> tuple:
+    """The energies and the projections on `component`, each (draws, chains)."""
     start_key, key = jax.random.split(key)
     plan, temperatures = kernels.prepare(machine), jnp.ones(THINNING, jnp.float32)
 

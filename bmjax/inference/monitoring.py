@@ -59,11 +59,8 @@ class Monitor:
     ) -> tuple[float, float, float]:
         """A training subset's log-likelihood, its standard error, and that of independent units."""
         evaluation, count = self._quick_evaluation(key, machine, settings, modes), self._subset[1]
-        return (
-            float(evaluation.of_rows[:count].mean()),
-            evaluation.standard_error,
-            self._independent_log_likelihood,
-        )
+        log_likelihood = float(evaluation.of_rows[:count].mean())
+        return log_likelihood, evaluation.standard_error, self._independent_log_likelihood
 
     def estimate_metrics(
         self, key: Array, machine: Machine, settings: ais.Settings, modes: Array | None
@@ -88,9 +85,8 @@ class Monitor:
         """Forward AIS of the subset. An audit and a logged line often share it, so it is cached."""
         inputs = jax.random.key_data(key), machine.params
         if not (self._cache and jax.tree.all(jax.tree.map(np.array_equal, inputs, self._cache[0]))):
-            quick = ais.Settings(
-                settings.chains, None, settings.effort * QUICK_EFFORT, QUICK_VARIANCE
-            )
+            effort = settings.effort * QUICK_EFFORT
+            quick = ais.Settings(settings.chains, None, effort, QUICK_VARIANCE)
             self._cache = inputs, self._subset[0](key, machine, quick, modes, reverse=False)
         return self._cache[1]
 

@@ -7,6 +7,7 @@ block Gibbs sampling: all of them together, alternating with a back end's cycle 
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -56,9 +57,7 @@ def _cycles(
         biased = _with_values_in_biases(plan, values)
         return plan.back_end.run(discrete_options, biased, chains).states + values
 
-    def update_continuous(keys: Array, states: Array, temperature: Array) -> Array:
-        return continuous.sample_chains(keys, machine, states, clamp, temperature)
-
+    update_continuous = partial(continuous.sample_chains, machine, clamp)
     steps: Any = [update_continuous, update_discrete] if moving else [update_continuous]
     if options.moving[0] not in layout.continuous:
         steps.reverse()

@@ -1,36 +1,20 @@
 """The one machine: named groups of units, and blocks of weights between them."""
 
-from bmjax.machine.layout import Group, Layout, Link
-from bmjax.machine.pytree import Machine, Params, blank
-from bmjax.machine.sparse import Matrix, matmul
-from bmjax.machine.weight_blocks import (
-    blocks,
-    couplings,
-    entries,
-    join,
-    on_links,
-    parameter_count,
-    restrict,
-    split,
-    with_biases,
-)
-
-__all__ = [
-    "Group",
-    "Layout",
-    "Link",
-    "Machine",
-    "Matrix",
-    "Params",
-    "blank",
-    "blocks",
-    "couplings",
-    "entries",
-    "join",
-    "matmul",
-    "on_links",
-    "parameter_count",
-    "restrict",
-    "split",
-    "with_biases",
-]
+from bmjax.machine.layout import Group as Group
+from bmjax.machine.layout import Layout as Layout
+from bmjax.machine.layout import Link as Link
+from bmjax.machine.pytree import Machine as Machine
+from bmjax.machine.pytree import NamedArrays as NamedArrays
+from bmjax.machine.pytree import Params as Params
+from bmjax.machine.pytree import blank as blank
+from bmjax.machine.sparse import Matrix as Matrix
+from bmjax.machine.sparse import matmul as matmul
+from bmjax.machine.weight_blocks import blocks as blocks
+from bmjax.machine.weight_blocks import couplings as couplings
+from bmjax.machine.weight_blocks import entries as entries
+from bmjax.machine.weight_blocks import join as join
+from bmjax.machine.weight_blocks import on_links as on_links
+from bmjax.machine.weight_blocks import parameter_count as parameter_count
+from bmjax.machine.weight_blocks import restrict as restrict
+from bmjax.machine.weight_blocks import split as split
+from bmjax.machine.weight_blocks import with_biases as with_biases

@@ -89,6 +89,13 @@ class ClampArray:
     def map(self, reshape: Callable[[Any], Any]) -> "ClampArray":
         return ClampArray(reshape(self.values), reshape(self.mask))
 
+    def as_rows(self) -> "ClampArray":
+        """The clamp with an axis of rows, if it has none."""
+        return self[None] if self.ndim == 1 else self
+
+    def broadcast_to(self, shape: tuple[int, ...]) -> "ClampArray":
+        return self.map(lambda array: jnp.broadcast_to(array, shape))
+
     def repeat(self, count: int) -> "ClampArray":
         """Each row `count` times."""
         return self.map(lambda array: array.repeat(count, axis=0))

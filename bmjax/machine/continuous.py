@@ -92,7 +92,7 @@ def sample(
 
 
 def sample_chains(
-    keys: Array, machine: Machine, states: Array, clamp: ClampArray, temperatures: Array
+    machine: Machine, clamp: ClampArray, keys: Array, states: Array, temperatures: Array
 ) -> Array:
     """`sample` with a key for each chain, at one temperature or at each chain's."""
     if not machine.layout.continuous:
@@ -137,7 +137,7 @@ def add_to_components(
 
 
 def integrate_out(
-    layout: Layout, weights: Array, biases: Array, free: Array
+    layout: Layout, weights: Any, biases: Array, free: Array
 ) -> tuple[Array, Array, Any]:
     """The dense weights, biases and log constant left when the `free` continuous units are gone.
 

@@ -55,9 +55,7 @@ def to_dense(machine: Machine) -> tuple[Array, Array]:
     weights, biases = _dense_parameters(machine.without_metadata())
     if not machine.layout.has_scales:
         return weights, biases
-    locations, spreads = (
-        array.astype("f") for array in scales.locations_and_scales(machine.layout)
-    )
+    locations, spreads = np.asarray(scales.locations_and_scales(machine.layout), np.float32)
     biases = (biases - matmul(weights, locations / spreads)) / spreads
     return weights / spreads / spreads[:, None], biases
 
@@ -71,9 +69,8 @@ def dense_weights(machine: Machine) -> Array:
     """The symmetric matrix of all units in standard units, with -λ on the diagonal."""
     check_dense_size(machine)
     layout = machine.layout
-    weights = jnp.zeros(
-        (layout.state_size,) * 2, jnp.result_type(*jax.tree.leaves(machine.params), "f")
-    )
+    dtype = jnp.result_type(*jax.tree.leaves(machine.params), "f")
+    weights = jnp.zeros((layout.state_size, layout.state_size), dtype)
     for name, part in layout.slices.items():
         for other, block in couplings(machine, name):
             full = block.dense() if isinstance(block, Sparse) else block
@@ -116,9 +113,8 @@ def from_ising(couplings: Numbers, fields: Numbers, offset: Numbers = 0.0) -> Ma
     [-1. -1.]
     """
     spin_weights, spin_biases = _check_parameters(couplings, fields, "couplings", "fields")
-    if not checks.traced(
-        spin_weights
-    ):  # The biases must match the upper triangle, which is stored.
+    # The biases must match the upper triangle, which is the one that is stored.
+    if not checks.traced(spin_weights):
         spin_weights = np.triu(spin_weights) + np.triu(spin_weights).T
     row_sums = spin_weights.sum(axis=1)
     constant = checks.precise(offset, "offset") + spin_biases.sum() - row_sums.sum() / 2
@@ -189,6 +185,7 @@ def check_symmetric(matrix: Any, dtype: np.dtype, name: str, advice: str) -> Non
 def _check_parameters(
     matrix: Numbers, vector: Numbers, name: str, vector_name: str
 ) -> tuple[Any, Any]:
+    """The symmetric `matrix` and the `vector` in float64, or in float32 if they are traced."""
     raw = checks.numeric(matrix, name)
     square, biases = checks.precise(raw, name), checks.precise(vector, vector_name)
     if square.ndim != 2 or square.shape[0] != square.shape[1] or not square.size:

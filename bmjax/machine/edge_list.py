@@ -6,6 +6,9 @@ import numpy as np
 
 from bmjax.machine import Machine, precision
 
+# Float64 is exact up to 2⁵³, which leaves room for the factor of 4 between spins and bits.
+MAX_EXACT_FLOAT64_SUM = 2**51
+
 
 class EdgeList(NamedTuple):
     """Edge k joins the units `first[k]` and `second[k]`, numbered as in a flat state."""
@@ -39,7 +42,7 @@ class EdgeList(NamedTuple):
     def exact(self) -> "EdgeList":
         """In Python's integers, if the numbers are whole and float64 would round their sums."""
         numbers = np.concatenate([self.weights, self.biases])
-        if abs(numbers).sum() < 2**51:
+        if abs(numbers).sum() < MAX_EXACT_FLOAT64_SUM:
             return self.as_floats()
         if numbers.dtype == object or (numbers % 1).any():
             return self

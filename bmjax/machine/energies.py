@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bmjax.checks import Numbers
@@ -70,7 +71,7 @@ def energy_gaps(machine: Machine, states: Numbers) -> Array:
     local_fields = join(layout, {name: group_fields(machine, name, parts) for name in parts})
     if not layout.has_scales:
         return local_fields
-    locations, spreads = (array.astype("f") for array in scales.locations_and_scales(layout))
+    locations, spreads = np.asarray(scales.locations_and_scales(layout), np.float32)
     for name, units in continuous_groups(machine).items():
         part = layout.slices[name]
         shifts = units.fields_for_means(jnp.asarray(locations[part])) / spreads[part]

@@ -28,12 +28,11 @@ def as_clamp(layout: Layout, known: Known, name: str, *, soft: bool = False) -> 
 
 def restore_data_units(layout: Layout, known: Known | None, rows: Array) -> Array:
     """Standardised `rows` in the data's units, with no rounding of the values that are `known`."""
+    converted = scales.unstandardize(layout, rows)
     if known is None or isinstance(known, ClampArray) or not layout.has_scales:
-        return scales.unstandardize(layout, rows)
+        return converted
     values, mask = values_and_mask(known, "known")
-    return checks.numpy_for(values, mask, rows).where(
-        mask, values, scales.unstandardize(layout, rows)
-    )
+    return checks.numpy_for(values, mask, rows).where(mask, values, converted)
 
 
 def is_soft(layout: Layout, clamp: ClampArray) -> np.ndarray:

@@ -46,6 +46,7 @@ class Group:
     scale: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
+        """Check the fields, and give each one form, so that equal groups share their programs."""
         if not self.name.isidentifier():
             raise ValueError(f"a group's name must be one word, got {self.name!r}")
         if self.role not in ROLES:

@@ -11,9 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bmjax.machine import Layout, Machine, continuous, precision
+from bmjax.machine import Layout, Machine, NamedArrays, continuous, precision
 from bmjax.machine.naming import TableEncoding
-from bmjax.machine.originals import NamedArrays
 
 
 class Metadata(NamedTuple):

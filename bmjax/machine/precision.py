@@ -18,7 +18,7 @@ from bmjax import checks
 from bmjax.machine import Machine, Params, restrict
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy
-from bmjax.machine.originals import NamedArrays, Originals, checksum
+from bmjax.machine.pytree import NamedArrays, Originals, checksum
 from bmjax.machine.units import gaussian
 
 # Float32 sums terms of up to this many nats in all to about 1e-4.
@@ -26,7 +26,7 @@ MAX_FLOAT32_MAGNITUDE = 2**10
 # Past these magnitudes, rounding may move an answer by over 1e-2 in float32, or 1e-3 in float64.
 # For an answer above 1, those are relative errors.
 MAX_MAGNITUDE = {"float32": 1e-2 * 2**24, "float64": 1e-3 * 2**52}
-# Tightening a linear law moves means and covariances by far less than this, in standard units.
+# Tightening a linear relation moves the standardised means and covariances by far less than this.
 MAX_MOMENT_CHANGE = 0.05
 
 
@@ -58,7 +58,7 @@ def with_originals(machine: Machine, originals: NamedArrays) -> Machine:
     """`machine` with those of the float64 `originals` that agree with its float32 arrays.
 
     An original agrees if it rounds to its array. But those of linked Gaussian units may hold a
-    tighter linear law than float32 can, and they agree if they give about the same moments.
+    tighter linear relation than float32 can, and agree if they give about the same moments.
     """
     arrays = machine.named_arrays()
     tightened = [
@@ -103,10 +103,10 @@ def in_float64(machine: Machine, originals: NamedArrays) -> Iterator[Machine]:
         yield _with_arrays(machine, wide)
 
 
-def with_tight_laws(
+def with_tight_relations(
     machine: Machine, originals: NamedArrays | None, *arguments: object
 ) -> AbstractContextManager[Machine]:
-    """`in_float64` if the originals may tighten a linear law, and nothing is traced."""
+    """`in_float64` if the originals may tighten a linear relation, and nothing is traced."""
     if originals and machine.layout.continuous and not checks.staged(machine, arguments):
         return in_float64(machine, originals)
     return nullcontext(machine)

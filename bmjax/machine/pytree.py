@@ -1,18 +1,42 @@
 """The machine itself: an immutable pytree of weights and biases, with a static layout."""
 
+import hashlib
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bmjax.checks import Numbers
 from bmjax.machine.layout import Layout
 from bmjax.machine.naming import TableEncoding
-from bmjax.machine.originals import NamedArrays, Originals, checksum
 from bmjax.machine.sparse import Edges
+
+# Arrays under their names in a model file: "offset", "weights/visible:hidden", "biases/hidden".
+NamedArrays = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Originals:
+    """Float64 versions of some of a machine's arrays, on the host.
+
+    `dataclasses.replace` copies them into a machine with other parameters, where they would be
+    wrong. So they record the `checksum` of all the parameters, and count only while it matches.
+    """
+
+    arrays: NamedArrays
+    checksum: bytes
+
+
+def checksum(arrays: NamedArrays) -> bytes:
+    digest = hashlib.sha256()
+    for name in sorted(arrays):
+        digest.update(name.encode())
+        digest.update(np.ascontiguousarray(arrays[name]).data)
+    return digest.digest()
 
 
 class Params(NamedTuple):

@@ -15,7 +15,6 @@ from jax import Array, lax
 
 from bmjax import checks, devices, kernels, schedules
 from bmjax.checks import Numbers
-from bmjax.kernels.types import Plan, Run
 from bmjax.machine import Layout, Machine, scales
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import energy
@@ -24,7 +23,7 @@ from bmjax.machine.metadata import unwrap
 from bmjax.randomness import checked_key
 from bmjax.sampling.chains import random_states
 from bmjax.sampling.moves import BatchedMove, Move, checked_update
-from bmjax.sampling.observers import Observer, chains_first, scan_cycles
+from bmjax.sampling.observers import Observer, repeat_cycle, run_in_parts
 
 DEFAULT_CHAINS = 256  # This gives a unit's mean to about 0.03.
 
@@ -95,13 +94,9 @@ def anneal(
     observer = Observer.of(observe, every, metadata.layout, len(schedule))
     arrays = checked_key(key), machine, schedule, clamp, states, observer
     rule = checked_update(update, order, metadata.layout)
-    options = {"chains": chains, "history": history, "keep_best": keep_best}
-    if isinstance(rule, BatchedMove):
-        end = _anneal_with_move(*arrays, move=rule, **options)
-    else:
-        is_eager = observer is None and kernels.runs_at_once(arrays)
-        run: Any = _anneal if is_eager else _anneal_compiled
-        end = run(*arrays, order=order, update=rule, **options)
+    is_eager = isinstance(rule, str) and observer is None and kernels.runs_at_once(arrays)
+    run: Any = _anneal if is_eager else _anneal_compiled
+    end = run(*arrays, chains=chains, order=order, update=rule, history=history, best=keep_best)
     return in_data_units(metadata.layout, end, "states", "best_states")
 
 
@@ -135,10 +130,30 @@ def broadcast_start(
 ) -> tuple[ClampArray, Array]:
     """The clamp and the initial states, with a row for each chain. None gives random states."""
     shape = (chains, clamp.shape[-1])
-    clamp = clamp.map(lambda array: jnp.broadcast_to(array, shape))
+    clamp = clamp.broadcast_to(shape)
     if states is None:
         return clamp, random_states(key, layout, clamp)
     return clamp, jnp.broadcast_to(states, shape)
+
+
+class _Progress(NamedTuple):
+    """The chains between two parts of a run. The best are None unless they are asked for."""
+
+    states: Array
+    memories: Any  # Those of a user's move, or None.
+    cycle: Any = np.int32(0)
+    best_states: Any = None
+    best_energies: Any = None
+
+    def keep_lower(self, states: Array, energies: Array) -> "_Progress":
+        """Keep each of `states` that is lower in energy than its chain's best so far."""
+        if self.best_states is None:
+            return self
+        is_lower = energies < self.best_energies
+        return self._replace(
+            best_states=jnp.where(is_lower[:, None], states, self.best_states),
+            best_energies=jnp.minimum(energies, self.best_energies),
+        )
 
 
 def _anneal(
@@ -151,108 +166,55 @@ def _anneal(
     *,
     chains: int,
     order: str,
-    update: str,
+    update: str | BatchedMove,
     history: bool,
-    keep_best: bool,
+    best: bool,
 ) -> Annealed:
-    plan = kernels.prepare(machine, order)
-    start: Any = chains  # Given a number in place of states, the kernel starts at random.
-    if states is not None:
-        start = checks.numpy_for(states).broadcast_to(states, (chains, clamp.shape[-1]))
-    options: Any = {"update": update, "history": history, "keep_best": keep_best}
-    if observer is not None:
-        return _run_observed(observer, plan, key, start, clamp, temperatures, options)
-    return Annealed(*kernels.run(plan, key, start, clamp, temperatures, energies=True, **options))
+    """One call of the kernel makes the whole run, unless a move or an observer cuts it in parts."""
+    if isinstance(update, BatchedMove):
+        start_key, init_key, key = jax.random.split(key, 3)
+        clamp, states = broadcast_start(start_key, machine.layout, chains, clamp, states)
+        states = clamp.impose(states)
+        start = _Progress(states, update.init(init_key, machine, states))
 
-
-def _run_observed(
-    observer: Observer,
-    plan: Plan,
-    key: Array,
-    start: Any,
-    clamp: ClampArray,
-    temperatures: Array,
-    options: dict[str, Any],
-) -> Annealed:
-    """The same run as one call of the kernel, cut into parts of `observer.every` cycles."""
-    run, cycles = partial(kernels.run, plan, key, clamp=clamp), len(temperatures)
-
-    def one_part(before: Run, inputs: tuple[Any, Array]) -> tuple[Run, tuple[Any, Any]]:
-        first_cycle, schedule = inputs
-        end = run(before.states, temperatures=schedule, part=(first_cycle, cycles), **options)
-        if options["keep_best"]:
-            best_states, best_energies = _lower_of(
-                before.best_states, before.best_energies, end.best_states, end.best_energies
+        def one_cycle(old: _Progress) -> tuple[_Progress, Array | None]:
+            step_key, temperature = jax.random.fold_in(key, old.cycle), temperatures[old.cycle]
+            memories, moved = update.step(
+                step_key, old.memories, machine, old.states, temperature, clamp
             )
-            end = end._replace(best_states=best_states, best_energies=best_energies)
-        return end._replace(history=None), (observer(end.states), end.history)
+            new = old._replace(states=moved, memories=memories, cycle=old.cycle + 1)
+            energies = energy(machine, moved)
+            return new.keep_lower(moved, energies), energies if history else None
 
-    # A run of no cycles only draws the initial states.
-    end = Run(run(start, temperatures=temperatures[:1], repeats=0).states)
-    if options["keep_best"]:
-        worst = jnp.full(len(end.states), jnp.inf, jnp.float32)
-        end = end._replace(best_states=end.states, best_energies=worst)
-    observed_cycles = cycles - cycles % observer.every
-    first_cycles = np.arange(0, observed_cycles, observer.every, dtype=np.int32)
-    parts = temperatures[:observed_cycles].reshape(len(first_cycles), -1)
-    end, records = lax.scan(one_part, end, (first_cycles, parts))
-    observed, history = chains_first(records)
-    history = None if history is None else history.reshape(-1, observed_cycles)
-    if observed_cycles < cycles:
-        end, (_, rest) = one_part(end, (observed_cycles, temperatures[observed_cycles:]))
-        history = None if history is None else jnp.hstack([history, rest])
-    end = end._replace(energies=energy(plan.machine, end.states), history=history)
-    return Annealed(*end, observed)
+        run_part = repeat_cycle(one_cycle)
+    else:
+        initial: Any = chains  # Given a number in place of states, the kernel starts at random.
+        if states is not None:
+            initial = checks.numpy_for(states).broadcast_to(states, (chains, clamp.shape[-1]))
+        run = partial(kernels.run, kernels.prepare(machine, order), key, clamp=clamp)
+        run_cycles = partial(run, update=update, history=history, keep_best=best)
+        if observer is None:
+            return Annealed(*run_cycles(initial, temperatures=temperatures, energies=True))
+        # A run of no cycles only draws the initial states.
+        start = _Progress(run(initial, temperatures=temperatures[:1], repeats=0).states, None)
+        run_part = partial(_run_kernel_part, run_cycles, temperatures)
+    if best:
+        worst = jnp.full(chains, jnp.inf, jnp.float32)
+        start = start._replace(best_states=start.states, best_energies=worst)
+    end, trace, observed = run_in_parts(run_part, start, len(temperatures), observer)
+    energies = energy(machine, end.states)
+    return Annealed(end.states, energies, trace, end.best_states, end.best_energies, observed)
 
 
 _anneal_compiled = devices.program(_anneal)
 
 
-class _MoveState(NamedTuple):
-    states: Array
-    memories: Any
-    cycle: Array
-    best: Any  # Each chain's best state and its energy, or empty if not asked for.
-
-
-@devices.program
-def _anneal_with_move(
-    key: Array,
-    machine: Machine,
-    temperatures: Array,
-    clamp: ClampArray,
-    states: Array | None,
-    observer: Observer | None,
-    *,
-    chains: int,
-    move: BatchedMove,
-    history: bool,
-    keep_best: bool,
-) -> Annealed:
-    start_key, init_key, key = jax.random.split(key, 3)
-    clamp, states = broadcast_start(start_key, machine.layout, chains, clamp, states)
-    states = clamp.impose(states)
-
-    def one_cycle(old: _MoveState, _: None) -> tuple[_MoveState, Array | None]:
-        step_key, temperature = jax.random.fold_in(key, old.cycle), temperatures[old.cycle]
-        memories, states = move.step(
-            step_key, old.memories, machine, old.states, temperature, clamp
-        )
-        energies = energy(machine, states)
-        best = _lower_of(old.best[0], old.best[1], states, energies) if keep_best else ()
-        return _MoveState(states, memories, old.cycle + 1, best), energies if history else None
-
-    best = (states, jnp.full(chains, jnp.inf, jnp.float32)) if keep_best else ()
-    start = _MoveState(states, move.init(init_key, machine, states), jnp.int32(0), best)
-    end, trace, observed = scan_cycles(one_cycle, start, len(temperatures), observer)
-    best_states, best_energies = end.best or (None, None)
-    energies = energy(machine, end.states)
-    return Annealed(end.states, energies, trace, best_states, best_energies, observed)
-
-
-def _lower_of(
-    states: Array, energies: Array, new_states: Array, new_energies: Array
-) -> tuple[Array, Array]:
-    """For each chain, the state of lower energy and that energy. A tie keeps the earlier state."""
-    is_lower = new_energies < energies
-    return jnp.where(is_lower[:, None], new_states, states), jnp.minimum(new_energies, energies)
+def _run_kernel_part(
+    run: Callable, temperatures: Array, old: _Progress, length: int
+) -> tuple[_Progress, Array | None]:
+    """The next `length` cycles, with the random numbers that they have in an uncut run."""
+    schedule = lax.dynamic_slice_in_dim(temperatures, old.cycle, length)
+    end = run(old.states, temperatures=schedule, part=(old.cycle, len(temperatures)))
+    new = old._replace(states=end.states, cycle=old.cycle + length)
+    trace = None if end.history is None else end.history.T
+    return new.keep_lower(end.best_states, end.best_energies), trace

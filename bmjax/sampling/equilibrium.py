@@ -108,6 +108,10 @@ def settle(
     """`equilibrate` for a plain machine, with a row of `states` and `clamp` for each chain."""
     plan, peers = kernels.prepare(machine, order), _peer_labels(clamp)
 
+    def goes_on(stage: _Stage) -> Array:
+        # The cap must leave a window as long as the last, since a shorter one could pass by chance.
+        return ~stage.done & ((stage.cycles == 0) | (max_cycles - stage.cycles >= stage.half))
+
     def run_stage(states: Array, inputs: tuple[Array, Array]) -> tuple[Array, tuple[Array, ...]]:
         key, temperature = inputs
 
@@ -125,9 +129,7 @@ def settle(
 
         zero, false = jnp.float32(0), jnp.bool_(False)
         start = _Stage(states, jnp.int32(FIRST_HALF_WINDOW), jnp.int32(0), zero, zero, false, false)
-        end = lax.while_loop(
-            lambda stage: ~stage.done & _has_room(stage, max_cycles), run_window, start
-        )
+        end = lax.while_loop(goes_on, run_window, start)
         return end.states, (end.cycles, end.mean_energy, end.rhat, ~end.done, end.stuck)
 
     stages = jax.random.split(key, len(temperatures)), temperatures
@@ -136,11 +138,6 @@ def settle(
 
 
 _settle_compiled = devices.program(settle)
-
-
-def _has_room(stage: _Stage, max_cycles: int) -> Array:
-    """Whether the cap leaves a window as long as the last: a shorter one could pass by chance."""
-    return (stage.cycles == 0) | (max_cycles - stage.cycles >= stage.half)
 
 
 def _energy_moments(

@@ -15,7 +15,6 @@ from bmjax.machine import Layout, Machine, continuous, couplings, join, matmul, 
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import group_fields
 from bmjax.machine.layout import heaviest_independent_set
-from bmjax.machine.units import Conditional
 from bmjax.sampling import mixtures
 from bmjax.sampling.mixtures import Mixture
 
@@ -25,20 +24,21 @@ MAX_JUMPING_UNITS = 64  # With more, too few jumps are accepted to be worth thei
 
 def summed_groups(layout: Layout) -> tuple[str, ...]:
     """The groups to sum out: the continuous ones, or else the largest set with no links in it."""
-    sizes: dict[str, float] = {
-        name: layout.sizes[name] for name in layout.names("visible", "hidden")
-    }
+    sizes = {name: float(layout.sizes[name]) for name in layout.names("visible", "hidden")}
     return layout.continuous or heaviest_independent_set(layout, sizes)
 
 
-def jumping_entries(layout: Layout) -> np.ndarray:
-    """The indices of the entries of a state that are neither summed out nor inputs."""
-    return np.flatnonzero(~layout.within((*summed_groups(layout), *layout.names("input"))))
+def _jumping_groups(layout: Layout) -> tuple[str, ...]:
+    return tuple(n for n in layout.names("visible", "hidden") if n not in summed_groups(layout))
+
+
+def _jumping_entries(layout: Layout) -> np.ndarray:
+    return np.flatnonzero(layout.within(_jumping_groups(layout)))
 
 
 def count_jumping_units(layout: Layout) -> float:
     """How many units jump. It is infinite if nothing sums out, as a jump is then of no use."""
-    units = len(np.unique(layout.unit_table.unit[jumping_entries(layout)]))
+    units = len(np.unique(layout.unit_table.unit[_jumping_entries(layout)]))
     return units if units and summed_groups(layout) else np.inf
 
 
@@ -55,8 +55,8 @@ def jump(key: Array, machine: Machine, mixture: Mixture, clamp: ClampArray, stat
     `flip_units`.
     """
     layout, keys = machine.layout, jax.random.split(key, 4)
-    entries, units = jumping_entries(layout), _jumping_conditional(layout)
-    clamps = clamp[entries].map(lambda array: jnp.broadcast_to(array, (len(states), len(entries))))
+    entries, units = _jumping_entries(layout), layout.conditional(_jumping_groups(layout))
+    clamps = clamp[entries].broadcast_to((len(states), len(entries)))
     # The means move toward uniform ones, so a proposal is about one flip from its component's mode.
     means = mixture.means[:, entries]
     fields = units.fields_for_means(means + (units.uniform_mean() - means) / (4 + len(entries)))
@@ -77,17 +77,18 @@ def flip_units(key: Array, machine: Machine, clamp: ClampArray, states: Array, f
 
     In this way chains can reach modes that are in no mixture.
     """
-    point = _point(machine, clamp, states, states[:, jumping_entries(machine.layout)])
+    point = _point(machine, clamp, states, states[:, _jumping_entries(machine.layout)])
     return _flip_from(key, machine, clamp, states, point, flips)
 
 
 def _flip_from(
     key: Array, machine: Machine, clamp: ClampArray, states: Array, point: _Point, flips: int
 ) -> Array:
-    layout, entries, keys = machine.layout, jumping_entries(machine.layout), jax.random.split(key)
-    table, units = layout.unit_table, _jumping_conditional(layout)
+    """`flip_units` from a `point` whose marginal probability is already known."""
+    layout, entries, keys = machine.layout, _jumping_entries(machine.layout), jax.random.split(key)
+    table, units = layout.unit_table, layout.conditional(_jumping_groups(layout))
     unit_numbers = np.unique(table.unit[entries], return_inverse=True)[1].astype(np.int32)
-    clamps = clamp[entries].map(lambda array: jnp.broadcast_to(array, point.values.shape))
+    clamps = clamp[entries].broadcast_to(point.values.shape)
 
     def flip(point: _Point, key: Array) -> tuple[_Point, None]:
         pick_key, value_key, accept_key = jax.random.split(key, 3)
@@ -101,17 +102,9 @@ def _flip_from(
     return _redraw_summed(keys[1], machine, clamp, _with_entries(layout, states, point.values))
 
 
-def _jumping_conditional(layout: Layout) -> Conditional:
-    names = (
-        name for name in layout.names("visible", "hidden") if name not in summed_groups(layout)
-    )
-    return layout.conditional(tuple(names))
-
-
 def _point(machine: Machine, clamp: ClampArray, states: Array, values: Array) -> _Point:
-    return _Point(
-        values, _log_marginal(machine, clamp, _with_entries(machine.layout, states, values))
-    )
+    moved = _with_entries(machine.layout, states, values)
+    return _Point(values, _log_marginal(machine, clamp, moved))
 
 
 def _metropolis(key: Array, old: _Point, new: _Point, log_proposal_ratios: Array | float) -> _Point:
@@ -123,12 +116,10 @@ def _metropolis(key: Array, old: _Point, new: _Point, log_proposal_ratios: Array
 
 def _with_entries(layout: Layout, states: Array, values: Array) -> Array:
     """`states` with these `values` of the jumping entries."""
-    parts, start = split(layout, states), 0
-    for name in layout.names("visible", "hidden"):
-        if name not in summed_groups(layout):
-            parts[name] = values[:, start : start + layout.sizes[name]]
-            start += layout.sizes[name]
-    return join(layout, parts)
+    names = _jumping_groups(layout)
+    ends = np.cumsum([layout.sizes[name] for name in names])
+    jumped = dict(zip(names, jnp.split(values, ends[:-1], axis=1), strict=True))
+    return join(layout, split(layout, states) | jumped)
 
 
 def _log_marginal(machine: Machine, clamp: ClampArray, states: Array) -> Array:
@@ -138,12 +129,8 @@ def _log_marginal(machine: Machine, clamp: ClampArray, states: Array) -> Array:
         return continuous.log_marginal(machine, states, clamp)
     parts, clamps, total = split(layout, states), split(layout, clamp), jnp.float32(0)
     for name in parts:
-        blocks = (
-            (other, block) for other, block in couplings(machine, name) if other not in summed
-        )
-        coupling_fields = sum(
-            (matmul(parts[other], block.T) for other, block in blocks), jnp.float32(0)
-        )
+        blocks = [pair for pair in couplings(machine, name) if pair[0] not in summed]
+        coupling_fields = sum((matmul(parts[n], block.T) for n, block in blocks), jnp.float32(0))
         bias = machine.params.biases.get(name, 0.0)
         if name in summed:
             units = layout.group(name).conditional
@@ -156,7 +143,7 @@ def _log_marginal(machine: Machine, clamp: ClampArray, states: Array) -> Array:
 def _redraw_summed(key: Array, machine: Machine, clamp: ClampArray, states: Array) -> Array:
     layout = machine.layout
     parts = split(layout, states)
-    clamps = split(layout, clamp.map(lambda array: jnp.broadcast_to(array, states.shape)))
+    clamps = split(layout, clamp.broadcast_to(states.shape))
     for number, name in enumerate(n for n in summed_groups(layout) if n not in layout.continuous):
         local_fields, units = group_fields(machine, name, parts), layout.group(name).conditional
         parts[name] = units.sample(jax.random.fold_in(key, number), local_fields, clamps[name])

@@ -42,7 +42,5 @@ def mean_field_means(
             parts = parts | {group.name: (new + parts[group.name]) / 2 if linked else new}
         return parts
 
-    end = lax.fori_loop(
-        0, iterations, iterate, {group.name: initial[group.name] for group in moving}
-    )
-    return join(layout, initial | end)
+    first = {group.name: initial[group.name] for group in moving}
+    return join(layout, initial | lax.fori_loop(0, iterations, iterate, first))

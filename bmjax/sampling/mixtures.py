@@ -72,7 +72,7 @@ def log_joint(machine: Machine, reference: Reference, states: Array) -> Array:
 def draw_given_fields(key: Array, machine: Machine, fields: Array, clamp: ClampArray) -> Array:
     """Draw a state from q(s | z) for each row of `fields`, which holds the fields of its z."""
     layout, keys = machine.layout, jax.random.split(key)
-    clamps = clamp.map(lambda array: jnp.broadcast_to(array, fields.shape))
+    clamps = clamp.broadcast_to(fields.shape)
     states = clamps.impose(layout.conditional().sample(keys[0], fields, clamps))
     return continuous.sample(keys[1], with_biases(machine, fields), states, clamp, coupling=0.0)
 

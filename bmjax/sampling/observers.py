@@ -38,6 +38,7 @@ class Observer:
     def of(
         cls, observe: Callable | None, every: int, layout: Layout, cycles: int
     ) -> "Observer | None":
+        """The observer for a user's arguments, once they are checked. No function gives None."""
         every = checks.count(every, "every")
         if observe is None:
             return None
@@ -54,9 +55,8 @@ class Observer:
             raise ValueError(
                 "observe is compiled: write it with jax.numpy, and no branch on the state"
             ) from error
-        traced = _TracedFunction(
-            observe, str(closed.jaxpr), closed.jaxpr, jax.tree.structure(shapes)
-        )
+        result_tree = jax.tree.structure(shapes)
+        traced = _TracedFunction(observe, str(closed.jaxpr), closed.jaxpr, result_tree)
         return cls(list(closed.consts), traced, every)
 
     def __call__(self, states: Array) -> Any:
@@ -67,30 +67,31 @@ class Observer:
         return self.traced.result_tree.unflatten(leaves)
 
 
-def scan_cycles(
-    one_cycle: Callable[[Any, None], tuple[Any, Any]],
+def run_in_parts(
+    run_part: Callable[[Any, int], tuple[Any, Any]],
     start: Any,
     cycles: int,
     observer: Observer | None,
 ) -> tuple[Any, Any, Any]:
-    """Scan `one_cycle`, whose carry has `.states`, and which outputs energies (chains,) or None.
+    """Run `cycles` cycles, pausing for the observer to see the carry's `.states`.
 
-    It gives the last carry, the energies (chains, cycles) or None, and the observer's records.
+    `run_part(carry, length)` gives the next carry, and the energies (length, chains) or None. This
+    gives the last carry, the energies (chains, cycles) or None, and the observer's records.
     """
     every = observer.every if observer else cycles
 
     def run_and_observe(carry: Any, _: None) -> tuple[Any, tuple[Any, Any]]:
-        carry, energies = lax.scan(one_cycle, carry, length=every)
+        carry, energies = run_part(carry, every)
         return carry, (observer and observer(carry.states), energies)
 
     end, (observed, history) = lax.scan(run_and_observe, start, length=cycles // every)
     history = None if history is None else history.reshape(-1, history.shape[-1])
     if cycles % every:
-        end, rest = lax.scan(one_cycle, end, length=cycles % every)
+        end, rest = run_part(end, cycles % every)
         history = None if history is None else jnp.vstack([history, rest])
-    return end, chains_first(history), chains_first(observed)
+    return end, *jax.tree.map(lambda array: jnp.swapaxes(array, 0, 1), (history, observed))
 
 
-def chains_first(records: Any) -> Any:
-    """Turn the (time, chains, ...) arrays of a scan into (chains, time, ...)."""
-    return jax.tree.map(lambda array: jnp.swapaxes(array, 0, 1), records)
+def repeat_cycle(one_cycle: Callable[[Any], tuple[Any, Any]]) -> Callable:
+    """A `run_part` that scans `one_cycle`."""
+    return lambda start, length: lax.scan(lambda carry, _: one_cycle(carry), start, length=length)

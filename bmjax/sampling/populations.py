@@ -39,8 +39,10 @@ MIN_SCOUTS_TO_JUDGE_RARITY = 64  # Among fewer scouts, even a common mode may be
 SAME_MODE_TOLERANCE = 0.1  # Squared distances under this share of the scouts' variance are ignored.
 NEW_COMPONENTS = 2  # This many of the heaviest chains become components at a time.
 RESERVE_SHARE = 0.1  # These chains go evenly to all components, in case a mass was underestimated.
-FIRST_STEPS, GROWTH_FACTOR, MAX_STEPS = 64, 4, 10**5  # An anneal's steps, from round to round.
+FIRST_STEPS, GROWTH_FACTOR = 64, 4  # An anneal's steps, from round to round.
+MIN_STEPS, MAX_STEPS = 10, 10**5  # The longest anneal is between these, whatever the work allowed.
 TRACED_STEPS = 512  # Under `jit` the weights cannot be read, so the last round has this length.
+UNUSED_STREAM = 2**31 - 1  # No loop folds this number into a key.
 BLURRING_ROUND = 2  # By then the weights are even enough to judge a blurred mixture by.
 
 
@@ -61,6 +63,11 @@ class Settings:
         checks.count(1 if self.steps is None else self.steps, "steps")
         if not 0 < self.effort < np.inf:
             raise ValueError(f"effort must be above 0, got {self.effort}")
+
+    def max_steps(self, step_work: float) -> int:
+        """The length of the longest anneal, if one step of all its chains costs `step_work`."""
+        affordable = self.effort * MAX_ANNEAL_OPERATIONS / step_work
+        return self.steps or int(np.clip(affordable, MIN_STEPS, MAX_STEPS))
 
 
 class Population(NamedTuple):
@@ -102,12 +109,9 @@ def populate(
     chains, good_variance = settings.chains, settings.good_variance
     scout_key, key = jax.random.split(key)
     is_traced = checks.staged(key, machine, clamp)
-    affordable = (
-        settings.effort * MAX_ANNEAL_OPERATIONS / (step_work(machine) * len(clamp) * chains)
-    )
-    max_steps = settings.steps or (
-        TRACED_STEPS if is_traced else int(np.clip(affordable, 10, MAX_STEPS))
-    )
+    max_steps = settings.max_steps(step_work(machine) * len(clamp) * chains)
+    if is_traced:
+        max_steps = settings.steps or TRACED_STEPS
     max_cycles = 0 if is_traced else max_steps
     mixture, is_rare = _find_modes(scout_key, machine, clamp, modes, chains, max_cycles)
     steps, last_variance = max(1, min(FIRST_STEPS, max_steps // GROWTH_FACTOR)), np.inf
@@ -124,7 +128,8 @@ def populate(
                 if _is_better(rival, population):
                     population, components, mixture = rival, rival_components, blurred
                     variance, last_variance = _weighted_variance(rival), np.inf
-            # Four times the steps should cut the variance to about a quarter.
+            # Four times the steps should cut the variance to about a quarter. If they left over 0.4
+            # of it, and it is already modest, further steps are not worth their time.
             is_stalled = 0.4 * last_variance < variance < 0.5
             if number and is_even and (variance < good_variance or is_stalled):
                 break
@@ -209,15 +214,14 @@ def add_heaviest_chains(key: Array, population: Population) -> Population:
     weights[0, lightest] = 1 / weights.shape[1]
     means[0, lightest] = Mixture(weights, averages).toward_uniform(path.machine.layout, 0.01).means
     mixture = Mixture(*jax.device_put((weights / weights.sum(), means)))
-    return population._replace(
-        mixture=mixture, path=MixturePath.of(path.machine, mixture, path.clamp)
-    )
+    path = MixturePath.of(path.machine, mixture, path.clamp)
+    return population._replace(mixture=mixture, path=path)
 
 
 def _anneal(
     key: Array, mixture: Mixture, path: MixturePath, states: Array, steps: int
 ) -> Population:
-    key, rows = jax.random.fold_in(key, 2**31 - 1), len(path.clamp)
+    key, rows = jax.random.fold_in(key, UNUSED_STREAM), len(path.clamp)
     states, log_weights = anneal_along(key, path, states, steps, step_work(path.machine))
     by_row = states.reshape(rows, -1, states.shape[-1])
     return Population(by_row, log_weights.reshape(rows, -1), mixture, path, steps)

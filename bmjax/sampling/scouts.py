@@ -25,6 +25,7 @@ WARMTH = np.array([0, 1, -1, -1, 0, -1, 0.5, 0], np.float32)  # 1 is hot, 0 is T
 COLD_TEMPERATURE = 0.25  # A cold start finds ordered modes that a disordered one would hide.
 MIN_SCOUTS_TO_CLIMB = 128  # Smaller surveys are meant to be cheap, so they skip `_climb`.
 FLIPS_PER_UNIT = 4  # A climb then proposes each jumping unit with probability 0.98.
+DRAWS_PER_QUARTER = 16  # Means cost more than cycles, so a long run takes only about this many.
 SATURATING_FIELD = 20.0  # This local field fixes a unit's value, but for a chance of e⁻²⁰.
 # A chain's memory is the dot product of its early and late deviations from the other chains. Below
 # the first bound it is ignored. The others bound its share of the squared deviations, in any one
@@ -71,15 +72,16 @@ def survey(
     clamps, kinds = clamp.repeat(scouts), np.tile(np.arange(scouts) % len(STARTS), len(clamp))
     states = _initial_states(keys[0], machine, clamps, modes, STARTS[kinds])
     warmth = WARMTH[kinds][:, None]
-    initial = jnp.where(
-        warmth > 0, melting_temperature(machine) ** warmth, COLD_TEMPERATURE**-warmth
-    )
+    hottest = melting_temperature(machine)
+    initial = jnp.where(warmth > 0, hottest**warmth, COLD_TEMPERATURE**-warmth)
+    # The exponent reaches 0, and so T = 1, after four fifths of these cycles.
     temperatures = initial ** np.linspace(1, -0.25, cycles // 2, dtype=np.float32).clip(0)
     states = kernels.run(plan, keys[1], states, clamps, temperatures).states
     can_jump = jumps.count_jumping_units(layout) <= jumps.MAX_JUMPING_UNITS
     if scouts >= MIN_SCOUTS_TO_CLIMB and can_jump:
         states = _climb(jax.random.fold_in(keys[1], 1), machine, clamp, states)
-    draws, spacing = _draws_and_spacing(cycles)
+    spacing = max(1, cycles // 4 // DRAWS_PER_QUARTER)
+    draws = max(1, cycles // 4 // spacing)
 
     def add_draw(carry: tuple[Array, Array], key: Array) -> tuple[tuple[Array, Array], None]:
         states = kernels.run(plan, key, carry[0], clamps, np.ones(spacing, np.float32)).states
@@ -103,12 +105,6 @@ def _climb(key: Array, machine: Machine, clamp: ClampArray, states: Array) -> Ar
     return by_row.at[:, 1::2].set(climbed).reshape(states.shape)
 
 
-def _draws_and_spacing(cycles: int) -> tuple[int, int]:
-    """How many draws a quarter of the run has, and the cycles between them."""
-    spacing = max(1, cycles // 64)
-    return max(1, cycles // 4 // spacing), spacing
-
-
 def _initial_states(
     key: Array, machine: Machine, clamp: ClampArray, modes: Array | None, kinds: np.ndarray
 ) -> Array:
@@ -116,9 +112,8 @@ def _initial_states(
     layout, table, keys = machine.layout, machine.layout.unit_table, jax.random.split(key, 4)
     values = jax.random.randint(keys[0], (len(clamp), 1), 0, int(table.sizes.max()))
     is_binary = table.binary[table.unit]
-    aligned = jnp.where(
-        is_binary, (kinds == ALL_ON)[:, None], table.value == values % table.sizes[table.unit]
-    )
+    has_value = table.value == values % table.sizes[table.unit]
+    aligned = jnp.where(is_binary, (kinds == ALL_ON)[:, None], has_value)
     is_ordered = np.isin(kinds, (ALL_ON, ALL_OFF))[:, None]
     fields = jnp.where(is_ordered, SATURATING_FIELD * (2 * aligned - 1), 0)
     if modes is not None:

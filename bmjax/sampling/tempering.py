@@ -24,10 +24,11 @@ from bmjax.randomness import checked_key
 from bmjax.sampling import scouts
 from bmjax.sampling.annealing import broadcast_start, checked_start, in_data_units
 from bmjax.sampling.moves import BatchedMove, Move, checked_update
-from bmjax.sampling.observers import Observer, scan_cycles
+from bmjax.sampling.observers import Observer, repeat_cycle, run_in_parts
 from bmjax.sampling.paths import Path, TemperaturePath
 
 DEFAULT_RUNGS = 12
+TRIAL_ROWS, TRIAL_SCOUTS, TRIAL_CYCLES = 16, 32, 32  # These keep the test of a hot end cheap.
 # Until its hot end mixes, a default ladder gains this factor in temperature and this many rungs.
 HEATING_FACTOR, RUNGS_PER_HEATING = 1.5, 2
 MAX_HEATINGS = 16  # By then the hot end is over 600 times hotter.
@@ -183,10 +184,11 @@ def _mixing_ladder(key: Array, machine: Machine, clamp: ClampArray) -> Array | n
     if checks.staged(key, machine, clamp):
         hot = jnp.maximum(hot, scouts.melting_temperature(machine))
         return schedules.geometric(hot, 1, DEFAULT_RUNGS)
-    rows = clamp[None] if clamp.ndim == 1 else distinct(clamp)[0][:16]
+    rows = clamp[None] if clamp.ndim == 1 else distinct(clamp)[0][:TRIAL_ROWS]
     for heatings in range(MAX_HEATINGS + 1):
         heated = machine.rescaled(np.float32(hot * HEATING_FACTOR**heatings))
-        if scouts.survey(key, heated, rows, None, scouts=32, cycles=32).is_mixed.all():
+        trial = scouts.survey(key, heated, rows, None, scouts=TRIAL_SCOUTS, cycles=TRIAL_CYCLES)
+        if trial.is_mixed.all():
             break
     rungs = DEFAULT_RUNGS + RUNGS_PER_HEATING * heatings
     return schedules.geometric(hot * HEATING_FACTOR**heatings, 1, rungs)
@@ -217,36 +219,34 @@ def _temper(
 ) -> Tempered:
     """Run all the rounds. The ladder may adapt in the first half, and rates come from the rest."""
     start_key, key = jax.random.split(key)
-    if states is not None and states.ndim == 3:
-        clamp, _ = broadcast_start(start_key, machine.layout, chains, clamp, states[:, 0])
-    else:
-        clamp, states = broadcast_start(start_key, machine.layout, chains, clamp, states)
+    if states is None or states.ndim < 3:
+        _, states = broadcast_start(start_key, machine.layout, chains, clamp, states)
         states = jnp.repeat(states[:, None], len(rungs.betas), axis=1)
-    clamp = clamp.repeat(len(rungs.betas))
-    path, memories = TemperaturePath(kernels.prepare(machine, order), clamp), None
+    clamp, memories = clamp.broadcast_to(states[:, 0].shape).repeat(len(rungs.betas)), None
     if isinstance(update, BatchedMove):
         init_key, key = jax.random.split(key)
         copies = clamp.impose(states.reshape(clamp.shape))
         states, memories = copies.reshape(states.shape), update.init(init_key, machine, copies)
+    path = TemperaturePath(kernels.prepare(machine, order), clamp)
 
-    def move_and_swap(key: Array, old: _TemperingState) -> tuple[Any, Array, Array]:
-        if not isinstance(update, BatchedMove):
-            return None, *exchange(key, replace(path, update=update), old.states, old.ladder)
-        step_key, swap_key = jax.random.split(key)
+    def one_round(old: _TemperingState) -> tuple[_TemperingState, Array | None]:
+        step_key, swap_key = jax.random.split(jax.random.fold_in(key, old.ladder.rounds))
         copies, betas = old.states.reshape(clamp.shape), jnp.tile(old.ladder.betas, chains)
-        memories, copies = update.step(step_key, old.memories, machine, copies, 1 / betas, clamp)
-        states, energies = copies.reshape(old.states.shape), energy(machine, copies)
-        return memories, *_swap(swap_key, path, states, energies, old.ladder)
-
-    def one_round(old: _TemperingState, _: None) -> tuple[_TemperingState, Array | None]:
-        memories, states, rates = move_and_swap(jax.random.fold_in(key, old.ladder.rounds), old)
+        memories = old.memories
+        if isinstance(update, BatchedMove):
+            memories, copies = update.step(step_key, memories, machine, copies, 1 / betas, clamp)
+            energies = energy(machine, copies)
+        else:
+            copies, energies = replace(path, update=update).step(step_key, copies, betas)
+        moved = copies.reshape(old.states.shape)
+        states, rates = _swap(swap_key, path, moved, energies, old.ladder)
         is_late = old.ladder.rounds >= cycles // 2
         ladder = old.ladder.adapt_spacing(rates, ADAPTATION_RATE * (adapt & ~is_late))
         new = _TemperingState(states, ladder, old.summed_rates + is_late * rates, memories)
         return new, energy(machine, states[:, -1]) if history else None
 
     start = _TemperingState(states, rungs, 0 * rungs.rates, memories)
-    end, trace, observed = scan_cycles(one_round, start, cycles, observer)
+    end, trace, observed = run_in_parts(repeat_cycle(one_round), start, cycles, observer)
     energies, rates = energy(machine, end.states), end.summed_rates / (cycles - cycles // 2)
     coldest = end.states[:, -1], energies[:, -1]
     return Tempered(*coldest, 1 / end.ladder.betas, rates, trace, end.states, energies, observed)

@@ -1,6 +1,5 @@
 """What every kind of unit offers, and how the groups of a state are joined."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, Protocol
@@ -92,30 +91,27 @@ class Concatenated:
         ends = accumulate(part.size for part in self.parts)
         return [(p, slice(end - p.size, end)) for p, end in zip(self.parts, ends, strict=True)]
 
-    def _map_parts(self, method: Callable[..., Array], *arrays: Any) -> Array:
-        """Call `method` on each part with its slice of `arrays`, and join the results."""
-        results = [method(part, *(a[..., at] for a in arrays)) for part, at in self._slices()]
+    def _map_parts(self, method: str, *arrays: Any) -> Array:
+        """Call each part's `method` on its slice of `arrays`, and join the results."""
+        results = [getattr(p, method)(*(a[..., at] for a in arrays)) for p, at in self._slices()]
         return jnp.concatenate(results, axis=-1)
 
     def mean(self, local_fields: Array, clamp: ClampArray) -> Array:
-        return self._map_parts(lambda part, *arrays: part.mean(*arrays), local_fields, clamp)
+        return self._map_parts("mean", local_fields, clamp)
 
     def sample(self, key: Array, local_fields: Array, clamp: ClampArray) -> Array:
-        keys = iter(jax.random.split(key, len(self.parts)))
-        return self._map_parts(
-            lambda part, *arrays: part.sample(next(keys), *arrays), local_fields, clamp
-        )
+        keyed = zip(jax.random.split(key, len(self.parts)), self._slices(), strict=True)
+        draws = [part.sample(k, local_fields[..., at], clamp[..., at]) for k, (part, at) in keyed]
+        return jnp.concatenate(draws, axis=-1)
 
     def log_normalizer(self, local_fields: Array, clamp: ClampArray) -> Array:
-        return self._map_parts(
-            lambda part, *arrays: part.log_normalizer(*arrays), local_fields, clamp
-        )
+        return self._map_parts("log_normalizer", local_fields, clamp)
 
     def uniform_mean(self) -> np.ndarray:
         return np.concatenate([part.uniform_mean() for part in self.parts])
 
     def fields_for_means(self, means: Array) -> Array:
-        return self._map_parts(lambda part, means: part.fields_for_means(means), means)
+        return self._map_parts("fields_for_means", means)
 
     def consistent(self, clamp: ClampArray, start: int = 0) -> ClampArray:
         clamps = [part.consistent(clamp[..., at], start + at.start) for part, at in self._slices()]
