@@ -3,6 +3,7 @@
 import ast
 from graphlib import TopologicalSorter
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
@@ -43,6 +44,20 @@ APPLICATION_LAYERS = """
     cli
     __main__
 """
+# What the application may import from `bmjax` besides public names. Anything else that it needs
+# should become a public call, or be written with those that there are.
+BEYOND_PUBLIC_NAMES = {
+    "the trainer, its callbacks and its final checks": """
+        learning.trainer learning.settings learning.driver learning.replicas learning.final_checks
+        learning.final_completion learning.step.State learning.step.Status inference.mixing
+    """,
+    "the types of arguments and results": """
+        machine.Layout machine.clamps.ClampArray inference.conditionals.Effort
+        inference.evaluation.Evaluation
+    """,
+    "what a run reports of its computer": "kernels.back_end devices.max_over_processes",
+    "files, and what stands on the core": "io migrations data_rows tables families",
+}
 
 
 def name_of(path):
@@ -105,6 +120,41 @@ def test_the_library_needs_nothing_of_the_application():
     library = (name for name in FILES if not name.startswith(APPLICATION))
     used = {path.split(".")[0] for name in library for path in imports(name)}
     assert not used & {"hydra", "omegaconf", "wandb", "matplotlib"}
+
+
+def is_public(path):
+    """Whether this is `bmjax`, or is in its `__all__` or in that of one of its public modules."""
+    parent, _, name = path.rpartition(".")
+    if not parent or name == "__version__":
+        return True
+    return is_public(parent) and name in getattr(resolve_name(parent), "__all__", ())
+
+
+def private_uses(name, text=None):
+    """What a module imports, or reads as `bmjax.NAME`, from the library and that is not public."""
+    nodes = ast.walk(ast.parse(text or FILES[name].read_text()))
+    attributes = {ast.unparse(node) for node in nodes if isinstance(node, ast.Attribute)}
+    paths = {*imports(name, text), *(path for path in attributes if path.count(".") == 1)}
+    library = (p for p in paths if p.startswith("bmjax.") and not p.startswith(APPLICATION))
+    return {path.removeprefix("bmjax.") for path in library if not is_public(path)} - {"__file__"}
+
+
+def unlisted(paths):
+    allowed = tuple(f"{path}." for text in BEYOND_PUBLIC_NAMES.values() for path in text.split())
+    return sorted(path for path in paths if not f"{path}.".startswith(allowed))
+
+
+def test_the_application_reaches_into_the_library_only_where_it_is_listed():
+    uses = {name: unlisted(private_uses(name)) for name in FILES if name.startswith(APPLICATION)}
+    assert {name: paths for name, paths in uses.items() if paths} == {}
+    text = "from bmjax.machine import scales; from bmjax import fit; bmjax.sampling.mean_field"
+    assert unlisted(private_uses(APPLICATION, text)) == ["machine.scales", "sampling"]
+
+
+def test_studies_are_written_with_public_names():
+    studies = {name for name in FILES if name.startswith(f"{APPLICATION}.studies.")}
+    # The study of costs reads the trainer's own clock, which leaves out compiling and callbacks.
+    assert {name for name in studies if private_uses(name)} == {f"{APPLICATION}.studies.costs"}
 
 
 def test_a_package_only_exports():
