@@ -122,31 +122,31 @@ class _Outcome(NamedTuple):
     cycles: int | None
 
 
+@dataclass
 class _Search:
     """One call of `solve`. It reduces the problem, and has three ways to search what is left."""
 
-    def __init__(
-        self,
-        seed: np.ndarray,
-        energies: Energies,
-        clock: budget.Clock,
-        seconds: float,
-        cycles: int | None,
-        target: Any,
-        progress: Progress | None,
-    ) -> None:
-        self.seed, self.energies, self.progress = seed, energies, progress
-        self.clock, self.seconds, self.cycles = clock, seconds, cycles
-        self.latest_start = clock() + FREE_SECONDS  # After this, setting up counts as searching.
-        self.is_rushed = not cycles and _is_slow_to_set_up(energies.graph, seconds / 4)
+    seed: np.ndarray
+    energies: Energies
+    clock: budget.Clock
+    seconds: float
+    cycles: int | None
+    target: Any
+    progress: Progress | None
+
+    def __post_init__(self) -> None:
+        """Make the exact steps that fit the time, and allow for rounding in the target."""
+        energies, target = self.energies, self.target
+        self.latest_start = self.clock() + FREE_SECONDS  # Later setting up counts as searching.
+        self.is_rushed = not self.cycles and _is_slow_to_set_up(energies.graph, self.seconds / 4)
         # With few units the exact steps run in any case, since only they solve a knapsack.
         self.is_reduction_timed = self.is_rushed and _is_large(energies.graph)
         self.problem = reduction.reduce_problem(energies.graph, self._has_time_to_reduce)
         self.zeros = np.zeros(len(self.problem.graph.biases), np.int8)
         self.constant = self.energy(self.zeros)
-        self.target = -math.inf if target is None else target
-        if target is not None and (not energies.is_exact or energies.unit < 1 or target % 1):
-            # The target is likely a sum that was rounded.
+        if target is None:
+            self.target = -math.inf
+        elif not energies.is_exact or energies.unit < 1 or target % 1:
             self.target = target + 1e-12 * max(abs(target), abs(float(self.constant)))
 
     def _has_time_to_reduce(self, graph: EdgeList) -> bool:

@@ -44,9 +44,9 @@ def sweep(
         units = np.flatnonzero(width_classes == width_class)
         width = sizes[units].max()
         indices, valid = table.indices[units, :width], table.valid[units, :width]
-        binary, is_free = table.binary[units], free[indices] & valid[..., None]
+        binary = table.binary[units]
         noises = noise(bits[indices], temperature, binary[:, None, None])
-        inputs: tuple = external_fields[indices], is_free, noises, binary
+        inputs: tuple = external_fields[indices], free[indices] & valid[..., None], noises, binary
         if weights is None:
             updated = jax.vmap(partial(_update_unit, codes))(states[indices], *inputs)
             states = states.at[indices[valid]].set(updated[valid], unique_indices=True)
