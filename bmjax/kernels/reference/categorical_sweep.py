@@ -45,7 +45,7 @@ def sweep(
         width = sizes[units].max()
         indices, valid = table.indices[units, :width], table.valid[units, :width]
         binary = table.binary[units]
-        noises = noise(bits[indices], temperature, binary[:, None, None])
+        noises = noise(bits[indices], temperature, table.binary[units, None, None])
         inputs: tuple = external_fields[indices], free[indices] & valid[..., None], noises, binary
         if weights is None:
             updated = jax.vmap(partial(_update_unit, codes))(states[indices], *inputs)
