@@ -37,7 +37,7 @@ def read_problem(name: str) -> Problem:
 def run_peer(name: str, python: str, problem: Problem, times: list[float], seed: int) -> np.ndarray:
     """A peer's best cut over all cores, at each time limit. A QUBO is a cut with one more node."""
     graph = problem.edge_list()[0]
-    fields, size = graph.gaps(np.full(len(graph.biases), 0.5)), len(graph.biases)
+    fields, size = graph.local_fields(np.full(len(graph.biases), 0.5)), len(graph.biases)
     ends = np.column_stack([np.flatnonzero(fields), np.full(np.count_nonzero(fields), size)])
     pairs = np.sort(np.vstack([np.column_stack(graph[:2]), ends]), axis=1)
     with tempfile.NamedTemporaryFile(suffix=".npz") as file:

@@ -109,7 +109,7 @@ def test_only_the_machine_knows_the_mathematics_of_gaussian_units():
     importers = {name for name in FILES if "bmjax.machine.units.gaussian" in modules(name)}
     outside = {name for name in importers if not name.startswith("bmjax.machine.")}
     assert importers
-    assert outside <= {"bmjax.learning.whitening", "bmjax.learning.linear_laws"}
+    assert outside <= {"bmjax.learning.whitening", "bmjax.learning.linear_relations"}
 
 
 def test_there_is_no_cycle():

@@ -154,12 +154,12 @@ class Sums:
     field_work: int = field(metadata={"static": True})  # the cost of one row's local fields
 
     def work(self, layout: Layout) -> int:
-        """About how many terms `of` adds up."""
+        """About how many terms `log_sums` adds up."""
         pairs = zip(self.plans, self.batches, strict=True)
         return sum((plan.terms(layout) + self.field_work) * len(rows) for plan, rows in pairs)
 
     @jax.jit
-    def of(self, machine: Machine) -> Array:
+    def log_sums(self, machine: Machine) -> Array:
         """log Σ exp(-E) over the free units, for each of the original rows."""
         sums = map(partial(planned_log_sums, machine), self.batches, self.plans)
         return jnp.concatenate(list(sums))[self.indices]

@@ -29,7 +29,7 @@ class Likelihood(NamedTuple):
 
     @jax.jit
     def of_rows(self, machine: Machine) -> Array:
-        return self.clamped.of(machine) - self.free.of(machine) - self.log_scales
+        return self.clamped.log_sums(machine) - self.free.log_sums(machine) - self.log_scales
 
     def mean(self, machine: Machine) -> Array:
         return jnp.sum(self.row_weights * self.of_rows(machine))
@@ -44,7 +44,7 @@ class Likelihood(NamedTuple):
         """p⁺ and p⁻: the gradients of the clamped and the free log sums, averaged over the rows."""
 
         def total(phase: Sums, params: Params) -> Array:
-            return jnp.sum(self.row_weights * phase.of(machine.with_params(params)))
+            return jnp.sum(self.row_weights * phase.log_sums(machine.with_params(params)))
 
         clamped, free = (jax.grad(total, 1)(phase, machine.params) for phase in self[:2])
         return clamped, free

@@ -45,9 +45,11 @@ def log_partition(
     """
     clamp = _state_clamp(machine, known)
     plan = sums(machine.layout, clamp.as_rows(), machine)
-    answers = _sum_precisely(
-        lambda m, t: plan.of(_rescale(m, t)) - m.offset / t, machine, temperature, clamp
-    )
+
+    def log_sums(machine: Machine, temperature: Array) -> Array:
+        return plan.log_sums(_rescale(machine, temperature)) - machine.offset / temperature
+
+    answers = _sum_precisely(log_sums, machine, temperature, clamp)
     return answers.reshape(clamp.shape[:-1]) + scales.log_volume(machine.layout, clamp.free)
 
 
@@ -57,7 +59,7 @@ def marginals(machine: Machine, temperature: Numbers = 1.0, *, known: Known | No
     >>> print(bmjax.exact.marginals(machine, known=[1, np.nan]))
     [1.    0.731]
     """
-    means = _for_each_clamp(planned_marginals, machine, temperature, _state_clamp(machine, known))
+    means = _per_clamp(planned_marginals, machine, temperature, _state_clamp(machine, known))
     return scales.unstandardize(machine.layout, means)
 
 
@@ -72,7 +74,7 @@ def cooccurrences(
     0.366
     """
     check_dense_size(machine)
-    pairs = _for_each_clamp(_cooccurrences, machine, temperature, _state_clamp(machine, known))
+    pairs = _per_clamp(_cooccurrences, machine, temperature, _state_clamp(machine, known))
     if not machine.layout.has_scales:
         return pairs
     (locations, spreads), xp = scales.locations_and_scales(machine.layout), checks.numpy_for(pairs)
@@ -89,7 +91,7 @@ def mean_energy(
     0.269
     """
     clamp = _state_clamp(machine, known)
-    return _for_each_clamp(_mean_energy, machine, temperature, clamp, is_energy=True)
+    return _per_clamp(_mean_energy, machine, temperature, clamp, is_energy=True)
 
 
 def entropy(
@@ -101,7 +103,7 @@ def entropy(
     1.275
     """
     clamp = _state_clamp(machine, known)
-    nats = _for_each_clamp(_entropy, machine, temperature, clamp)
+    nats = _per_clamp(_entropy, machine, temperature, clamp)
     return in_unit(nats + scales.log_volume(machine.layout, clamp.free), unit)
 
 
@@ -150,7 +152,8 @@ def free_energy(machine: Machine, rows: Known, temperature: Numbers = 1.0) -> Ar
     volume = scales.log_volume(machine.layout, clamp.free)
 
     def free_energies(machine: Machine, temperature: Array) -> Array:
-        return machine.offset - temperature * (plan.of(_rescale(machine, temperature)) + volume)
+        log_sums = plan.log_sums(_rescale(machine, temperature))
+        return machine.offset - temperature * (log_sums + volume)
 
     return _sum_precisely(free_energies, machine, temperature, clamp, is_energy=True)
 
@@ -207,7 +210,7 @@ def _from_likelihood(
     """`quantity`, a method of `Likelihood`, for these rows and the machine at `temperature`."""
     plan = likelihood(machine.layout, _row_clamp(machine, rows), weights, machine)
     return _sum_precisely(
-        lambda m, t: quantity(plan, _rescale(m, t)),
+        lambda machine, temperature: quantity(plan, _rescale(machine, temperature)),
         machine,
         temperature,
         ClampArray.concatenate(plan.free.batches),
@@ -257,7 +260,7 @@ def _state_clamp(machine: Machine, known: Known | None) -> ClampArray:
     return state_clamp(machine.layout, known_by_name(machine, known))
 
 
-def _for_each_clamp(
+def _per_clamp(
     answer: Callable[..., Array],
     machine: Machine,
     temperature: Numbers,

@@ -182,7 +182,7 @@ def _exact_estimate(plan: Sums, machine: Machine, originals: NamedArrays) -> ais
     """Exact log sums, as an estimate with no error."""
     fits = precision.fits_float32(machine)
     with nullcontext(machine) if fits else precision.in_float64(machine, originals) as machine:
-        values = np.asarray(plan.of(machine), np.float64)
+        values = np.asarray(plan.log_sums(machine), np.float64)
     return ais.Estimate(float(values.mean()), 0.0, 0.0, 0, values)
 
 

@@ -15,7 +15,7 @@ from bmjax.estimators import mixture_phase, training_data
 from bmjax.estimators.training_data import Data
 from bmjax.inference.evaluation import Evaluation
 from bmjax.inference.monitoring import Monitor
-from bmjax.learning import audits, linear_laws, starts
+from bmjax.learning import audits, linear_relations, starts
 from bmjax.learning.calibration import calibrate_shares
 from bmjax.learning.correlations import Correlations
 from bmjax.learning.driver import Callback, Progress, Review, drive
@@ -133,7 +133,7 @@ class Trainer:
     def user_machine(self, state: State, like: Machine) -> Machine:
         """One replica's machine with its modes, and with the scales and names of `like`."""
         machine = state.learned
-        originals = linear_laws.tighten_linear_laws(machine, self.data)
+        originals = linear_relations.tighten_relations(machine, self.data)
         return wrap(machine, Metadata(like.layout, like.encoding, self.modes(state), originals))
 
     def modes(self, state: State) -> Array | None:

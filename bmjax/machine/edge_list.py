@@ -62,7 +62,7 @@ class EdgeList(NamedTuple):
         size = len(self.biases)
         return sum_by_index(self.first, at_first, size) + sum_by_index(self.second, at_second, size)
 
-    def gaps(self, state: np.ndarray) -> np.ndarray:
+    def local_fields(self, state: np.ndarray) -> np.ndarray:
         """Each unit's local field in `state`."""
         terms = self.weights * state[self.second], self.weights * state[self.first]
         return self.biases + self.totals(*terms)

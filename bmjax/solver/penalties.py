@@ -48,7 +48,9 @@ def _exclusions(graph: EdgeList) -> np.ndarray | None:
         np.maximum.at(attraction, ends, graph.weights)
     # Each constraint adds half its repulsion to a bias. So does each edge of a cut, and so a
     # problem whose spins have no external fields may have only one constraint on a unit.
-    has_fields = abs(graph.gaps(np.full(len(repulsion), 0.5))).max() > 1e-6 * repulsion.max()
+    has_fields = (
+        abs(graph.local_fields(np.full(len(repulsion), 0.5))).max() > 1e-6 * repulsion.max()
+    )
     max_biases = (2 if has_fields else 0.7) * repulsion
     is_constrained = (graph.biases > -repulsion / 2) & (graph.biases <= max_biases)
     is_constrained &= 2 * attraction < repulsion

@@ -118,7 +118,7 @@ def descend(graph: EdgeList, state: np.ndarray) -> np.ndarray:
     cost = len(graph.weights) * (INTEGER_SLOWDOWN if graph.weights.dtype == object else 1)
     for _ in range(int(min(100, MAX_DESCENT_EDGES / (1 + cost)))):
         changes = 1 - 2 * state
-        unit_gains = changes * graph.gaps(state)
+        unit_gains = changes * graph.local_fields(state)
         pair_gains = unit_gains[graph.first] + unit_gains[graph.second]
         pair_gains += graph.weights * (changes[graph.first] * changes[graph.second])
         unit, edge = unit_gains.argmax(), pair_gains.argmax()

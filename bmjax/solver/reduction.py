@@ -44,7 +44,7 @@ class Substitution(NamedTuple):
         """
         first, second, weights, _ = graph
         free, size = self.signs != 0, 1 + self.sources[self.signs != 0].max(initial=-1)
-        local_fields = self.signs * graph.gaps(self.constants)
+        local_fields = self.signs * graph.local_fields(self.constants)
         biases = sum_by_index(self.sources[free], local_fields[free], size)
         both = free[first] & free[second]
         first, second = first[both], second[both]

@@ -93,7 +93,7 @@ def temperature_bounds(steps: np.ndarray) -> tuple[float, float]:
 
 def random_state_fields(graph: EdgeList) -> tuple[np.ndarray, np.ndarray]:
     """The size of each unit's mean local field over all states, and its root mean square."""
-    means = abs(graph.gaps(np.full(len(graph.biases), 0.5)))
+    means = abs(graph.local_fields(np.full(len(graph.biases), 0.5)))
     return means, np.hypot(means, np.sqrt(graph.totals(graph.weights**2, graph.weights**2)) / 2)
 
 
@@ -116,7 +116,7 @@ class Annealing:
         pilot = Stage(np.append(np.geomspace(median, median / 20, 4), 0), PILOT_CYCLES)
         self.pilot = self.step(random, self.init(random), pilot)
         minima = self.pilot.states[: int(np.clip(10**6 // len(graph.weights), 2, 8))]
-        local_fields = np.mean([abs(graph.gaps(state)) for state in minima], axis=0)
+        local_fields = np.mean([abs(graph.local_fields(state)) for state in minima], axis=0)
         local_fields = local_fields[local_fields > 0] if local_fields.any() else rms_fields
         self.weak_field, self.strong_field = np.quantile(local_fields, [0.3, 0.7])
         if np.mean(external_fields > rms_fields / 4) > 0.5:

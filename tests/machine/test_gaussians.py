@@ -209,7 +209,7 @@ A, B, NOISE = np.random.default_rng(0).normal(size=(3, 200))
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("noise", [1e-3, 1e-5])
-def test_a_near_law_has_the_closed_form_in_a_saved_model(noise, tmp_path):
+def test_a_near_relation_has_the_closed_form_in_a_saved_model(noise, tmp_path):
     rows = np.column_stack([A, B, A + B + noise * NOISE])
     bmjax.save(tmp_path / "m.npz", fit_normal(rows))
     machine = bmjax.load(tmp_path / "m.npz")
@@ -225,7 +225,7 @@ def test_a_near_law_has_the_closed_form_in_a_saved_model(noise, tmp_path):
     assert filled == pytest.approx(3, abs=noise)
 
 
-def test_a_near_law_of_the_inputs_has_the_closed_form():
+def test_a_near_relation_of_the_inputs_has_the_closed_form():
     rows = np.column_stack([A, B, A + B + 1e-3 * NOISE])
     inputs, output = Group("i", 2, kind="gaussian"), Group("o", 1, kind="gaussian")
     machine = fit_normal(rows, architectures.input_output(KEY, inputs, output, 0))

@@ -115,7 +115,7 @@ def test_a_column_s_own_numbers_are_written_as_they_were(numbers, places, groupi
     assert Style.of(words, ".").spell([numerals.value(w) for w in words]).tolist() == words
 
 
-def test_a_law_holds_with_a_small_count_among_words_and_far_from_the_known_rows():
+def test_a_relation_holds_with_a_small_count_among_words_and_far_from_the_known_rows():
     random = np.random.default_rng(0)
     price, count = random.uniform(1, 90, 300).round(2), random.integers(1, 6, 300)
     whole = pd.DataFrame({"price": price, "count": count, "cost": (price * count).round(2)})

@@ -1,9 +1,8 @@
-"""The last step of learning Gaussian units that nearly obey a linear law, such as c = a + b.
+"""The last step of learning Gaussian units that nearly obey a linear relation, such as c = a + b.
 
 Learning adds `MIN_VARIANCE` to every variance, since float32 cannot hold a precision matrix that
-is much nearer to singular. In the direction of such a law, that floor is most of the variance. It
-is taken out again here, in closed form and in float64, and the machine keeps the result for its
-exact answers.
+is much nearer to singular. Across such a relation, that floor is most of the variance. It is taken
+out again here, in closed form and in float64, and the machine keeps the result for exact answers.
 """
 
 import numpy as np
@@ -14,13 +13,13 @@ from bmjax.machine import Machine
 from bmjax.machine.units.gaussian import precision_matrix
 
 # Along a direction with more variance than this, learning's floor costs under 0.001 nats.
-MAX_LAW_VARIANCE = 30 * MIN_VARIANCE
-# A law with less is exact but for rounding. Its likelihood has no maximum, so it keeps the floor.
-MIN_LAW_VARIANCE = 1e-11
+MAX_RELATION_VARIANCE = 30 * MIN_VARIANCE
+# With less, a relation is exact but for rounding. Its likelihood has no maximum, so the floor stays.
+MIN_RELATION_VARIANCE = 1e-11
 
 
-def tighten_linear_laws(machine: Machine, data: Data) -> dict[str, np.ndarray]:
-    """Float64 arrays that give each law of `machine` the variance that it has in the rows."""
+def tighten_relations(machine: Machine, data: Data) -> dict[str, np.ndarray]:
+    """Float64 arrays that give each linear relation the variance that it has in the rows."""
     originals: dict[str, np.ndarray] = {}
     for name in machine.layout.continuous:
         link = f"{name}:{name}"
@@ -30,10 +29,10 @@ def tighten_linear_laws(machine: Machine, data: Data) -> dict[str, np.ndarray]:
 
 
 def _tighten_group(machine: Machine, name: str, data: Data) -> dict[str, np.ndarray]:
-    """Add r · K r / 2 to the energy, where r holds the residuals of the laws.
+    """Add r · K r / 2 to the energy, where r holds the residuals of the relations.
 
-    A law may involve the inputs. If the machine gives r the covariance V, and the rows give it S,
-    then K = S⁻¹ - V⁻¹.
+    A relation may involve the inputs. If the machine gives r the covariance V, and the rows give it
+    S, then K = S⁻¹ - V⁻¹.
     """
     layout, arrays = machine.layout, machine.named_arrays()
     all_inputs = set(layout.names("input"))
@@ -56,14 +55,14 @@ def _tighten_group(machine: Machine, name: str, data: Data) -> dict[str, np.ndar
 
     matrix = precision_matrix(arrays, name)
     covariance = axes.T @ np.linalg.solve(matrix, axes)
-    is_law = (variances > MIN_LAW_VARIANCE) & (variances < MAX_LAW_VARIANCE)
-    # A law is left alone if a penalty, frozen weights or too few steps kept it above the floor.
+    is_tight = (variances > MIN_RELATION_VARIANCE) & (variances < MAX_RELATION_VARIANCE)
+    # A relation is left alone if a penalty, frozen weights or too few steps kept it above the floor.
     excess = covariance.diagonal() - variances
-    is_law &= (excess > 0) & (excess < 2 * MIN_VARIANCE + variances)
-    if not is_law.any():
+    is_tight &= (excess > 0) & (excess < 2 * MIN_VARIANCE + variances)
+    if not is_tight.any():
         return {}
-    stiffness = np.diag(1 / variances[is_law]) - np.linalg.inv(covariance[np.ix_(is_law, is_law)])
-    change = axes[:, is_law] @ stiffness @ axes[:, is_law].T
+    stiffness = np.diag(1 / variances[is_tight]) - np.linalg.inv(covariance[is_tight][:, is_tight])
+    change = axes[:, is_tight] @ stiffness @ axes[:, is_tight].T
     fields, matrix = coefficients @ change, matrix + change
     originals = {
         f"weights/{layout.self_weights[name]}": matrix.diagonal().copy(),
