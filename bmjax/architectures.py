@@ -83,7 +83,7 @@ def semi_restricted(key: Array, visible: Units, hidden: int, *, scale: float = 0
     ['visible:hidden', 'visible:visible']
     """
     groups = [*_groups("visible", visible), Group("hidden", hidden, "hidden")]
-    return custom(key, groups, _links_among(groups)[:-1], scale=scale)
+    return custom(key, groups, _links_among(groups)[:-1], scale=scale)  # The last is hidden:hidden.
 
 
 def restricted(key: Array, visible: Units, hidden: int, *, scale: float = 0.1) -> Machine:

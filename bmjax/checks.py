@@ -17,7 +17,7 @@ def traced(*values: object) -> bool:
 
 def staged(*values: object) -> bool:
     """Whether computing with `values` is traced. Within `jit` it is, even if they are not."""
-    return traced(values, jax.device_put(0))
+    return traced(values, jax.device_put(0))  # Within `jit` even a constant becomes a tracer.
 
 
 def numpy_for(*values: object) -> Any:

@@ -99,7 +99,7 @@ def decode(machine: Machine, rows: Known, path: PathLike | None = None) -> Any:
     values, mask = values_and_mask(by_name(machine.encoding, rows), "rows")
     unpacked_rows = Clamp(np.atleast_2d(values), np.atleast_2d(mask))
     clamp = row_clamp(machine.layout, unpacked_rows)
-    for number, bins in encoding.from_one_hot(clamp.values - clamp.free).items():
+    for number, bins in encoding.from_one_hot(clamp.values - clamp.free).items():  # Unknown is -1.
         column = encoding.columns[number]
         if column.gaussian:
             entry = encoding.starts[number]

@@ -130,8 +130,12 @@ def chunks(rows: int, max_rows: float) -> np.ndarray:
 
 def power_of_two_chunks(rows: int, max_rows: int) -> np.ndarray:
     """As `chunks`, in a size that is a power of two, so that most calls reuse a program."""
-    size = 1 << (max(1, min(max_rows, rows)) - 1).bit_length()
-    return np.resize(np.arange(rows), (-(-rows // size), size))
+    size = ceil_power_of_two(min(max_rows, rows))
+    return np.resize(np.arange(rows), (math.ceil(rows / size), size))
+
+
+def ceil_power_of_two(count: int) -> int:
+    return 1 << max(count - 1, 0).bit_length()
 
 
 def on_a_cpu() -> bool:
@@ -148,10 +152,10 @@ def chains_at_once(on_cpu: int, size: int, needed: int | None = None) -> int:
         return on_cpu
     memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 2**33)
     to_fill = max(NUMBERS_TO_FILL_ACCELERATOR // size, on_cpu)
-    that_fit = max(1, memory // (16 * 4 * size))
+    that_fit = max(1, memory // (16 * 4 * size))  # A number takes 4 bytes.
     per_device = min(MAX_CHAINS_PER_DEVICE, to_fill, that_fit)
-    total = (1 << per_device.bit_length() - 1) * len(available())
-    return total if needed is None else min(total, 1 << max(needed - 1, 0).bit_length())
+    total = 2 ** int(math.log2(per_device)) * len(available())
+    return total if needed is None else min(total, ceil_power_of_two(needed))
 
 
 def stride() -> int | None:
@@ -213,7 +217,7 @@ def shard_batch(batched: Callable[..., Any], in_axes: tuple) -> Callable[..., An
         batches = by_axis(lambda axis, tree: tree if axis == 0 else None, arguments)
         size = len(jax.tree.leaves(batches)[0])
         if size % mesh_size():  # The batch is padded with its first rows, to divide evenly.
-            rows = np.arange(size + -size % mesh_size()) % size
+            rows = np.arange(math.ceil(size / mesh_size()) * mesh_size()) % size
             arguments = by_axis(
                 lambda axis, tree: tree if axis is None else jax.tree.map(lambda x: x[rows], tree),
                 arguments,

@@ -167,6 +167,7 @@ def _beta_range(spins: EdgeList, machine: Machine, unit: float) -> list[float]:
     """Cool until the weakest term freezes, since penalties can dwarf the objective."""
     hot, cold = schedules.temperature_range(machine)
     sizes = abs(np.append(spins.weights, spins.biases))
+    # At this temperature the weakest term is violated with a chance of 1 / (100 units).
     weakest = 2 * sizes.min(where=sizes > 0, initial=np.inf) / np.log(100 * len(spins.biases))
     return [1 / hot / unit, 1 / float(np.clip(weakest, cold / 50, cold)) / unit]
 

@@ -61,7 +61,7 @@ def from_edges_and_offset(
             link = Link(groups[first].name, groups[second].name)
             ends[link] = pairs[inside] - (size - hidden) * np.array([first, second])
             blocks[link.name] = weights[np.flatnonzero(inside)]
-    layout = Layout(groups[: 1 + bool(hidden)], tuple(ends))
+    layout = Layout(groups if hidden else groups[:1], tuple(ends))
     biases = checks.precise(biases, "biases")
     params = Params(blocks, {name: biases[part] for name, part in layout.slices.items()})
     return precision.to_float32(kernels.with_edges(Machine(layout, params, offset), ends))
@@ -70,7 +70,7 @@ def from_edges_and_offset(
 def _merge_repeated_edges(pairs: np.ndarray, weights: Any) -> tuple[np.ndarray, Any]:
     """Each edge once, lower end first, in the order of first mention, with its total weight."""
     pairs = np.sort(pairs, axis=1)
-    codes = pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1]
+    codes = pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1]  # One integer stands for each pair.
     _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
     if len(first) == len(pairs):
         return pairs, weights

@@ -186,7 +186,7 @@ def _model_states(
     """Every state with its probability, or else samples."""
     size, count = machine.layout.state_size, max(SAMPLES_PER_PARAMETER * parameters, MIN_SAMPLES)
     if size <= MAX_EXACT_UNITS:
-        states = np.arange(2**size)[:, None] >> np.arange(size)[::-1] & 1
+        states = (np.arange(2**size)[:, None] >> np.arange(size)[::-1]) & 1  # binary digits
         return "exact", states, np.asarray(exact.distribution(machine), float)
     drawn = draw(key, machine, count, ClampArray.unclamped(1, size))
     return "sampled", np.asarray(drawn), np.full(count, 1 / count)
@@ -211,7 +211,7 @@ def _sandwich(machine: Machine, rows: np.ndarray, links: tuple, spins: bool) -> 
     hessian, scatter = np.zeros((2, *[len(first) + len(biases)] * 2))
     for start, stop in devices.spans(0, len(rows), ROWS_AT_ONCE):
         states = rows[start:stop].astype(float)
-        probs = (1 + np.tanh((states @ weights + biases) / 2)) / 2
+        probs = (1 + np.tanh((states @ weights + biases) / 2)) / 2  # The sigmoid, with no overflow.
         inputs = np.pad(states, ((0, 0), (0, 1)), constant_values=1)  # A bias multiplies a 1.
         inputs = 2 * (2 * inputs - 1) if spins else inputs
         grads = np.zeros((len(states), len(hessian)))

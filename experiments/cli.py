@@ -116,9 +116,8 @@ def parser() -> Parser:
     add_count(sample, "-n", 1, dest="count", required=True)
     sample.add_argument("--inputs", help="for an input-output model: a table of inputs, in turn")
     text = "hold a column; 10=GLGF holds four of a sequence. Repeat it for more"
-    add_pairs(
-        sample, "--fix", "10=A", str.partition, dest="fixed", metavar="COLUMN=VALUE", help=text
-    )
+    names = {"dest": "fixed", "metavar": "COLUMN=VALUE"}
+    add_pairs(sample, "--fix", "10=A", str.partition, help=text, **names)
 
     score = command("score", "each row's energy and log-likelihood, or a row's mutations", **data)
     score.add_argument("--mutations", action="store_true", help="score each single change to a row")
@@ -138,15 +137,8 @@ def parser() -> Parser:
     text = "also write N random completions, numbered beside OUT, for multiple imputation"
     add_count(complete, "--draws", 0, default=0, help=text)
     text = "read a column, by name or number, as category or number, or keep it as it is"
-    add_pairs(
-        complete,
-        "--type",
-        "age=number",
-        str.rpartition,
-        dest="types",
-        metavar="COLUMN=KIND",
-        help=text,
-    )
+    names = {"dest": "types", "metavar": "COLUMN=KIND"}
+    add_pairs(complete, "--type", "age=number", str.rpartition, help=text, **names)
     complete.add_argument(
         "--inputs", type=word_list, metavar="A,B", help="columns that only predict the others"
     )

@@ -37,7 +37,7 @@ def resume(path: Path) -> None:
     folder = RunFolder(path)
     config = folder.config()
     if folder.summary_file.exists():
-        folder.summary()
+        folder.summary()  # This refuses a damaged one.
         say(f"{path} is finished; nothing to do")
         return
     recorded = folder.provenance()

@@ -165,7 +165,7 @@ def _ais_by_temperature(key: Array, task: _Task, settings: Settings) -> dict[str
 def _ais_from_mixture(key: Array, task: _Task, settings: Settings) -> dict[str, Estimate]:
     """AIS from a mixture of modes. The distinct rows share the chains, and run in chunks."""
     machine, unique, inverse, modes, reverse = task
-    chains = max(MIN_CHAINS, settings.chains >> (len(unique) - 1).bit_length())
+    chains = max(MIN_CHAINS, settings.chains // devices.ceil_power_of_two(len(unique)))
     settings = replace(settings, chains=chains)
     at_once = devices.chains_at_once(CHAINS_AT_ONCE, machine.layout.state_size) // chains
     parts, rare_mode_shares = defaultdict(list), []
@@ -199,7 +199,7 @@ def _log_mean_weights(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _forward_estimates(log_weights: np.ndarray) -> _RowEstimates:
     values, variances = _log_mean_weights(log_weights)
     # Chains in modes of negligible weight say nothing of the anneal's quality, so the lightest 30%
-    # are clipped before the spread is measured.
+    # are clipped before the spread is measured. Doubling about restores a normal's variance.
     clipped = np.maximum(log_weights, np.quantile(log_weights, 0.3, axis=1, keepdims=True))
     return _RowEstimates(values, variances, clipped.var(axis=1, ddof=1) * 2)
 

@@ -75,7 +75,7 @@ def annealed(
             lambda pair: count_phase(pair[0], schedule, machine, pair[1], row_weights),
             (keys[1:], clamps),
         )
-        clamped, free = (jax.tree.map(lambda leaf, i=i: leaf[i], statistics) for i in range(2))
+        clamped, free = (jax.tree.map(lambda pair, i=i: pair[i], statistics) for i in (0, 1))
         return schedule, Phases(clamped, free, schedule[-1])
 
     return Estimator(lambda key, machine, data: jnp.asarray(first_schedule), step, is_unbiased=True)

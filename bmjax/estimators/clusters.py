@@ -50,5 +50,5 @@ def barrier(layout: Layout, clusters: Mixture) -> float:
     both_off = np.sqrt((1 - means[:, None]) * (1 - means))
     is_binary, starts = table.binary[table.unit[:width]], np.flatnonzero(table.value[:width] == 0)
     overlaps = np.add.reduceat(both_on + is_binary * both_off, starts, axis=-1)  # by unit
-    distances = -np.log(overlaps).sum(axis=-1)
-    return float(minimum_spanning_tree(np.maximum(distances, 1e-6)).max())
+    distances = np.maximum(-np.log(overlaps).sum(axis=-1), 1e-6)  # SciPy reads 0 as no edge.
+    return float(minimum_spanning_tree(distances).max())

@@ -78,14 +78,13 @@ def _init(key: Array, machine: Machine, data: Data, chains: int, rungs: int) -> 
     layout, keys = machine.layout, jax.random.split(key)
     clusters = data.clusters or find_clusters(layout, data)
     known = ClampArray(clusters.means, jnp.ones(clusters.means.shape, bool))
-    means = mean_field_means(machine, clamped_phase(layout, known), 5)
+    means = mean_field_means(machine, clamped_phase(layout, known), iterations=5)
     clusters = clusters._replace(means=means).toward_uniform(layout, 1e-5)
     scouts = jnp.resize(means, (SCOUTS, layout.state_size))
     balance = jnp.zeros((KNOTS, len(means)), "f")
     path = _mixture_path(machine, _with_scouts(layout, clusters, scouts), balance)
-    components = jax.random.categorical(
-        keys[0], path.reference.log_weights, shape=(chains * rungs, 1)
-    )
+    logits = path.reference.log_weights
+    components = jax.random.categorical(keys[0], logits, shape=(chains * rungs, 1))
     states = path.start(keys[1], components.T).reshape(chains, rungs, -1)
     betas = jnp.linspace(0, 1, rungs, dtype="f")
     ladder = tempering.Ladder(betas, jnp.ones(rungs - 1, "f"), jnp.int32(0))
@@ -104,7 +103,7 @@ def _step(
     layout, keys = machine.layout, jax.random.split(key, 4)
     rows = _draw_rows(keys[0], machine, batch.data, state.running_weights)
     scouts, idle_steps = _restart_idlest_scout(keys[1], layout, state)
-    relaxed = relax(machine, jnp.vstack([scouts, rows[:MODEL_PROBES]]), 1)
+    relaxed = relax(machine, jnp.vstack([scouts, rows[:MODEL_PROBES]]), iterations=1)
     scouts, probes = relaxed[:SCOUTS], Probes(relaxed[SCOUTS:], rows[MODEL_PROBES:])
     mixture = _with_scouts(layout, state.clusters, scouts)
     path = _mixture_path(machine, mixture, state.balance)
@@ -139,12 +138,12 @@ def relax(machine: Machine, means: Array, iterations: int) -> Array:
 def _draw_rows(key: Array, machine: Machine, data: Data, running_weights: Array) -> Array:
     """Rows picked by their weights, with the mean-field means of the units that they leave free."""
     layout = machine.layout
-    levels = (
-        jax.random.uniform(key, (MODEL_PROBES + DATA_PROBES,), jnp.float32) * running_weights[-1]
-    )
-    clamp = clamped_phase(layout, data.rows[jnp.searchsorted(running_weights, levels)])
+    uniforms = jax.random.uniform(key, (MODEL_PROBES + DATA_PROBES,), jnp.float32)
+    picks = jnp.searchsorted(running_weights, uniforms * running_weights[-1])
+    clamp = clamped_phase(layout, data.rows[picks])
     free_groups = tuple(name for name in layout.slices if name not in data.held)
-    return mean_field_means(machine, clamp, 1 if layout.independent(free_groups) else 4, data.held)
+    iterations = 1 if layout.independent(free_groups) else 4  # With no links, one is exact.
+    return mean_field_means(machine, clamp, iterations, data.held)
 
 
 def _with_scouts(layout: Layout, clusters: Mixture, scouts: Array) -> Mixture:

@@ -90,6 +90,7 @@ def make_plan(layout: Layout, clamp: ClampArray, isolated: tuple[int, ...] = ())
     may_sum_out = [not any(layout.linked(a, b) for b in integrated) for a in layout.sizes]
 
     def plan_from_costs(bits: np.ndarray) -> Plan:
+        """Sum out the unlinked groups that would cost the most `bits` to enumerate."""
         savings = dict(zip(layout.sizes, bits * may_sum_out, strict=True))
         summed = heaviest_independent_set(layout, savings)
         others = ever_free & ~layout.within(summed) & ~binary

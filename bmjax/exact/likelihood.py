@@ -46,8 +46,8 @@ class Likelihood(NamedTuple):
         def total(phase: Sums, params: Params) -> Array:
             return jnp.sum(self.row_weights * phase.log_sums(machine.with_params(params)))
 
-        clamped, free = (jax.grad(total, 1)(phase, machine.params) for phase in self[:2])
-        return clamped, free
+        statistics = jax.grad(total, argnums=1)
+        return statistics(self.clamped, machine.params), statistics(self.free, machine.params)
 
     @jax.jit
     def gradient(self, machine: Machine) -> Params:
@@ -61,7 +61,7 @@ def likelihood(
     machine: Machine | None = None,
 ) -> Likelihood:
     """`machine` is as in `sums`. Raises `TooLargeError` if either phase cannot be enumerated."""
-    rows = clamp if layout.count("input") else ClampArray.unclamped(*clamp.shape)
+    rows = clamp if layout.count("input") else ClampArray.unclamped(*clamp.shape)  # Z is shared.
     free = sums(layout, free_phase(layout, rows), machine)
     clamped = row_sums(layout, clamped_phase(layout, clamp), machine)
     row_weights = checks.row_weights(weights, len(clamp)).astype(np.float32)

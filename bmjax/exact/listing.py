@@ -56,7 +56,8 @@ def score_completions(machine: Machine, states: np.ndarray) -> tuple[np.ndarray,
 
     The hidden units must be off in `states`.
     """
-    padded = np.resize(states, (-(-len(states) // STATES_AT_ONCE), STATES_AT_ONCE, states.shape[1]))
+    chunk_count = math.ceil(len(states) / STATES_AT_ONCE)
+    padded = np.resize(states, (chunk_count, STATES_AT_ONCE, states.shape[1]))
     parts = zip(*jax.device_get([_scores(machine, chunk) for chunk in padded]), strict=True)
     log_weights, means = (np.concatenate(part)[: len(states)] for part in parts)
     return log_weights.astype(float), means

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from bmjax import checks, devices, kernels, schedules
 from bmjax.checks import Numbers
-from bmjax.inference.conditionals import Effort, conditionals
+from bmjax.inference.conditionals import CHAINS_AT_ONCE, Effort, conditionals
 from bmjax.machine import Machine, continuous
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import energy
@@ -17,8 +17,6 @@ from bmjax.machine.metadata import unwrap
 from bmjax.machine.naming import by_name
 from bmjax.randomness import checked_key
 from bmjax.sampling.chains import random_states, run_chains
-
-CHAINS_AT_ONCE = 1024  # This bounds the memory on a CPU. An accelerator may run more.
 
 
 @jax.tree_util.register_dataclass
@@ -93,7 +91,7 @@ def complete(
         order=order,
         originals=originals,
     )
-    starts = states[:, : draws if temperatures is None else 0]
+    starts = states[:, :draws] if temperatures is None else states[:, :0]  # See `temperatures`.
     answer = _anneal_best(keys[1], machine, clamps, starts, cooling, chains=chains, order=order)
     results = answer[:, : layout.observed], rows.impose(means[:, : layout.observed])
     shaped = (result.reshape(clamp.shape) for result in results)

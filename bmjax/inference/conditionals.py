@@ -46,7 +46,7 @@ class Effort(NamedTuple):
 
     @classmethod
     def checked(cls, factor: float, unsettled: bool) -> "Effort":
-        return cls(Settings(effort=factor).effort, unsettled)
+        return cls(Settings(effort=factor).effort, unsettled)  # `Settings` refuses a bad factor.
 
 
 class UnsettledError(ValueError):
@@ -183,7 +183,7 @@ def answer_stuck_rows(
     affordable_chains = effort.factor * populations.MAX_ANNEAL_OPERATIONS / usual_work
     for attempt, (min_chains, steps) in enumerate(ATTEMPTS):
         chains = int(max(min_chains, min(max(affordable_chains, 2 * draws), max_chains)))
-        chains = 1 << (chains.bit_length() - 1)
+        chains = 2 ** int(np.log2(chains))  # Powers of two share their compiled programs.
         unsettled = rows[:0]
         for number, chunk in _chunks(machine, rows, chains):
             keys = jax.random.split(jax.random.fold_in(jax.random.fold_in(key, attempt), number))

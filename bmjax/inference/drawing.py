@@ -98,7 +98,7 @@ def draw(
     # Rows whose numbers of draws round up to the same power of 4 are drawn together. The size 0
     # marks the rows that are drawn one at a time.
     sizes = np.where(counts < MIN_DRAWS_ALONE, 4 ** np.ceil(np.log2(counts) / 2), 0).astype(int)
-    sizes *= len(unique) > 1
+    sizes *= len(unique) > 1  # A lone row is always drawn by itself.
     for number, size in enumerate(np.unique(sizes).tolist()):
         members, size_key = np.flatnonzero(sizes == size), jax.random.fold_in(key, number)
         if size:

@@ -128,7 +128,7 @@ class Evaluator:
             return plan if method == "exact" or plan.work(layout) <= max_terms else None
 
         self.clamp, self.log_scales = clamp, scales.log_volume(layout, clamp.mask)
-        self.caveats = (SOFT_ROWS_CAVEAT,) * bool(is_soft(layout, clamp).any())
+        self.caveats = (SOFT_ROWS_CAVEAT,) if is_soft(layout, clamp).any() else ()
         self.free = None if method == "estimate" else plan_if_cheap(free_phase(layout, clamp))
         self.clamped = plan_if_cheap(clamped_phase(layout, clamp))
 

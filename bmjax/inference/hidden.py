@@ -103,8 +103,7 @@ def persistent_loss(
     data, machine = data.as_rows(), unwrap(machine)[0]
     data_terms = _free_energies(machine, data, plan) - scales.log_volume(layout, data.free)
     clamp = free_phase(layout, data)
-    check: Any = checks.numeric if np.ndim(chains) else checks.count
-    start = check(chains, "chains")
+    start = checks.numeric(chains, "chains") if np.ndim(chains) else checks.count(chains, "chains")
     shape = np.shape(start) or (start, layout.state_size)
     if shape != (len(clamp) if inputs else shape[0], layout.state_size):
         wanted = len(clamp) if inputs else "chains"

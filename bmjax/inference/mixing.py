@@ -16,6 +16,7 @@ from bmjax.machine.known import clamped_phase, free_phase
 from bmjax.sampling.chains import random_states, run_chains
 
 CHAINS, DRAWS, THINNING = 32, 200, 5  # THINNING is the cycles between two draws.
+BURN_IN_DRAWS = 20  # These are dropped. Half are clamped, so that hidden units settle to the rows.
 MAX_RHAT = 1.5  # Chains with a split R-hat above this are taken not to mix.
 
 
@@ -31,7 +32,7 @@ def probe(key: Array, machine: Machine, clamp: ClampArray) -> float:
     component = np.linalg.svd(centred, full_matrices=False).Vh[0].astype(np.float32)
     free = free_phase(layout, rows[:1]).repeat(CHAINS)
     traces = _traces(key, machine, clamped_phase(layout, rows), free, component)
-    return max(split_rhat(trace[DRAWS // 10 :].T) for trace in jax.device_get(traces))
+    return max(split_rhat(trace[BURN_IN_DRAWS:].T) for trace in jax.device_get(traces))
 
 
 @jax.jit
@@ -43,8 +44,7 @@ def _traces(
     plan, temperatures = kernels.prepare(machine), jnp.ones(THINNING, jnp.float32)
 
     def draw(states: Array, number: Array) -> tuple[Array, tuple[Array, Array]]:
-        # The first draws are clamped, so that the hidden units settle to the rows.
-        clamp = jax.tree.map(partial(jnp.where, number < DRAWS // 20), clamped, free)
+        clamp = jax.tree.map(partial(jnp.where, number < BURN_IN_DRAWS // 2), clamped, free)
         states = run_chains(jax.random.fold_in(key, number), plan, states, clamp, temperatures)
         return states, (energy(machine, states), matmul(states[:, : len(component)], component))
 

@@ -64,13 +64,12 @@ def mnist(split: str = "train", pixels: str = "thresholded") -> np.ndarray:
         raise ValueError(f"pixels must be 'thresholded' or 'sampled', got {pixels!r}")
     file = f"{'t10k' if _check_split(split) == 'test' else 'train'}-images-idx3-ubyte"
     raw = _fetch(f"mnist/{file}", f"{MNIST_SOURCE}/{file}.gz")
-    greys = np.frombuffer(raw, np.uint8, offset=16).reshape(-1, 28 * 28)
+    greys = np.frombuffer(raw, np.uint8, offset=16).reshape(-1, 28 * 28)  # after the IDX header
     if split != "test":
         greys = greys[-MNIST_VALID_ROWS:] if split == "valid" else greys[:-MNIST_VALID_ROWS]
     # RandomState's streams, unlike Generator's, never change between versions.
-    levels = np.random.RandomState(SPLITS.index(split)).randint(
-        255, size=greys.shape, dtype=np.uint8
-    )
+    random = np.random.RandomState(SPLITS.index(split))
+    levels = random.randint(255, size=greys.shape, dtype=np.uint8)
     return (greys > (levels if pixels == "sampled" else 127)).astype(np.int8)
 
 

@@ -72,8 +72,8 @@ def decode_text(path: PathLike, raw: bytes, encoding: str | None = None) -> Text
     try:
         text = raw.decode(codec)
     except UnicodeError:
-        text = "\0"
+        text = "\0"  # It is refused below, as binary data is.
     if "\0" in text or not (encoding or codec.startswith(("utf", *ENCODINGS))):
         raise ValueError(f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}")
-    mark = BYTE_ORDER_MARK * text.startswith(BYTE_ORDER_MARK)
+    mark = BYTE_ORDER_MARK if text.startswith(BYTE_ORDER_MARK) else ""
     return Text(text.removeprefix(mark), codec, mark)

@@ -46,7 +46,7 @@ def write(
     arrays |= {f"edges/{name}": np.stack(edges[:2], 1) for name, edges in machine.edges.items()}
     arrays |= {} if machine.modes is None else {"modes": machine.modes}
     names = None if columns is None else [str(name) for name in columns]
-    _build_machine(layout, arrays, names)
+    _build_machine(layout, arrays, names)  # This refuses what `read` would refuse.
     groups = [asdict(group) for group in layout.groups]
     for group in groups:
         if group["kind"] != "gaussian":  # The formats before 4 do not have these fields.
@@ -111,9 +111,8 @@ def _build_machine(
         if f"masks/{link.name}" in arrays:
             masks[link.name] = read_array(f"masks/{link.name}", *shape) != 0
     biases = {n: read_array(f"biases/{n}", sizes[n]) for n in layout.names("visible", "hidden")}
-    weights |= {
-        n: read_array(f"weights/{n}", sizes[name]) for name, n in layout.self_weights.items()
-    }
+    for group, name in layout.self_weights.items():
+        weights[name] = read_array(f"weights/{name}", sizes[group])
     modes = None
     if "modes" in arrays:
         modes = read_array("modes", len(arrays["modes"]), layout.state_size)

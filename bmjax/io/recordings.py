@@ -35,7 +35,7 @@ def read(path: PathLike, name: str | None, unit_axis: int | None) -> np.ndarray:
         raise ValueError(f"{path} has a struct or cells: save the array of spikes by itself")
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{path} has {array.dtype} {array.shape}, not numbers")
-    if (wrong := (array != 0) & (array != 1) & (array == array)).any():
+    if (wrong := (array != 0) & (array != 1) & ~np.isnan(array)).any():
         raise ValueError(f"{path} must hold zeros and ones, but has {array[wrong][0]:g}")
     if unit_axis is None:
         unit_axis = _default_unit_axis(path, array.shape)

@@ -51,7 +51,7 @@ def _cycles(
     clamped_to_zero = ClampArray(jnp.zeros(held.shape, jnp.int8), held)
 
     def update_discrete(keys: Array, states: Array, temperature: Array) -> Array:
-        seeds = jnp.pad(jax.random.key_data(keys), ((0, 0), (0, 1)))
+        seeds = jnp.pad(jax.random.key_data(keys), ((0, 0), (0, 1)))  # See `Chains.seeds`.
         values = states * held
         chains = Chains(seeds, states - values, clamped_to_zero, temperature[..., None], None)
         biased = _with_values_in_biases(plan, values)
@@ -59,7 +59,7 @@ def _cycles(
 
     update_continuous = partial(continuous.sample_chains, machine, clamp)
     steps: Any = [update_continuous, update_discrete] if moving else [update_continuous]
-    if options.moving[0] not in layout.continuous:
+    if options.moving[0] not in layout.continuous:  # The first group's kind goes first.
         steps.reverse()
 
     def cycle(keys: Array, states: Array, temperature: Array) -> Array:

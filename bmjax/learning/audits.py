@@ -61,7 +61,7 @@ class Auditor:
         best = state.audited
         assert best is not None
         machine = state.machine.with_params(best.params)
-        state = state._replace(machine=machine, average=state.average and best.params)
+        state = state._replace(machine=machine, average=state.average and best.params)  # or None
         if is_last:
             return state.with_status(Status.STOPPED_EARLY)
         return _restart_chains(self.learner, state, machine, self.data, best)

@@ -73,9 +73,8 @@ def _weighted_rows(
     if plan := exact_rows(machine, free)[1]:
         states = planned_samples(key, machine, free, plan, EXACT_SAMPLES)
         return np.asarray(states)[0, :, : layout.observed], np.zeros(EXACT_SAMPLES)
-    settings = populations.Settings(
-        settings.chains, None, EFFORT * settings.effort, TARGET_VARIANCE
-    )
+    effort = EFFORT * settings.effort
+    settings = populations.Settings(settings.chains, effort=effort, good_variance=TARGET_VARIANCE)
     batches = [populations.populate(keys[0], machine, free, modes, settings)]
     log_weights = batches[0].log_weights[0]
     for batch_key in keys[1:]:

@@ -110,6 +110,7 @@ class Erasure(NamedTuple):
         values = np.add.reduceat(self.rows.coded * positions, self.starts, axis=1)
         rows, cells = np.nonzero(is_scored)
         triples = np.stack([groups[rows], cells, values[is_scored]], axis=1)
+        # Sorted, the values of one cell in one group are a run, whose largest count is the best.
         triples, counts = np.unique(triples, axis=0, return_counts=True)
         firsts = np.unique(triples[:, :2], axis=0, return_index=True)[1]
         return float(np.maximum.reduceat(counts, firsts).sum() / len(rows))
@@ -117,7 +118,7 @@ class Erasure(NamedTuple):
 
 def draw_pictures(key: Array, machine: Machine, count: int, as_means: bool) -> np.ndarray:
     """Independent rows, or the pixels' means given those rows' hidden units, which are clearer."""
-    layout, effort = machine.layout, Effort(*LOW_EFFORT.values())
+    layout, effort = machine.layout, Effort(LOW_EFFORT["effort"], unsettled=True)
     free = ClampArray.unclamped(1, layout.state_size)
     states = states_of_row(key, machine.without_metadata(), free, machine.modes, count, effort)
     if as_means and layout.count("hidden"):

@@ -14,7 +14,7 @@ from bmjax.machine.units.gaussian import precision_matrix
 
 # Along a direction with more variance than this, learning's floor costs under 0.001 nats.
 MAX_RELATION_VARIANCE = 30 * MIN_VARIANCE
-# With less, a relation is exact but for rounding. Its likelihood has no maximum, so the floor stays.
+# With less, a relation is exact but for rounding. It has no best fit, so it keeps the floor.
 MIN_RELATION_VARIANCE = 1e-11
 
 
@@ -56,7 +56,7 @@ def _tighten_group(machine: Machine, name: str, data: Data) -> dict[str, np.ndar
     matrix = precision_matrix(arrays, name)
     covariance = axes.T @ np.linalg.solve(matrix, axes)
     is_tight = (variances > MIN_RELATION_VARIANCE) & (variances < MAX_RELATION_VARIANCE)
-    # A relation is left alone if a penalty, frozen weights or too few steps kept it above the floor.
+    # One is left alone if a penalty, frozen weights or too few steps kept it above the floor.
     excess = covariance.diagonal() - variances
     is_tight &= (excess > 0) & (excess < 2 * MIN_VARIANCE + variances)
     if not is_tight.any():

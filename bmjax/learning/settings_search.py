@@ -75,4 +75,5 @@ def _improves(old: np.ndarray, new: np.ndarray, standard_errors: float) -> bool:
         return bool(new.sum() > old.sum())
     if standard_errors and not new.ndim:
         raise ValueError("with standard_errors, score must give an array: a number for each row")
-    return bool(np.sum(new - old) > standard_errors * np.linalg.norm(new - old))
+    gains = new - old  # If their mean is 0, their norm is the standard error of their sum.
+    return bool(np.sum(gains) > standard_errors * np.linalg.norm(gains))

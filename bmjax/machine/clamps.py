@@ -121,7 +121,7 @@ def values_and_mask(known: Known, name: str) -> tuple[Any, Any]:
         values, mask = checks.numeric(known.values, name), checks.numeric(known.mask, "mask") != 0
     else:
         values = checks.numeric(known, name)
-        mask = values == values
+        mask = values == values  # Only NaN differs from itself.
     try:
         return tuple(checks.numpy_for(values, mask).broadcast_arrays(values, mask))
     except ValueError:
@@ -144,8 +144,8 @@ def _check_range(values: np.ndarray, mask: np.ndarray, name: str, soft: bool) ->
     if wrong.any():
         index = checks.first_index(wrong)
         value = float(values[tuple(index)])
-        hint = "; convert ±1 spins with bmjax.from_spins" if value == -1 else ""
-        hint = hint or '; other numbers need a Group with kind="gaussian"' * soft
+        hint = '; other numbers need a Group with kind="gaussian"' if soft else ""
+        hint = "; convert ±1 spins with bmjax.from_spins" if value == -1 else hint
         allowed = "from 0 to 1" if soft else "0 or 1"
         raise ValueError(f"{name} must be {allowed}, but entry {index} is {value:g}{hint}")
 
@@ -153,6 +153,6 @@ def _check_range(values: np.ndarray, mask: np.ndarray, name: str, soft: bool) ->
 def distinct(rows: ClampArray) -> tuple[ClampArray, np.ndarray]:
     """The distinct rows, and for each of `rows` its index among them."""
     coded = np.ascontiguousarray(rows.coded)
-    whole_rows = coded.view(np.dtype((np.void, coded[0].nbytes)))
+    whole_rows = coded.view(np.dtype((np.void, coded[0].nbytes)))  # A row sorts as one item.
     _, first, inverse = np.unique(whole_rows[:, 0], return_index=True, return_inverse=True)
     return rows[first], inverse

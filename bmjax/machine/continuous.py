@@ -147,9 +147,8 @@ def integrate_out(
         return weights, biases, 0.0
     units = _indices(layout)
     matrix = -weights[units][:, units]
-    distribution = JointGaussian(
-        matrix.diagonal() if layout.independent(layout.continuous) else matrix
-    )
+    is_diagonal = layout.independent(layout.continuous)
+    distribution = JointGaussian(matrix.diagonal() if is_diagonal else matrix)
     columns = jnp.column_stack([weights[units], biases[units]])
     changes, log_volume = distribution.integrate_out(columns, free[units])
     return weights + changes[:-1, :-1], biases + changes[-1, :-1], changes[-1, -1] / 2 + log_volume

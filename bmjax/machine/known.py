@@ -18,8 +18,8 @@ def as_clamp(layout: Layout, known: Known, name: str, *, soft: bool = False) -> 
         return to_clamp(known, name, soft=soft)
     values, mask = values_and_mask(known, name)
     if values.shape[-1:] not in ((layout.observed,), (layout.state_size,)):
-        return ClampArray(values, mask)
-    if not checks.traced(values, mask):
+        return ClampArray(values, mask)  # The caller will refuse this width.
+    if not checks.traced(values, mask):  # This only checks the discrete units' values.
         to_clamp(Clamp(values, mask & ~layout.is_real[: values.shape[-1]]), name, soft=soft)
     values = values if isinstance(known, ClampArray) else scales.standardize(layout, values)
     values = checks.numpy_for(values, mask).where(mask, values, 0)
@@ -104,7 +104,7 @@ def checked_states(layout: Layout, states: Numbers) -> Array:
     array = checks.numeric(states, "states")
     if array.shape[-1:] != (layout.state_size,):
         raise ValueError(f"states must have shape (..., {layout.state_size}), got {array.shape}")
-    if not checks.traced(array):
+    if not checks.traced(array):  # This only checks that each unit has one of its values.
         layout.conditional().consistent(as_clamp(layout, Clamp(array, True), "states"))
     return jax.device_put(scales.standardize(layout, array).astype(np.float32))
 

@@ -57,7 +57,7 @@ class Names:
                 column = column.astype(object).where(column.notna())
             values = checks.numeric(column, name)
             if not self.real and (outside := (values < 0) | (values > 1)).any():
-                hint = "; convert ±1 spins with bmjax.from_spins" * bool(-1 in values)
+                hint = "; convert ±1 spins with bmjax.from_spins" if -1 in values else ""
                 raise ValueError(f"{name} must be 0 or 1, but has {values[outside][0]:g}{hint}")
             rows[:, number] = values
         return rows
@@ -92,6 +92,7 @@ def by_name(encoding: TableEncoding | None, rows: Any, for_likelihood: bool = Fa
 
 
 def _with_nan(frame: Any, mask: Any) -> Any:
+    """The DataFrame with NaN wherever `mask` is false."""
     if not _is_pandas(frame):
         return type(frame)(np.where(mask, frame, np.nan), frame.columns, orient="row")
     return frame.where((mask if _is_pandas(mask) else np.broadcast_to(mask, frame.shape)) != 0)

@@ -42,9 +42,8 @@ def to_float32(machine: Machine) -> Machine:
         for name, array in arrays.items()
         if np.any(np.asarray(array) != rounded[name])
     }
-    return replace(
-        machine, originals=Originals(originals, checksum(rounded)) if originals else None
-    )
+    record = Originals(originals, checksum(rounded)) if originals else None
+    return replace(machine, originals=record)
 
 
 def _with_arrays(machine: Machine, arrays: NamedArrays) -> Machine:

@@ -35,12 +35,12 @@ def standardize(layout: Layout, values: Any) -> Any:
     return (checks.numpy_for(values).asarray(values) - locations) / scales
 
 
-def unstandardize(layout: Layout, values: Any, dtype: type = float) -> Any:
+def unstandardize(layout: Layout, values: Any) -> Any:
     """The inverse of `standardize`, in float64 unless `values` are traced. None stays None."""
     if values is None or not layout.has_scales:
         return values
     locations, scales = _checked_scales(layout, values)
-    return checks.numpy_for(values).asarray(values, dtype) * scales + locations
+    return checks.numpy_for(values).asarray(values, float) * scales + locations
 
 
 def _checked_scales(layout: Layout, values: Any) -> tuple[np.ndarray, np.ndarray]:

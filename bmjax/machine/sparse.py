@@ -28,10 +28,8 @@ class Sparse(NamedTuple):
 
     def symmetric(self) -> "Sparse":
         """The matrix plus its transpose."""
-        values, rows, columns = (
-            jnp.concatenate(pair) for pair in zip(self[:3], self.T[:3], strict=True)
-        )
-        return Sparse(values, rows, columns, self.shape)
+        rows, columns = jnp.append(self.rows, self.columns), jnp.append(self.columns, self.rows)
+        return Sparse(jnp.append(self.values, self.values), rows, columns, self.shape)
 
     def times(self, other: Array) -> Array:
         """The product with `other` (columns, ...)."""

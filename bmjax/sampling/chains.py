@@ -64,7 +64,7 @@ def _cycle(key: Array, machine: Machine, *arrays: Any, order: str, update: str) 
         chains: int, batched: list, machine: Machine, *arrays: Any
     ) -> tuple[Array, bool]:
         # The kernel takes biases for each chain, but batched weights need a plain vmap.
-        batched_except_biases = batched[0].with_params(batched[0].params.weights)
+        batched_except_biases = batched[0].with_params(batched[0].params.weights)  # Flags, by leaf.
         if any(jax.tree.leaves(batched_except_biases)):
             axes = jax.tree.map(lambda has_axis: 0 if has_axis else None, tuple(batched))
             return jax.vmap(run_one, axes)(machine, *arrays), True

@@ -127,7 +127,7 @@ def _distances_to_seeds(key: Array, points: Array, row_weights: Array, count: in
         best = distances[matmul(jnp.minimum(distances, nearest), row_weights).argmin()]
         return jnp.minimum(nearest, best), best
 
-    farthest = jnp.full(len(points), 4 * squares.max() + 1, jnp.float32)
+    farthest = jnp.full(len(points), 4 * squares.max() + 1, jnp.float32)  # No pair is so far apart.
     return lax.scan(add_seed, farthest, jax.random.split(key, count))[1]
 
 

@@ -43,7 +43,7 @@ FIRST_STEPS, GROWTH_FACTOR = 64, 4  # An anneal's steps, from round to round.
 MIN_STEPS, MAX_STEPS = 10, 10**5  # The longest anneal is between these, whatever the work allowed.
 TRACED_STEPS = 512  # Under `jit` the weights cannot be read, so the last round has this length.
 UNUSED_STREAM = 2**31 - 1  # No loop folds this number into a key.
-BLURRING_ROUND = 2  # By then the weights are even enough to judge a blurred mixture by.
+BLURRING_ROUND = 2  # This round also tries `_blur`. By then the weights are even enough to tell.
 
 
 @dataclass(frozen=True)

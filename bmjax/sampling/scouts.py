@@ -53,7 +53,7 @@ def melting_temperature(machine: Machine) -> Array:
     absolute = Params(jax.tree.map(jnp.abs, weights), jax.tree.map(jnp.zeros_like, biases))
     halves = split(machine.layout, jnp.asarray(machine.layout.conditional().uniform_mean()))
     half_sums = [group_fields(machine.with_params(absolute), name, halves).max() for name in biases]
-    return jnp.maximum(0.75 * jnp.stack(half_sums).max(), 1)
+    return jnp.maximum(1.5 / 2 * jnp.stack(half_sums).max(), 1)
 
 
 @partial(devices.program, gather=True)

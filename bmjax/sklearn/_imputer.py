@@ -132,8 +132,8 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if (output or get_config()["transform_output"]) == "polars":
             dtypes = dict(zip(X.columns, X.dtypes, strict=True)) if frames.is_polars(X) else None
             return _to_polars(table, self.get_feature_names_out(), dtypes)
-        floats = frames.is_polars(X) and all(dtype.is_numeric() for dtype in X.dtypes)
-        return table.astype(float) if floats and table.dtype == object else table
+        are_numbers = frames.is_polars(X) and all(dtype.is_numeric() for dtype in X.dtypes)
+        return table.astype(float) if are_numbers and table.dtype == object else table
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         names = super().get_feature_names_out(input_features)
@@ -177,8 +177,8 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if frames.is_polars(X) and X.height and not all(dtype.is_float() for dtype in X.dtypes):
             validate_data(self, X, reset=reset, skip_check_array=True)
             return np.array([series.to_list() for series in X], object).T  # Cells keep their types.
-        worded = isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U"
-        X = np.array(X, object) if worded else X  # or NaN would become a word
+        has_text = isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U"
+        X = np.array(X, object) if has_text else X  # NumPy would turn a NaN into the word "nan".
         table = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite="allow-nan")
         return table.astype(object) if table.dtype.kind in "US" else table
 

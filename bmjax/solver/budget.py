@@ -59,7 +59,7 @@ def run_growing_anneals(search: Portfolio, deadline: float, clock: Clock, report
     before, stage_seconds = clock(), 0.0
     for done in search.stages(None):
         now = clock()
-        before, stage_seconds = now, max(now - before, 0.9 * stage_seconds)
+        before, stage_seconds = now, max(now - before, 0.9 * stage_seconds)  # a decaying maximum
         if report(now / deadline) or now + 2 * stage_seconds > deadline or done >= MAX_CYCLES // 2:
             break
     search.finish()
@@ -87,7 +87,8 @@ def run_plan(
     """
     abandoned: list = []
     while True:
-        cycles, slowdown = _try_plan(search, pace, deadline, clock, report, len(abandoned) < 2)
+        may_grow = len(abandoned) < 2
+        cycles, slowdown = _try_plan(search, pace, deadline, clock, report, may_grow)
         if cycles:
             break
         abandoned.append((search.best_energy, search.best_state))

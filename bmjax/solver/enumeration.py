@@ -42,13 +42,11 @@ def stages(graph: EdgeList) -> Iterator[tuple[float, np.ndarray]]:
     def block_gains(rows: np.ndarray, place: int) -> np.ndarray:
         """(rows, columns): one digit of minus the energy, with a row's and a column's units on."""
         fields = rows @ digits[place][0][:, :split]
-        row_factors = np.column_stack(
-            [fields, np.ones(len(rows)), _negative_energies(rows, *digits[place])]
-        )
-        return row_factors @ column_factors[place]
+        row_gains = _negative_energies(rows, *digits[place])
+        return np.column_stack([fields, np.ones(len(rows)), row_gains]) @ column_factors[place]
 
     # Lower digits add less than 1 for each term, so only a block within this margin can win.
-    margin, leading = terms * (len(digits) > 1), -math.inf
+    margin, leading = terms if len(digits) > 1 else 0, -math.inf
     best, lowest = np.zeros(size, np.int8), 0
     for block, start in enumerate(range(0, row_count, BLOCK_ROWS), 1):
         rows = _bits(np.arange(start, min(start + BLOCK_ROWS, row_count)) << split, size)
@@ -68,7 +66,7 @@ def stages(graph: EdgeList) -> Iterator[tuple[float, np.ndarray]]:
 
 
 def _bits(codes: np.ndarray, size: int) -> np.ndarray:
-    return (codes[:, None] >> np.arange(size) & 1).astype(float)
+    return ((codes[:, None] >> np.arange(size)) & 1).astype(float)
 
 
 def _negative_energies(states: np.ndarray, weights: np.ndarray, biases: np.ndarray) -> np.ndarray:
@@ -87,7 +85,8 @@ def _digits(graph: EdgeList) -> list[EdgeList]:
     """The graph's numbers split into float64 digits. The first leads, and alone has a sign."""
     if (count := _digit_count(graph)) == 1:
         return [graph.as_floats()]
-    numbers = np.append(graph.weights, graph.biases) << count * DIGIT_BITS - _bit_length(graph)
+    spare_bits = count * DIGIT_BITS - _bit_length(graph)  # Shifting by these fills the first digit.
+    numbers = np.append(graph.weights, graph.biases) << spare_bits
     digits = []
     for _ in range(count - 1):
         digits.append(numbers % 2**DIGIT_BITS)

@@ -45,8 +45,8 @@ class Knapsack(NamedTuple):
             best, min_total = grown, min_total + min(size, 0)
         total, state = self._best_total(best, min_total), np.zeros(len(order), int)
         for unit, (start, count, bits) in zip(order[::-1], choices[::-1], strict=True):
-            index = total - start
-            state[unit] = 0 <= index < count and bits[index // 8] >> 7 - index % 8 & 1
+            index = total - start  # `np.packbits` puts a byte's first choice in its highest bit.
+            state[unit] = 0 <= index < count and (bits[index // 8] >> (7 - index % 8)) & 1
             total -= state[unit] * self.sizes[unit]
         return state
 
@@ -115,9 +115,8 @@ def _item_sizes(graph: EdgeList) -> np.ndarray | None:
         ratios /= abs(ratios).min()
     if not (misfits.max() < MAX_RELATIVE_MISFIT and abs(ratios).sum() <= MAX_TOTAL_SIZE):
         return None
-    smallest = math.lcm(
-        *(Fraction(ratio).limit_denominator(MAX_DENOMINATOR).denominator for ratio in ratios)
-    )
+    fractions = (Fraction(ratio).limit_denominator(MAX_DENOMINATOR) for ratio in ratios)
+    smallest = math.lcm(*(fraction.denominator for fraction in fractions))
     if smallest > MAX_TOTAL_SIZE / float(abs(ratios).sum()):
         return None
     return np.rint(smallest * ratios).astype(int)

@@ -48,10 +48,8 @@ def _exclusions(graph: EdgeList) -> np.ndarray | None:
         np.maximum.at(attraction, ends, graph.weights)
     # Each constraint adds half its repulsion to a bias. So does each edge of a cut, and so a
     # problem whose spins have no external fields may have only one constraint on a unit.
-    has_fields = (
-        abs(graph.local_fields(np.full(len(repulsion), 0.5))).max() > 1e-6 * repulsion.max()
-    )
-    max_biases = (2 if has_fields else 0.7) * repulsion
+    largest_field = abs(graph.local_fields(np.full(len(repulsion), 0.5))).max()
+    max_biases = (2 if largest_field > 1e-6 * repulsion.max() else 0.7) * repulsion
     is_constrained = (graph.biases > -repulsion / 2) & (graph.biases <= max_biases)
     is_constrained &= 2 * attraction < repulsion
     if 4 * is_constrained.sum() < len(is_constrained):
@@ -86,7 +84,7 @@ def soften(graph: EdgeList) -> list[EdgeList]:
     """
     numbers = np.concatenate([graph.weights, graph.biases])
     for penalty in _candidate_penalties(graph.weights):
-        multiples = (2 * numbers + penalty) // (2 * penalty)
+        multiples = (2 * numbers + penalty) // (2 * penalty)  # The nearest k, in whole numbers.
         costs = (numbers - multiples * penalty).astype(float)
         largest, rounding = abs(costs).max(), 0 if numbers.dtype == object else penalty * 1e-15
         if rounding < largest < penalty / MIN_PENALTY_TO_COST:
@@ -99,7 +97,7 @@ def soften(graph: EdgeList) -> list[EdgeList]:
 
 def _candidate_penalties(weights: np.ndarray) -> list:
     """Largest first: the commonest large weight and the least of each scale, over 1, 2 and 4."""
-    sizes = abs(weights[:: 1 + len(weights) // 2000])
+    sizes = abs(weights[:: 1 + len(weights) // 2000])  # A sample of at most 2,000.
     sizes = np.sort(np.append(sizes, abs(weights).max()))
     commonest = Counter(sizes[MIN_PENALTY_TO_COST * sizes >= sizes[-1]].tolist()).most_common(1)
     bases = {commonest[0][0], sizes[0], *sizes[1:][sizes[1:] > MIN_PENALTY_TO_COST * sizes[:-1]]}

@@ -300,7 +300,7 @@ def _chain_count(graph: EdgeList, seconds: float, chains: int | None) -> int:
     if chains is None:
         cycles = seconds * 1e9 / cycle_nanoseconds(graph, is_dense(graph))
         per_core = int(np.clip(cycles / 1000, 8, 32))  # Each chain should make 1,000 cycles.
-        per_core = 1 << per_core.bit_length() - 1  # Round down to a power of two.
+        per_core = 2 ** int(math.log2(per_core))
         on_cpu = per_core * len(devices.available()) * kernels.threads()
         chains = max(1, min(devices.chains_at_once(on_cpu, size), MAX_NUMBERS // 4 // size))
     if (count := checks.count(chains, "chains")) * size > MAX_NUMBERS:

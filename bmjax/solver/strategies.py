@@ -115,11 +115,11 @@ class Annealing:
         median = np.median(rms_fields)
         pilot = Stage(np.append(np.geomspace(median, median / 20, 4), 0), PILOT_CYCLES)
         self.pilot = self.step(random, self.init(random), pilot)
-        minima = self.pilot.states[: int(np.clip(10**6 // len(graph.weights), 2, 8))]
+        minima = self.pilot.states[: int(np.clip(10**6 // len(graph.weights), 2, 8))]  # Only a few.
         local_fields = np.mean([abs(graph.local_fields(state)) for state in minima], axis=0)
         local_fields = local_fields[local_fields > 0] if local_fields.any() else rms_fields
         self.weak_field, self.strong_field = np.quantile(local_fields, [0.3, 0.7])
-        if np.mean(external_fields > rms_fields / 4) > 0.5:
+        if np.mean(external_fields > rms_fields / 4) > 0.5:  # Most units feel a strong one.
             self.weak_field *= COLD_FACTOR_IN_FIELDS
             self.strong_field *= HOT_FACTOR_IN_FIELDS
 

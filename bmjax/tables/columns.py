@@ -12,8 +12,8 @@ from bmjax.tables.cells.spellings import are_one_value, meaning
 from bmjax.tables.cells.styles import Style
 from bmjax.tables.cells.words import UNKNOWN, Words
 
-UNSEEN = -2  # The place of a cell that holds a value which the column does not know.
-SCALES = ("ordered", "number")
+UNSEEN = -2  # A cell's *place* is the index of its value in `Column.values`, or this for a new one.
+SCALES = ("ordered", "number")  # These kinds of column have values in an order.
 INTERVAL = 0.9  # The least probability of the interval that is given with a filled number.
 # An ordered value is the most probable one, less this much for each standard deviation by which it
 # is expected to miss. Among values that are about as probable, that takes the middle one.
@@ -224,5 +224,5 @@ def _bit(word: str) -> int:
         number = float(word.replace(",", "."))
     except ValueError:
         return UNSEEN
-    unseparated = re.match(r"0\d", word)  # bits such as 0001
-    return int(number) if number in (0, 1) and not unseparated else UNSEEN
+    is_bit_string = re.match(r"0\d", word)  # such as 0001
+    return int(number) if number in (0, 1) and not is_bit_string else UNSEEN

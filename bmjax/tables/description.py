@@ -45,7 +45,7 @@ def describe_table(table: Table, columns: Mapping[int, Column]) -> list[str]:
 
 
 def _list_lines(numbers: Sequence[int]) -> str:
-    more = f" and {len(numbers) - 10:,} more" * (len(numbers) > 10)
+    more = f" and {len(numbers) - 10:,} more" if len(numbers) > 10 else ""
     return f"line {', '.join(str(number + 1) for number in numbers[:10])}{more}"
 
 
@@ -56,7 +56,8 @@ def _count_unknown(table: Table, column: int) -> str:
     if not cells.marks:
         return f"{count:,}"
     blank = count - sum(times for _, times in cells.marks)
-    marks = [f"{blank:,} blank"] * bool(blank) + [f"{n:,} {mark!r}" for mark, n in cells.marks]
+    marks = [f"{blank:,} blank"] if blank else []
+    marks += [f"{times:,} {mark!r}" for mark, times in cells.marks]
     return f"{count:,} ({', '.join(marks)})"
 
 

@@ -94,9 +94,8 @@ def complete(
         say(f"{stale:,} formulas may use filled cells: in {output} their results are {fate}")
     rows = np.concatenate([[], *filled_rows.values()])
     say(f"filled {len(rows)} cells in {len(np.unique(rows))} rows; wrote {output}")
-    for others in (probabilities, save_model, " to ".join(targets.draws[:: max(1, draws - 1)])):
-        if others:
-            say(f"wrote {others}")
+    first_to_last_draw = " to ".join(targets.draws[:: max(1, draws - 1)])
+    say(*(f"wrote {path}" for path in (probabilities, save_model, first_to_last_draw) if path))
 
 
 def _fill(

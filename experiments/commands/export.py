@@ -9,9 +9,8 @@ from . import outputs
 
 
 def export(model: str, output: str, overwrite: bool) -> None:
-    outputs.check(
-        [outputs.Output(output, [".dat", ".txt"], outputs.PARAMETER_LINES)], [model], overwrite
-    )
+    planned = outputs.Output(output, [".dat", ".txt"], outputs.PARAMETER_LINES)
+    outputs.check([planned], [model], overwrite)
     machine = bmjax.load(model)
     symbols = potts.symbols_of(machine, encoding_of(machine))
     potts.write(output, machine, symbols)

@@ -91,11 +91,8 @@ class _Grid:
             config.hydra.job.num = config.hydra.job.id = number
         HydraConfig.instance().set_config(config)
         task_config = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-        return (
-            self.sweep / str(config.hydra.sweep.subdir),
-            task_overrides(config.hydra),
-            task_config,
-        )
+        folder = self.sweep / str(config.hydra.sweep.subdir)
+        return folder, task_overrides(config.hydra), task_config
 
 
 def _take_devices(launcher: Any, sweep: Path) -> None:
@@ -137,6 +134,7 @@ def _read_hydra_settings(sweep: Path) -> Any:
     Plugins.instance()  # This registers the sources of configs.
     try:
         settings = OmegaConf.load(sweep / "multirun.yaml").hydra
+        # Reading these keys shows whether the file is whole.
         _ = settings.launcher["_target_"], settings.overrides.task, settings.runtime.cwd
     except Exception as error:  # PyYAML and OmegaConf raise exceptions of their own.
         raise ValueError(f"{sweep / 'multirun.yaml'} is damaged: {cause(error)}") from error

@@ -98,8 +98,5 @@ def _reason_to_keep(path: str, output: Output, model_format: str | None) -> str 
     if model_format not in (None, output.model_format):
         return f"is {model_format}"
     # The superuser may write any file, so the mode is asked too.
-    if os.path.exists(path) and not (
-        os.access(path, os.W_OK) and os.stat(path).st_mode & WRITE_BITS
-    ):
-        return "is read-only"
-    return None
+    is_writable = os.access(path, os.W_OK) and os.stat(path).st_mode & WRITE_BITS
+    return "is read-only" if os.path.exists(path) and not is_writable else None

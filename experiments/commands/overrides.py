@@ -157,9 +157,8 @@ def _start_from_a_model(values: dict[str, Any], set_keys: set[str]) -> None:
     if not set_keys & {"dataset", "experiment"}:
         refined = {key.split(".")[1] for key in set_keys if key.startswith("dataset.")}
         if run.config_file.is_file():
-            values["dataset"] = run.config().dataset | {
-                key: values["dataset"][key] for key in refined
-            }
+            changes = {key: values["dataset"][key] for key in refined}
+            values["dataset"] = run.config().dataset | changes
         elif bmjax.load(model).encoding:
             raise ValueError("init was learned from a table: give dataset=file dataset.train=TABLE")
     if "learning.rate" not in set_keys:

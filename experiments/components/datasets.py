@@ -51,7 +51,7 @@ def digits(
     Gaussian pixels get uniform noise of one grey level, or their density would have no bound.
     """
     rows = datasets.digits(grey=pixels != "binary")
-    fold, gaussian = np.arange(len(rows)) % 6, range(64 * (pixels == "gaussian"))
+    fold, gaussian = np.arange(len(rows)) % 6, range(64 if pixels == "gaussian" else 0)
     if gaussian:
         rows = (16 * rows + np.random.default_rng(0).random(rows.shape)) / 17
     train, valid, test = rows[fold > 1], rows[fold == 1], rows[fold == 0]

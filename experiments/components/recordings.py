@@ -17,7 +17,8 @@ def mat(train: str, array: str | None, unit_axis: int | None) -> Dataset:
     count, units = len(values), values.shape[-1]
     if count < 10:
         raise ValueError(f"{train} has {count} repeats or rows, and splitting them takes 10")
-    fold = (np.arange(count) * (1 if values.ndim > 2 else min(1, 100 / count))).astype(int) % 10
+    stretches_per_row = 1 if values.ndim > 2 else min(1, 100 / count)
+    fold = (np.arange(count) * stretches_per_row).astype(int) % 10
     splits = ~np.isin(fold, (2, 4, 7)), fold == 4, np.isin(fold, (2, 7))
     rows = [values[split].reshape(-1, units) for split in splits]
     counts = ", ".join(f"{split.sum():,}" for split in splits)

@@ -115,10 +115,9 @@ def name_ticks(axis: Axis, names: Sequence[str], start: float = 0, **style: Any)
     if len(names) > MAX_TICK_NAMES:
         return False
     short = [verbatim(name if len(name) <= 20 else f"{name[:13]}…{name[-6:]}") for name in names]
-    slant = 90 * (axis.axis_name == "x" and max(map(len, names)) > 2)  # type: ignore[attr-defined]
-    axis.set_ticks(
-        start + np.arange(len(names)), short, rotation=slant, size=min(7, 170 / len(names)), **style
-    )
+    is_turned = axis.axis_name == "x" and max(map(len, names)) > 2  # type: ignore[attr-defined]
+    font: dict = {"rotation": 90 if is_turned else 0, "size": min(7, 170 / len(names))}
+    axis.set_ticks(start + np.arange(len(names)), short, **font, **style)
     axis.set_tick_params(length=0)
     return True
 
@@ -144,7 +143,7 @@ def logarithmic(axes: Axes, which: str) -> None:
     axes.set(**{f"{which}scale": "log"})
     axis = axes.xaxis if which == "x" else axes.yaxis
     low, high = axis.get_view_interval()
-    if high < 200 * low:
+    if high < 200 * low:  # Over so few decades, the powers of 10 alone would be too few ticks.
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 30 * low else (1, 3)))
     axis.set_major_formatter("{x:g}")
     axis.set_minor_formatter(NullFormatter())

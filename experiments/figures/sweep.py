@@ -117,8 +117,8 @@ def _set_x_axis(axes: Axes, key: str, values: list[str]) -> tuple[dict[str, floa
         axes.set_xscale("log")
         axes.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
     if len(values) <= 10 or not is_numeric:
-        crowded = len(values) * max(map(len, values)) > 64
-        slant: dict = {"rotation": 30, "ha": "right"} if crowded else {}
+        is_crowded = len(values) * max(map(len, values)) > 64
+        slant: dict = {"rotation": 30, "ha": "right"} if is_crowded else {}
         axes.set_xticks(list(positions.values()), list(map(verbatim, values)), **slant)
     return positions, is_numeric
 

@@ -29,7 +29,8 @@ def entry_names(machine: Machine) -> list[str] | None:
             continue
         values = [*(column.values[k] for k in column.typical()), "unknown"][: column.size]
         sign = "≈" if column.kind == "number" else "="
-        names += [f"{column.name} {sign} {value}" for value in values[column.size == 2 :]]
+        values = values[1:] if column.size == 2 else values  # A binary unit has no entry for off.
+        names += [f"{column.name} {sign} {value}" for value in values]
     return names
 
 
@@ -112,9 +113,8 @@ def _mark_groups(axes: Axes, machine: Machine, down: list[str], across: list[str
         if not (shows_columns and name_ticks(axis, unit_names)):
             rotation: dict = {"rotation": 90, "va": "center"} if axis is axes.yaxis else {}
             labels = [f"{name}\n({size})" for name, size in zip(groups, sizes, strict=True)]
-            axis.set_ticks(
-                sizes.cumsum() - (sizes + 1) / 2, labels, multialignment="center", **rotation
-            )
+            middles = sizes.cumsum() - (sizes + 1) / 2
+            axis.set_ticks(middles, labels, multialignment="center", **rotation)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(True)
 

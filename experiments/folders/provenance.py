@@ -51,6 +51,5 @@ def _commit(folder: Path) -> str | None:
     if not shutil.which("git"):
         return None
     command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    return (
-        subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout.strip() or None
-    )
+    output = subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
+    return output.strip() or None

@@ -51,7 +51,7 @@ class RunFolder:
 
     def remove_drafts(self) -> None:
         """Remove the drafts of files that a killed run was writing."""
-        for draft in self.path.rglob(atomic.DRAFT.format("?" * 12)):
+        for draft in self.path.rglob(atomic.DRAFT.format("?" * 12)):  # for the 12 random hex digits
             draft.unlink()
 
     def claim(self, config: dict[str, Any], provenance: dict[str, Any]) -> None:

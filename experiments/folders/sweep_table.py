@@ -68,9 +68,8 @@ def write(sweep: Path, rows: list[Row], keys: list[str]) -> list[str]:
     if any("*" in cell for cells in numbers for cell in cells):
         caption += " * Estimated."
     markdown = _markdown(words, numbers, len(keys))
-    atomic.write_text(
-        sweep / "table.md", "\n".join([*markdown, "", caption.replace("*", r"\*"), ""])
-    )
+    escaped_caption = caption.replace("*", r"\*")
+    atomic.write_text(sweep / "table.md", "\n".join([*markdown, "", escaped_caption, ""]))
     atomic.write_text(sweep / "table.tex", _latex(words, numbers, len(keys), caption))
     return [*markdown, caption, f"tables: {sweep / 'table'}.csv, .md and .tex"]
 
@@ -99,9 +98,8 @@ def _pool_rows(rows: list[Row], metrics: list[str]) -> Row:
         line[f"{name}_mean"] = mean(values) if values else None
         line[f"{name}_deviation"] = stdev(values) if len(values) > 1 else None
         if name == "kl" or name.endswith("likelihood"):
-            line[f"{name}_method"] = (
-                "estimate" if any(is_estimate(row, name) for row in rows) else "exact"
-            )
+            has_estimates = any(is_estimate(row, name) for row in rows)
+            line[f"{name}_method"] = "estimate" if has_estimates else "exact"
     return line
 
 
@@ -127,10 +125,9 @@ def _markdown(words: list[list[str]], numbers: list[list[str]], key_count: int) 
         for labels, cells in zip(words, numbers, strict=True)
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * (width - 1) + "-:"[k >= key_count] for k, width in enumerate(widths)])
-    padded = (
-        [f"{cell:{'<>'[k >= key_count]}{widths[k]}}" for k, cell in enumerate(row)] for row in rows
-    )
+    rows.insert(1, [("-" if k < key_count else ":").rjust(n, "-") for k, n in enumerate(widths)])
+    aligners = [str.ljust if k < key_count else str.rjust for k in range(len(widths))]
+    padded = ([aligners[k](cell, widths[k]) for k, cell in enumerate(row)] for row in rows)
     return [f"| {' | '.join(row)} |" for row in padded]
 
 

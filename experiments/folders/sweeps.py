@@ -121,7 +121,5 @@ def group_rows(rows: list[Row], keys: list[str]) -> dict[tuple[str, ...], list[R
 
 def is_estimate(row: Row, metric: str) -> bool:
     """Whether the metric was estimated. A logged likelihood shares the method of the KL."""
-    fallback = (
-        row.get("kl_method") if metric in ("train_log_likelihood", "valid_log_likelihood") else None
-    )
-    return row.get(f"{metric}_method", fallback) == "estimate"
+    is_logged = metric in ("train_log_likelihood", "valid_log_likelihood")
+    return row.get(f"{metric}_method", row.get("kl_method") if is_logged else None) == "estimate"

@@ -11,10 +11,8 @@ def fields(evaluation: Evaluation) -> dict[str, Any]:
         "row_standard_error": evaluation.row_standard_error,
     }
     if evaluation.method != "exact":
-        values |= {
-            "standard_error": evaluation.standard_error,
-            "warnings": list(evaluation.warnings),
-        }
+        values["standard_error"] = evaluation.standard_error
+        values["warnings"] = list(evaluation.warnings)
     if evaluation.forward is not None:
         values |= {"forward": evaluation.forward, "reverse": evaluation.reverse}
     return values

@@ -1,4 +1,4 @@
-"""Every back end keeps the contract in `bmjax/kernels/contract.py`. See also test_distributions.py."""
+"""Every back end keeps the contract of `kernels/contract.py`. See also test_distributions.py."""
 
 import jax
 import numpy as np

@@ -30,8 +30,8 @@ def prepare(upper: Array) -> Blocks:
     """Cut the group's weights, given as an upper triangle (size, size), into blocks."""
     weights, size = upper + upper.T, len(upper)
     can_unroll = size <= MAX_UNROLLED_BLOCKS * MAX_UNROLLED_BLOCK_SIZE
-    block_count = -(-size // (MAX_UNROLLED_BLOCK_SIZE if can_unroll else MAX_BLOCK_SIZE))
-    block_size = -(-size // block_count)
+    block_count = int(np.ceil(size / (MAX_UNROLLED_BLOCK_SIZE if can_unroll else MAX_BLOCK_SIZE)))
+    block_size = int(np.ceil(size / block_count))
     weights = jnp.pad(weights, (0, block_count * block_size - size))
     unit, number = np.arange(block_count * block_size), np.arange(block_count)
     block_of_unit = jnp.asarray(unit // block_size)

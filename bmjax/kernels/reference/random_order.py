@@ -37,9 +37,8 @@ def prepare(machine: Machine) -> Neighbours | Array:
     weights, units, others, (size, _) = entries(machine).symmetric()
     order = jnp.argsort(units)
     width = min(len(weights), sum(map(_max_degree, machine.edges.values())))
-    weights, others = (
-        jnp.pad(array[order], (0, MAX_FETCHED_AT_ONCE)) for array in (weights, others)
-    )
+    padding = 0, MAX_FETCHED_AT_ONCE  # The last unit's fetch may run past the end.
+    weights, others = jnp.pad(weights[order], padding), jnp.pad(others[order], padding)
     bounds = jnp.cumsum(jnp.bincount(units + 1, length=size + 1))
     fetched = jnp.arange(min(width, MAX_FETCHED_AT_ONCE), dtype=jnp.int32)
     return Neighbours(weights, others, bounds, fetched)
@@ -116,7 +115,7 @@ def _neighbour_sum(weights: Neighbours | Array, unit: Array, state: Array) -> Ar
     def add_chunk(number: Array, total: Array) -> Array:
         return add_terms(number * CHUNK_SIZE + weights.fetched[:CHUNK_SIZE], total)
 
-    chunk_count = -((start - stop) // CHUNK_SIZE)
+    chunk_count = -((start - stop) // CHUNK_SIZE)  # The division rounds up.
     return lax.fori_loop(0, chunk_count, add_chunk, jnp.float32(0))
 
 

@@ -108,10 +108,8 @@ class JointGaussian(NamedTuple):
         def factor_per_row() -> tuple[Array, Array]:
             rows = local_fields[:, None], noise[:, None], free
             batch_size = max(1, MAX_BATCH_ENTRIES // self.matrix.size)
-            values, log_integrals = lax.map(
-                lambda row: self._draw(*row), rows, batch_size=batch_size
-            )
-            return values[:, 0], log_integrals[:, 0]
+            values, log_sums = lax.map(lambda row: self._draw(*row), rows, batch_size=batch_size)
+            return values[:, 0], log_sums[:, 0]
 
         if self.matrix.ndim == 1:
             return factor_per_row()

@@ -68,7 +68,7 @@ def matrix_market(text: str, format: str | None, banner: str, maximize: bool) ->
         raise FormatError(f"must be real, and symmetric or general, not{banner.rstrip()}")
     rest, (layout, field, symmetry) = lines.split(text), kinds.groups()
     start, words = next(rest, (1, []))
-    if len(words) != 2 + (layout == "coordinate") or words[0] != words[1]:
+    if len(words) != (3 if layout == "coordinate" else 2) or words[0] != words[1]:
         raise FormatError("expected the sizes of a square matrix", start)
     size, *count = lines.parse_counts(start, words[1:])
     if layout == "array":
@@ -102,7 +102,7 @@ def matrix_market(text: str, format: str | None, banner: str, maximize: bool) ->
 
 def _by_columns(rest: Iterator[Line], size: int, lower: bool) -> Iterator[Line]:
     """An array's numbers as entries. Surplus ones go to the first cell, for the count to refuse."""
-    cells = ((i + 1, j + 1) for j in range(size) for i in range(j * lower, size))
+    cells = ((i + 1, j + 1) for j in range(size) for i in range(j if lower else 0, size))
     for number, words in rest:
         yield Line(number, [*map(str, next(cells, (1, 1))), *words])
 

@@ -61,7 +61,7 @@ def _parse(path: PathLike, format: str | None, maximize: bool) -> list[Problem]:
     raw = files.read_bytes(path)
     if raw.startswith(dimod_files.MAGIC):
         return [dimod_files.from_binary(raw, format)]
-    text = files.decode_text(path, raw)[0].replace("\r\n", "\n").replace("\r", "\n")
+    text = files.decode_text(path, raw).text.replace("\r\n", "\n").replace("\r", "\n")
     if re.match(r'\s*\{\s*"', text):
         return [dimod_files.from_json(text, format)]
     if banner := headed.MATRIX_MARKET.match(text):
@@ -109,7 +109,7 @@ def _unweighted_graph(start: Line, edges: list[Line], format: str | None) -> Pro
     """The `start` is the counts of nodes and edges if it could be, and otherwise an edge."""
     size, count = (lines.parse_integer(start.number, word) for word in start.words)
     pairs, _ = lines.parse_entries(lines.with_unit_weights(edges), 0, graphs.MAX_UNITS)
-    first_node = int(pairs.all())
+    first_node = 0 if 0 in pairs else 1
     if not format and (len(pairs) != count or pairs.max() >= size + first_node):
         return _edge_list([start, *edges])
     size, count = lines.parse_counts(*start)
@@ -125,7 +125,7 @@ def _edge_list(edges: list[Line]) -> Problem:
     """Lines of `i j` or `i j weight`. The nodes are numbered from 1, unless there is a node 0."""
     weighted = any(len(words) > 2 for _, words in edges)
     pairs, values = lines.parse_entries(edges if weighted else lines.with_unit_weights(edges))
-    first_node = int(pairs.all())
+    first_node = 0 if 0 in pairs else 1
     source, pairs = f"a list of edges with nodes from {first_node}", pairs - first_node
     graph = Problem("maxcut", int(pairs.max()) + 1, pairs, values, source=source)
     return layouts.graph_problem(graph, weighted)

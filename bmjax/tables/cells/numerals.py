@@ -77,13 +77,13 @@ def is_plain(word: str) -> bool:
 
 
 def _other_mark(decimal: str) -> str:
-    return MARKS[decimal == "."]
+    return "," if decimal == "." else "."
 
 
 def likely_decimal_mark(words: Iterable[str]) -> str | None:
     """The decimal mark with which more of `words` are numbers, or None if there is a tie."""
     lead_of_point = sum((parse(w, ".") is not None) - (parse(w, ",") is not None) for w in words)
-    return MARKS[lead_of_point < 0] if lead_of_point else None
+    return "." if lead_of_point > 0 else "," if lead_of_point < 0 else None
 
 
 def ambiguous_word(words: list[str]) -> str | None:

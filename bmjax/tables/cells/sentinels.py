@@ -65,7 +65,7 @@ class _Extreme:
             self.is_far = count > 1 and gap > distance * span > 0
         else:
             distance = 1 if is_only_negative else MIN_DISTANCE
-            may_be_code = number % 1 == 0 or abs(number) > 1000  # The logarithm of a floor is none.
+            may_be_code = number % 1 == 0 or abs(number) > 1000  # So log(0.001) is no code.
             has_range = len(others) >= MIN_OTHER_NUMBERS
             self.is_far = count > 1 and may_be_code and has_range and gap > distance * span
 

@@ -52,14 +52,14 @@ class Style:
         affixes = list(map(numerals.affixes, matches))
         plus, minus = list(compress(affixes, numbers >= 0)), list(compress(affixes, numbers < 0))
         before, after = mode(plus) if plus else (re.sub("[-−]", "", mode(minus)[0]), mode(minus)[1])
-        whole, most = not (numbers % 1).any(), max(0, *places)
-        least = 1.0 if whole else 10.0**-most
+        whole, max_places = not (numbers % 1).any(), max(0, *places)
+        smallest = 1.0 if whole else 10.0**-max_places  # The least positive number to write.
         if exponent and not whole:
-            least = 10.0 ** (Decimal(abs(numbers).min()).adjusted() - 3)
+            smallest = 10.0 ** (Decimal(abs(numbers).min()).adjusted() - 3)
         has_step = whole and len(numbers) >= MIN_NUMBERS_FOR_A_STEP
         step = math.gcd(*map(int, numbers)) if has_step else 1
         return cls(
-            places=most,
+            places=max_places,
             exponent=exponent,
             decimal=decimal,
             whole=whole,
@@ -67,7 +67,7 @@ class Style:
             width=max(zeros, default=0),
             grouping=mode(marks or [""]),
             affixes=((before, after), mode(minus or [("-" + before.lstrip("+"), after)])),
-            bounds=_bounds(numbers, float(max(least, step * whole)), "%" in after),
+            bounds=_bounds(numbers, float(max(smallest, step if whole else 0)), "%" in after),
             step=float(step),
         )
 
@@ -93,10 +93,10 @@ class Style:
         return before + digits.translate({ord("."): self.decimal, ord(","): self.grouping}) + after
 
 
-def _bounds(numbers: np.ndarray, least: float, per_cent: bool) -> tuple[float, float]:
+def _bounds(numbers: np.ndarray, smallest: float, per_cent: bool) -> tuple[float, float]:
     low, high = numbers.min(), numbers.max()
     if low < 0:
-        return -UNBOUNDED, UNBOUNDED if high > 0 else (-least if high < 0 else 0.0)
+        return -UNBOUNDED, UNBOUNDED if high > 0 else (-smallest if high < 0 else 0.0)
     is_percentage = high == 100 or (per_cent and high < 100)
     ceiling = 1 if 0.9 <= high <= 1 else 100 if is_percentage else UNBOUNDED
-    return least if low > 0 else 0.0, ceiling
+    return smallest if low > 0 else 0.0, ceiling

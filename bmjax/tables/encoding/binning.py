@@ -30,8 +30,8 @@ def pools(numbers: np.ndarray, counts: np.ndarray, bins: int) -> list[Pool]:
         half = min(max(2, (len(cells) + 1) // 2), len(cells))
         low, high = (_pool(part, np.ones(half, int)) for part in (cells[:half], cells[-half:]))
         return [low, high._replace(cells=len(cells) - half)]
-    slices = assign_bins(counts, bins * MAX_POOLS_IN_A_BIN)
-    starts = _merge_small_pools(np.flatnonzero(np.diff(slices, prepend=-1)), numbers, counts)
+    pool_indices = assign_bins(counts, bins * MAX_POOLS_IN_A_BIN)
+    starts = _merge_small_pools(np.flatnonzero(np.diff(pool_indices, prepend=-1)), numbers, counts)
     return list(map(_pool, np.split(numbers, starts[1:]), np.split(counts, starts[1:])))
 
 
@@ -40,7 +40,7 @@ def assign_bins(counts: np.ndarray, bins: int) -> np.ndarray:
     if len(counts) <= bins:
         return np.arange(len(counts))
     ranks = (np.cumsum(counts) - counts / 2) / counts.sum()
-    stretched = 1 / (1 + (1 / ranks - 1) ** TAIL_POWER)
+    stretched = 1 / (1 + (1 / ranks - 1) ** TAIL_POWER)  # The ranks' odds are raised to this power.
     return np.unique((stretched * bins).astype(int), return_inverse=True)[1]
 
 
@@ -66,6 +66,6 @@ def _merge_small_pools(starts: np.ndarray, numbers: np.ndarray, counts: np.ndarr
 
 def _pool(numbers: np.ndarray, counts: np.ndarray) -> Pool:
     ranks = np.append(0, np.cumsum(counts)) / counts.sum()
-    shares = 2 * np.diff(ranks.clip(0.25, 0.75))
-    spread = float(f"{np.ptp(numbers[shares > 0] / 2):.0e}") * 2
+    shares = 2 * np.diff(ranks.clip(0.25, 0.75))  # Each number's share of the middle half.
+    spread = float(f"{np.ptp(numbers[shares > 0] / 2):.0e}") * 2  # Halving avoids an overflow.
     return Pool(float(shares @ numbers), spread, int(counts.sum()))

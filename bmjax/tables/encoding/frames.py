@@ -36,17 +36,17 @@ def words(column: Any, decimal: str | None = None) -> Words:
 
     Text has the decimal mark that its numbers prove, or else `decimal`, or else a point.
     """
-    declared, series = choice(column) == kinds.NOMINAL, not isinstance(column, np.ndarray)
+    is_nominal, is_series = choice(column) == kinds.NOMINAL, not isinstance(column, np.ndarray)
     kind = getattr(column.dtype, "kind", "O")
-    if kind in "iu" and series:
+    if kind in "iu" and is_series:
         return Words.of_numbers(column.to_numpy(f"{kind}8", na_value=0), column.notna().to_numpy())
     if kind in "iuf":
-        numbers = column.to_numpy(float, na_value=np.nan) if series else column
+        numbers = column.to_numpy(float, na_value=np.nan) if is_series else column
         if np.isinf(numbers).any():
             raise ValueError("the table contains infinity: only NaN marks an unknown cell")
         return Words.of_numbers(numbers)
     typed = (None if is_missing(cell) else str(cell) for cell in column)
-    cells = Words.of(typed, strip=not declared, blank=declared)
+    cells = Words.of(typed, strip=not is_nominal, blank=is_nominal)
     return cells._replace(decimal=numerals.likely_decimal_mark(cells.words) or decimal or ".")
 
 

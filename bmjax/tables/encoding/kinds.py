@@ -21,6 +21,7 @@ MAX_CATEGORY_BINS = 128  # Rarer categories share the last bin.
 MAX_GRADES = 10  # A column with no more distinct whole numbers is "ordered".
 MAX_LABELS = 32  # Up to this many distinct numbers may be labels, such as versions 3.1 and 3.10.
 MAX_WORDS = 16  # This many words that recur among numbers are values of their own.
+SAMPLED_WORDS = 200  # This many distinct words show whether a column holds dates, or phrases.
 MIN_CODE_DIGITS = 5  # Numbers that all have this many digits, or more, may be codes.
 
 _MONTH = (
@@ -60,8 +61,8 @@ def column(
     meanings, choice = spellings.meanings(cells), None if choice == NO_CODES else choice
     guess_kind = _kind_of_words if unordered else _guess_kind
     kind = guess_kind(name, cells, meanings)
-    codes = unordered and kind == "category"
-    if choice and not codes and (choice, kind) != (NOMINAL, "ordered"):
+    are_codes = unordered and kind == "category"
+    if choice and not are_codes and (choice, kind) != (NOMINAL, "ordered"):
         kind = _kind_by_choice(name, meanings, choice)
     if kind not in ("category", *SCALES):
         return Column(name, kind)
@@ -77,7 +78,7 @@ def column(
         words = _recurring_words(meanings, words)
     values, counts = _usual_spellings(meanings, [*ordered, *words])
     if len(values) == 1 or (len(values) == 2 and kind != "number"):
-        kind = ("constant", "binary")[len(values) - 1]
+        kind = "constant" if len(values) == 1 else "binary"
     if kind == "number":
         return _number_column(name, meanings, words, cells.decimal, bins)
     indices = _category_bins(counts).tolist()
@@ -96,12 +97,12 @@ def like_codes(column: Column, cells: Words) -> bool:
     digits = [word for word in cells.words if re.fullmatch(r"\+?[\d ]+", word)]
     if len(digits) < 0.9 * len(cells.words) - column.words:
         return False
-    widths, repeating = set(map(len, digits)), 2 * len(cells.words) < cells.counts.sum()
-    fixed = len(widths) == 1 and min(widths) >= MIN_CODE_DIGITS
-    named = is_named_as_code(column.name) and (fixed or column.kind == "number")
-    amounts = all(word.endswith("0") for word in digits)
-    repeat_at_one_width = fixed and repeating and not amounts
-    return named or repeat_at_one_width or any(map(numerals.leading_zeros, digits))
+    widths, mostly_repeat = set(map(len, digits)), 2 * len(cells.words) < cells.counts.sum()
+    have_one_width = len(widths) == 1 and min(widths) >= MIN_CODE_DIGITS
+    has_code_name = is_named_as_code(column.name) and (have_one_width or column.kind == "number")
+    are_round_amounts = all(word.endswith("0") for word in digits)
+    repeat_at_one_width = have_one_width and mostly_repeat and not are_round_amounts
+    return has_code_name or repeat_at_one_width or any(map(numerals.leading_zeros, digits))
 
 
 def is_named_as_code(name: str) -> bool:
@@ -158,16 +159,16 @@ def _guess_kind(name: str, cells: Words, meanings: Meanings) -> str:
     if not meanings:
         return "empty"
     known, numbers = _count_cells(meanings), _numbers(meanings)
-    sample = [fold_text(word) for word in cells.words[:200]]
+    sample = [fold_text(word) for word in cells.words[:SAMPLED_WORDS]]
     if np.mean([bool(DATE.fullmatch(w) or _COMPACT_DATE.fullmatch(w)) for w in sample]) >= 0.8:
         return "date"
     # Limits of detection, such as <0.5, count as numbers.
     limits = {key: meanings[key] for key in meanings if str(key).startswith(tuple("<>≤≥"))}
     strays = len(meanings) - len(numbers)
-    share = (_count_cells(numbers) + _count_cells(limits)) / known
-    few = strays <= np.clip(len(numbers) / 4, 5, MAX_WORDS)
+    numeric_share = (_count_cells(numbers) + _count_cells(limits)) / known
+    has_few_strays = strays <= np.clip(len(numbers) / 4, 5, MAX_WORDS)
     are_measurements = len(numbers) > MAX_GRADES or 3 <= len(numbers) == _count_cells(numbers)
-    if not strays or (are_measurements and (few or share > 0.9)):
+    if not strays or (are_measurements and (has_few_strays or numeric_share > 0.9)):
         return "identifier" if _is_identifier(name, cells, numbers) else _numeric_kind(meanings)
     return _kind_of_words(name, cells, meanings)
 
@@ -175,21 +176,22 @@ def _guess_kind(name: str, cells: Words, meanings: Meanings) -> str:
 def _kind_of_words(name: str, cells: Words, meanings: Meanings) -> str:
     """A category, unless the words hardly repeat or the column is named like a remark."""
     known = _count_cells(meanings)
-    single = sum(variants.total() == 1 for variants in meanings.values())
-    spaced = np.mean([" " in word for word in cells.words[:200]]) > 0.5
-    if spaced and (_REMARK_NAME.search(name) or single == known):
+    singletons = sum(variants.total() == 1 for variants in meanings.values())
+    are_phrases = np.mean([" " in word for word in cells.words[:SAMPLED_WORDS]]) > 0.5
+    if are_phrases and (_REMARK_NAME.search(name) or singletons == known):
         return "text"
-    hardly_repeat = single == known > 3 or (single > 0.4 * known and len(meanings) > 8)
+    hardly_repeat = singletons == known > 3 or (singletons > 0.4 * known and len(meanings) > 8)
     if hardly_repeat or len(meanings) > MAX_CATEGORIES:
-        return "text" if spaced else "identifier"
+        return "text" if are_phrases else "identifier"
     return "category"
 
 
 def _numeric_kind(meanings: Meanings) -> str:
-    whole = all(not isinstance(key, str) and key % 1 == 0 for key in meanings)
-    few = whole and len(meanings) <= min(MAX_GRADES, _count_cells(meanings) / 2)
+    are_whole = all(not isinstance(key, str) and key % 1 == 0 for key in meanings)
+    are_grades = are_whole and len(meanings) <= min(MAX_GRADES, _count_cells(meanings) / 2)
     are_two_measurements = len(meanings) == _count_cells(meanings) == 2 and set(meanings) != {0, 1}
-    return "ordered" if few or (len(meanings) <= 2 and not are_two_measurements) else "number"
+    is_two_valued = len(meanings) <= 2 and not are_two_measurements
+    return "ordered" if are_grades or is_two_valued else "number"
 
 
 def _is_identifier(name: str, cells: Words, numbers: Meanings) -> bool:
@@ -201,12 +203,12 @@ def _is_identifier(name: str, cells: Words, numbers: Meanings) -> bool:
         return True
     if len(values) < known:
         return False
-    widths = {len(word) for word in cells.words}
-    fixed = len(widths) == 1 and (min(widths) > 8 or any(word[0] == "0" for word in cells.words))
-    span = np.ptp(values)
-    counting = span + 1 == known or (known >= 30 and span < 2 * len(cells.of_rows))
+    widths, span = {len(word) for word in cells.words}, np.ptp(values)
+    are_long_or_padded = min(widths) > 8 or any(word[0] == "0" for word in cells.words)
+    have_fixed_width = len(widths) == 1 and are_long_or_padded
+    count_rows = span + 1 == known or (known >= 30 and span < 2 * len(cells.of_rows))
     in_order = known >= 10 and (np.diff(values) > 0).all()
-    return bool(fixed or (counting and (in_order or UNKNOWN not in cells.of_rows)))
+    return bool(have_fixed_width or (count_rows and (in_order or UNKNOWN not in cells.of_rows)))
 
 
 def _category_bins(counts: np.ndarray) -> np.ndarray:

@@ -65,8 +65,8 @@ class Relations:
         return np.stack([column.bins_of(column.nearest(cells)) for column, cells in pairs], axis=1)
 
 
-def _subsample(rows: np.ndarray, most: int) -> np.ndarray:
-    return rows[:: 1 + len(rows) // most]
+def _subsample(rows: np.ndarray, max_rows: int) -> np.ndarray:
+    return rows[:: 1 + len(rows) // max_rows]
 
 
 def _are_correlated(first: np.ndarray, second: np.ndarray, weakest: float) -> bool:
@@ -77,6 +77,6 @@ def _are_correlated(first: np.ndarray, second: np.ndarray, weakest: float) -> bo
         return centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-9)
 
     correlations = np.abs(normalize(first).T @ normalize(second))
-    tests = max(1, (first.shape[1] - 1) * second.shape[1], second.shape[1])
+    tests = max(1, (first.shape[1] - 1) * second.shape[1], second.shape[1])  # for Bonferroni's rule
     chance = -NormalDist().inv_cdf(FALSE_ALARMS / 2 / tests) / max(1, len(first) - 1) ** 0.5
     return bool(correlations.max(initial=0) > max(chance, weakest))

@@ -187,8 +187,8 @@ class Encoding:
         bins = dict.fromkeys(self.modelled, np.zeros(len(rows), int))
         parts = np.split(rows, np.cumsum(self.widths)[:-1], axis=1)
         for number, part in zip(self.units, parts, strict=True):
-            chosen = np.where(part.max(axis=1) == 1, part.argmax(axis=1), UNKNOWN)
-            bins[number] = part[:, 0].astype(int) if part.shape[1] == 1 else chosen
+            active = np.where(part.max(axis=1) == 1, part.argmax(axis=1), UNKNOWN)
+            bins[number] = part[:, 0].astype(int) if part.shape[1] == 1 else active
         return bins
 
     def draw_values(self, rows: np.ndarray, random: np.random.Generator) -> dict[int, np.ndarray]:
@@ -268,8 +268,8 @@ def _what_other_columns_show(
     relations, findings = Relations(others, cells), {}
     for number, (column, typed) in enumerate(zip(columns, cells, strict=True)):
         apart = []
-        merged = column.size and len(typed.words) > len(column.values)
-        if merged and kinds.may_separate(column.kind, choices.get(number), len(column.values)):
+        is_merged = column.size and len(typed.words) > len(column.values)
+        if is_merged and kinds.may_separate(column.kind, choices.get(number), len(column.values)):
             index = {word: k for k, word in enumerate(typed.words)}
             apart = [
                 key

@@ -24,14 +24,16 @@ def find(
     records, header_line = sheet.records, None
     nonblank = [number for number, record in enumerate(records) if "".join(record).strip()]
     if sheet.names is not None or not nonblank:
-        nonblank = [number for number, record in enumerate(records) if record and sheet.names]
-        names, rows, width = sheet.names, nonblank, len(sheet.names or ())
+        # The format declares its columns, so every record is a row. Or else the sheet is empty.
+        rows = nonblank = [n for n, record in enumerate(records) if record and sheet.names]
+        names, width = sheet.names, len(sheet.names or ())
     else:
         lines = Lines(sheet, nonblank, is_unknown, hints)
         (header_line, start), width = _find_header(path, lines, header), lines.width
         names = None if header_line is None else lines.names(header_line)
         above = records[nonblank[start - 1]] if start and sheet.separator != " " else []
-        if names is None and len(above) > 2 and all(len(cell.split()) == 1 for cell in above):
+        looks_like_names = len(above) > 2 and all(len(cell.split()) == 1 for cell in above)
+        if names is None and looks_like_names:
             raise ValueError(
                 f"{path} is ragged: its header has {len(above)} names for {width} columns"
             )

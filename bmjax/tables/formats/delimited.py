@@ -31,12 +31,12 @@ def read(path: str, file: files.Text, separator: str | None, limited: bool) -> S
         for line in top
     )
     widths = sorted(map(len, rough_records))
-    if limited and widths and '"' not in top[len(top) // 2]:
+    if limited and widths and '"' not in top[len(top) // 2]:  # Quotes may hide separators.
         check_text(path, file.text, widths[len(widths) // 2])
     lines = list(io.StringIO(file.text, newline=""))
     if separator == BITS:
         return _read_bits(file, lines)
-    if limited:
+    if limited:  # Now the median width comes from parsed records.
         widths = [len(record) for record in islice(_records(path, lines, separator, []), 50)]
         check_size(path, len(lines), sorted(widths)[len(widths) // 2] if widths else 0)
     record_texts: list[str] = []
@@ -133,13 +133,14 @@ def _records(
     try:
         for record in reader:
             record_texts.append(text := "".join(lines[start : reader.line_num]))
+            # An unclosed quote makes a record run over several lines, or to the end of the file.
             if (reader.line_num > start + 1 or reader.line_num == len(lines)) and '"' in text:
                 cells = (text[slice(*span)] for span in _spans(text, separator))
                 unclosed = (c for c in cells if c[:1] == '"' and not re.fullmatch(_QUOTED, c))
                 if any(len(c.splitlines()) > 1 or c.count('"') % 2 for c in unclosed):
                     raise csv.Error("a quotation mark opens a cell and is not closed")
             start = reader.line_num
-            yield list(map(interned.setdefault, record, record))
+            yield list(map(interned.setdefault, record, record))  # Equal cells share one string.
     except csv.Error as error:
         raise ValueError(f"{path}, line {start + 1}, cannot be read: {error}") from error
 

@@ -25,7 +25,7 @@ def display(value: Any, format: str = GENERAL) -> str:
     if isinstance(value, bool) or not isinstance(value, int | float):
         return plain(value)
     digits = _display_number(Decimal(plain(abs(value))), _tokens(format))
-    return "-" * (value < 0) + digits if digits else plain(value)
+    return ("-" if value < 0 else "") + digits if digits else plain(value)
 
 
 def plain(value: Any) -> str:
@@ -46,7 +46,7 @@ def digits_and_format(word: str, decimal: str) -> tuple[str, str] | None:
     if match is None:
         return None
     whole, fraction, power = match["whole"], match["part"], match["power"]
-    value = Decimal(repr(numerals.parse(word, decimal))).scaleb(-2 * ("%" in word))
+    value = Decimal(repr(numerals.parse(word, decimal))).scaleb(-2 if "%" in word else 0)
     if (digits := format_number(float(value))) == word:
         return digits, GENERAL
     group_marks = re.sub(r"\d", "", whole)

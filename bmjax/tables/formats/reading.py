@@ -188,7 +188,7 @@ def _by_column(places: Collection[Place]) -> dict[int, list[int]]:
 
 def _read_sheet(path: str, raw: bytes, options: Options, limited: bool) -> Sheet:
     """Tell a workbook, ARFF and delimited text apart by their content, and read the file."""
-    if raw.startswith(b"PK\x03\x04"):
+    if raw.startswith(b"PK\x03\x04"):  # An .xlsx is a zip archive.
         from bmjax.tables.formats import workbook  # openpyxl is slow to import.
 
         return workbook.read(path, raw, options.sheet)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 # These limits bound the memory that a file can take as Python strings.
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 2_000_000, 2000, 30_000_000
-MAX_BINARY_ROWS, MAX_BINARY_COLUMNS = 20_000_000, 1_000_000  # One costs 500 bytes or more.
+MAX_BINARY_ROWS, MAX_BINARY_COLUMNS = 20_000_000, 1_000_000  # Either takes 500 bytes or more.
 MAX_REMARK_LINES = 100_000  # A file may have this many lines that are not rows.
 
 Fills = Mapping[int, Mapping[int, str]]  # The new words, by line and then by column.

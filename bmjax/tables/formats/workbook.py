@@ -37,7 +37,7 @@ _BAD_FILE = zipfile.BadZipFile, zlib.error, LookupError, SyntaxError, TypeError,
 
 
 def read(path: str, raw: bytes, name: str | None) -> Sheet:
-    """The sheet with that name, or else the visible one with the most cells."""
+    """Read one sheet, with the functions that fill it and trace its formulas."""
     try:
         archive = zipfile.ZipFile(io.BytesIO(raw))
         if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
@@ -47,7 +47,7 @@ def read(path: str, raw: bytes, name: str | None) -> Sheet:
         cells, root = _read_cells(path, raw, title), _parse_xml(archive, parts[title])
         results = _result_cells(root, cells)
         merged = (_places_in(merge.get("ref"), cells) for merge in root.iter("{*}mergeCell"))
-        has_formulas = any(b"f>" in archive.read(part) for part in parts.values())
+        has_formulas = any(b"f>" in archive.read(part) for part in parts.values())  # As in </f>.
         locked = results.union(*merged)
     except _BAD_FILE as error:
         raise ValueError(f"{path} is damaged or is not an .xlsx workbook: {error}") from error
@@ -167,6 +167,7 @@ def _sheet_parts(archive: zipfile.ZipFile) -> dict[str, str]:
 def _choose_sheet(
     path: str, archive: zipfile.ZipFile, parts: dict[str, str], name: str | None
 ) -> str:
+    """The sheet with that `name`, or else the visible one whose XML closes the most cells."""
     titles = [title for title in parts if name is None or fold_text(title) == fold_text(name)]
     if not titles:
         raise ValueError(f"{path} has no sheet {name!r}; it has {', '.join(map(repr, parts))}")
@@ -194,8 +195,8 @@ def _read_cells(path: str, raw: bytes, title: str) -> list[list[Cell]]:
 
 def _word(value: Any, format: str) -> str:
     """A cell's plain value, or the displayed one if its format pads it with zeros like a code."""
-    padded = "00" in format.partition(".")[0] and "%" not in format
-    return number_formats.display(value, format) if padded else number_formats.plain(value)
+    is_padded = "00" in format.partition(".")[0] and "%" not in format
+    return number_formats.display(value, format) if is_padded else number_formats.plain(value)
 
 
 def _with_indices(elements: Iterable[Any]) -> Iterator[tuple[int, Any]]:

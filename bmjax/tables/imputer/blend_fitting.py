@@ -98,10 +98,10 @@ def _with_experts(
 
 def _log_shift(column: Column, numbers: np.ndarray) -> float | None:
     """What is added before a logarithm, so that zeros have one. Negative numbers get none."""
-    least = np.nanmin(numbers, initial=np.inf)
-    if not column.ordered or least < 0:
+    minimum = np.nanmin(numbers, initial=np.inf)
+    if not column.ordered or minimum < 0:
         return None
-    return 0.0 if least else float(np.nanstd(numbers)) / 10
+    return 0.0 if minimum else float(np.nanstd(numbers)) / 10
 
 
 def _shift_if_less_skewed(numbers: np.ndarray, shift: float | None) -> float | None:
@@ -119,14 +119,14 @@ def _bounds(numbers: np.ndarray, column: Column) -> list[float]:
     """
     known, bounds = numbers[~np.isnan(numbers)], []
     span = 2 ** np.ceil(np.log2(np.ptp(np.append(known, column.numbers))))
-    for sign, end in zip((1, -1), column.numbers[[0, -1]], strict=True):
-        least = np.min(sign * known, initial=sign * end)
-        if least == sign * end and np.sum(known == end) > max(2, len(known) / 20):
+    for sign, end in zip((1, -1), column.numbers[[0, -1]], strict=True):  # -1 mirrors the top end.
+        minimum = np.min(sign * known, initial=sign * end)
+        if minimum == sign * end and np.sum(known == end) > max(2, len(known) / 20):  # a spike
             bounds.append(end)
             continue
         further = sign * end - 2 * span
-        if least >= 0:
-            further = max(further, 2 ** np.floor(np.log2(least / 4)) if least else 0)
+        if minimum >= 0:
+            further = max(further, 2 ** np.floor(np.log2(minimum / 4)) if minimum else 0)
         bounds.append(sign * further)
     return bounds
 

@@ -21,7 +21,7 @@ from bmjax.tables.imputer.posterior import posterior
 from bmjax.tables.imputer.priors import BIAS_VARIANCE
 
 MAX_ANSWERS = 32  # A block's answers are the joint values of its columns.
-# This share of the single cells' evidence holds a bias back. The rest is counted anew.
+# This share of the pseudolikelihood's curvature acts as a prior on the change of a bias.
 CELLS_SHARE = 0.1
 MAX_VALUES = 12  # Columns with more values seem to agree by chance alone.
 MIN_AGREEMENT = 0.5  # Two columns' mutual information, as a share of the larger entropy.
@@ -34,7 +34,7 @@ def with_block_shares(
     layout = machine.layout
     if not (blocks := _agreeing_blocks(machine, rows)):
         return machine
-    filled = posterior(random, machine, rows, 1, 48)[1][:, 0].astype(np.int8)
+    filled = posterior(random, machine, rows, chains=1, cycles=48)[1][:, 0].astype(np.int8)
     states = np.pad(filled, ((0, 0), (0, layout.count("hidden"))))
     change = np.zeros(layout.state_size, np.float32)
     probs = np.asarray(_single_cell_probs(machine, score_completions(machine, states)[1]))

@@ -56,7 +56,7 @@ class Features(NamedTuple):
         offsets, groups, variances, biases, of_rows = map(np.hstack, vectors)
         known = (bins[:COVARIANCE_ROWS, groups // 2] >= 0).astype(float)
         trends = of_rows.T @ of_rows / np.maximum(known.T @ known, 1) * (groups % 2)[:, None]
-        size = max(UNITS_IN_A_BLOCK, -(-len(blocks) // MAX_BLOCKS))
+        size = max(UNITS_IN_A_BLOCK, int(np.ceil(len(blocks) / MAX_BLOCKS)))
         merged = [block_diag(*blocks[k : k + size]) for k in range(0, len(blocks), size)]
         features = jax.tree.map(np.float32, cls(merged, offsets, None, variances, trends, biases))
         return features._replace(groups=groups.astype(np.int32))

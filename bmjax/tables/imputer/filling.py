@@ -1,6 +1,6 @@
 """What a machine puts in a table's unknown cells, and how sure it is.
 
-The work is done on numbers and on the places of values. They become words only at the end.
+The work is done on numbers and on values' indices (places). They become words only at the end.
 """
 
 from collections import defaultdict
@@ -97,13 +97,12 @@ def _fill_batch(
     holes = {n: rows for n, rows in holes.items() if rows.size}
     blended = _blend(random, encoding, cells, holes, probs, places) if encoding.blend else {}
     for number, rows in holes.items():
-        column, entry = encoding.columns[number], (rows, Ellipsis, encoding.starts[number])
+        column, entry = encoding.columns[number], np.s_[rows, ..., encoding.starts[number]]
         if column.gaussian:
             reach = special.ndtri((1 + INTERVAL) / 2) * states[entry].std(axis=1, ddof=1)
             best, probability = means[entry], np.full(len(rows), INTERVAL)
-            filled = Filled(
-                rows, best, probability, best - reach, best + reach, drawn_states[entry]
-            )
+            low, high = best - reach, best + reach
+            filled = Filled(rows, best, probability, low, high, drawn_states[entry])
             yield number, _spell(column, filled)
             continue
         filled = _fill_from_bins(column, rows, probs[number][rows], places[number][rows])

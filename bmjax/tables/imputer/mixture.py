@@ -76,10 +76,10 @@ def _max_components(rows: np.ndarray) -> float:
 def _k_means(random: np.random.Generator, rows: np.ndarray, components: int) -> Components:
     """A start for EM. Distances weight a few entries at random, so that the mixtures differ."""
     size = rows.shape[1]
-    stress = random.dirichlet(np.full(size, 2 / size))
+    metric = random.dirichlet(np.full(size, 2 / size))
     centres = rows[random.choice(len(rows), components, replace=False)]
     for _ in range(K_MEANS_ITERATIONS):
-        nearest = (centres**2 @ stress - 2 * rows * stress @ centres.T).argmin(axis=1)
+        nearest = (centres**2 @ metric - 2 * rows * metric @ centres.T).argmin(axis=1)
         _, nearest, counts = np.unique(nearest, return_inverse=True, return_counts=True)
         centres = np.eye(len(counts))[nearest].T @ rows / counts[:, None]
     residuals = rows - centres[nearest]

@@ -20,7 +20,8 @@ CYCLES_PER_MEAN = 4  # The conditional means are added up once in so many cycles
 HOTTEST = 5.0  # Annealing starts at this temperature.
 # A unit is frozen if its chains' means spread by this share of the most that they could.
 FROZEN_SHARE, MIN_VARIANCE = 0.6, 0.004
-# Fewer chains may all miss a mode of a row with this many holes, so it is enumerated if quick.
+# Fewer chains may all miss a mode of a row with this many holes. If it has few completions, they
+# are listed instead.
 MIN_TELLING_CHAINS, MANY_HOLES, FEW_COMPLETIONS = 32, 5, 1024
 
 
@@ -42,7 +43,7 @@ def posterior(
     machine, width = unwrap(machine)[0], rows.shape[1]
     means, squares = np.zeros((2, *rows.shape), np.float32)
     states = np.zeros((count, width), np.int8 if layout.is_discrete else np.float32)
-    blocks = -(-cycles // (2 * CYCLES_PER_MEAN))  # in each half
+    blocks = int(np.ceil(cycles / 2 / CYCLES_PER_MEAN))  # Each half has this many blocks of cycles.
     anneal = _of_one_length if devices.stride() else _of_any_length
     at_once = devices.chains_at_once(CHAINS_AT_ONCE, layout.state_size, count)
     # Every other chain is quenched, which finds the modes that cooling passes by.
@@ -63,7 +64,7 @@ def posterior(
             key, machine, clamp, stuck, modes, effort, chains, max_chains=chains
         ):
             means[places], by_row[places] = (np.asarray(array)[..., :width] for array in answers)
-    return scales.unstandardize(layout, means, float), scales.unstandardize(layout, by_row, float)
+    return scales.unstandardize(layout, means), scales.unstandardize(layout, by_row)
 
 
 def _are_stuck(

@@ -70,11 +70,12 @@ def _update(layout: Layout, grads: Any, state: Any, params: Any = None) -> tuple
     grads = grads._replace(pairs=(unit[:, None] != unit) * (grads.pairs + grads.pairs.T) / 2)
     hidden_variance = state.settings.hidden_spread**2
     priors = Coordinates(old_variances, BIAS_VARIANCE, hidden_variance, BIAS_VARIANCE)
-    grads = jax.tree.map(lambda g, w, v: g + w / (v * state.rows), grads, state.at, priors)
+    prior_grads = jax.tree.map(lambda at, variance: at / (variance * state.rows), state.at, priors)
+    grads = optax.tree.add(grads, prior_grads)
     change, adam = ADAM.update(grads, state.adam)
     rates = Coordinates(RATE * jnp.sqrt(old_variances), OTHER_RATE, OTHER_RATE, OTHER_RATE)
-    left = 1 - state.adam.count / state.steps
-    at = jax.tree.map(lambda w, c, rate: w - left * rate * c, state.at, change, rates)
+    share_left = 1 - state.adam.count / state.steps
+    at = jax.tree.map(lambda at, step, rate: at - share_left * rate * step, state.at, change, rates)
     state = state._replace(at=at, adam=adam)
     waiting, refit = adam.count % VARIANCE_PERIOD, partial(_variances, layout, state)
     variances = lax.platform_dependent(  # An accelerator's host would wait for the branch.

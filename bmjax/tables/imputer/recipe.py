@@ -31,7 +31,7 @@ BATCH = 128  # The rows in one gradient step.
 MAX_TRIALS, FINAL_LENGTH = 6, 3  # The final learning is as long as that many trials.
 MIN_CELLS_PER_TRIAL = 5  # Fewer held-out cells could not tell one more setting from the others.
 MIN_GAIN_IN_STANDARD_ERRORS = 0.5  # A trial must beat the best so far by this much.
-AXES: list[list[dict]] = [  # The search starts in the middle of each, with no hidden units.
+AXES: list[list[dict]] = [  # `search` starts in each one's middle, so "no hidden units" repeats.
     [{"hidden_spread": 1.0}, {"hidden_spread": 0.5}],
     [{"spread": 0.05}, {"spread": 0.15}, {"spread": 0.45}],
     [*[{"hidden": 0, "hidden_spread": 0.5}] * 3, {"hidden": 16}, {"hidden": 64}],

@@ -26,7 +26,7 @@ Scaling = GaussianMachine | GaussianMixtures  # Both have shifts, a location and
 
 
 class Conditional(NamedTuple):
-    """Of standardised rows. Each row's holes come first among its `indices` (rows, most holes)."""
+    """Standardised rows' holes given the rest. They come first in `indices` (rows, most holes)."""
 
     means: np.ndarray  # (rows, entries), with the known values in place
     indices: np.ndarray
@@ -79,7 +79,7 @@ def standardize(scaling: Scaling, numbers: np.ndarray) -> np.ndarray:
 def restore(scaling: Scaling, entry: int, values: np.ndarray) -> np.ndarray:
     """Standardised values of one entry, in the table's scale."""
     values, shift = scaling.location[entry] + scaling.scale[entry] * values, scaling.shifts[entry]
-    return values if shift is None else np.exp(values.clip(max=300)) - shift
+    return values if shift is None else np.exp(values.clip(max=300)) - shift  # It must stay finite.
 
 
 def restore_rows(scaling: Scaling, rows: np.ndarray) -> np.ndarray:
