@@ -37,15 +37,23 @@ def available() -> list[Any]:
     return jax.devices(default) if default is None or isinstance(default, str) else [default]
 
 
-def program(function: Callable[..., Tree], *, gather: bool = False) -> Callable[..., Tree]:
+def program(
+    function: Callable[..., Tree], *, gather: bool = False, donate_first: bool = False
+) -> Callable[..., Tree]:
     """Compile `function` for all devices. Its keyword arguments are static.
 
     Results stay sharded, unless `gather` is set or there are several processes: each process then
     gets them whole on its first device. Under a JAX transformation, the caller's sharding stands.
+    With `donate_first`, the result overwrites the arrays of the first argument.
     """
     static = getfullargspec(function).kwonlyargs
     jitted = jax.jit(function, static_argnames=static)
-    optimised = jax.jit(function, static_argnames=static, compiler_options=COMPILER_OPTIONS)
+    optimised = jax.jit(
+        function,
+        static_argnames=static,
+        compiler_options=COMPILER_OPTIONS,
+        donate_argnums=(0,) * donate_first,
+    )
 
     @wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:

@@ -59,6 +59,11 @@ def slurm_gpus() -> list[int] | None:
     return list(range(local_task % gpu_count, gpu_count, tasks_here))
 
 
+def has_scheduler() -> bool:
+    """Whether a launcher such as submitit handles signals, and so may end the job at any line."""
+    return callable(signal.getsignal(signal.SIGTERM))
+
+
 @contextmanager
 def deferred_signals() -> Iterator[Callable[[], int]]:
     """Record Ctrl-C and SIGTERM, and leave it to the caller to stop at a safe point.
@@ -70,7 +75,7 @@ def deferred_signals() -> Iterator[Callable[[], int]]:
     from bmjax.devices import max_over_processes
 
     caught, numbers = [0], [signal.SIGINT]
-    if not callable(signal.getsignal(signal.SIGTERM)):
+    if not has_scheduler():
         numbers.append(signal.SIGTERM)
     old_handlers = {
         number: signal.signal(number, lambda number, frame: caught.append(number))

@@ -39,7 +39,9 @@ def persistent(
     estimator = _combine_phases(
         phases.sampled(cycles, order), free, chains, temperature, uniform_rows
     )
-    return estimator._replace(chains=lambda state: state.free, is_unbiased=True)
+    return estimator._replace(
+        chains=lambda state: state.free, is_unbiased=True, takes_folded=order == "sequential"
+    )
 
 
 @equal_by_arguments

@@ -32,6 +32,7 @@ class Estimator(NamedTuple):
     - `modes(state)`: the means of the modes that it knows, (modes, units). The model keeps them.
     - `is_audited`: whether the trainer follows the likelihood, and goes back if that falls.
     - `for_clusters`: the estimator that takes its place if the rows fall into clusters.
+    - `takes_folded`: whether it can learn a Potts model that stores each pair of units once.
     """
 
     init: Callable[[Array, Machine, Data], Any]
@@ -45,6 +46,7 @@ class Estimator(NamedTuple):
     modes: Callable[[Any], Array] | None = None
     is_audited: bool = False
     for_clusters: "Estimator | None" = None
+    takes_folded: bool = False
 
 
 def equal_by_arguments(build: Callable[Arguments, Estimator]) -> Callable[Arguments, Estimator]:

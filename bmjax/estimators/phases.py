@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import jax
@@ -10,12 +11,17 @@ import numpy as np
 from jax import Array
 
 from bmjax import checks, kernels, schedules
-from bmjax.estimators.statistics import rao_blackwellized_statistics, sufficient_statistics
+from bmjax.estimators.statistics import (
+    local_fields,
+    rao_blackwellized_statistics,
+    sufficient_statistics,
+)
 from bmjax.estimators.training_data import Data, with_hidden
 from bmjax.machine import Machine, Params, continuous, join, split
 from bmjax.machine.clamps import ClampArray
-from bmjax.machine.energies import group_fields
 from bmjax.machine.known import free_phase
+from bmjax.machine.units.binary import Binary
+from bmjax.randomness import hashed_uniform
 from bmjax.sampling import tempering
 from bmjax.sampling.chains import random_states, run_chains
 from bmjax.sampling.mean_field import mean_field_means
@@ -135,22 +141,42 @@ def persistent(chains: int, cycles: int, order: str) -> Phase:
         key: Array, stored: Array, machine: Machine, batch: Batch
     ) -> tuple[Array, Array, Params]:
         indices, clamp, row_weights = _free_chains(machine, batch, chains)
-        layout, hidden = machine.layout, machine.layout.names("hidden")
-        # With one cycle, unlinked hidden units are drawn here and not by the kernel, because the
-        # statistics need the same local fields.
-        is_one_cycle = cycles == 1 and order == "sequential"
-        held = hidden if is_one_cycle and layout.independent(hidden) else ()
-        plan = kernels.prepare(machine, order)
-        states = run_chains(key, plan, stored[indices], clamp, temperatures, held=held)
-        parts, clamps = split(layout, states), split(layout, clamp)
-        for number, name in enumerate(held):
-            local_fields, units = group_fields(machine, name, parts), layout.group(name).conditional
-            parts[name] = units.sample(jax.random.fold_in(key, number), local_fields, clamps[name])
+        layout, states = machine.layout, stored[indices].astype(jnp.float32)
+        layers = _last_layers(machine) if cycles == 1 and order == "sequential" else ()
+        if layers != layout.names("visible", "hidden"):
+            plan = kernels.prepare(machine, order)
+            kernel_clamp = clamp if layout.count("input") else clamp[0]
+            options: Any = {"held": layers, "may_round": True}
+            states = kernels.run(plan, key, states, kernel_clamp, temperatures, **options).states
+        parts = split(layout, clamp.impose(states) if layout.count("input") else states)
+        for number, name in enumerate(layers):
+            on = jax.nn.sigmoid(local_fields(machine, name, parts, clamp))
+            noise = hashed_uniform(jax.random.fold_in(key, number), on.shape)
+            parts[name] = (noise < on).astype(jnp.float32)
         statistics = rao_blackwellized_statistics(machine, parts, clamp, row_weights)
         states = join(layout, parts)
         return stored.at[indices].set(states.astype(stored.dtype)), states, statistics
 
     return Phase(partial(_init_from_marginals, chains), step)
+
+
+def _last_layers(machine: Machine) -> tuple[str, ...]:
+    """The groups that end a cycle, as far back as they are binary and have no links inside.
+
+    Such a layer is drawn at once from a product. For a single cycle that is quicker than laying the
+    weights out for the kernel, and the statistics need the last layer's local fields anyway.
+    """
+    layout = machine.layout
+    backwards = (layout.group(name) for name in reversed(layout.names("visible", "hidden")))
+    layers = takewhile(
+        lambda group: (
+            isinstance(group.conditional, Binary)
+            and layout.independent((group.name,))
+            and not group.codes
+        ),
+        backwards,
+    )
+    return tuple(group.name for group in layers)[::-1]
 
 
 def tempered(chains: int, cycles: int, temperatures: np.ndarray, order: str) -> Phase:

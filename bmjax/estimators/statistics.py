@@ -7,21 +7,25 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from bmjax import kernels
 from bmjax.machine import (
     Group,
     Layout,
     Link,
     Machine,
     Params,
+    blocks,
     continuous,
+    folding,
     matmul,
     on_links,
+    outer_product,
     parameter_count,
     restrict,
     split,
 )
 from bmjax.machine.clamps import ClampArray
-from bmjax.machine.energies import conditional_means
+from bmjax.machine.energies import group_fields
 
 # For units with this many values, counting pairs by index beats a product of one-hot matrices.
 MIN_WIDTH_FOR_INDEXING = 12
@@ -103,6 +107,28 @@ def _active_entries(group: Group, states: Array) -> Array:
     return (values + table.indices[:, 0]).T
 
 
+def _skips_zeros(machine: Machine, clamp: ClampArray) -> bool:
+    """Whether the states under `clamp` are zeros and ones, and multiply dense blocks."""
+    return machine.layout.is_discrete and not clamp.is_real and not machine.edges
+
+
+def local_fields(machine: Machine, name: str, states: dict[str, Array], clamp: ClampArray) -> Array:
+    """`group_fields` of sampled states, as sums over the units that are on. It has no gradient."""
+    if not _skips_zeros(machine, clamp):
+        return group_fields(machine, name, states)
+    product = kernels.choose_back_end().state_product
+    fields = jnp.zeros_like(states[name]) + machine.params.biases[name]
+    for link, block in blocks(machine):
+        assert isinstance(block, Array | np.ndarray)
+        if link == (name, name):
+            fields += product(states[name], block + block.T, (False, False))
+        elif link.second == name:
+            fields += product(states[link.first], block, (False, False))
+        elif link.first == name:
+            fields += product(states[link.second], block, (False, True))
+    return fields
+
+
 def rao_blackwellized_statistics(
     machine: Machine,
     states: dict[str, Array],
@@ -122,21 +148,32 @@ def rao_blackwellized_statistics(
     by_index = not layout.count("hidden") and all(
         has_wide_units(layout, link) for link in layout.links
     )
-    means = states
-    if not (by_index and layout.links):
-        means = conditional_means(machine, states, split(layout, clamp), held)
+    back_end, clamps, means = kernels.choose_back_end(), split(layout, clamp), dict(states)
+    for name in layout.discrete_names("visible", "hidden"):
+        if name not in held and not (by_index and layout.links):
+            fields = local_fields(machine, name, states, clamp)
+            means[name] = layout.group(name).conditional.mean(fields, clamps[name])
     fixed = (*held, *layout.names("input"), *layout.continuous)
     unlinked = [name for name in layout.names("hidden") if layout.independent((name,))]
     weights = continuous.self_statistics(machine, states, row_weights)
     for link in layout.links:
         first, second = link
+        if folding.is_folded(machine, link):
+            group = layout.group(first)
+            weights[link.name] = back_end.folded_counts(group, states[first], row_weights)
+            continue
         if by_index:
             groups = layout.group(first), layout.group(second)
             weights[link.name] = pair_counts(*groups, states[first], states[second], row_weights)
             continue
         # Each of the two terms has one group's means, and the other's states.
-        by_second = on_links(machine, link, states[first], means[second] * row_weights[:, None])
-        by_first = on_links(machine, link, means[first], states[second] * row_weights[:, None])
+        first_means, second_means = (means[name] * row_weights[:, None] for name in link)
+        if _skips_zeros(machine, clamp):
+            by_second = back_end.state_product(states[first], second_means, (True, False))
+            by_first = back_end.state_product(states[second], first_means, (True, False)).T
+        else:
+            by_second = on_links(machine, link, states[first], second_means)
+            by_first = on_links(machine, link, first_means, states[second])
         if link.internal and link.name not in machine.edges:
             weights[link.name] = (by_second + by_second.T) / 2
         elif first in fixed or second in unlinked:
@@ -163,7 +200,7 @@ def mix_with_uniform(machine: Machine, statistics: Params, share: Array) -> Para
     means = {name: layout.group(name).conditional.uniform_mean() for name in names}
     weights, biases = dict(statistics.weights), dict(statistics.biases)
     for link in (link for link in layout.links if set(link) <= set(names)):
-        uniform = on_links(machine, link, *(jnp.asarray(means[name])[None] for name in link))
+        uniform = outer_product(machine, link, *(jnp.asarray(means[name]) for name in link))
         weights[link.name] += share * (uniform - weights[link.name])
     for name in names:
         biases[name] += share * (means[name] - biases[name])

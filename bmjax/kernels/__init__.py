@@ -1,6 +1,6 @@
 """The kernel contract: `prepare` a machine once, then `run` many chains through whole cycles."""
 
-from bmjax.kernels.choice import back_end
+from bmjax.kernels.choice import back_end, choose_back_end
 from bmjax.kernels.contract import ORDERS, UPDATES, prepare, run, runs_at_once, threads, with_edges
 from bmjax.kernels.types import Plan, Run
 
@@ -10,6 +10,7 @@ __all__ = [
     "Plan",
     "Run",
     "back_end",
+    "choose_back_end",
     "prepare",
     "run",
     "runs_at_once",

@@ -87,6 +87,7 @@ def run(
     energies: bool = False,
     history: bool = False,
     keep_best: bool = False,
+    may_round: bool = False,
 ) -> Run:
     """Run every chain through the temperatures, spread over the devices.
 
@@ -107,6 +108,8 @@ def run(
         history: Whether to give the energies at the end of every temperature.
         keep_best: Whether to give each chain's lowest-energy state among those at the ends of the
             temperatures.
+        may_round: Whether the chains may follow the machine with its weights rounded to 16 bits,
+            which is enough for learning.
     """
     if update not in UPDATES:
         raise ValueError(f"update must be one of {UPDATES}, got {update!r}")
@@ -114,7 +117,7 @@ def run(
     moving = tuple(name for name in names if name not in held)
     count, start = (states, None) if isinstance(states, int) else (len(states), states)
     max_repeats = repeats if isinstance(repeats, int) else max_repeats
-    options = Options(update, moving, count, energies, history, keep_best, max_repeats)
+    options = Options(update, moving, count, energies, history, keep_best, max_repeats, may_round)
     chains = Chains(_chain_seeds(keys, count), start, clamp, temperatures, repeats, part)
     needs_jax = _has_real_values(plan, clamp) or checks.traced(plan, chains)
     if plan.back_end.runs_eagerly and not needs_jax:

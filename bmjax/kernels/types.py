@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import jax
+from jax import Array
 
-from bmjax.machine import Machine
+from bmjax.machine import Group, Machine
 
 
 class BackEnd(Protocol):
@@ -15,6 +16,7 @@ class BackEnd(Protocol):
     """
 
     runs_eagerly: ClassVar[bool]  # Whether `run` on concrete arrays needs no compiling.
+    prefers_folded: ClassVar[bool]  # Whether a Potts model learns faster folded: see `folding`.
 
     @property
     def name(self) -> str:
@@ -28,6 +30,12 @@ class BackEnd(Protocol):
 
         `options.energies` is set only in an eager run.
         """
+
+    def state_product(self, states: Array, matrix: Array, transposed: tuple[bool, bool]) -> Array:
+        """states @ matrix, with each factor `transposed` or not. Many of `states` are zeros."""
+
+    def folded_counts(self, group: Group, states: Array, row_weights: Array) -> Array:
+        """Σ_r weight_r s_ri s_rj over one-hot `states` (rows, the group's entries), folded."""
 
     def threads(self) -> int:
         """How many threads share one device's chains."""
@@ -63,6 +71,7 @@ class Options(NamedTuple):
     history: bool
     keep_best: bool
     max_repeats: int | None = None  # If it is known, the loop over repeats has this length.
+    may_round: bool = False
 
 
 class Chains(NamedTuple):

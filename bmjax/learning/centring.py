@@ -11,7 +11,7 @@ import optax
 from jax import Array
 
 from bmjax.estimators.training_data import with_hidden
-from bmjax.machine import Machine, Params, couplings, matmul, on_links, restrict, split
+from bmjax.machine import Machine, Params, outer_product, restrict, split, weighted_sums
 
 CENTRE_RATE = 0.05  # In each step the centres μ move this far toward the latest means.
 
@@ -45,8 +45,8 @@ def with_centring(optimizer: optax.GradientTransformation) -> optax.GradientTran
         bias_grads = jax.tree.map(jnp.zeros_like, centres) | gradient.biases
         weights = {
             link.name: gradient.weights[link.name]
-            - on_links(machine, link, centres[link.first][None], bias_grads[link.second][None])
-            - on_links(machine, link, bias_grads[link.first][None], centres[link.second][None])
+            - outer_product(machine, link, centres[link.first], bias_grads[link.second])
+            - outer_product(machine, link, bias_grads[link.first], centres[link.second])
             for link in machine.layout.links
         }
         gradient = restrict(machine, Params(gradient.weights | weights, gradient.biases))
@@ -69,8 +69,7 @@ def shift_biases(machine: Machine, params: Params, centres: dict[str, Array]) ->
     """`params` with wμ added to the biases."""
     changed = machine.with_params(params)
     biases = {
-        name: bias + sum(matmul(block, centres[group]) for group, block in couplings(changed, name))
-        for name, bias in params.biases.items()
+        name: bias + weighted_sums(changed, name, centres) for name, bias in params.biases.items()
     }
     return Params(params.weights, biases)
 

@@ -4,7 +4,7 @@ The *fit* is Pearson's correlation between the two, over all pairs of different 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -14,8 +14,8 @@ import numpy as np
 from jax import Array, lax
 
 from bmjax import devices, kernels
-from bmjax.estimators.statistics import MIN_WIDTH_FOR_INDEXING, pair_counts
-from bmjax.machine import Group, Layout, Machine, matmul
+from bmjax.estimators.statistics import MIN_WIDTH_FOR_INDEXING
+from bmjax.machine import Group, Layout, Machine, folding, matmul
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.metadata import unwrap
 
@@ -27,10 +27,14 @@ CHAINS, SETTLING_CYCLES, DRAWS, CYCLES_APART = 1000, 500, 25, 20
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Correlations:
-    """A matrix over a row's entries, which is 0 but for the pairs of different units, each once."""
+    """A matrix over a row's entries, which is 0 but for the pairs of different units, each once.
+
+    For a Potts model's rows it is folded, as its weights are: see `machine.folding`.
+    """
 
     matrix: Array
     group: Group = field(metadata={"static": True})
+    is_folded: bool = field(metadata={"static": True})
 
     @classmethod
     def of(cls, layout: Layout, rows: ClampArray, row_weights: Any = None) -> "Correlations":
@@ -43,21 +47,26 @@ class Correlations:
         weights = np.ones(len(rows)) if row_weights is None else np.asarray(row_weights)
         weights = np.pad(weights, (0, chunks.size - len(rows))).reshape(chunks.shape).astype("f")
         masks = None if rows.mask.all() else rows.mask[chunks]
-        return cls(_connected_correlations(group, rows.values[chunks], weights, masks), group)
+        is_wide = len(set(widths)) == 1 and widths[0] >= MIN_WIDTH_FOR_INDEXING
+        is_folded = is_wide and masks is None and not rows.is_real
+        matrix = _connected_correlations(group, is_folded, rows.values[chunks], weights, masks)
+        return cls(matrix, group, is_folded)
 
     def of_chains(self, states: Any) -> "Correlations":
         """The correlations of the same units in `states` (draws, chains, units)."""
         rows, weights = states[..., : self.group.size], jnp.ones(states.shape[:2], jnp.float32)
-        return Correlations(_connected_correlations(self.group, rows, weights), self.group)
+        return replace(
+            self, matrix=_connected_correlations(self.group, self.is_folded, rows, weights)
+        )
 
     @property
     def pairs(self) -> Array:
-        unit = jnp.asarray(self.group.unit_table.unit)
-        return unit[:, None] < unit
+        return _is_pair(self.group, self.is_folded)
 
     def covariance(self, other: "Correlations") -> Array:
-        mean = partial(jnp.mean, where=self.pairs)
-        return mean(self.matrix * other.matrix) - mean(self.matrix) * mean(other.matrix)
+        count = (self.group.size**2 - sum(width**2 for width in self.group.widths)) / 2
+        products = jnp.vdot(self.matrix, other.matrix, precision=lax.Precision.HIGHEST)
+        return (products - self.matrix.sum() * other.matrix.sum() / count) / count
 
     @jax.jit
     def fit(self, other: "Correlations") -> Array:
@@ -77,18 +86,23 @@ class Correlations:
         return jnp.minimum(covariance / jnp.sqrt(self.covariance(self) * signal), 1)
 
 
-@partial(jax.jit, static_argnums=0)
+def _is_pair(group: Group, is_folded: bool) -> Array:
+    unit = jnp.asarray(group.unit_table.unit)
+    return folding.is_link(group) if is_folded else unit[:, None] < unit
+
+
+@partial(jax.jit, static_argnums=(0, 1))
 def _connected_correlations(
-    group: Group, rows: Array, weights: Array, masks: Array | None = None
+    group: Group, is_folded: bool, rows: Array, weights: Array, masks: Array | None = None
 ) -> Array:
     """f_ij - f_i f_j, from `rows` and `masks` of shape (chunks, rows, entries)."""
-    by_index = masks is None and min(group.widths) >= MIN_WIDTH_FOR_INDEXING
+    back_end = kernels.choose_back_end()
 
     def count(values: Array, shares: Array, mask: Array | None) -> tuple[Array, ...]:
         """One chunk's sums for pairs and for entries, and the total weight in each sum."""
         values = values.astype(jnp.float32)
-        if by_index:
-            sums = pair_counts(group, group, values, values, shares), matmul(shares, values)
+        if is_folded:
+            sums = back_end.folded_counts(group, values, shares), matmul(shares, values)
         else:
             sums = matmul(values.T * shares, values), matmul(shares, values)
         if mask is None:
@@ -105,10 +119,8 @@ def _connected_correlations(
     pair_sums, sums, pair_weights, entry_weights = totals
     pairs = pair_sums / jnp.maximum(pair_weights, 1e-30)
     means = sums / jnp.maximum(entry_weights, 1e-30)
-    unit = jnp.asarray(group.unit_table.unit)
-    return jnp.where(
-        (unit[:, None] < unit) & (pair_weights > 0), pairs - jnp.outer(means, means), 0
-    )
+    products = folding.outer_product(group, means, means) if is_folded else jnp.outer(means, means)
+    return jnp.where(_is_pair(group, is_folded) & (pair_weights > 0), pairs - products, 0)
 
 
 def draw_rows(

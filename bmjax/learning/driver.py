@@ -45,11 +45,13 @@ class Progress:
 class Callback(NamedTuple):
     """`call` runs at these rising `steps` and at the end, or after every chunk if they are None.
 
-    It may raise an exception to end learning.
+    It may raise an exception to end learning. If it `keeps_state` after it returns, learning goes
+    on in a copy. Otherwise the next chunk overwrites the state's arrays.
     """
 
     call: Callable[[Progress], object]
     steps: Sequence[int] | None = None
+    keeps_state: bool = True
 
 
 class Review(NamedTuple):
@@ -68,30 +70,48 @@ def drive(
     progress: Progress,
     callbacks: Sequence[Callback] = (),
     reviews: Sequence[Review] = (),
+    *,
+    consume: bool = False,
 ) -> Progress:
     """Learn from `progress` to the end. The result does not depend on where the chunks end.
 
-    For example, with a line every 100 steps:
+    Chunks work in place. With `consume` the first one does too, which spares a copy of the state,
+    and leaves the arrays of `progress` unusable. For example, with a line every 100 steps:
 
         start = Progress(first_state(learner, key, machine, data), steps=1000)
         lines = Callback(lambda progress: print(progress.step), range(0, 1000, 100))
         learned = drive(learner, data, start, [lines]).state.learned
     """
-    steps, chunk = progress.steps, 1
-    stops = [[steps], *(due for _, due in (*callbacks, *reviews) if due)]
+    steps, chunk, is_shared = progress.steps, 1, not consume
+    stops = [[steps], *(hook.steps for hook in (*callbacks, *reviews) if hook.steps)]
     while not progress.over:
         now = progress.step
         next_stops = (due[bisect_right(due, now)] for due in stops if due[-1] > now)
+        progress = replace(progress, state=_writable(progress.state, is_shared))
         progress, chunk = _run_chunk(learner, data, progress, min(now + chunk, *next_stops))
+        is_shared = False
         for revise, steps_due in reviews:
             if progress.step in steps_due or progress.over:
                 states = [revise(state, progress.over) for state in progress.state.replicas()]
                 has_replicas = progress.state.step.ndim
                 progress = replace(progress, state=_stack(states) if has_replicas else states[0])
-        for call, due in callbacks:
+        for call, due, keeps_state in callbacks:
             if due is None or progress.step in due or progress.over:
                 call(progress)
+                is_shared |= keeps_state
     return progress
+
+
+def _writable(state: State, is_shared: bool) -> State:
+    """`state` in arrays that a chunk may overwrite. A review may have put one in two places."""
+    identities: set[int] = set()
+
+    def unshare(leaf: jax.Array) -> jax.Array:
+        needs_copy = is_shared or id(leaf) in identities
+        identities.add(id(leaf))
+        return jax.device_put(leaf, may_alias=False) if needs_copy else leaf
+
+    return jax.tree.map(unshare, state)
 
 
 def _run_chunk(
@@ -108,7 +128,7 @@ def _run_chunk(
     return replace(progress, state=state, step=until, seconds=progress.seconds + seconds), chunk
 
 
-@partial(devices.program, gather=True)
+@partial(devices.program, gather=True, donate_first=True)
 def _advance(
     state: State, data: Data, until: int, *, learner: Learner, stride: int | None
 ) -> State:

@@ -200,13 +200,13 @@ def fit(
         start = Progress(state.resume(first_machine, first_state), trainer.steps, steps_done)
         first_machine = state.first_machine
     watcher = Watcher(trainer, first_machine, keeps_metrics=history or progress)
-    callbacks = [Callback(watcher.show)] if progress else []
+    callbacks = [Callback(watcher.show, keeps_state=False)] if progress else []
     if callback or history or progress:
         due = range(0, trainer.steps, checks.count(every, "every"))
-        callbacks.insert(0, Callback(partial(watcher.measure, callback), due))
+        callbacks.insert(0, Callback(partial(watcher.measure, callback), due, bool(callback)))
     with closing(watcher):
         try:
-            end = trainer.run(start, callbacks).state
+            end = trainer.run(start, callbacks, consume=state is None).state
         except StopIteration:
             end = watcher.stopped_state()
     _warn_of_trouble(end, splits["train"] if watch_mixing else None)

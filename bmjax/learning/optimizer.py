@@ -83,8 +83,10 @@ def build_optimizer(
             ],
             stateful=descend(inner(schedule) if callable(inner) else inner, layout, penalties),
             after=[
-                decay_hidden_biases(layout, schedule(step) * hidden_bias_decay),
-                decay_weights(layout, schedule(step) * weight_decay),
+                decay_hidden_biases(
+                    layout, hidden_bias_decay and schedule(step) * hidden_bias_decay
+                ),
+                decay_weights(layout, weight_decay and schedule(step) * weight_decay),
             ],
         )
 

@@ -64,8 +64,11 @@ def with_penalties(trainer: Trainer, progress: Progress) -> Progress:
 
 
 def warm_up(trainer: Trainer, progress: Progress) -> Progress:
-    """Do the work of step 0, so that compiling is not counted as time spent learning."""
-    at_step_zero = drive(trainer.learner, trainer.data, replace(progress, steps=0))
+    """Do the work of step 0, so that compiling is not counted as time spent learning.
+
+    It consumes `progress`: see `drive`.
+    """
+    at_step_zero = drive(trainer.learner, trainer.data, replace(progress, steps=0), consume=True)
     return replace(progress, state=at_step_zero.state)
 
 

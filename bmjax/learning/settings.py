@@ -11,13 +11,15 @@ import numpy as np
 import optax
 from jax import Array
 
-from bmjax import ais, estimators
+from bmjax import ais, estimators, kernels
 from bmjax.estimators import Estimator, clusters
 from bmjax.estimators.by_enumeration import free_sizes
+from bmjax.estimators.statistics import has_wide_units
 from bmjax.estimators.training_data import Data
 from bmjax.exact.enumeration import TooLargeError, plan_for_counts
 from bmjax.learning.natural_gradient import natural_gradient
 from bmjax.learning.optimizer import Optimizer, Penalties, build_optimizer, needs_loss
+from bmjax.learning.step import Learner
 from bmjax.machine import Layout, Link, Machine
 
 STEPS, RATE, WEIGHT_DECAY = 10_000, 0.03, 0.008  # The defaults of a run.
@@ -29,6 +31,7 @@ NATURAL_STEPS, MAX_WEIGHTS_FOR_FULL_STEPS = 3000, 200_000
 PRIOR_SCALE, PRIOR_BOUNDS = 16.0, (0.15, 1.0)
 MIN_ROWS_FOR_PRIOR = 200  # A shorter table counts as this long, so few patterns can be stored.
 MAX_EXACT_TERMS = 2**21  # The exact estimator is chosen only if a step adds up no more terms.
+MIN_UNITS_TO_FOLD = 16  # A smaller Potts model's weights fit in the cache as they are.
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,25 @@ def _is_quick_to_enumerate(layout: Layout, data: Data) -> bool:
     with suppress(TooLargeError):
         terms = sum(plan_for_counts(layout, free).terms(layout) * rows for free, rows in phases)
         return terms <= MAX_EXACT_TERMS
+    return False
+
+
+def gains_by_folding(learner: Learner, machine: Machine, data: Data) -> bool:
+    """Whether this is a large Potts model, which all parts of the learner can take folded."""
+    layout = machine.layout
+    is_one_block = len(layout.groups) == len(layout.links) == 1
+    if not is_one_block or machine.masks or machine.edges or not data.held:
+        return False
+    is_large = len(layout.widths) >= MIN_UNITS_TO_FOLD and has_wide_units(layout, layout.links[0])
+    is_offered = learner.estimator.takes_folded and kernels.choose_back_end().prefers_folded
+    if not (is_large and is_offered and len(set(layout.widths)) == 1):
+        return False
+    # A user's optimiser may hold arrays in the shape of the full block, such as a mask.
+    with suppress(TypeError, ValueError):
+        folded = replace(learner, folds=True)
+        state = jax.eval_shape(folded.init, jax.random.key(0), machine, data)
+        jax.eval_shape(folded.apply_optimizer, state, data)
+        return True
     return False
 
 

@@ -16,7 +16,7 @@ from bmjax.estimators.clusters import MAX_ROWS
 from bmjax.estimators.training_data import Data
 from bmjax.learning import centring
 from bmjax.learning.step import Learner, State
-from bmjax.machine import Layout, Machine, Params, restrict, split
+from bmjax.machine import Layout, Machine, Params, folding, restrict, split
 
 # At this length, in the columns' standard deviations, a hidden unit tells an axis's ends apart.
 AXIS_LENGTH = 2.0
@@ -124,4 +124,4 @@ def _resume_saved(learner: Learner, state: State, data: Data) -> State:
         return step(key, chains, machine, data, state.order[rows])[0]
 
     chains = jax.lax.fori_loop(0, SETTLING_STEPS, burn_in, state.estimator)
-    return learner.init(state.key, machine, data)._replace(estimator=chains)
+    return learner.init(state.key, folding.unfold(machine), data)._replace(estimator=chains)

@@ -15,7 +15,7 @@ from bmjax.estimators import Estimator
 from bmjax.estimators.statistics import Phases, mean_square
 from bmjax.estimators.training_data import Data
 from bmjax.learning import centring, stopping, whitening
-from bmjax.machine import Machine, Params, restrict, split
+from bmjax.machine import Machine, Params, folding, restrict, split
 
 SCORING_STREAM = 2**32 - 1  # No step folds this number into a run's key.
 
@@ -51,7 +51,7 @@ class State(NamedTuple):
     step: Array  # weight changes made; -1 until the first machine has been measured
     status: Array
     key: Array
-    machine: Machine
+    machine: Machine  # A large Potts model is folded here, like all that is shaped like its params.
     phases: Phases  # of `machine`
     optimizer: Any
     estimator: Any
@@ -75,7 +75,9 @@ class State(NamedTuple):
     @jax.jit
     def learned(self) -> Machine:
         """The machine, with its averaged parameters if there are any, rescaled to T = 1."""
-        return self.machine.with_params(self.result).rescaled(self.phases.temperature)
+        return folding.unfold(
+            self.machine.with_params(self.result).rescaled(self.phases.temperature)
+        )
 
     @property
     def result(self) -> Params:
@@ -130,6 +132,7 @@ class Learner:
     with_loss: bool = False  # An optimiser that `needs_loss` gets whole batches, uncentred.
     bound: optax.GradientTransformationExtraArgs | None = None  # It shortens too long a step.
     is_audited: bool = False
+    folds: bool = False  # Whether the state holds a Potts model folded: see `machine.folding`.
 
     def __post_init__(self) -> None:
         if self.with_loss and self.estimator.loss is None:
@@ -148,6 +151,7 @@ class Learner:
 
     def init(self, key: Array, machine: Machine, data: Data) -> State:
         key, order_key, estimator_key = jax.random.split(key, 3)
+        machine = folding.fold(machine) if self.folds else machine
         zeros = jax.tree.map(jnp.zeros_like, machine.params)
         order = jnp.arange(len(data.rows), dtype=jnp.int32)
         if data.batch_size < len(order):
@@ -177,13 +181,13 @@ class Learner:
         The first step only estimates, so the estimator is compiled once. A change that is not
         finite is not made: the last good machine stays, and the status says so.
         """
-        changed, optimizer_state = self._apply_optimizer(state, data)
-        is_finite = jnp.isfinite(sum(leaf.sum() for leaf in jax.tree.leaves(changed.params)))
         has_started = state.step >= 0
-        is_good = is_finite | ~has_started
-        machine, optimizer_state = optax.tree.where(
-            has_started & is_finite, (changed, optimizer_state), (state.machine, state.optimizer)
+        params, optimizer_state, is_good = lax.cond(
+            has_started,
+            lambda: self.apply_optimizer(state, data),
+            lambda: (state.machine.params, state.optimizer, jnp.bool_(True)),
         )
+        machine = state.machine.with_params(params)
         indices = state.order[(state.position + jnp.arange(data.batch_size)) % len(state.order)]
         key = jax.random.fold_in(state.key, state.step + 1)
         estimator_state, phases = self.estimator.step(key, state.estimator, machine, data, indices)
@@ -252,10 +256,10 @@ class Learner:
         has_ended = is_out_of_patience | last | ~is_running
         return optax.tree.where(has_ended, ended, state)._replace(best=best)
 
-    def _apply_optimizer(self, state: State, data: Data) -> tuple[Machine, Any]:
-        """The machine after one change by the phases in hand, and the optimiser's new state."""
+    def apply_optimizer(self, state: State, data: Data) -> tuple[Params, Any, Array]:
+        """The parameters after one change, the optimiser's new state, and whether it was finite."""
         machine, phases = state.machine, state.phases
-        gradient = jax.tree.map(lambda gap: -gap / phases.temperature, phases.gap)
+        gradient = optax.tree.scale(-1 / phases.temperature, phases.gap)
         extra: dict[str, Any] = {}
         if self.with_loss and (loss := self.estimator.loss):
             extra = {"loss": lambda at: loss(state.estimator, machine.with_params(at), data)}
@@ -272,4 +276,7 @@ class Learner:
         if state.audited is not None:
             change = optax.tree.scale(state.audited.rate_share, change)
         change = whitening.within_bounds(machine, change)
-        return machine.with_params(optax.apply_updates(machine.params, change)), optimizer_state
+        # Changes whose squares are finite cannot add up to an overflow in any number of steps.
+        is_finite = jnp.isfinite(sum(jnp.vdot(leaf, leaf) for leaf in jax.tree.leaves(change)))
+        change = jax.tree.map(lambda leaf: jnp.where(is_finite, leaf, 0), change)
+        return optax.apply_updates(machine.params, change), optimizer_state, is_finite

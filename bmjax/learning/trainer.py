@@ -25,13 +25,14 @@ from bmjax.learning.settings import (
     Settings,
     as_line_search,
     choose_estimator,
+    gains_by_folding,
     moves_biases,
     optimizer_for,
     penalties_for,
     with_defaults,
 )
 from bmjax.learning.step import Learner, State, Status
-from bmjax.machine import Layout, Machine, blank
+from bmjax.machine import Layout, Machine, blank, folding
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.metadata import Metadata, wrap
 
@@ -83,8 +84,6 @@ class Trainer:
         estimator = settings.estimator
         if not rehearsal:
             estimator, data = choose_estimator(estimator, layout, data)
-        if estimator.chains:
-            data = training_data.with_statistics(data, machine or blank(layout))
         row_weights = np.ones(len(rows["train"])) if weights is None else np.asarray(weights, float)
         settings = replace(
             settings, estimator=estimator, optimizer=line_search or settings.optimizer
@@ -104,6 +103,11 @@ class Trainer:
             bound=bound_divergence(settings.decay) if estimator.probes else None,
             is_audited=estimator.is_audited and not any(settings.noise),
         )
+        if estimator.chains:
+            template = machine or blank(layout)
+            if gains_by_folding(learner, template, data):
+                learner, template = replace(learner, folds=True), jax.jit(folding.fold)(template)
+            data = training_data.with_statistics(data, template)
         axes = None if data.clusters is None else starts.principal_axes(layout, data)
         return cls(settings, learner, data, steps, monitor, penalties, axes)
 
@@ -116,8 +120,13 @@ class Trainer:
         """`starts.start_state` for this trainer. It is pure, so it can be mapped over replicas."""
         return starts.start_state(self.learner, initialization, key, machine, data, self.axes)
 
-    def run(self, progress: Progress, callbacks: Sequence[Callback] = ()) -> Progress:
-        """Learn from `progress` to the end, with the checks that the settings ask for."""
+    def run(
+        self, progress: Progress, callbacks: Sequence[Callback] = (), *, consume: bool = False
+    ) -> Progress:
+        """Learn from `progress` to the end, with the checks that the settings ask for.
+
+        See `drive` for `consume`.
+        """
         reviews, steps = [], progress.steps
         if self.settings.target_fit and self.learner.estimator.chains:
             due = range(STEPS_BETWEEN_FITS, steps, STEPS_BETWEEN_FITS)
@@ -128,7 +137,7 @@ class Trainer:
             reviews.append(Review(self._audit, [0, *_even_steps(steps, audits.AUDITS)]))
         if self.data.clusters is not None and steps and not any(self.settings.noise):
             reviews.append(Review(self._calibrate, ()))
-        return drive(self.learner, self.data, progress, callbacks, reviews)
+        return drive(self.learner, self.data, progress, callbacks, reviews, consume=consume)
 
     def user_machine(self, state: State, like: Machine) -> Machine:
         """One replica's machine with its modes, and with the scales and names of `like`."""

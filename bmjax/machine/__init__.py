@@ -14,7 +14,9 @@ from bmjax.machine.weight_blocks import couplings as couplings
 from bmjax.machine.weight_blocks import entries as entries
 from bmjax.machine.weight_blocks import join as join
 from bmjax.machine.weight_blocks import on_links as on_links
+from bmjax.machine.weight_blocks import outer_product as outer_product
 from bmjax.machine.weight_blocks import parameter_count as parameter_count
 from bmjax.machine.weight_blocks import restrict as restrict
 from bmjax.machine.weight_blocks import split as split
+from bmjax.machine.weight_blocks import weighted_sums as weighted_sums
 from bmjax.machine.weight_blocks import with_biases as with_biases

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from bmjax.machine import folding
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.layout import Layout, Link
 from bmjax.machine.pytree import Machine, Params
@@ -20,7 +21,9 @@ def restrict(machine: Machine, params: Params) -> Params:
     weights = {name: params.weights[name] for name in machine.layout.self_weights.values()}
     for link in machine.layout.links:
         block = params.weights[link.name]
-        if link.internal and link.name not in machine.edges:
+        if folding.is_folded(machine, link):
+            block = jnp.where(folding.is_link(machine.layout.group(link.first)), block, 0)
+        elif link.internal and link.name not in machine.edges:
             unit = machine.layout.group(link.first).unit_table.unit
             block = jnp.where(jnp.asarray(unit)[:, None] < unit, block, 0)
         if link.name in machine.masks:
@@ -36,6 +39,7 @@ def parameter_count(machine: Machine) -> Array:
 
 def blocks(machine: Machine) -> Iterator[tuple[Link, Matrix]]:
     """Each link, with its weights as a (size of its first group, size of its second) matrix."""
+    machine = folding.unfold(machine)
     weights, sizes = restrict(machine, machine.params).weights, machine.layout.sizes
     for link in machine.layout.links:
         if edges := machine.edges.get(link.name):
@@ -54,6 +58,26 @@ def couplings(machine: Machine, name: str) -> Iterator[tuple[str, Matrix]]:
             yield link.second, block
         elif link.second == name:
             yield link.first, block.T
+
+
+def weighted_sums(machine: Machine, name: str, vectors: dict[str, Array]) -> Array | int:
+    """Σ_j w_ij x_j for the entries i of one group, where `vectors` gives x by group."""
+    within = Link(name, name)
+    if within in machine.layout.links and folding.is_folded(machine, within):
+        block = machine.params.weights[within.name]
+        return folding.times_vector(machine.layout.group(name), block, vectors[name])
+    as_first = (matmul(block, vectors[b]) for (a, b), block in blocks(machine) if a == name)
+    as_second = (matmul(vectors[a], block) for (a, b), block in blocks(machine) if b == name)
+    return sum(as_first) + sum(as_second)
+
+
+def outer_product(machine: Machine, link: Link, first: Array, second: Array) -> Array:
+    """first_i second_j for two vectors, shaped like the link's weights."""
+    if edges := machine.edges.get(link.name):
+        return first[edges.first] * second[edges.second]
+    if folding.is_folded(machine, link):
+        return folding.outer_product(machine.layout.group(link.first), first, second)
+    return jnp.outer(first, second)
 
 
 def entries(machine: Machine) -> Sparse:
@@ -75,7 +99,7 @@ def on_links(machine: Machine, link: Link, first: Array, second: Array) -> Array
     """Σ_r first_ri second_rj over the rows r of two arrays, shaped like the link's weights."""
     if edges := machine.edges.get(link.name):
         return jnp.sum(first.T[edges.first] * second.T[edges.second], axis=1)
-    return first.T * second if len(first) == 1 else matmul(first.T, second)
+    return matmul(first.T, second)
 
 
 def split(layout: Layout, states: Flat) -> dict[str, Flat]:

@@ -21,7 +21,6 @@ from bmjax.machine.energies import energy
 from bmjax.machine.metadata import unwrap
 from bmjax.randomness import checked_key
 from bmjax.sampling.annealing import broadcast_start, checked_start, in_data_units
-from bmjax.sampling.chains import run_chains
 
 FIRST_HALF_WINDOW = 8  # In fewer cycles a half chain's variance would be too noisy to test.
 
@@ -78,7 +77,9 @@ def equilibrate(
     chains, clamp, states = checked_start(metadata.layout, chains, known, initial)
     start_key, key = jax.random.split(checked_key(key))
     clamp, states = broadcast_start(start_key, machine.layout, chains, clamp, states)
-    end = _settle_compiled(key, machine, states, clamp, schedule, rhat, max_cycles, order=order)
+    end = _settle_compiled(
+        key, machine, states, clamp, schedule, rhat, max_cycles=max_cycles, order=order
+    )
     return in_data_units(metadata.layout, end, "states")
 
 
@@ -101,12 +102,13 @@ def settle(
     clamp: ClampArray,
     temperatures: Array,
     rhat: float = 1.05,
-    max_cycles: int = 1024,
     *,
+    max_cycles: int = 1024,
     order: str,
 ) -> Equilibrated:
     """`equilibrate` for a plain machine, with a row of `states` and `clamp` for each chain."""
     plan, peers = kernels.prepare(machine, order), _peer_labels(clamp)
+    block = min(FIRST_HALF_WINDOW, max_cycles // 2)  # The cycles in one call of the kernel.
 
     def goes_on(stage: _Stage) -> Array:
         # The cap must leave a window as long as the last, since a shorter one could pass by chance.
@@ -116,10 +118,10 @@ def settle(
         key, temperature = inputs
 
         def run_window(stage: _Stage) -> _Stage:
-            half = jnp.minimum(stage.half, (max_cycles - stage.cycles) // 2)
+            half = jnp.minimum(stage.half, (max_cycles - stage.cycles) // (2 * block) * block)
             window_key = jax.random.fold_in(key, stage.cycles)
             states, means, variances = _energy_moments(
-                window_key, plan, stage.states, clamp, temperature, half
+                window_key, plan, stage.states, clamp, jnp.full(block, temperature), half
             )
             resolution = _energy_resolution(machine, states)
             rhats, stuck = _split_rhat(means, variances, half, peers, resolution)
@@ -141,21 +143,30 @@ _settle_compiled = devices.program(settle)
 
 
 def _energy_moments(
-    key: Array, plan: Plan, states: Array, clamp: ClampArray, temperature: Array, half: Array
+    key: Array, plan: Plan, states: Array, clamp: ClampArray, temperatures: Array, half: Array
 ) -> tuple[Array, Array, Array]:
-    """Run 2 × `half` cycles. Return the states, and the energy's moments in each half."""
+    """Run 2 × `half` cycles, in blocks of `temperatures`.
 
-    def one_cycle(number: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    Returns the states, and the energy's means and variances in each half: (2, chains).
+    """
+    block = len(temperatures)
+
+    def run_block(number: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         states, means, squares = carry
-        states = run_chains(jax.random.fold_in(key, number), plan, states, clamp, temperature[None])
-        energies, side = energy(plan.machine, states), number // half
-        # This is Welford's update, which is exact for a frozen chain.
-        change = energies - means[side]
-        mean = means[side] + change / (number % half + 1)
-        return states, means.at[side].set(mean), squares.at[side].add(change * (energies - mean))
+        end = kernels.run(
+            plan, jax.random.fold_in(key, number), states, clamp, temperatures, history=True
+        )
+        side, earlier_cycles = divmod(number * block, half)
+        # This is Welford's update for a block of values. It is exact for a frozen chain.
+        old_mean = jnp.where(earlier_cycles, means[side], end.history[:, 0])[:, None]
+        mean = old_mean + jnp.sum(end.history - old_mean, 1, keepdims=True) / (
+            earlier_cycles + block
+        )
+        added = jnp.sum((end.history - old_mean) * (end.history - mean), axis=1)
+        return end.states, means.at[side].set(mean[:, 0]), squares.at[side].add(added)
 
     zeros = jnp.zeros((2, len(states)), jnp.float32)
-    states, means, squares = lax.fori_loop(0, 2 * half, one_cycle, (states, zeros, zeros))
+    states, means, squares = lax.fori_loop(0, 2 * half // block, run_block, (states, zeros, zeros))
     return states, means, squares / (half - 1)
 
 

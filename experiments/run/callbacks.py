@@ -13,7 +13,7 @@ from bmjax.learning.replicas import Scorer
 from bmjax.learning.step import Status
 
 from ..folders.run_folder import Metrics, MetricsLog, RunFolder
-from ..hosts import deferred_signals
+from ..hosts import deferred_signals, has_scheduler
 from ..messages import Interrupted, warn
 from ..reports.progress import Phase
 from . import checkpoints
@@ -26,7 +26,9 @@ LOGGED_POINTS, ESTIMATED_POINTS, MIXING_PROBES = 40, 10, 3
 
 
 def show_steps(bar: Phase) -> Callback:
-    return Callback(lambda progress: bar.update(progress.step / max(progress.steps, 1)))
+    return Callback(
+        lambda progress: bar.update(progress.step / max(progress.steps, 1)), keeps_state=False
+    )
 
 
 class Logger:
@@ -85,15 +87,14 @@ class Logger:
 
 
 @contextmanager
-def checkpointing(
-    folder: RunFolder, logger: Logger, seconds: float
-) -> Iterator[Callable[[Progress], None]]:
+def checkpointing(folder: RunFolder, logger: Logger, seconds: float) -> Iterator[Callback]:
     """A callback that saves every so many `seconds` and at the end.
 
     Within the block, Ctrl-C and SIGTERM wait for that callback, which saves and then raises. If a
     scheduler's own signal handler ends the job, the last step that was called back is saved.
     """
     last_save_time, unsaved = time.monotonic(), list[Progress]()
+    keeps_state = has_scheduler()
 
     def write() -> None:
         nonlocal last_save_time
@@ -112,8 +113,8 @@ def checkpointing(
 
     with deferred_signals() as caught_signal:
         try:
-            yield save
+            yield Callback(save, keeps_state=keeps_state)
         except (SystemExit, RuntimeError):  # submitit raises these to requeue or abandon a job.
-            if unsaved:
+            if unsaved and keeps_state:
                 write()
             raise

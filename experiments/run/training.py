@@ -143,6 +143,7 @@ def _learn(
     latest: dict[str, float] = {}
     with checkpointing(folder, logger, config.checkpoint_seconds) as save, phase("learning") as bar:
         if progress.over:
-            save(progress)
-        callbacks = [Callback(log, range(0, steps, logger.every)), Callback(show), Callback(save)]
-        return assembly.trainer.run(progress, callbacks)
+            save.call(progress)
+        lines = Callback(log, range(0, steps, logger.every), keeps_state=False)
+        callbacks = [lines, Callback(show, keeps_state=False), save]
+        return assembly.trainer.run(progress, callbacks, consume=True)

@@ -72,23 +72,22 @@ def test_all_methods_draw_the_same_states(native, seed, kind, update, temperatur
 
 
 @settings(max_examples=8)
-@given(st.lists(st.integers(2, 45), min_size=1, max_size=9), st.integers(1, 70), st.booleans())
-def test_categorical_units_alone_draw_what_they_draw_among_others(
+@given(st.lists(st.integers(2, 45), min_size=1, max_size=20), st.integers(1, 70), st.booleans())
+def test_categorical_units_of_any_widths_keep_their_clamps_and_energies(
     native, widths, chains, from_nothing
 ):
-    """One chain that starts with all its entries on rules `PottsSweep` out for every chain."""
     machine = only_categorical((*widths, 21), (5, 7), scale=0.3)
-    size, random = machine.layout.state_size, np.random.default_rng(chains)
-    start = np.array(run(machine, [9], chains + 1).states) * (not from_nothing)
+    random = np.random.default_rng(chains)
+    start = np.array(run(machine, [9], chains).states) * (not from_nothing)
     known = np.where((random.random(start.shape) < 0.5) & (start == 0), 0, np.nan)
-    known[:, np.cumsum([0, *widths, 21, 5])], known[-1] = np.nan, np.nan
-    temperatures = random.uniform(0, 2, (chains + 1, 4))
-    potts = run(machine, temperatures, start, known, history=True, energies=True)
-    start[-1] = np.ones(size)
-    general = run(machine, temperatures, start, known, history=True)
-    assert_equal(potts.states[:-1], general.states[:-1])
-    np.testing.assert_allclose(potts.history[:-1], general.history[:-1], 1e-5, 1e-4)
-    np.testing.assert_allclose(potts.energies, oracle.energies(machine, potts.states), 1e-5, 1e-4)
+    firsts = np.cumsum([0, *widths, 21, 5])
+    known[:, firsts] = np.nan
+    end = run(machine, random.uniform(0, 2, (chains, 4)), start, known, history=True, energies=True)
+    states = np.asarray(end.states)
+    assert not states[known == 0].any()
+    assert_equal(np.add.reduceat(states, firsts, axis=1), 1)
+    for energies in (end.energies, end.history[:, -1]):
+        np.testing.assert_allclose(energies, oracle.energies(machine, states), 1e-5, 1e-4)
 
 
 def test_whole_weights_take_the_noise_of_any_others_to_its_last_bit(native):

@@ -17,7 +17,8 @@ def pack(options: Options, plan: Plan, chains: Chains, threads: int) -> Iterator
     machine, layout = plan.machine, plan.machine.layout
     xp = checks.numpy_for(plan, chains)
     flags = options.update == "metropolis", plan.order == "random", machine.sparse
-    yield np.array([*flags, threads, options.chains, chains.temperatures.shape[-1]], np.int32)
+    sizes = threads, options.chains, chains.temperatures.shape[-1]
+    yield np.array([*flags, options.may_round, *sizes], np.int32)
     repeats = 1 if chains.repeats is None else chains.repeats
     yield xp.asarray([repeats, *(chains.part or (0, -1))], np.int32)
     yield chains.seeds

@@ -10,15 +10,16 @@ from typing import Any, ClassVar
 
 import jax
 import numpy as np
+from jax import Array
 from jax.custom_batching import sequential_vmap
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
 from bmjax import checks, devices
-from bmjax.kernels.native import arguments, library
+from bmjax.kernels.native import arguments, library, products
 from bmjax.kernels.reference import ReferenceBackEnd
 from bmjax.kernels.types import Chains, Options, Plan, Run
-from bmjax.machine import Machine
+from bmjax.machine import Group, Machine
 
 # A run that visits fewer weights than this ends before anyone would press Ctrl-C.
 MIN_WORK_TO_INTERRUPT = 10**9
@@ -30,6 +31,7 @@ class NativeBackEnd:
 
     name: str  # One of `library.INSTRUCTION_SETS`.
     runs_eagerly: ClassVar[bool] = True
+    prefers_folded: ClassVar[bool] = True
 
     def prepare(self, machine: Machine, order: str) -> Plan:
         """The plan has no tables, because the kernel lays the weights out at each call."""
@@ -38,6 +40,12 @@ class NativeBackEnd:
     def run(self, options: Options, plan: Plan, chains: Chains) -> Run:
         run = _run_traced if checks.traced(plan, chains) else _run_eagerly
         return run(self.name, self.threads(), options, plan, chains)
+
+    def state_product(self, states: Array, matrix: Array, transposed: tuple[bool, bool]) -> Array:
+        return products.state_product(self.name, self.threads(), states, matrix, transposed)
+
+    def folded_counts(self, group: Group, states: Array, row_weights: Array) -> Array:
+        return products.folded_counts(self.name, self.threads(), group, states, row_weights)
 
     def threads(self) -> int:
         """Where JAX has been told to make several devices of the cores, they share them."""
@@ -100,7 +108,7 @@ def _run_traced(build: str, threads: int, options: Options, plan: Plan, chains: 
 
 def _call_through_ffi(*leaves: Any, build: str, options: Options, tree: Any, threads: int) -> Any:
     results = _abstract_results(*leaves, options=options, tree=tree)
-    call = jax.ffi.ffi_call(f"bmjax_{build}", results)
+    call = jax.ffi.ffi_call(f"bmjax_chains_{build}", results)
     return call(*arguments.pack(options, *tree.unflatten(leaves), threads))  # type: ignore[call-arg]
 
 

@@ -3,15 +3,13 @@
 // A sweep is a class that holds a block of at most `MAX_CHAINS` chains, with four methods: `cycle`
 // updates every unit once, `energies` gives the chains' energies, `save_best` remembers the states
 // of some chains, and `write` copies the current or the best states out.
-#include <condition_variable>
-#include <exception>
-#include <mutex>
-#include <thread>
-
 #include "float_sweep.h"
 #include "incremental_field_sweep.h"
 #include "int8_sweep.h"
+#include "pair_counts.h"
 #include "potts_sweep.h"
+#include "sparse_product.h"
+#include "threads.h"
 #include "xla/ffi/api/ffi.h"
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))
@@ -19,49 +17,10 @@
 namespace {
 
 using StopFlag = std::atomic<bool>;
-// With fewer clock cycles of work than this, a thread costs more to start than it saves.
-constexpr double MIN_CLOCKS_PER_THREAD = 3e5;
 // A running energy drifts by rounding, so it is summed from scratch this often.
 constexpr int MAX_STAGES_BETWEEN_ENERGY_SUMS = 64;
-
-// Call `task` for each number below `count`. On a busy machine a thread may start too late to find
-// any work, so the caller waits for the tasks, and not for the threads.
-template <class Task>
-void in_parallel(int threads, int64_t count, Task task) {
-  struct Shared {
-    std::atomic<int64_t> next{0};
-    int64_t finished = 0;
-    std::exception_ptr failure;
-    std::mutex lock;
-    std::condition_variable changed;
-  };
-  const auto shared = std::make_shared<Shared>();
-  auto work = [shared, count, &task] {
-    for (int64_t number; (number = shared->next++) < count;) {
-      std::exception_ptr failure;
-      try {
-        task(number);
-      } catch (...) {
-        failure = std::current_exception();
-      }
-      const std::lock_guard guard(shared->lock);
-      if (failure) shared->failure = failure;
-      if (++shared->finished == count) shared->changed.notify_one();
-    }
-  };
-  try {
-    for (int64_t k = 1; k < std::min<int64_t>(threads, count); k++) std::thread(work).detach();
-  } catch (const std::exception&) {  // The threads that did start do all the work.
-  }
-  work();
-  std::unique_lock guard(shared->lock);
-  shared->changed.wait(guard, [&] { return shared->finished == count; });
-  if (shared->failure) std::rethrow_exception(shared->failure);
-}
-
-int threads_for(const Problem& problem, double work) {
-  return std::clamp<double>(work / MIN_CLOCKS_PER_THREAD, 1, problem.threads);
-}
+// Weights are rounded only if none is larger, so that rounding moves none by more than 0.004.
+constexpr float MAX_WEIGHT_TO_ROUND = 16;
 
 // Take the `count` chains from `first` on through all the temperatures, and write their results.
 template <class Sweep>
@@ -108,7 +67,7 @@ template <class MakeSweep>
 void run_blocks(const Problem& problem, double work, int max_chains,
                 const std::vector<float>& weight_bounds, const StopFlag& stop,
                 MakeSweep make_sweep) {
-  const int threads = threads_for(problem, work);
+  const int threads = threads_for(problem.threads, work);
   const int64_t rounds =
       (problem.chains + int64_t(max_chains) * threads - 1) / max_chains / threads;
   const int64_t blocks = std::min(problem.chains, rounds * threads);
@@ -145,6 +104,19 @@ struct Costs {
   }
 };
 
+template <class Weight>
+void run_potts_model(const Problem& problem, const Costs& costs, double work, float max_weight,
+                     const StopFlag& stop) {
+  PottsWeights<Weight> weights(problem, max_weight);
+  in_parallel(threads_for(problem.threads, costs.weight_count), weights.units.size(),
+              [&](int64_t unit) { weights.fill(unit); });
+  // A cycle of a block must be short enough for Ctrl-C.
+  const double max_chains = 8e9 / (double(problem.size) * weights.units.size());
+  run_blocks(problem, work, std::clamp<double>(max_chains, WIDTH, PottsSweep<Weight>::MAX_CHAINS),
+             {max_weight}, stop,
+             [&](auto... block) { return PottsSweep<Weight>(problem, weights, block...); });
+}
+
 // Lay the weights out for the cheapest sweep that suits the problem, and run it.
 void run(Problem problem, const StopFlag& stop) {
   const bool binary_in_sequence = !problem.random_order && !problem.has_one_hot_units;
@@ -154,19 +126,16 @@ void run(Problem problem, const StopFlag& stop) {
   const double device_share = double(problem.chains) / std::max(problem.total_chains, 1);
   const double work = (in_lanes ? costs.in_lanes : costs.incremental) * device_share;
   const bool mostly_linked = 4 * costs.weight_count >= double(problem.size) * problem.size;
-  if (problem.has_one_hot_units && mostly_linked && PottsWeights::suits(problem)) {
-    PottsWeights potts_weights(problem);
-    in_parallel(threads_for(problem, costs.weight_count), potts_weights.units.size(),
-                [&](int64_t unit) { potts_weights.fill(unit); });
-    // A cycle of a block must be short enough for Ctrl-C.
-    const double max_chains = 4e9 / (double(problem.size) * potts_weights.units.size());
-    return run_blocks(problem, work, std::clamp<double>(max_chains, WIDTH, PottsSweep::MAX_CHAINS),
-                      potts_weights.weight_bounds, stop,
-                      [&](auto... block) { return PottsSweep(problem, potts_weights, block...); });
+  if (problem.has_one_hot_units && mostly_linked && is_potts_model(problem)) {
+    const float max_weight = max_dense_weight(problem);
+    return problem.may_round && max_weight <= MAX_WEIGHT_TO_ROUND
+               ? run_potts_model<int16_t>(problem, costs, work, max_weight, stop)
+               : run_potts_model<float>(problem, costs, work, max_weight, stop);
   }
+  for (const Link& link : problem.links) require(!link.is_folded, "states for a folded block");
   if (!in_lanes && !problem.sparse) {
     Matrix matrix(problem);
-    in_parallel(threads_for(problem, costs.weight_count), matrix.strips(),
+    in_parallel(threads_for(problem.threads, costs.weight_count), matrix.strips(),
                 [&](int64_t strip) { matrix.fill(strip); });
     return run_blocks(problem, work, problem.random_order ? 16 : IncrementalFieldSweep::MAX_CHAINS,
                       matrix.weight_bounds, stop, [&](auto... block) {
@@ -193,14 +162,12 @@ void run(Problem problem, const StopFlag& stop) {
   });
 }
 
-}  // namespace
-
-// Returns null or an error message. Another thread may set `stop`, to abandon the run.
-EXPORTED const char* bmjax_run(const Array* arguments, int64_t argument_count, const Array* results,
-                               int64_t result_count, const StopFlag* stop) {
+// Call `compute`, and return null or its error message.
+template <class Compute>
+const char* error_of(Compute compute) {
   thread_local std::string message;
   try {
-    run(Problem({arguments, argument_count}, {results, result_count}), *stop);
+    compute();
     return nullptr;
   } catch (const std::bad_alloc&) {
     return "the native kernel ran out of memory";
@@ -209,9 +176,17 @@ EXPORTED const char* bmjax_run(const Array* arguments, int64_t argument_count, c
   }
 }
 
+// A run within a compiled program, which nothing can stop.
+struct UninterruptedRun {
+  Reader in, out;
+
+  void run() { ::run(Problem(in, out), StopFlag{false}); }
+};
+
 namespace ffi = xla::ffi;
 
-static ffi::Error run_from_xla(ffi::RemainingArgs arguments, ffi::RemainingRets results) {
+template <class Kernel>
+ffi::Error call_from_xla(ffi::RemainingArgs arguments, ffi::RemainingRets results) {
   std::vector<Array> in, out;
   for (size_t k = 0; k < arguments.size(); k++)
     if (auto buffer = arguments.get<ffi::AnyBuffer>(k); buffer.has_value())
@@ -219,13 +194,26 @@ static ffi::Error run_from_xla(ffi::RemainingArgs arguments, ffi::RemainingRets 
   for (size_t k = 0; k < results.size(); k++)
     if (auto buffer = results.get<ffi::AnyBuffer>(k); buffer.has_value())
       out.push_back({(*buffer)->untyped_data(), int64_t((*buffer)->size_bytes())});
-  const StopFlag never_stop{false};
-  const char* message = bmjax_run(in.data(), in.size(), out.data(), out.size(), &never_stop);
+  const char* message =
+      error_of([&] { Kernel{Reader(in.data(), in.size()), Reader(out.data(), out.size())}.run(); });
   return message ? ffi::Error::InvalidArgument(message) : ffi::Error::Success();
 }
 
+}  // namespace
+
+// Returns null or an error message. Another thread may set `stop`, to abandon the run.
+EXPORTED const char* bmjax_run(const Array* arguments, int64_t argument_count, const Array* results,
+                               int64_t result_count, const StopFlag* stop) {
+  return error_of(
+      [&] { run(Problem({arguments, argument_count}, {results, result_count}), *stop); });
+}
+
 #pragma GCC visibility push(default)
-XLA_FFI_DEFINE_HANDLER_SYMBOL(bmjax_handler, run_from_xla,
+XLA_FFI_DEFINE_HANDLER_SYMBOL(bmjax_chains, call_from_xla<UninterruptedRun>,
+                              ffi::Ffi::Bind().RemainingArgs().RemainingRets());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(bmjax_sparse_product, call_from_xla<SparseProduct>,
+                              ffi::Ffi::Bind().RemainingArgs().RemainingRets());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(bmjax_pair_counts, call_from_xla<PairCounts>,
                               ffi::Ffi::Bind().RemainingArgs().RemainingRets());
 #pragma GCC visibility pop
 

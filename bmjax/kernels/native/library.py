@@ -13,13 +13,14 @@ INSTRUCTION_SETS = ("portable", "avx2", "avx512")
 
 @cache
 def load(name: str) -> ctypes.CDLL | None:
-    """Load the build for one instruction set, if it exists, and register it as `bmjax_NAME`."""
+    """Load the build for one instruction set, if it exists, and register its kernels with XLA."""
     if not (path := FOLDER / f"_{name}.abi3.so").exists():
         return None
     library = ctypes.CDLL(str(path))
     library.bmjax_run.restype = ctypes.c_char_p
     library.bmjax_run.argtypes = (ctypes.c_void_p, ctypes.c_int64) * 2 + (ctypes.c_void_p,)
-    jax.ffi.register_ffi_target(f"bmjax_{name}", jax.ffi.pycapsule(library.bmjax_handler))
+    for handler in ("bmjax_chains", "bmjax_sparse_product", "bmjax_pair_counts"):
+        jax.ffi.register_ffi_target(f"{handler}_{name}", jax.ffi.pycapsule(library[handler]))
     return library
 
 

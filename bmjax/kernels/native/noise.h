@@ -7,7 +7,7 @@
 #include "vectors.h"
 
 // Independent streams: for binary updates, categorical updates, random order and first states.
-enum Stream { THRESHOLDS, GUMBEL, PICKS, START, STREAMS };
+enum Stream { THRESHOLDS, CATEGORIES, PICKS, START, STREAMS };
 // The chance that Metropolis accepts a flip that changes no energy: see reference/noise.py.
 constexpr float TIE_ACCEPTANCE = 7.f / 8;
 // At T = 0 a trace of noise is left, to break ties fairly.
@@ -60,6 +60,17 @@ inline Floats logarithm(Floats x) {
   for (float c : {0.16335655f, -0.17325999f, 0.19888276f, -0.24961465f, 0.33335261f, -0.50000584f})
     sum = sum * f + c;
   return (sum * f + 1) * f + to_floats(exponent) * 0.69314718f;
+}
+
+// exp(x) for x ≤ 0, by a polynomial that is accurate to 2e-7. It is 0 below -87, and for NaN.
+inline Floats exponential(Floats x) {
+  const Floats power = maximum(x * 1.44269504f, splat(-127));
+  const Floats shifted = power + 0x1.8p23f;  // Its low bits are the nearest integer.
+  const Floats f = power - (shifted - 0x1.8p23f);
+  Floats sum = splat(1.32647272e-3f);
+  for (float c : {9.67151265e-3f, 5.55073374e-2f, 2.40222421e-1f, 6.93146978e-1f, 1.f})
+    sum = sum * f + c;
+  return sum * Floats((Words(shifted) + 127) << 23);
 }
 
 // A uniform number: the centre of one of 2³¹ equal parts of (0, 1). Floats resolve the parts only

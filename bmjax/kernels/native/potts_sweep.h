@@ -1,140 +1,58 @@
-// Sequential Gibbs (heat-bath) sweeps of a dense Potts model: a machine whose units are all
-// categorical.
+// Sequential Gibbs (heat-bath) sweeps of a dense Potts model.
 //
 // A state is stored as each unit's active entry, and a unit's local fields are the sum of those
-// entries' rows of weights. The rows stay in cache while all the chains of a large block update
-// that unit. The new value is argmax(h + T × Gumbel noise), which is a draw from softmax(h / T).
+// entries' rows of weights. The rows of a few units at a time stay in the first-level cache while
+// all the chains add them up. The new value is drawn from softmax(h / T) with one uniform number.
 #pragma once
 
-#include "problem.h"
+#include "potts_weights.h"
 
-// For each unit, its weights as a matrix (all entries + 1, its values padded to a multiple of 8).
-// The last row is zeros, and stands for a unit with no entry on.
-class PottsWeights {
- public:
-  struct Unit {
-    int group, begin, width, padded;  // `begin` is the index of its first entry.
-    int64_t offset;
-  };
-  std::vector<Unit> units;  // They stand in the order of their updates.
-
-  static bool suits(const Problem& problem) {
-    if (problem.random_order || problem.sparse || problem.size >= UINT16_MAX) return false;
-    for (const Group& group : problem.groups)
-      if (group.codes) return false;
-    int count = 0;
-    for (int i = 0; i < problem.size; i = problem.unit_end[i], count++)
-      if (problem.unit_end[i] == i + 1) return false;
-    if (problem.size < 4 * count) return false;  // Most of a row would be padding.
-    for (int64_t c = 0; c < std::max(problem.start.rows, problem.clamp.rows); c++)
-      if (!is_one_hot(problem, problem.start ? problem.start[c] : nullptr, problem.clamp[c]))
-        return false;
-    return true;
-  }
-
-  explicit PottsWeights(const Problem& problem) : problem_(problem) {
-    int64_t offset = 0;
-    for (int g : problem.group_order) {
-      const Group& group = problem.groups[g];
-      for (int i = group.first_index; i < group.first_index + group.size; i = problem.unit_end[i]) {
-        const int width = problem.unit_end[i] - i;
-        units.push_back({g, i, width, round_up(width, 8), offset});
-        offset += int64_t(units.back().padded) * (problem.size + 1);
-      }
-    }
-    values_ = Buffer<float>(offset);
-    weight_bounds.resize(units.size());
-  }
-
-  const float* of(const Unit& unit) const { return &values_[unit.offset]; }
-
-  // Copy one unit's weights from the caller's. Threads may fill different units at once.
-  void fill(int64_t number) {
-    const Unit& unit = units[number];
-    const Group& group = problem_.groups[unit.group];
-    const int first = unit.begin - group.first_index, after = first + unit.width;
-    float* rows = &values_[unit.offset];
-    const int64_t size = int64_t(unit.padded) * (problem_.size + 1);
-    std::fill_n(rows, size, 0);
-    for (const Link& link : problem_.links) {
-      const Group &row_group = problem_.groups[link.first],
-                  &column_group = problem_.groups[link.second];
-      const bool internal = link.first == link.second;
-      for (int64_t j = 0; link.second == unit.group && j < (internal ? first : row_group.size); j++)
-        std::copy_n(link.weights + j * column_group.size + first, unit.width,
-                    rows + (row_group.first_index + j) * unit.padded);
-      if (const int from = internal ? after : 0; link.first == unit.group)
-        transpose(link.weights + int64_t(first) * column_group.size + from, column_group.size,
-                  rows + int64_t(column_group.first_index + from) * unit.padded, unit.padded,
-                  unit.width, column_group.size - from);
-    }
-    Floats largest{};
-    for (int64_t k = 0; k + WIDTH <= size; k += WIDTH)
-      largest = maximum(Floats(load<Words>(rows + k) & 0x7FFFFFFF), largest);
-    weight_bounds[number] = max_lane(largest)[0];
-  }
-
-  std::vector<float> weight_bounds;  // Each unit's largest absolute weight.
-
- private:
-  // Whether no unit can have two entries on.
-  static bool is_one_hot(const Problem& problem, const float* start, const int8_t* clamp_row) {
-    for (int i = 0; i < problem.size; i = problem.unit_end[i]) {
-      int held = 0, free = 0, on = 0;
-      for (int k = i, end = problem.unit_end[i]; k < end; k++)
-        held += clamp_row[k] > 0, free += clamp_row[k] < 0;
-      for (int k = i, end = problem.unit_end[i]; start && k < end; k++)
-        on += (clamp_row[k] < 0) & (start[k] > 0.5f);
-      if (on > 1 || held + (free > 0) > 1) return false;
-    }
-    return true;
-  }
-
-  const Problem& problem_;
-  Buffer<float> values_;
-};
-
+template <class Weight>
 class PottsSweep {
  public:
   static constexpr int MAX_CHAINS = 1024;
 
-  PottsSweep(const Problem& problem, const PottsWeights& weights, int64_t first, int count)
+  PottsSweep(const Problem& problem, const PottsWeights<Weight>& weights, int64_t first, int count)
       : problem_(problem),
         weights_(weights),
         first_(first),
         count_(count),
         units_(weights.units.size()),
-        active_(count * units_, problem.size),
-        freedom_(count * units_),
+        active_(int64_t(count) * round_up(units_, BAND), problem.size),
+        freedom_(int64_t(count) * units_),
         keys_(count),
         energies_(count) {
+    std::vector<int> unit_of(problem.size);
     int widest = 0;
-    for (int c = 0; c < count; c++)
-      for (int64_t u = 0; u < units_; u++) {
-        const Unit& unit = weights.units[u];
-        const float* state = problem.states[first + c] + unit.begin;
+    for (int u = 0; u < units_; u++) {
+      const Unit& unit = weights.units[u];
+      std::fill_n(&unit_of[unit.begin], unit.width, u);
+      widest = std::max(widest, unit.padded);
+      for (int c = 0, free = 0; c < count; c++) {
         const int8_t* clamp_row = problem.clamp[first + c] + unit.begin;
-        int free = 0, on = 0;
-        for (int k = 0; k < unit.width; k++)
-          free += clamp_row[k] < 0, on += (state[k] > 0) * (k + 1);
-        if (on) active_[c * units_ + u] = unit.begin + on - 1;
-        freedom_[u * count + c] = !free ? HELD : free < unit.width ? PARTLY_FREE : FREE;
-        widest = std::max(widest, round_up(unit.width, CACHE_LINE));
+        if (!c || problem.clamp.stride) free = std::count(clamp_row, clamp_row + unit.width, -1);
+        freedom_[int64_t(u) * count + c] = !free ? HELD : free < unit.width ? PARTLY_FREE : FREE;
       }
-    best_ = active_;
-    fields_by_chain_.resize(WIDTH * widest), fields_by_value_.resize(WIDTH * widest);
+    }
+    for (int c = 0; c < count; c++)
+      for_each_above(0, problem.states[first + c], problem.size,
+                     [&](int i) { active_[slot(c, unit_of[i])] = i; });
+    if (problem.best_states) best_ = active_;
+    // A transpose reads whole tiles, which may reach past the last chain and the last value.
+    fields_ = Buffer<float>::of_zeros(int64_t(round_up(count, WIDTH)) * widest + WIDTH);
+    by_value_ = Buffer<float>(WIDTH * round_up(widest, WIDTH));
   }
 
   void cycle(int64_t number, int stage, bool) {
     for (int c = 0; c < count_; c++)
-      keys_[c] = stream_key(problem_.key(first_ + c), number, GUMBEL);
-    for (int64_t u = 0; u < units_ && problem_.groups[weights_.units[u].group].turn >= 0; u++) {
-      int chains[WIDTH], waiting = 0;
-      for (int c = 0; c < count_; c++) {
-        if (freedom_[u * count_ + c] != HELD) chains[waiting++] = c;
-        if (waiting == WIDTH || (waiting && c + 1 == count_))
-          update(u, stage, chains, std::exchange(waiting, 0));
-      }
+      keys_[c] = stream_key(problem_.key(first_ + c), number, CATEGORIES);
+    for (int u = 0; u < units_ && problem_.groups[weights_.units[u].group].turn >= 0; u++) {
+      moving_count_ = 0;
+      for (int c = 0; c < count_; c++)
+        if (freedom_[int64_t(u) * count_ + c] != HELD) moving_[moving_count_++] = c;
+      set_stride(weights_.units[u].padded);
+      for (int band = 0; band < units_; band += BAND) add_band(weights_.units[u], band, 0);
+      for (int from = 0; from < moving_count_; from += WIDTH) draw(u, stage, from);
     }
   }
 
@@ -142,16 +60,15 @@ class PottsSweep {
   const double* energies(bool recompute) {
     if (std::exchange(energies_current_, true) && !recompute) return energies_.data();
     std::fill(energies_.begin(), energies_.end(), 0);
-    for (int64_t u = 0; u < units_; u++) {
+    for (int u = 0; u < units_; u++) {
       const Unit& unit = weights_.units[u];
       for (int c = 0; c < count_; c++) {
-        const uint16_t* active = &active_[c * units_];
-        if (active[u] == problem_.size) continue;
-        const float *column = weights_.of(unit) + (active[u] - unit.begin),
-                    *unit_biases = biases(unit, c);
-        double sum = unit_biases ? unit_biases[active[u] - unit.begin] : 0;
-        for (int64_t j = 0; j < u; j++) sum += column[int64_t(active[j]) * unit.padded];
-        energies_[c] -= sum;
+        const int value = active_[slot(c, u)] - unit.begin;
+        if (value >= unit.width) continue;
+        const Weight* column = weights_.of(unit) + value;
+        double sum = 0;
+        for (int j = 0; j < u; j++) sum += column[int64_t(active_[slot(c, j)]) * unit.padded];
+        energies_[c] -= sum * weights_.step + (biases(unit, c) ? biases(unit, c)[value] : 0);
       }
     }
     return energies_.data();
@@ -159,103 +76,161 @@ class PottsSweep {
 
   void save_best(const bool* improved) {
     for (int c = 0; c < count_; c++)
-      if (improved[c]) std::copy_n(&active_[c * units_], units_, &best_[c * units_]);
+      for (int u = 0; improved[c] && u < units_; u++) best_[slot(c, u)] = active_[slot(c, u)];
   }
 
   void write(const Table<float>& to, bool best) const {
     for (int c = 0; c < count_; c++) {
       std::fill_n(to[first_ + c], problem_.size, 0);
-      for (int64_t u = 0; u < units_; u++)
-        if (const int i = (best ? best_ : active_)[c * units_ + u]; i < problem_.size)
+      for (int u = 0; u < units_; u++)
+        if (const int i = (best ? best_ : active_)[slot(c, u)]; i < problem_.size)
           to[first_ + c][i] = 1;
     }
   }
 
  private:
-  using Unit = PottsWeights::Unit;
+  using Unit = typename PottsWeights<Weight>::Unit;
   enum Freedom : int8_t { HELD, PARTLY_FREE, FREE };
+  static constexpr int BAND = PottsWeights<Weight>::ROWS_AT_ONCE;  // The units in a band.
+
+  // Where chain `c` keeps unit `u`. The order is (bands, chains, units of the band).
+  size_t slot(size_t c, size_t u) const { return (u / BAND * count_ + c) * BAND + u % BAND; }
 
   const float* biases(const Unit& unit, int c) const {
     const Group& group = problem_.groups[unit.group];
     return group.biases ? group.biases[first_ + c] + (unit.begin - group.first_index) : nullptr;
   }
 
-  // Write the weights' part of a unit's local fields, for its values from `from` on.
-  template <int OCTETS = 4>
-  void sum_rows(const Unit& unit, const uint16_t* active, int from, float* fields) const {
-    constexpr int STEP = std::min(WIDTH, 8), VECTORS = OCTETS * 8 / STEP;
-    typedef float RowPart __attribute__((vector_size(4 * STEP)));
-    for (const int64_t stride = unit.padded; from + 8 * OCTETS <= stride; from += 8 * OCTETS) {
-      const float* rows = weights_.of(unit) + from;
-      RowPart even[VECTORS] = {}, odd[VECTORS] = {};
-      auto add = [&](RowPart* sums, int64_t entry) {
-        for (int v = 0; v < VECTORS; v++)
-          sums[v] += load<RowPart>(rows + entry * stride + v * STEP);
-      };
-      for (int64_t j = 1; j < units_; j += 2) add(even, active[j - 1]), add(odd, active[j]);
-      if (units_ % 2) add(even, active[units_ - 1]);
-      for (int v = 0; v < VECTORS; v++) store(fields + from + v * STEP, even[v] + odd[v]);
-    }
-    if constexpr (OCTETS > 1) sum_rows<OCTETS - 1>(unit, active, from, fields);
+  // Make `row_offsets_` those of rows of this length.
+  void set_stride(int stride) {
+    if (std::exchange(stride_, stride) == stride) return;
+    row_offsets_.resize(active_.size());
+    for (size_t k = 0; k < active_.size(); k++) row_offsets_[k] = active_[k] * stride;
   }
 
-  // Draw unit `u` in up to WIDTH chains, one in each lane.
-  void update(int64_t u, int stage, const int* chains, int count) {
+  // Add the rows of one band of units to the local fields of `unit`, for its values from `from` on.
+  // The first band starts the sums.
+  template <int COUNT = 32>
+  void add_band(const Unit& unit, int band, int from) {
+    const int64_t stride = unit.padded;
+    const int length = std::min(BAND, units_ - band), chains = moving_count_;
+    const Unit& last = weights_.units[band + length - 1];
+    const int lines_in_band = BAND * last.width * stride * sizeof(Weight) / 64;
+    for (; from + COUNT <= stride; from += COUNT) {
+      const Weight* rows = weights_.of(unit) + from;
+      const auto next_band = uintptr_t(rows + (last.begin + last.width) * stride);
+      const uint32_t* offsets = &row_offsets_[slot(0, band)];
+      float* fields = fields_.data() + from;
+      for (int m = 0; m < chains; m++, fields += stride) {
+        if (m < lines_in_band)
+          __builtin_prefetch(reinterpret_cast<void*>(next_band + 64 * m), 0, 2);
+        if (length == BAND)  // With a constant length, the loop is unrolled.
+          add_rows<COUNT>(rows, offsets + moving_[m] * BAND, BAND, band == 0, fields);
+        else
+          add_rows<COUNT>(rows, offsets + moving_[m] * BAND, length, band == 0, fields);
+      }
+    }
+    if constexpr (COUNT > 8) add_band<COUNT - 8>(unit, band, from);
+  }
+
+  // The same for one chain. The values fill whole vectors, and perhaps half of another.
+  template <int COUNT>
+  __attribute__((always_inline)) static void add_rows(const Weight* rows, const uint32_t* offsets,
+                                                      int length, bool is_first, float* fields) {
+    constexpr int FLOATS = std::min(WIDTH, 8), LENGTH = FLOATS * sizeof(float) / sizeof(Weight);
+    constexpr int WHOLE = COUNT / LENGTH;
+    using Vector = VectorOf<Weight, LENGTH>;
+    using Half = VectorOf<Weight, FLOATS>;
+    Vector sums[WHOLE + 1] = {};
+    Half rest{};
+#pragma GCC unroll 16
+    for (int k = 0; k < length; k++) {
+      const Weight* row = rows + offsets[k];
+      for (int v = 0; v < WHOLE; v++) sums[v] += load<Vector>(row + v * LENGTH);
+      if (COUNT % LENGTH) rest += load<Half>(row + WHOLE * LENGTH);
+    }
+#pragma GCC unroll 8
+    for (int k = 0; k < COUNT; k += FLOATS) {
+      const void* sum = k < WHOLE * LENGTH ? static_cast<void*>(&sums[k / LENGTH]) : &rest;
+      const auto part = load_widened<FLOATS>(static_cast<const Weight*>(sum) + k % LENGTH);
+      store(fields + k, is_first ? part : part + load<VectorOf<float, FLOATS>>(fields + k));
+    }
+  }
+
+  // Draw unit `u` in the moving chains from number `from` on, one in each lane.
+  void draw(int u, int stage, int from) {
     const Unit& unit = weights_.units[u];
-    const int width = unit.width, stride = round_up(width, CACHE_LINE);
-    // Each chain prefetches a part of the next unit's weights, if most of them will be read.
-    const Unit& next_unit = weights_.units[(u + 1) % units_];
-    const int64_t lines = int64_t(problem_.size) * next_unit.padded / CACHE_LINE;
-    const int64_t lines_per_chain = count_ * units_ > problem_.size ? lines / count_ + 1 : 0;
-    Keys keys{};
-    Floats temperature = splat(1);
+    const int width = unit.width, count = std::min(WIDTH, moving_count_ - from);
+    const int* chains = moving_ + from;
+    float* by_value = by_value_.data();  // (values, lanes)
+    transpose(&fields_[int64_t(from) * unit.padded], unit.padded, by_value, WIDTH, WIDTH,
+              round_up(width, WIDTH));
+    const float* shared_biases = problem_.shared_biases ? biases(unit, 0) : nullptr;
+    for (int k = 0; k < width; k++) {
+      const float bias = shared_biases ? shared_biases[k] : 0;
+      store(by_value + k * WIDTH, load<Floats>(by_value + k * WIDTH) * weights_.step + bias);
+    }
+    uint32_t low[WIDTH] = {}, high[WIDTH] = {};
+    float temperatures[WIDTH];
+    std::fill_n(temperatures, WIDTH, 1);
     for (int lane = 0; lane < count; lane++) {
       const int c = chains[lane];
-      float* fields = &fields_by_chain_[lane * stride];
-      for (int64_t line = c * lines_per_chain; line < std::min(lines, (c + 1) * lines_per_chain);
-           line++)
-        __builtin_prefetch(weights_.of(next_unit) + line * CACHE_LINE, 0, 2);
-      sum_rows(unit, &active_[c * units_], 0, fields);
-      if (const float* unit_biases = biases(unit, c))
-        for (int k = 0; k < width; k++) fields[k] += unit_biases[k];
-      if (freedom_[u * count_ + c] == PARTLY_FREE)
+      low[lane] = keys_[c], high[lane] = keys_[c] >> 32;
+      temperatures[lane] = problem_.temperature(first_ + c, stage);
+      if (!problem_.shared_biases && biases(unit, c))
+        for (int k = 0; k < width; k++) by_value[k * WIDTH + lane] += biases(unit, c)[k];
+      if (freedom_[int64_t(u) * count_ + c] == PARTLY_FREE)
         for (int k = 0; k < width; k++)
-          if (problem_.clamp[first_ + c][unit.begin + k] >= 0) fields[k] = -INF;
-      keys.set(lane, keys_[c]), temperature[lane] = problem_.temperature(first_ + c, stage);
+          if (problem_.clamp[first_ + c][unit.begin + k] >= 0) by_value[k * WIDTH + lane] = -INF;
     }
-    transpose(fields_by_chain_.data(), stride, fields_by_value_.data(), WIDTH, WIDTH,
-              round_up(width, WIDTH));
-    // With the largest field at 0, the faint noise of T = 0 still breaks a tie.
-    Floats max_field = splat(-INF), best = splat(-INF);
-    Ints winner = Ints{} - 1;
-    for (int k = 0; k < width; k++)
-      max_field = maximum(load<Floats>(&fields_by_value_[k * WIDTH]), max_field);
-    for (int k = 0; k < width; k++) {
-      const Words words = keys.words(uint32_t(problem_.position[unit.begin] + k));
-      const Floats score =
-          load<Floats>(&fields_by_value_[k * WIDTH]) - max_field + gumbel(words, temperature);
-      winner = score > best ? k : winner, best = maximum(score, best);
-    }
+    const Keys keys{load<Words>(low), load<Words>(high)};
+    const Floats level = uniform(keys.words(uint32_t(problem_.position[unit.begin])) >> 1);
+    const Ints winners = inverse_cdf(by_value, width, load<Floats>(temperatures), level);
     for (int lane = 0; lane < count; lane++) {
-      if (winner[lane] < 0) continue;  // All its local fields are NaN.
-      uint16_t& active = active_[chains[lane] * units_ + u];
-      const float* fields = &fields_by_chain_[lane * stride];
-      const double old = active < problem_.size ? fields[active - unit.begin] : 0;
-      energies_[chains[lane]] -= fields[winner[lane]] - old;
-      active = unit.begin + winner[lane];
+      if (winners[lane] == width) continue;  // All its local fields are NaN.
+      uint16_t& active = active_[slot(chains[lane], u)];
+      if (energies_current_) {
+        const int value = active - unit.begin;
+        const double old = value < width ? by_value[value * WIDTH + lane] : 0;
+        energies_[chains[lane]] -= by_value[winners[lane] * WIDTH + lane] - old;
+      }
+      active = unit.begin + winners[lane];
+      row_offsets_[slot(chains[lane], u)] = active * stride_;
     }
+  }
+
+  // In each lane, the first value at which the running sum of softmax(h / T) passes `level`.
+  Ints inverse_cdf(const float* fields, int width, Floats temperature, Floats level) {
+    running_sums_.resize(width * WIDTH);
+    float* running_sums = running_sums_.data();
+    Floats max_field = splat(-INF), total{};
+    for (int k = 0; k < width; k++)
+      max_field = maximum(load<Floats>(fields + k * WIDTH), max_field);
+    const Floats beta = 1 / temperature;
+    for (int k = 0; k < width; k++) {
+      total += exponential((load<Floats>(fields + k * WIDTH) - max_field) * beta);
+      store(running_sums + k * WIDTH, total);
+    }
+    Ints passed{};  // A true comparison is -1.
+    for (int k = 0; k < width; k++)
+      passed -= load<Floats>(running_sums + k * WIDTH) <= level * total;
+    return passed;
   }
 
   const Problem& problem_;
-  const PottsWeights& weights_;
+  const PottsWeights<Weight>& weights_;
   const int64_t first_;
-  const int count_;
-  const int64_t units_;
-  // (chains, units): the index of the entry that is on, or of the row of zeros if none is.
+  const int count_, units_;
+  // By `slot`: the index of the entry that is on, or of the row of zeros if none is.
   std::vector<uint16_t> active_, best_;
+  std::vector<uint32_t> row_offsets_;  // `active_` times `stride_`.
+  int stride_ = 0;
   std::vector<Freedom> freedom_;  // (units, chains)
   std::vector<uint64_t> keys_;
   std::vector<double> energies_;
-  std::vector<float> fields_by_chain_, fields_by_value_;  // For the unit being updated.
   bool energies_current_ = false;
+  // For the unit being updated: the chains in which it is not held, and their local fields.
+  int moving_[MAX_CHAINS], moving_count_ = 0;
+  Buffer<float> fields_, by_value_;
+  std::vector<float> running_sums_;
 };

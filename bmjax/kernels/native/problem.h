@@ -72,10 +72,18 @@ struct Link {
   const float* weights;
   int64_t edges;  // Negative for a matrix. Within a group, only the upper triangle is read.
   const int32_t* ends[2];
+  int columns = 0;         // A matrix's.
+  bool is_folded = false;  // Whether it holds each pair of units once: see machine/folding.py.
 };
+
+// In a folded block, the number of units after `unit` whose weights its rows hold.
+inline int folded_partners(int unit, int units) {
+  return units / 2 - (units % 2 == 0 && unit >= units / 2);
+}
 
 struct Problem {
   bool metropolis, random_order, sparse, has_one_hot_units = false, shared_biases = true;
+  bool may_round;  // Whether the weights may be rounded to 16 bits.
   int threads, total_chains, stages, repeats, size = 0, positions = 0, moving_end = 0;
   // The call may be one part of a run of `total_cycles`.
   int64_t chains, first_cycle, total_cycles;
@@ -90,9 +98,9 @@ struct Problem {
   Table<float> start, temperatures, states, energies, history, best_states, best_energies;
 
   Problem(Reader in, Reader out) {
-    const int32_t* options = in.take<int32_t>("options", 6, {1})[0];
-    metropolis = options[0], random_order = options[1], sparse = options[2];
-    threads = options[3], total_chains = options[4], stages = options[5];
+    const int32_t* options = in.take<int32_t>("options", 7, {1})[0];
+    metropolis = options[0], random_order = options[1], sparse = options[2], may_round = options[3];
+    threads = options[4], total_chains = options[5], stages = options[6];
     const int32_t* counts = in.take<int32_t>("repeats", 3, {1})[0];
     repeats = counts[0], first_cycle = counts[1];
     total_cycles = counts[2] < 0 ? cycles() : counts[2];
@@ -200,6 +208,14 @@ struct Problem {
     }
   }
 
+  // The width of a group's folded block. Its units must be equally wide.
+  int folded_columns(const Group& group) const {
+    const int width = unit_end[group.first_index] - group.first_index;
+    for (int i = group.first_index; i < group.first_index + group.size; i += width)
+      require(unit_end[i] == i + width, "weights");
+    return group.size / width / 2 * width;
+  }
+
   void read_links(Reader& in) {
     const auto table = in.take<int32_t>("links", 3);
     for (int64_t number = 0; number < table.rows; number++) {
@@ -208,7 +224,9 @@ struct Problem {
       const int sizes[] = {groups[row[0]].size, groups[row[1]].size};
       const auto weights = in.take<float>("weights", 1);
       Link link{row[0], row[1], weights.data, row[2] ? weights.rows : -1, {}};
-      require(row[2] ? sparse : weights.rows == int64_t(sizes[0]) * sizes[1], "weights");
+      link.is_folded = !row[2] && row[0] == row[1] && weights.rows < int64_t(sizes[0]) * sizes[1];
+      link.columns = link.is_folded ? folded_columns(groups[row[0]]) : sizes[1];
+      require(row[2] ? sparse : weights.rows == int64_t(sizes[0]) * link.columns, "weights");
       for (int side = 0; row[2] && side < 2; side++) {
         link.ends[side] = in.take<int32_t>("edges", 1, {link.edges}).data;
         for (int64_t e = 0; e < link.edges; e++)

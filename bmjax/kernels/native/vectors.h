@@ -2,11 +2,17 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <limits>
 #include <memory>
 #include <new>
+#include <type_traits>
 #include <utility>
+
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
 
 #if defined(__AVX2__)
 #include <immintrin.h>
@@ -30,6 +36,13 @@ typedef float Floats __attribute__((vector_size(4 * WIDTH)));
 typedef int32_t Ints __attribute__((vector_size(4 * WIDTH)));
 typedef uint32_t Words __attribute__((vector_size(4 * WIDTH)));
 typedef int8_t Bytes __attribute__((vector_size(LANES)));
+
+template <class Element, int COUNT>
+struct VectorType {
+  typedef Element Type __attribute__((vector_size(COUNT * sizeof(Element))));
+};
+template <class Element, int COUNT>
+using VectorOf = typename VectorType<Element, COUNT>::Type;
 
 template <class Vector>
 inline Vector load(const void* from) {
@@ -98,6 +111,16 @@ inline Floats load_as_floats(const int8_t* from) {
 #endif
 }
 
+// `COUNT` floats or 16-bit integers, as floats.
+template <int COUNT, class Element>
+inline VectorOf<float, COUNT> load_widened(const Element* from) {
+#if defined(__AVX2__)
+  if constexpr (COUNT == 8 && std::is_same_v<Element, int16_t>)
+    return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(load<__m128i>(from)));
+#endif
+  return __builtin_convertvector(load<VectorOf<Element, COUNT>>(from), VectorOf<float, COUNT>);
+}
+
 inline void store_lowest_bytes(int8_t* to, Ints values) {
   typedef int8_t PackedBytes __attribute__((vector_size(WIDTH)));
   store(to, __builtin_convertvector(values, PackedBytes));
@@ -121,6 +144,22 @@ inline uint32_t greater_bits(Floats left, Floats right) {
   const Ints bits = (left > right) & Ints{1, 2, 4, 8};
   return bits[0] | bits[1] | bits[2] | bits[3];
 #endif
+}
+
+// Call `visit` with the index of every value whose magnitude is above `threshold`, in order.
+template <class Visit>
+inline void for_each_above(float threshold, const float* values, int count, Visit visit) {
+  for (int from = 0; from < count; from += 64) {
+    const int length = count - from < 64 ? count - from : 64;
+    uint64_t bits = 0;
+    int k = 0;
+    for (; k + WIDTH <= length; k += WIDTH) {
+      const Floats magnitudes = Floats(load<Words>(values + from + k) & 0x7FFFFFFF);
+      bits |= uint64_t(greater_bits(magnitudes, splat(threshold))) << k;
+    }
+    for (; k < length; k++) bits |= uint64_t(std::abs(values[from + k]) > threshold) << k;
+    for (; bits; bits &= bits - 1) visit(from + __builtin_ctzll(bits));
+  }
 }
 
 // Interleave the lanes of two vectors, starting at lane `FROM` of both.
@@ -177,14 +216,26 @@ inline void transpose(const float* from, int64_t from_stride, float* to, int64_t
       to[j * to_stride + i] = from[i * from_stride + j];
 }
 
-// Memory that starts on a cache line, and is not cleared.
+// Memory that starts on a cache line. It is not cleared, unless it comes from `of_zeros`.
 template <class T>
 class Buffer {
  public:
-  explicit Buffer(int64_t size = 0) : memory_(new char[size * sizeof(T) + 64]) {}
+  explicit Buffer(int64_t size = 0) : Buffer(std::malloc(size * sizeof(T) + 64), size) {}
+  static Buffer of_zeros(int64_t size) { return {std::calloc(size * sizeof(T) + 64, 1), size}; }
   T* data() const { return reinterpret_cast<T*>((uintptr_t(memory_.get()) + 63) / 64 * 64); }
   T& operator[](int64_t index) const { return data()[index]; }
 
  private:
-  std::unique_ptr<char[]> memory_;
+  Buffer(void* memory, [[maybe_unused]] int64_t size) : memory_(memory, std::free) {
+    if (!memory) throw std::bad_alloc();
+#if defined(MADV_HUGEPAGE)
+    // In pages of 4 kB, the first touch of a large buffer would take longer than filling it.
+    constexpr uintptr_t HUGE_PAGE = 1 << 21;
+    const uintptr_t begin = (uintptr_t(memory) + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+    const uintptr_t end = uintptr_t(data() + size) / HUGE_PAGE * HUGE_PAGE;
+    if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+#endif
+  }
+
+  std::unique_ptr<void, void (*)(void*)> memory_;
 };

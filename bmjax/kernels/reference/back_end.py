@@ -13,7 +13,7 @@ from jax import Array, lax
 from bmjax import devices
 from bmjax.kernels.reference import random_order, sequential_order, tiling
 from bmjax.kernels.types import Chains, Options, Plan, Run
-from bmjax.machine import Machine
+from bmjax.machine import Group, Machine, folding, matmul
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy
 
@@ -27,6 +27,7 @@ class ReferenceBackEnd:
 
     name: ClassVar[str] = "jax"
     runs_eagerly: ClassVar[bool] = False
+    prefers_folded: ClassVar[bool] = False
 
     @partial(jax.jit, static_argnames=("self", "order"))
     def prepare(self, machine: Machine, order: str) -> Plan:
@@ -34,6 +35,12 @@ class ReferenceBackEnd:
 
     def run(self, options: Options, plan: Plan, chains: Chains) -> Run:
         return run_chains(options, plan, chains)
+
+    def state_product(self, states: Array, matrix: Array, transposed: tuple[bool, bool]) -> Array:
+        return matmul(states.T if transposed[0] else states, matrix.T if transposed[1] else matrix)
+
+    def folded_counts(self, group: Group, states: Array, row_weights: Array) -> Array:
+        return folding.fold_block(group, matmul(states.T * row_weights, states))
 
     def threads(self) -> int:
         return 1

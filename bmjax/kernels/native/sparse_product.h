@@ -1,0 +1,110 @@
+// The matrix product left × right, for a left factor that is mostly zeros, as states are.
+//
+// A row of the result is a sum of the rows of `right` that the nonzero entries pick. It is computed
+// by tiles of `right` that fit in the first-level cache. The terms are added in order, so the
+// result does not depend on the number of threads.
+#pragma once
+
+#include "problem.h"
+#include "threads.h"
+
+class SparseProduct {
+ public:
+  // Either factor may be given as its transpose.
+  SparseProduct(Reader in, Reader out) {
+    const int32_t* options = in.take<int32_t>("options", 6, {1})[0];
+    threads_ = options[0], rows_ = options[1], inner_ = options[2], columns_ = options[3];
+    is_left_transposed_ = options[4], is_right_transposed_ = options[5];
+    require(threads_ > 0 && rows_ > 0 && inner_ > 0 && columns_ > 0, "options");
+    left_ = in.take<float>("factors", inner_, {rows_}).data;
+    right_ = in.take<float>("factors", inner_, {columns_}).data;
+    result_ = out.take<float>("results", columns_, {rows_}).data;
+    require(in.done() && out.done(), "arguments");
+    const int bands = (inner_ + MAX_TILE_ROWS - 1) / MAX_TILE_ROWS;
+    tile_rows_ = round_up((inner_ + bands - 1) / bands, WIDTH);
+  }
+
+  void run() {
+    list_terms();
+    const double clocks = double(starts_.back()) * columns_ / WIDTH / 2;
+    in_parallel(threads_for(threads_, clocks), (columns_ + TILE_COLUMNS - 1) / TILE_COLUMNS,
+                [&](int64_t strip) { multiply_strip(strip * TILE_COLUMNS); });
+  }
+
+ private:
+  static constexpr int VECTORS = 8, TILE_COLUMNS = VECTORS * WIDTH, MAX_TILE_ROWS = 112;
+
+  // A nonzero entry of `left`, with the offset in a tile of the row that it multiplies.
+  struct Term {
+    int32_t offset;
+    float factor;
+  };
+
+  // List the terms by band of `tile_rows_` inner indices, and within a band by row.
+  void list_terms() {
+    terms_ = Buffer<Term>(int64_t(rows_) * inner_);
+    Buffer<float> transposed(is_left_transposed_ ? int64_t(rows_) * tile_rows_ : 0);
+    Term* next = terms_.data();
+    starts_ = {0};
+    for (int from = 0; from < inner_; from += tile_rows_) {
+      const int count = std::min(tile_rows_, inner_ - from);
+      if (is_left_transposed_)
+        transpose(left_ + int64_t(from) * rows_, rows_, transposed.data(), count, count, rows_);
+      for (int64_t row = 0; row < rows_; row++) {
+        const float* factors =
+            is_left_transposed_ ? &transposed[row * count] : left_ + row * inner_ + from;
+        for_each_above(0, factors, count, [&](int k) { *next++ = {k * TILE_COLUMNS, factors[k]}; });
+        starts_.push_back(next - terms_.data());
+      }
+    }
+  }
+
+  // Compute the result's columns from `first` on, as many as a tile has.
+  void multiply_strip(int first) const {
+    const int width = std::min(TILE_COLUMNS, columns_ - first);
+    alignas(64) float tile[MAX_TILE_ROWS * TILE_COLUMNS], last_columns[TILE_COLUMNS] = {};
+    if (width < TILE_COLUMNS) std::fill_n(tile, tile_rows_ * TILE_COLUMNS, 0);
+    const int64_t* start = starts_.data();
+    for (int from = 0; from < inner_; from += tile_rows_) {
+      const int count = std::min(tile_rows_, inner_ - from);
+      if (is_right_transposed_)
+        transpose(right_ + int64_t(first) * inner_ + from, inner_, tile, TILE_COLUMNS, width,
+                  count);
+      else
+        for (int64_t k = 0; k < count; k++)
+          copy_row(right_ + (from + k) * columns_ + first, width, tile + k * TILE_COLUMNS);
+      for (int64_t row = 0; row < rows_; row++, start++) {
+        float* result = result_ + row * columns_ + first;
+        float* sums = width == TILE_COLUMNS ? result : last_columns;
+        if (from && sums != result) copy_row(result, width, sums);
+        add_terms(tile, &terms_[start[0]], &terms_[start[1]], from == 0, sums);
+        if (sums != result) copy_row(sums, width, result);
+      }
+    }
+  }
+
+  // A copy of known length is a few instructions, and any other is a call.
+  static void copy_row(const float* from, int width, float* to) {
+    if (width < TILE_COLUMNS) return (void)std::memcpy(to, from, width * sizeof(float));
+    for (int k = 0; k < TILE_COLUMNS; k += WIDTH) store(to + k, load<Floats>(from + k));
+  }
+
+  static void add_terms(const float* tile, const Term* term, const Term* end, bool is_first,
+                        float* result) {
+    Floats sums[VECTORS];
+    for (int v = 0; v < VECTORS; v++)
+      sums[v] = is_first ? Floats{} : load<Floats>(result + v * WIDTH);
+    for (; term < end; term++) {
+      const float* row = tile + term->offset;
+      for (int v = 0; v < VECTORS; v++) sums[v] += term->factor * load<Floats>(row + v * WIDTH);
+    }
+    for (int v = 0; v < VECTORS; v++) store(result + v * WIDTH, sums[v]);
+  }
+
+  int threads_, rows_, inner_, columns_, tile_rows_;
+  bool is_left_transposed_, is_right_transposed_;
+  const float *left_, *right_;
+  float* result_;
+  Buffer<Term> terms_;
+  std::vector<int64_t> starts_;  // Where each band and row starts in `terms_`.
+};
