@@ -92,14 +92,23 @@ def drive(
         is_shared = False
         for revise, steps_due in reviews:
             if progress.step in steps_due or progress.over:
-                states = [revise(state, progress.over) for state in progress.state.replicas()]
-                has_replicas = progress.state.step.ndim
-                progress = replace(progress, state=_stack(states) if has_replicas else states[0])
+                progress = replace(progress, state=_review(revise, progress))
         for call, due, keeps_state in callbacks:
             if due is None or progress.step in due or progress.over:
                 call(progress)
                 is_shared |= keeps_state
     return progress
+
+
+def _review(revise: Callable[[State, bool], State], progress: Progress) -> State:
+    """Revise each replica. A lone one is not copied, since it may fill much of the memory."""
+    state, is_over = progress.state, progress.over
+    if not state.step.ndim:
+        return revise(state, is_over)
+    if len(state.step) > 1:
+        return _stack([revise(replica, is_over) for replica in state.replicas()])
+    revised = revise(drop_replica_axis(_writable(state, False)), is_over)
+    return _add_replica_axis(_writable(revised, False))
 
 
 def _writable(state: State, is_shared: bool) -> State:
@@ -145,3 +154,14 @@ def _advance(
 @jax.jit
 def _stack(states: list[State]) -> State:
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *states)
+
+
+@jax.jit(donate_argnums=0)
+def drop_replica_axis(state: State) -> State:
+    """The only replica of `state`, which gives up its arrays to it."""
+    return jax.tree.map(lambda leaf: leaf[0], state)
+
+
+@jax.jit(donate_argnums=0)
+def _add_replica_axis(state: State) -> State:
+    return jax.tree.map(lambda leaf: leaf[None], state)

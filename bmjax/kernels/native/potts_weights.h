@@ -63,6 +63,7 @@ class PottsWeights {
 
  private:
   static constexpr bool IS_ROUNDED = std::is_integral_v<Weight>;
+  static constexpr int CHUNK = std::min(WIDTH, 8);  // The weights that are converted at once.
 
   // Write the weights of one pair of units into the matrices of both.
   void copy_block(const float* block, int64_t stride, Unit first, Unit second) {
@@ -70,12 +71,12 @@ class PottsWeights {
     Weight* __restrict for_first = &values_[first.offset + int64_t(second.begin) * first.padded];
     const float scale = 1 / step;
     for (int a = 0; a < first.width; a++, block += stride, for_second += second.padded) {
-      if (second.width < 8)
+      if (second.width < CHUNK)
         for (int b = 0; b < second.width; b++) convert<1>(block + b, scale, for_second + b);
       else
-        for (int b = 0; b < second.width; b += 8) {
-          const int from = std::min(b, second.width - 8);  // The last eight may overlap.
-          convert<8>(block + from, scale, for_second + from);
+        for (int b = 0; b < second.width; b += CHUNK) {
+          const int from = std::min(b, second.width - CHUNK);  // The last may overlap.
+          convert<CHUNK>(block + from, scale, for_second + from);
         }
 #pragma GCC unroll 4
       for (int b = 0; b < second.width; b++) for_first[b * first.padded + a] = for_second[b];

@@ -96,9 +96,7 @@ class Categorical:
     def _logits(self, local_fields: Array, clamp: ClampArray) -> Array:
         """Log weights (..., units, widest + 1). The last column is for a binary unit being off."""
         table, never = unit_table(self.sizes), impossible_log_weight(local_fields)
-        local_fields, allowed, is_on = jnp.broadcast_arrays(local_fields, clamp.allowed, clamp.on)
-        on = jnp.where(
-            table.valid & allowed[..., table.indices], local_fields[..., table.indices], never
-        )
-        off = jnp.where(table.binary & ~is_on[..., table.indices[:, 0]], 0, never)
-        return jnp.concatenate([on, off[..., None]], axis=-1)
+        is_allowed = table.valid & clamp.allowed[..., table.indices]
+        on = jnp.where(is_allowed, jnp.asarray(local_fields)[..., table.indices], never)
+        off = jnp.where(table.binary & ~clamp.on[..., table.indices[:, 0]], 0, never)
+        return jnp.concatenate([on, jnp.broadcast_to(off, on.shape[:-1])[..., None]], axis=-1)
