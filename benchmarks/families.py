@@ -1,8 +1,9 @@
-"""`bmjax train experiment=dca` beside adabmDCA and pseudolikelihood, on the same cores.
+"""`bmjax train experiment=dca` beside mean-field DCA, pseudolikelihood and adabmDCA.
 
 adabmDCA learns for a set time, with its defaults but for 2,000 chains. Its model and ours are
 measured alike, on fresh chains. Times are those of learning alone, without starting or compiling.
 Pseudolikelihood is minimised by L-BFGS, on the sequences thinned in proportion to their weights.
+The shallow rows are means over random subsamples of 300 effective sequences.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import os
 import subprocess
 import sys
 import time
+from bisect import bisect_left
 from pathlib import Path
 
 import jax
@@ -23,19 +25,22 @@ from scipy import stats
 import bmjax
 from bmjax import families
 from bmjax.architectures import Group
-from bmjax.families import alignments, structures
-from bmjax.families.couplings import precisions
+from bmjax.families import alignments, mutants
+from bmjax.families.contacts import mean_field_scores
 from bmjax.learning import correlations
 from bmjax.machine import Machine
 from bmjax.machine.known import row_clamp
+from bmjax.tables.encoding import encoding_of
 
 FAMILIES = {
     "PF00014": ("PF00014_mgap6.fasta.gz", "PF00014_struct.dat.gz"),
     "PF00595": ("PF00595_mgap6.fasta.gz", "PF00595_struct.dat.gz"),
+    "PF13354": ("PF13354_wo_ref_seqs.fasta.gz", "PF13354_struct.dat.gz"),
     "RF00059": ("RF00059.fa.gz", "3d2g_A.pdb.gz"),
+    "RF00504": ("RF00504.fa.gz", "3ox0_A.pdb.gz"),
 }
-# How the mutational scan aligns with PF00595: (first column, last column, first position).
-SCAN_POSITIONS = [(2, 6, 314), (8, 23, 319), (27, 43, 335), (44, 80, 353)]
+SHALLOW_SEQUENCES = 300.0  # effective ones
+WILD_TYPE = "DLG4_RAT/313-391"
 KEY = jax.random.key(1)
 
 
@@ -46,19 +51,38 @@ class Family:
         self.alignment = alignment = families.read(self.path)
         self.weights = families.sequence_weights(alignment)
         self.columns = alignment.symbols.shape[1]
-        self.distances = structures.read(structure, self.columns, alignment).matrix
+        self.distances = families.read_distances(structure, alignment)
         units = Group("visible", sum(alignment.categories), categories=alignment.categories)
         self.blank = bmjax.architectures.completion(KEY, units, 0, scale=0)
         rows = row_clamp(self.blank.layout, alignment.rows)
         self.data = correlations.Correlations.of(self.blank.layout, rows, self.weights)
         self.out.mkdir(parents=True)
 
-    def print_row(self, method: str, scores: np.ndarray, fit: str = "", seconds: str = "") -> None:
-        cells = (
-            f"{precisions(scores, self.distances, angstroms)[self.columns - 1]:.3f} |"
-            for angstroms in (8, 5)
-        )
+    def print_row(self, method: str, *scores: np.ndarray, fit: str = "", seconds: str = "") -> None:
+        """Several matrices of `scores` give their mean precisions."""
+        precisions = [
+            [families.precision(s, self.distances, cutoff) for cutoff in (8, 5)] for s in scores
+        ]
+        cells = (f"{precision:.3f} |" for precision in np.mean(precisions, axis=0))
         print(f"| {self.name} | {method} | {fit} | {seconds} |", *cells, flush=True)
+
+    def subsample(self, seed: int) -> alignments.Alignment:
+        """The shortest run of shuffled sequences that is worth `SHALLOW_SEQUENCES`."""
+        order = np.random.default_rng(seed).permutation(len(self.weights))
+
+        def first(count: int) -> alignments.Alignment:
+            return self.alignment.select(order[:count], np.arange(self.columns))
+
+        def effective(count: int) -> float:
+            return families.sequence_weights(first(count)).sum()
+
+        return first(bisect_left(range(len(order)), SHALLOW_SEQUENCES, lo=1, key=effective))
+
+    def shallow(self, count: int) -> None:
+        parts = [self.subsample(seed) for seed in range(count)]
+        self.print_row("bmjax, shallow", *(families.fit(KEY, part).couplings for part in parts))
+        mean_field = (mean_field_scores(part, families.sequence_weights(part)) for part in parts)
+        self.print_row("mean field, shallow", *mean_field)
 
     def train_bmjax(self, label: str, *overrides: str) -> Path:
         run = self.out / label.replace(" ", "_")
@@ -80,9 +104,11 @@ class Family:
         )
         summary = json.loads((run / "summary.json").read_text())
         pairs = np.loadtxt(run / "couplings.csv", delimiter=",", skiprows=1)
-        scores = np.zeros((self.columns,) * 2)
+        scores = np.full((self.columns,) * 2, -np.inf)
         scores[tuple(pairs[:, :2].astype(int).T - 1)] = pairs[:, 2]
-        self.print_row(label, scores, f"{summary['fit']:.3f}", f"{summary['learning_seconds']:.1f}")
+        self.print_row(
+            label, scores, fit=f"{summary['fit']:.3f}", seconds=f"{summary['learning_seconds']:.1f}"
+        )
         return run / "model.npz"
 
     def adabmdca(self, program: str, seconds: float) -> float:
@@ -104,7 +130,10 @@ class Family:
         machine = bmjax.load(next((self.out / f"adabm{steps}").glob("*params*")))
         fit = float(self.data.fit(self.data.of_chains(correlations.draw_rows(KEY, machine))))
         self.print_row(
-            "adabmDCA", families.coupling_scores(machine, gaps=True), f"{fit:.3f}", f"{spent:.1f}"
+            "adabmDCA",
+            families.coupling_scores(machine, gaps=True),
+            fit=f"{fit:.3f}",
+            seconds=f"{spent:.1f}",
         )
         return fit
 
@@ -133,36 +162,35 @@ class Family:
         fasta.write_bytes(alignments.as_fasta(names, alignment.symbols[:100], alignment.alphabet))
         _run(sys.executable, "-m", "bmjax.experiments", "export", model, "-o", lines)
         _run(program, "energies", "-d", fasta, "-p", lines, "-o", self.out / "energies")
-        scored = families.read(next((self.out / "energies").glob("*.fasta")))
-        peer_energies = np.array([name.split()[-1] for name in scored.names], float)
-        return float(abs(peer_energies - bmjax.energy(bmjax.load(model), scored.rows)).max())
+        scored, machine = next((self.out / "energies").glob("*.fasta")), bmjax.load(model)
+        peer_energies = np.array([name.split()[-1] for name in families.read(scored).names], float)
+        return float(
+            abs(peer_energies - bmjax.energy(machine, bmjax.encode(machine, scored))).max()
+        )
 
     def mutations(self, machine: Machine, scan: Path) -> str:
         """Rank correlations of a scan's effects with the model's, and with independent sites'."""
         alignment, size = self.alignment, len(self.alignment.alphabet)
-        row = alignment.rows[alignment.names.index("DLG4_RAT/313-391")]
-        frequencies = (self.weights @ alignment.rows + 1 / size).reshape(-1, size)
-        wild_type_frequencies = frequencies[row.reshape(-1, size) == 1][:, None]
-        independent_effects = np.log(frequencies / wild_type_frequencies)
-        model_effects = families.mutation_effects(machine, row).reshape(-1, size)
-        column_of_position = {
-            position + column - first: column - 1
-            for first, last, position in SCAN_POSITIONS
-            for column in range(first, last + 1)
-        }
-        columns, symbols, measured = [], [], []
         with gzip.open(scan, "rt") as file:
-            for record in csv.DictReader(file):  # A mutant is written as, for example, "G330T".
-                mutant = record["mutant"]
-                if record["CRIPT"] and int(mutant[1:-1]) in column_of_position:
-                    columns.append(column_of_position[int(mutant[1:-1])])
-                    symbols.append(alignment.alphabet.index(mutant[-1]))
-                    measured.append(float(record["CRIPT"]))
-        model, independent = (
-            stats.spearmanr(effects[columns, symbols], measured)[0]
-            for effects in (model_effects, independent_effects)
-        )
-        return f"Spearman, {len(measured)} mutations: {model:.3f}; independent {independent:.3f}"
+            measured = {
+                line["mutant"]: line["CRIPT"] for line in csv.DictReader(file) if line["CRIPT"]
+            }
+        row = alignment.names.index(WILD_TYPE)
+        log_counts = np.log(self.weights @ alignment.rows + 1 / size).reshape(-1, size)
+        wild_type = log_counts[range(self.columns), alignment.symbols[row]]
+        located = mutants.locate(list(measured), alignment, row, encoding_of(machine))
+        independent_effects = [
+            sum(
+                log_counts[column, new] - wild_type[column]
+                for column, new in mutant.symbols.items()
+            )
+            for mutant in located
+        ]
+        model_effects = mutants.effects(machine, alignment, row, located)
+        table = np.array([list(measured.values()), model_effects, independent_effects], float)
+        table = table[:, ~np.isnan(model_effects)]
+        model, independent = stats.spearmanr(table, axis=1)[0][0, 1:]
+        return f"Spearman, {table.shape[1]} mutations: {model:.3f}; independent {independent:.3f}"
 
 
 def _run(*words: object) -> None:
@@ -178,6 +206,7 @@ def main() -> None:
         "--adabmdca", metavar="PROGRAM", help="its command, wherever it is installed"
     )
     parser.add_argument("--seconds", type=float, default=150, help="that adabmDCA learns for")
+    parser.add_argument("--subsamples", type=int, default=3, help="of each family")
     parser.add_argument("--out", type=Path, default=Path("outputs/benchmarks/families"))
     options, data = parser.parse_args(), Path(os.environ.get("BMJAX_DATA", "")) / "families"
     print("| Family | Method | Fit | Seconds | Precision, 8 Å | 5 Å |\n" + "|---" * 6 + "|")
@@ -186,13 +215,14 @@ def main() -> None:
         model = family.train_bmjax("bmjax")
         if name == "PF00595":
             print(family.mutations(bmjax.load(model), data / "DLG4_RAT_Ranganathan2012.csv.gz"))
+        family.print_row("mean field", mean_field_scores(family.alignment, family.weights))
         family.pseudolikelihood()
+        if options.subsamples:
+            family.shallow(options.subsamples)
         if options.adabmdca:
             print(f"energies differ by {family.max_energy_difference(options.adabmdca, model):.1e}")
             target = min(family.adabmdca(options.adabmdca, options.seconds) + 0.02, 0.99)
-            family.train_bmjax(
-                "bmjax to that fit", f"learning.target_fit={target}", "contacts.steps=0"
-            )
+            family.train_bmjax("bmjax to that fit", f"learning.target_fit={target}")
 
 
 if __name__ == "__main__":

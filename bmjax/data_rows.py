@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bmjax import checks
-from bmjax.families import alignments
+from bmjax.families import alignments, formats
 from bmjax.io import files
 from bmjax.io.atomic import PathLike
 from bmjax.machine import Machine
@@ -46,10 +46,11 @@ def read_rows(
     path: PathLike, encoding: Encoding, options: Options, warn: Callable[[str], None]
 ) -> FileRows:
     """Read a table or an alignment in a model's encoding."""
-    if alignments.is_alignment(path):
+    if formats.is_alignment(path):
         alignment = alignments.read_for_model(path, encoding, warn)
-        no_unseen = np.zeros(len(alignment.names), int)
-        return FileRows(alignment.rows, alignment.names, no_unseen, str(path))
+        count, columns = len(alignment.names), alignments.model_columns(alignment, encoding)
+        rows = alignment.select(range(count), columns).rows
+        return FileRows(rows, alignment.names, np.zeros(count, int), str(path))
     table, cells, _ = matching.read(path, encoding, options, warn)
     unseen_cells = np.zeros(len(table.rows), int)
     for number in () if encoding.is_identity else encoding.modelled:

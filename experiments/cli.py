@@ -121,6 +121,8 @@ def parser() -> Parser:
 
     score = command("score", "each row's energy and log-likelihood, or a row's mutations", **data)
     score.add_argument("--mutations", action="store_true", help="score each single change to a row")
+    text = "score the mutants in this list or table, such as A23G or A23G:L30P"
+    score.add_argument("--mutants", metavar="FILE", help=text)
     score.add_argument(
         "--row", metavar="NAME", help="or its number; by default the first is changed"
     )

@@ -57,6 +57,7 @@ class Learning(Section):
     patience: PositiveInt | None
     watch_mixing: bool
     weight_prior: PositiveFloat | None = None
+    field_prior: PositiveFloat | None = None
     full_rate_units: PositiveInt | None = None
     target_fit: Annotated[float, Field(gt=0, le=1)] | None = None
 
@@ -66,6 +67,8 @@ class Contacts(Section):
     chains: PositiveInt
     cycles: PositiveInt
     weight_prior: PositiveFloat
+    pseudocount: Annotated[float, Field(gt=0, lt=1)] | None = None
+    smoothing: NonNegativeFloat = 0.0
 
 
 class Evaluation(Section):

@@ -43,7 +43,8 @@ SPECIAL_ARGUMENTS = {
 }
 # These take no array, or the objects of other libraries.
 SKIPPED = "load encode search from_networkx from_scipy schedules.table architectures.custom"
-SKIPPED += " families.read families.sequence_weights"
+SKIPPED += " families.read families.sequence_weights families.fit families.read_distances"
+SKIPPED += " families.mutant_effects families.precision"
 CONCRETE = """
     ais.log_partition architectures.find_codes architectures.masked decode evaluate fit from_edges
     diagnostics.autocorrelation_time diagnostics.effective_sample_size diagnostics.split_rhat save

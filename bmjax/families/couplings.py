@@ -53,12 +53,15 @@ def coupling_scores(machine: Machine, *, gaps: bool = False) -> np.ndarray:
 
 
 def column_scores(machine: Machine, encoding: Encoding | None, gaps: bool) -> np.ndarray:
-    """`coupling_scores` by a table's columns. A column that is no unit of the machine has -inf."""
+    """`coupling_scores` by a table's columns."""
     unit_scores = coupling_scores(machine, gaps=gaps)
-    if encoding is None:
-        return unit_scores
-    scores = np.full((encoding.width, encoding.width), -np.inf)
-    scores[np.ix_(encoding.units, encoding.units)] = unit_scores
+    return unit_scores if encoding is None else spread(unit_scores, encoding.units, encoding.width)
+
+
+def spread(unit_scores: np.ndarray, columns: Sequence[int] | np.ndarray, width: int) -> np.ndarray:
+    """(width, width), with the scores of these `columns`. The others have -inf, and rank last."""
+    scores = np.full((width, width), -np.inf)
+    scores[np.asarray(columns)[:, None], columns] = unit_scores
     return scores
 
 
@@ -80,6 +83,28 @@ def precisions(
     return np.cumsum(is_contact) / np.arange(1, len(is_contact) + 1)
 
 
+def precision(
+    scores: np.ndarray, distances: np.ndarray, within: float = MAX_CONTACT_DISTANCE
+) -> float:
+    """The share of contacts among the best L pairs at least 5 columns apart, for L columns.
+
+    A contact's nearest heavy atoms are `within` so many Å. Pairs at a distance of NaN are skipped,
+    and if no pair is left the result is NaN.
+
+    >>> bmjax.families.precision(np.ones((6, 6)), distances=np.full((6, 6), 4.0))
+    1.0
+    """
+    checks.require_concrete(scores=scores, distances=distances, within=within)
+    scores, distances = np.asarray(scores), np.asarray(distances)
+    if scores.ndim != 2 or {scores.shape, distances.shape} != {(len(scores),) * 2}:
+        raise ValueError(
+            "scores and distances must both be (columns, columns), got"
+            f" {scores.shape} and {distances.shape}"
+        )
+    shares = precisions(scores, distances, within)[: len(scores)]
+    return float(shares[-1]) if shares.size else np.nan
+
+
 def fit_for_contacts(
     key: Array,
     trainer: Trainer,
@@ -91,7 +116,7 @@ def fit_for_contacts(
     weight_prior: float,
     callbacks: Sequence[Callback] = (),
 ) -> Machine:
-    """Learn the rows of `trainer` again, with the stronger penalty that ranks contacts best."""
+    """Learn the rows of `trainer` again from the untrained `machine`, under another prior."""
     settings = replace(
         trainer.settings,
         estimator=estimators.persistent(chains, cycles),

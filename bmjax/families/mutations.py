@@ -5,11 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from bmjax import checks
+from bmjax.families.alignments import alphabet_of
 from bmjax.inference.hidden import free_energy
 from bmjax.machine import Machine, precision
 from bmjax.machine.clamps import Known, values_and_mask
 from bmjax.machine.known import row_clamp
 from bmjax.machine.naming import by_name
+from bmjax.tables.encoding import encoding_of
 
 MAX_MUTANTS_PER_BATCH = 1024  # Each is a whole row, so this bounds the memory.
 
@@ -18,7 +20,7 @@ def mutation_effects(machine: Machine, row: Known) -> np.ndarray:
     """For each entry of one data row, the fall in free energy if its unit takes that value instead.
 
     A binary unit is flipped. The row's own values give 0. Inputs, unknown units and Gaussian ones
-    give NaN.
+    give NaN. So do the columns that a family's model left out, if the row has them.
 
     >>> print(bmjax.families.mutation_effects(machine, [1, 0]))
     [1. 1.]
@@ -27,6 +29,10 @@ def mutation_effects(machine: Machine, row: Known) -> np.ndarray:
     layout, (values, mask) = machine.layout, values_and_mask(by_name(machine.encoding, row), "row")
     if values.ndim != 1:
         raise ValueError(f"row must be one data row, got shape {values.shape}")
+    if (entries := _modelled_entries(machine, len(values))) is not None:
+        effects = np.full(len(values), np.nan)
+        effects[entries] = mutation_effects(machine, np.where(mask, values, np.nan)[entries])
+        return effects
     known = row_clamp(layout, np.where(mask, values, np.nan)[None])
     table, size = layout.unit_table, layout.observed
     unit, machine = table.unit[:size], precision.without_offset(machine)
@@ -43,6 +49,15 @@ def mutation_effects(machine: Machine, row: Known) -> np.ndarray:
         is_unchanged = (mutants == known.values).all(axis=1)
         effects[batch] = np.where(is_unchanged, 0, energies[0] - energies[1:])
     return effects
+
+
+def _modelled_entries(machine: Machine, length: int) -> np.ndarray | None:
+    """Where a family's model has its entries in a row of the whole alignment, if this is one."""
+    encoding = encoding_of(machine)
+    size = len(alphabet_of(encoding) or "")
+    if length == machine.layout.observed or length != size * encoding.width:
+        return None
+    return np.arange(length).reshape(encoding.width, size)[encoding.units].ravel()
 
 
 def single_changes(machine: Machine, row: np.ndarray) -> Iterator[tuple[int, int, int, float]]:

@@ -1,6 +1,7 @@
 """A pairwise machine as the lines of adabmDCA and bmDCA: `J i j a b value` and `h i a value`.
 
 Columns count from 0. An Ising model of spins ±1 has the lines `J i j value` and `h i value`.
+A column that a family's model leaves out keeps its number: it has fields of 0, and no J lines.
 """
 
 import gzip
@@ -19,7 +20,7 @@ from bmjax.io import files
 from bmjax.io.atomic import PathLike, replacing
 from bmjax.machine import Group, Layout, Link, Machine, Params
 from bmjax.machine.conversions import to_dense
-from bmjax.tables.encoding import Encoding
+from bmjax.tables.encoding import Encoding, encoding_of
 
 SYMBOLS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 MAX_ENTRIES = 2**14  # columns × symbols. The float32 matrix of this many takes 1 GiB.
@@ -59,13 +60,18 @@ def write(path: PathLike, machine: Machine, symbols: str) -> None:
     couplings[np.ix_(places, places)], fields[places] = weights, biases
     blocks = couplings.reshape(count, size, count, size).swapaxes(1, 2)
     template = "".join(f"J @ {a} {b} %.9g\n" for a in symbols for b in symbols)
+    columns, width = list(range(count)), count
+    if alignments.alphabet_of(encoding := encoding_of(machine)):
+        columns, width = encoding.units, encoding.width
+    column_fields = np.zeros((width, size), "f")
+    column_fields[columns] = fields.reshape(count, size)
     with replacing(path) as raw:
         file = gzip.GzipFile("", "wb", 1, raw, 0) if files.is_gzip(path) else raw
         for i, j in zip(*np.triu_indices(count, 1), strict=True):
-            text = template.replace("@", f"{i} {j}") % tuple(blocks[i, j].ravel().tolist())
-            file.write(text.encode())
-        for k, value in enumerate(fields.tolist()):
-            file.write(f"h {k // size} {symbols[k % size]} {value:.9g}\n".encode())
+            lines = template.replace("@", f"{columns[i]} {columns[j]}")
+            file.write((lines % tuple(blocks[i, j].ravel().tolist())).encode())
+        for (column, place), value in np.ndenumerate(column_fields):
+            file.write(f"h {column} {symbols[place]} {value:.9g}\n".encode())
         if file is not raw:
             file.close()
 
@@ -85,23 +91,26 @@ def read(path: PathLike) -> Machine:
             f"{path} is cut short, or lacks the h line of some column and symbol; columns count"
             " from 0"
         )
-    if count * size > MAX_ENTRIES:
-        raise ValueError(
-            f"{path} has {count * size:,} columns × symbols; the limit is {MAX_ENTRIES:,}"
-        )
     if (i == j).any():
         raise ValueError(f"{path} couples column {i[i == j][0]} to itself")
     order = _order_symbols([symbol for _, symbol in lines.fields])
+    listed_fields = [[lines.fields[column, symbol] for symbol in order] for column in range(count)]
+    fields = checks.finite(listed_fields, f"the h of {path}")
+    is_modelled = fields.any(axis=1) | np.isin(range(count), [i, j])
+    if "-" not in order or size == 2 or not len(i):  # It is no model of a family.
+        is_modelled[:] = True
+    if (entries := is_modelled.sum() * size) > MAX_ENTRIES:
+        raise ValueError(f"{path} has {entries:,} columns × symbols; the limit is {MAX_ENTRIES:,}")
+    starts = size * (np.cumsum(is_modelled) - 1)
     places = np.array([order.index(symbol) for symbol in lines.symbols])
-    upper = np.zeros((count * size,) * 2, "f")
+    upper = np.zeros((entries, entries), "f")
     couplings = checks.finite(lines.couplings, f"the J of {path}")
-    upper[i * size + places[a], j * size + places[b]] = couplings
-    fields = [lines.fields[column, symbol] for column in range(count) for symbol in order]
-    machine = _potts_machine(upper + upper.T, checks.finite(fields, f"the h of {path}"), size)
+    upper[starts[i] + places[a], starts[j] + places[b]] = couplings
+    machine = from_one_hot(upper + upper.T, fields[is_modelled].ravel(), size)
     if order == list(SPINS):
         return machine
     alphabet = alignments.ALPHABETS["protein"] if order == NUMBERED_PROTEIN else order
-    return replace(machine, encoding=alignments.encoding(alphabet, count))
+    return replace(machine, encoding=alignments.encoding(alphabet, is_modelled))
 
 
 def _order_symbols(symbols: list[str]) -> list[str]:
@@ -113,8 +122,8 @@ def _order_symbols(symbols: list[str]) -> list[str]:
     return next((list(letters) for letters in alphabets if set(letters) == set(order)), order)
 
 
-def _potts_machine(weights: np.ndarray, biases: np.ndarray, size: int) -> Machine:
-    """From the parameters of one-hot units with `size` values each."""
+def from_one_hot(weights: np.ndarray, biases: np.ndarray, size: int) -> Machine:
+    """The machine with these parameters of one-hot units with `size` values each."""
     offset = 0.0
     if size == 2:  # A binary unit has no parameters for being off, so those go into the others.
         offset = -biases[::2].sum() - weights[::2, ::2].sum() / 2

@@ -40,6 +40,20 @@ class _Match(NamedTuple):
     identities: int  # how many of those residues agree with the nearest sequence
 
 
+def read_distances(path: PathLike, alignment: Alignment) -> np.ndarray:
+    """(columns, columns) in Å, between the columns' nearest heavy atoms, or NaN where unknown.
+
+    The file is PDB or mmCIF, whose best matching chain is aligned to the family. Or it is a table:
+    a square matrix, or lines `i j distance` with columns from 1, where an unlisted pair is far.
+
+    >>> _ = Path("rna.fasta").write_text(">one\\nACU\\n>two\\nGCA\\n")
+    >>> _ = Path("pairs.txt").write_text("1 2 3.5\\n1 3 9.5\\n")
+    >>> print(bmjax.families.read_distances("pairs.txt", bmjax.families.read("rna.fasta"))[0, 1:])
+    [3.5 9.5]
+    """
+    return read(path, alignment.width, alignment).matrix
+
+
 def read(path: PathLike, columns: int, alignment: Alignment | None) -> Distances:
     """The nearest heavy atoms' distances, in the chain most like the alignment, or a table's."""
     if (kind := SUFFIXES.get(files.suffix(path))) is None:

@@ -18,3 +18,6 @@ weights: null
 alphabet: null
 identity: 0.8
 structure: null
+reference: null
+max_gaps: 0.5
+hold_out: clusters

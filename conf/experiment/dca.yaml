@@ -9,7 +9,10 @@ architecture:
   hidden: 0
   scale: 0.0
 contacts:
-  steps: 250
+  pseudocount: 0.5
+  smoothing: 1.0
+  # With steps, a second fit under this prior is scored in place of the model.
+  steps: 0
   chains: 1000
   cycles: 4
   weight_prior: 0.15

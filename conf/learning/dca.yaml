@@ -1,8 +1,9 @@
+# bmjax.families.fit has the same settings.
 defaults:
   - /shared@_here_: learning
   - _self_
 
-steps: 400
+steps: 300
 estimator:
   _target_: bmjax.estimators.persistent
   chains: 1000
@@ -12,6 +13,8 @@ estimator:
 optimizer_options: { b1: 0.5, b2: 0.95, eps: 0.01 }
 # The more pairs there are, the further a step moves the energy, so long sequences need a lower rate.
 full_rate_units: 85
-weight_prior: 0.3
+# The prior on each weight is this over the square root of the columns, unless weight_prior is set.
+field_prior: 1.8
 averaging: 0.9
-target_fit: 0.975
+# The fit is measured, and all the steps are made: the last ones bring the chains to equilibrium.
+target_fit: 1.0

@@ -9,6 +9,7 @@ l1: 0.0
 l1_reach: null
 l2: 0.0
 weight_prior: null
+field_prior: null
 weight_decay: 0.0
 hidden_bias_decay: 0.0
 pseudocount: 0.0

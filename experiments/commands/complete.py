@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 import bmjax
-from bmjax.families import alignments
+from bmjax.families.formats import is_alignment
 from bmjax.inference.conditionals import Effort
 from bmjax.io import files, models
 from bmjax.tables import completion
@@ -75,7 +75,7 @@ def complete(
         )
     targets = Targets(output, probabilities, outputs.numbered_paths(output, draws), save_model)
     targets.check(table, model, overwrite)
-    if alignments.is_alignment(table):
+    if is_alignment(table):
         raise ValueError(f"{table} is an alignment: use bmjax sample --fix to complete a sequence")
     options = Options(**reading)
     saved = None if model is None else bmjax.load(model)

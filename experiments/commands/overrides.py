@@ -36,6 +36,7 @@ WORD_KEYS = (
     "dataset.sheet",
     "dataset.weights",
     "dataset.alphabet",
+    "dataset.reference",
     "dataset.array",
 )
 LIST_KEYS = ("dataset.inputs", "dataset.missing")
@@ -127,12 +128,12 @@ def _keep_existing_names(config: DictConfig) -> DictConfig:
 
 def _column_names(dataset: DictConfig) -> list[str]:
     # These import JAX, which is slow.
-    from bmjax.families import alignments
+    from bmjax.families.formats import is_alignment
     from bmjax.tables.formats import reading
     from bmjax.tables.formats.reading import Options
 
     path = Path(str(dataset.get("train"))).expanduser()
-    if not path.is_file() or alignments.is_alignment(path):
+    if not path.is_file() or is_alignment(path):
         return []
     keys = "separator", "encoding", "decimal", "sheet"
     words: dict[str, Any] = {key: str(dataset[key]) for key in keys if dataset.get(key)}

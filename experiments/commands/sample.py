@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 import bmjax
-from bmjax.families import alignments
+from bmjax.families import alignments, formats
 from bmjax.inference.conditionals import Effort
 from bmjax.io import files
 from bmjax.tables import matching, samples
@@ -35,13 +35,13 @@ def sample(
     reading: dict[str, Any],
 ) -> None:
     """Check the output and the model, draw the rows, and write them as a table or as FASTA."""
-    suffixes = *writing.FORMATS, *alignments.SUFFIXES
+    suffixes = *writing.FORMATS, *formats.SUFFIXES
     outputs.check([outputs.Output(output, suffixes)], [model, inputs], overwrite)
     machine = bmjax.load(model)
     encoding = encoding_of(machine)
     layout, input_count = machine.layout, machine.layout.count("input")
     alphabet = alignments.alphabet_of(encoding) or ""
-    as_fasta = files.suffix(output) in alignments.SUFFIXES
+    as_fasta = files.suffix(output) in formats.SUFFIXES
     if as_fasta and not alphabet:
         raise ValueError(f"cannot write {output} as FASTA: {model} is not an alignment's model")
     if not as_fasta:
@@ -66,7 +66,8 @@ def sample(
         known = np.ma.where(np.ma.getmaskarray(row), known, row)
     rows = draw(jax.random.key(seed), machine, known, count, cycles, Effort(effort, unsettled))
     if as_fasta:
-        symbols = rows.reshape(count, encoding.width, -1).argmax(axis=2)
+        symbols = np.full((count, encoding.width), alphabet.index("-"), np.int8)
+        symbols[:, encoding.units] = rows.reshape(count, -1, len(alphabet)).argmax(axis=2)
         names = [f"sample_{number + 1}" for number in range(count)]
         files.write_bytes(output, alignments.as_fasta(names, symbols, alphabet))
         return say(f"wrote {count} sequences to {output}")

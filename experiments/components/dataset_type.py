@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from bmjax.families.trimming import Trimmed
 from bmjax.tables.encoding import Encoding
 
 
@@ -26,6 +27,8 @@ class Dataset:
         distances: (columns, columns) in Å, with NaN where unknown, to judge couplings by.
         unseen_rows: By split, how many rows were left out for a value that training never saw.
         with_released_bins: For a table: gives it in the bins of a run from before 0.2.0.
+        family: For an alignment: the part of it that these rows are.
+        split_rows: From the rows' weights, the numbers of the rows to train and to validate on.
     """
 
     train: np.ndarray
@@ -44,6 +47,8 @@ class Dataset:
     distances: np.ndarray | None = None
     unseen_rows: dict[str, int] = field(default_factory=dict)
     with_released_bins: Callable[[], "Dataset"] | None = None
+    family: Trimmed | None = None
+    split_rows: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]] | None = None
 
     @property
     def width(self) -> int:
@@ -59,12 +64,21 @@ class Dataset:
         return self.weights() if callable(self.weights) else self.weights
 
     def with_validation(self) -> "Dataset":
-        """A tenth of the training rows, picked at random, become the validation split."""
+        """A tenth of the training rows, by default random ones, become the validation split."""
         if len(self.train) < 10:
             raise ValueError(
                 "with under 10 training rows, give dataset.valid to choose settings on"
             )
         is_held_out = np.random.default_rng(0).permutation(len(self.train)) % 10 == 0
-        weights = None if self.weights is None else np.asarray(self.row_weights)[~is_held_out]
-        train, valid = self.train[~is_held_out], self.train[is_held_out]
-        return replace(self, train=train, valid=valid, exhaustive=False, weights=weights)
+        train, valid = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
+        weights = None if self.weights is None else np.asarray(self.row_weights)
+        if self.split_rows and weights is not None:
+            train, valid = self.split_rows(weights)
+        return replace(
+            self,
+            train=self.train[train],
+            valid=self.train[valid],
+            exhaustive=False,
+            weights=None if weights is None else weights[train],
+            family=self.family and self.family.with_rows(train),
+        )

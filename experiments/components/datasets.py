@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from bmjax import datasets
-from bmjax.families import alignments
+from bmjax.families import alignments, formats
 from bmjax.io import files
 from bmjax.tables.formats.reading import Options
 
@@ -88,13 +88,18 @@ def file(
     alphabet: str | None = None,
     identity: Annotated[float, Field(gt=0, le=1)] | None = 0.8,
     structure: str | None = None,
+    reference: str | None = None,
+    max_gaps: Annotated[float, Field(ge=0, le=1)] | None = None,
+    hold_out: Literal["rows", "clusters"] = "rows",
 ) -> Dataset:
     """An alignment or a table. Zeros and ones are taken as they are, and others are encoded."""
     options = Options(separator, encoding, decimal, header, missing, sheet)
     paths = train, valid, test
     if files.suffix(train) == ".mat":
         raise ValueError(f"{train} is read by dataset=mat, with dataset.unit_axis")
-    if not alignments.is_alignment(train):
+    if not formats.is_alignment(train):
+        if reference:
+            raise ValueError(f"dataset.reference names a sequence, and {train} is no alignment")
         dataset = user_files.table(
             paths, options, inputs, categories, types, bins, shape, numbers, weights
         )
@@ -104,5 +109,6 @@ def file(
             f"{train} is an alignment, and takes none of the keys for a table's columns"
         )
     alignment = alignments.read(train, alphabet)
-    dataset = user_files.family(paths, options, alignment, weights, identity)
+    keys = user_files.FamilyKeys(weights, identity, reference, max_gaps, hold_out)
+    dataset = user_files.family(paths, options, alignment, keys)
     return user_files.with_structure(dataset, structure, alignment)

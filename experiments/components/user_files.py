@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bmjax import families
 from bmjax.data_rows import read_rows
-from bmjax.families import alignments, structures
+from bmjax.families import alignments, structures, trimming, weighting
+from bmjax.families.alignments import Alignment
 from bmjax.tables import description, matching
 from bmjax.tables.cells import numerals
 from bmjax.tables.encoding import Encoding
@@ -18,9 +19,20 @@ from bmjax.tables.formats import reading
 from bmjax.tables.formats.reading import Options, Table
 
 from ..messages import warn
+from ..reports.progress import phase
 from .dataset_type import Dataset
 
 Paths = tuple[str, str | None, str | None]  # The training, validation and test files.
+
+
+class FamilyKeys(NamedTuple):
+    """The keys of `dataset=file` that say how an alignment is weighted, trimmed and split."""
+
+    weights: str | None
+    identity: float | None
+    reference: str | None
+    max_gaps: float | None
+    hold_out: str
 
 
 def table(
@@ -89,22 +101,42 @@ def table(
 
 
 def family(
-    paths: Paths, options: Options, alignment: Any, weights: str | None, identity: float | None
+    paths: Paths,
+    options: Options,
+    alignment: Alignment,
+    keys: FamilyKeys,
+    encoding: Encoding | None = None,
 ) -> Dataset:
-    """The dataset of an alignment. Sequences as alike as `identity` share one row's weight."""
-    (count, columns), alphabet = alignment.symbols.shape, alignment.alphabet
-    if (alignment.symbols == alignment.symbols[0]).all():
-        raise ValueError(f"{paths[0]} has only one distinct sequence, and learning needs a family")
+    """The dataset of an alignment. With a model's `encoding`, it has that model's columns."""
+    columns = alignments.model_columns(alignment, encoding) if encoding else None
+    trimmed = trimming.trim(alignment, keys.reference, keys.max_gaps, columns, source=paths[0])
+    count, alphabet = len(alignment.names), alignment.alphabet
     kinds = (name for name, symbols in alignments.ALPHABETS.items() if symbols == alphabet)
-    kind = next(kinds, "symbols")
-    report = [f"read {paths[0]}: {count:,} sequences of {columns:,} columns of {kind}, {alphabet}"]
-    row_weights: Any = _read_weights(weights, count) if weights else None
-    if identity and not weights:  # This is slow, so it waits until the machine is known to fit.
-        row_weights = cache(partial(families.sequence_weights, alignment, identity))
-    dataset = Dataset(alignment.rows, weights=row_weights)
-    encoding = alignments.encoding(alphabet, columns)
+    size = f"{count:,} sequences of {alignment.width:,} columns of {next(kinds, 'symbols')}"
+    notes = [f"  {note}" for note in (*alignment.notes, *trimmed.notes)]
+
+    @cache
+    def weigh() -> np.ndarray:
+        """This is slow, so it waits until the machine is known to fit in memory."""
+        assert keys.identity
+        with phase("weighting the sequences") as bar:
+            return families.sequence_weights(trimmed.alignment, keys.identity, progress=bar.update)
+
+    def encoded_as(encoding: Encoding) -> Dataset:
+        for_model = alignments.read_for_model(paths[0], encoding, lambda note: None)
+        return family(paths, options, for_model, keys, encoding)
+
+    weights: Any = weigh if keys.identity else None
+    if keys.weights:
+        weights = _read_weights(keys.weights, count)[trimmed.sequences]
+    dataset = Dataset(trimmed.alignment.rows, weights=weights, family=trimmed)
+    if keys.hold_out == "clusters" and keys.identity:
+        split = partial(weighting.hold_out_clusters, trimmed.alignment, identity=keys.identity)
+        dataset = replace(dataset, split_rows=split)
+    encoding = encoding or trimmed.encoding
     dataset = _with_encoding(dataset, paths, options, encoding, reread_train=False)
-    return replace(dataset, report=report + [f"  {note}" for note in alignment.notes])
+    report = [f"read {paths[0]}: {size}, {alphabet}", *notes]
+    return replace(dataset, report=report, encoded_as=encoded_as)
 
 
 def with_structure(dataset: Dataset, path: str | None, alignment: Any) -> Dataset:

@@ -13,6 +13,7 @@ import optax
 from jax import Array
 
 from bmjax import Machine, ais, load
+from bmjax.families import recipe
 from bmjax.learning import replicas
 from bmjax.learning.driver import Progress
 from bmjax.learning.settings import Settings, as_line_search
@@ -90,6 +91,9 @@ def assemble(
     dataset = replace(dataset, weights=None if rehearsal else dataset.row_weights)
     evaluation = ais.Settings(**config.evaluation.model_dump())
     settings = Settings(**learning_options(config.learning), evaluation=evaluation)
+    if config.learning.field_prior and not settings.weight_prior:
+        prior = recipe.weight_prior(len(layout.widths), config.learning.field_prior)
+        settings = replace(settings, weight_prior=prior)
     splits = {name: split for name, split in rows.items() if name != "test"}
     trainer = Trainer.of(
         settings, layout, splits, dataset.row_weights, model, adjustable=trial, rehearsal=rehearsal
@@ -99,7 +103,9 @@ def assemble(
 
 def learning_options(learning: Learning) -> dict[str, Any]:
     """The `learning` keys that are keywords of `bmjax.fit`, with their components built."""
-    options = learning.model_dump(exclude={"optimizer_options", "start", "watch_mixing"})
+    options = learning.model_dump(
+        exclude={"optimizer_options", "field_prior", "start", "watch_mixing"}
+    )
     options |= {"estimator": build("learning.estimator", learning.estimator), "optimizer": None}
     if learning.optimizer or learning.optimizer_options:
         name = learning.optimizer or "adam"

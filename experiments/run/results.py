@@ -77,7 +77,8 @@ def write(folder: RunFolder, assembly: Assembly, progress: Progress, lines: list
     for name in ("completions", "contacts"):
         if (picture := folder.path / "figures" / f"{name}.png").exists():
             say(f"{name}: {picture}")
-    if config.learning.target_fit and summary["status"] == "finished":
+    # A target of 1 only asks for the fit to be measured.
+    if (config.learning.target_fit or 1) < 1 and summary["status"] == "finished":
         warn(
             f"the target fit, {config.learning.target_fit}, was not reached; try more"
             " learning.steps, or with few sequences a wider learning.weight_prior"

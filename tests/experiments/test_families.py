@@ -3,15 +3,17 @@
 import json
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
+from omegaconf import OmegaConf
 from scipy.io import savemat
 
 import bmjax
 from bmjax.architectures import Group
 from bmjax.experiments import hardware
-from bmjax.families import alignments
+from bmjax.families import alignments, recipe
 from bmjax.learning import final_checks
 
 import oracle
@@ -26,7 +28,7 @@ DCA = (
     "tracking=none",
     "evaluation.effort=0.001",
 )
-QUICK = "learning.estimator.chains=400", "learning.estimator.cycles=3", "contacts.chains=200"
+QUICK = "learning.estimator.chains=400", "learning.estimator.cycles=3"
 
 
 def write_family():
@@ -99,6 +101,55 @@ def test_a_family_s_contacts_are_recovered_and_its_model_is_used(command):
     assert len(changes) == 12 * 4
     assert changes["effect"]["G1A"] == pytest.approx(
         -np.diff(oracle.energies(machine, mutant))[0], abs=1e-4
+    )
+
+
+def test_the_run_is_the_library_s_recipe_and_keeps_the_alignment_s_numbers(command):
+    write_family()
+    family = bmjax.families.read("family.fasta")
+    symbols = np.insert(family.symbols[:300], 2, 0, axis=1)
+    symbols[0], symbols[1, 2], symbols[2, 3:] = np.insert(np.arange(12) % 4 + 1, 2, 0), 4, 0
+    names = ["wild/11-22", *family.names[1:300]]
+    Path("family.fasta").write_bytes(alignments.as_fasta(names, symbols, "-ACGU"))
+    keys = "dataset.reference=wild", "learning.steps=20", "seed=3", "tracking.figures=false"
+    done = command(*DCA, *keys, "hydra.run.dir=run")
+    assert done.status == 0, done.err
+    assert "in which wild has a gap: 1 of 13" in done.out
+    assert "over 50% gaps" in done.out
+
+    alignment, machine = bmjax.families.read("family.fasta"), bmjax.load("run/model.npz")
+    fitted = bmjax.families.fit(jax.random.key(3), alignment, reference="wild", steps=20)
+    np.testing.assert_allclose(oracle.dense(machine)[0], oracle.dense(fitted.machine)[0], atol=1e-5)
+    assert fitted.machine.encoding == machine.encoding
+    pairs = pd.read_csv("run/couplings.csv")
+    i, j = pairs["i"] - 1, pairs["j"] - 1
+    np.testing.assert_allclose(pairs["score"], fitted.couplings[i, j], atol=1e-3)
+    assert (len(pairs), pairs["residue_j"].tolist()) == (66, (11 + j - (j > 2)).tolist())
+
+    assert command("sample", "run/model.npz", "-n", 3, "--fix", "4=GG", "-o", "s.fa").status == 0
+    assert bmjax.families.read("s.fa", "rna").symbols[:, 2:5].tolist() == [[0, 3, 3]] * 3
+    refused = command("sample", "run/model.npz", "-n", 1, "--fix", "3=G", "-o", "t.fa")
+    refused.assert_refused("cannot hold")
+    Path("list.csv").write_text("id,mutant\n1,G13A\n2,A11C:G13A\n3,A5C\n")
+    score = "score", "run/model.npz", "family.fasta", "--row", "wild"
+    assert "1 of the 3" in command(*score, "--mutants", "list.csv", "-o", "listed.csv").err
+    assert command(*score, "--mutations", "-o", "all.csv").status == 0
+    listed, single = pd.read_csv("listed.csv"), pd.read_csv("all.csv", index_col="mutation")
+    assert listed["columns"].tolist()[:2] == ["4", "1 4"]
+    assert listed["note"][2] == "outside residues 11 to 22"
+    assert single.loc["G13A", ["column", "residue"]].tolist() == [4, 13]
+    assert listed["effect"][0] == pytest.approx(single["effect"]["G13A"], abs=1e-4)
+
+    tuned = "train", "init=run", "learning.steps=2", "learning.patience=2", "tracking=none"
+    quick = "evaluation.effort=0.001", "tracking.figures=false", "hydra.run.dir=tuned"
+    assert (done := command(*tuned, "learning=dca", *quick)).status == 0, done.err
+    assert bmjax.load("tuned/model.npz").encoding == machine.encoding
+
+
+def test_the_library_s_recipe_has_the_config_s_settings():
+    learning = OmegaConf.load(Path(__file__).parents[2] / "conf" / "learning" / "dca.yaml")
+    assert (learning.steps, learning.target_fit, learning.full_rate_units) == tuple(
+        recipe.SETTINGS[name] for name in ("steps", "target_fit", "full_rate_units")
     )
 
 

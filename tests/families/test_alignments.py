@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bmjax import families
-from bmjax.families import alignments, structures
+from bmjax.families import alignments, formats, structures
 
 CLEAN = ">one\nACDEFG-H\n>two\nACDQFG-H\n>three\nAC-EF-KH\n"
 
@@ -21,7 +21,7 @@ def read(tmp_path, monkeypatch):
 
     def run(text, name="family.txt", **options):
         Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        assert alignments.is_alignment(name)
+        assert formats.is_alignment(name)
         return families.read(name, **options)
 
     return run
@@ -125,7 +125,7 @@ def test_a2m_has_insertions_even_if_its_sequences_are_equally_long(read):
     assert (
         alignments.as_fasta("ab", alignment.symbols, alignment.alphabet) == b">a\nMKLE\n>b\nMKLE\n"
     )
-    assert alignments.residue_numbers("x.a2m", 0, 4).tolist() == [1, 2, 4, 5]
+    assert alignments.read("x.a2m").residue_numbers(0).tolist() == [1, 2, 4, 5]
     as_fasta = read(text, "x.fasta")
     assert as_fasta.symbols.shape == (2, 5)
     assert "name the file .a2m" in as_fasta.notes[0]
@@ -191,14 +191,14 @@ def test_a_chain_is_matched_to_the_columns_in_either_format(read):
 def test_residues_are_counted_past_gaps_and_insertions(read):
     text = ">sa_a/11-16\nAC-wyDE\n>b/1-9\nACDEF\n"
     assert read(text, "x.a3m").names == ("sa_a/11-16", "b/1-9")
-    assert alignments.residue_numbers("x.a3m", 0, 5).tolist() == [11, 12, 0, 15, 16]
-    assert alignments.residue_numbers("x.a3m", 1, 5) is None
+    assert alignments.read("x.a3m").residue_numbers(0).tolist() == [11, 12, 0, 15, 16]
+    assert alignments.read("x.a3m").residue_numbers(1) is None
 
 
 def test_residues_are_counted_down_on_the_reverse_strand(read):
     read("# STOCKHOLM 1.0\nX1.1/58-54 AC-GuA\nX2.1/9-2 ACUG.A\n//\n", "x.sto")
-    assert alignments.residue_numbers("x.sto", 0, 5).tolist() == [58, 57, 0, 56, 54]
-    assert alignments.residue_numbers("x.sto", 1, 5) is None
+    assert alignments.read("x.sto").residue_numbers(0).tolist() == [58, 57, 0, 56, 54]
+    assert alignments.read("x.sto").residue_numbers(1) is None
 
 
 @pytest.mark.parametrize("record", ["HETATM", "ATOM"])
