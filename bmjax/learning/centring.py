@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from bmjax.estimators.training_data import with_hidden
+from bmjax.estimators.training_data import Data, with_hidden
 from bmjax.machine import Machine, Params, outer_product, restrict, split, weighted_sums
 
 CENTRE_RATE = 0.05  # In each step the centres μ move this far toward the latest means.
@@ -63,6 +63,23 @@ def with_centring(optimizer: optax.GradientTransformation) -> optax.GradientTran
 def _zero_continuous_centres(machine: Machine, centres: dict[str, Array]) -> dict[str, Array]:
     """Continuous units need no centres, since they are standardised."""
     return centres | {name: jnp.zeros_like(centres[name]) for name in machine.layout.continuous}
+
+
+def start_centres(state: Any, machine: Machine, data: Data) -> Any:
+    """An optimiser's first `state`, with the centres of categorical units at the data's means.
+
+    From ½, a rare value's bias would be thrown by several nats before its centre had come down.
+    """
+    layout = machine.layout
+    means = split(layout, with_hidden(layout, data.means))
+    means = {group.name: means[group.name] for group in layout.groups if group.categories}
+
+    def start(part: Any) -> Any:
+        if not isinstance(part, Centred):
+            return part
+        return part._replace(centres={n: means.get(n, half) for n, half in part.centres.items()})
+
+    return jax.tree.map(start, state, is_leaf=lambda part: isinstance(part, Centred))
 
 
 def shift_biases(machine: Machine, params: Params, centres: dict[str, Array]) -> Params:

@@ -165,7 +165,7 @@ class Learner:
             key=key,
             machine=machine,
             phases=Phases(zeros, zeros, jnp.float32(1)),
-            optimizer=self._optimizer.init(machine.params),
+            optimizer=centring.start_centres(self._optimizer.init(machine.params), machine, data),
             estimator=self.estimator.init(estimator_key, machine, data),
             window=None if self.tolerance is None else stopping.empty_window(machine),
             average=machine.params if self.averaging else None,

@@ -128,7 +128,7 @@ class Trainer:
         See `drive` for `consume`.
         """
         reviews, steps = [], progress.steps
-        if self.settings.target_fit and self.learner.estimator.chains:
+        if (self.settings.target_fit or 1) < 1 and self.learner.estimator.chains:
             due = range(STEPS_BETWEEN_FITS, steps, STEPS_BETWEEN_FITS)
             reviews.append(Review(self._stop_at_target, due))
         if self.settings.patience:
