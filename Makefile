@@ -71,6 +71,7 @@ bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.annealing
 	$(BIN)/python -m benchmarks.categorical
 	$(BIN)/python -m benchmarks.first_calls
+	$(BIN)/python -m benchmarks.steps
 	$(BIN)/python -m benchmarks.restricted
 	$(BIN)/python -m benchmarks.clusters
 	$(BIN)/python -m benchmarks.intervals

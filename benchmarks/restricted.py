@@ -1,15 +1,16 @@
-"""An epoch of a 784 × 500 restricted machine, beside scikit-learn's `BernoulliRBM`.
+"""An epoch of a 784 × 500 restricted machine, beside scikit-learn's `BernoulliRBM` and `rbms`.
 
-"Plain" is the peer's own algorithm: persistent chains with one cycle, as many as the batch has
-rows, and gradient descent. "Centred Adam" is the same with bmjax's default optimiser. The rows are
-random, at the density of MNIST. The peer is timed on the same integer rows, which it learns in
-float64, and on a float32 copy.
+"Plain" is scikit-learn's algorithm: persistent chains with one cycle, as many as the batch has
+rows, and gradient descent. "Centred Adam" is the same with bmjax's default optimiser. `rbms`, if it
+is installed, makes the plain step in PyTorch, without its logging. The rows are random, at the
+density of MNIST, and the peers get them in float32. Every time is the better of two whole calls.
 """
 
 import argparse
-import time
+import timeit
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 
 import jax
 import numpy as np
@@ -18,19 +19,12 @@ from sklearn.neural_network import BernoulliRBM
 
 import bmjax
 
-VISIBLE, HIDDEN = 784, 500
+VISIBLE, HIDDEN, RATE = 784, 500, 0.1
 
 
-def seconds(run: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    run()
-    return time.perf_counter() - began
-
-
-def epoch_seconds(rows: np.ndarray, batch: int, plain: bool) -> float:
-    """The seconds of a whole warm call of `fit` for one epoch."""
+def bmjax_epoch(rows: np.ndarray, batch: int, plain: bool) -> Callable[[], object]:
     key = jax.random.key(0)
-    epoch = partial(
+    return partial(
         bmjax.fit,
         key,
         bmjax.architectures.restricted(key, VISIBLE, HIDDEN, scale=0.01),
@@ -38,30 +32,52 @@ def epoch_seconds(rows: np.ndarray, batch: int, plain: bool) -> float:
         steps=len(rows) // batch,
         batch_size=batch,
         estimator=bmjax.estimators.persistent(batch, 1),
-        optimizer=optax.sgd(0.1) if plain else None,
+        optimizer=optax.sgd(RATE) if plain else None,
         centre=not plain,
     )
-    return min(seconds(epoch) for _ in range(2))  # the first call compiles
+
+
+def sklearn_epoch(rows: np.ndarray, batch: int) -> Callable[[], object]:
+    peer = BernoulliRBM(HIDDEN, learning_rate=RATE, batch_size=batch, n_iter=1, random_state=0)
+    return partial(peer.fit, rows.astype(np.float32))
+
+
+def rbms_epoch(rows: np.ndarray, batch: int) -> Callable[[], object]:
+    import torch
+    from rbms.bernoulli_bernoulli.classes import BBRBM
+    from rbms.training.pcd import fit_batch_pcd
+
+    batches, weights = torch.from_numpy(rows.astype(np.float32)).split(batch), torch.ones(batch)
+
+    @torch.no_grad()
+    def epoch() -> None:
+        peer = BBRBM(0.01 * torch.randn(VISIBLE, HIDDEN), torch.zeros(VISIBLE), torch.zeros(HIDDEN))
+        chains = peer.init_chains(batch)
+        optimizer = torch.optim.SGD(peer.parameters(), lr=RATE, maximize=True)
+        for parameter in peer.parameters():
+            parameter.grad = torch.zeros_like(parameter)
+        for values in batches:
+            chains, _ = fit_batch_pcd((values, weights), chains, peer, 1, 1.0, centered=False)
+            optimizer.step()
+
+    return epoch
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[6000, 60_000])
+    parser.add_argument("--rows", type=int, default=60_000, help="a multiple of every batch")
     parser.add_argument("--batches", type=int, nargs="+", default=[20, 100])
     options = parser.parse_args()
-    print(f"{jax.devices()[0].device_kind}, JAX {jax.__version__}\n")
-    print("| Rows | Batch | Plain, s | Centred Adam, s | Peer, s | Ratio | In float32, s | Ratio |")
-    print("|---" * 8 + "|")
-    for count in options.rows:
-        rows = (np.random.default_rng(0).random((count, VISIBLE)) < 0.13).astype(np.int8)
-        for batch in options.batches:
-            plain, adam = epoch_seconds(rows, batch, True), epoch_seconds(rows, batch, False)
-            fit = BernoulliRBM(HIDDEN, batch_size=batch, n_iter=1, random_state=0).fit
-            peers = (
-                seconds(partial(fit, peer_rows)) for peer_rows in (rows, rows.astype(np.float32))
-            )
-            ratios = " | ".join(f"{peer:.2f} | {peer / plain:.1f}" for peer in peers)
-            print(f"| {count} | {batch} | {plain:.2f} | {adam:.2f} | {ratios} |", flush=True)
+    rows = (np.random.default_rng(0).random((options.rows, VISIBLE)) < 0.13).astype(np.int8)
+    peers = {"scikit-learn": sklearn_epoch} | ({"rbms": rbms_epoch} if find_spec("rbms") else {})
+    print("| Batch | Plain, s | Centred Adam, s |", *(f"{name}, s | Ratio |" for name in peers))
+    print("|---" * (3 + 2 * len(peers)) + "|")
+    for batch in options.batches:
+        epochs = [bmjax_epoch(rows, batch, plain) for plain in (True, False)]
+        epochs += [peer(rows, batch) for peer in peers.values()]
+        plain, adam, *others = (min(timeit.repeat(run, number=1, repeat=2)) for run in epochs)
+        ratios = (f"{seconds:.2f} | {seconds / plain:.1f} |" for seconds in others)
+        print(f"| {batch} | {plain:.2f} | {adam:.2f} |", *ratios, flush=True)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from .inference.hidden import free_energy as free_energy
 from .inference.hidden import hidden_means as hidden_means
 from .inference.hidden import persistent_loss as persistent_loss
 from .learning.fitting import fit as fit
+from .learning.pretraining import pretrain as pretrain
 from .learning.settings_search import search as search
 from .machine import Machine as Machine
 from .machine.clamps import Clamp as Clamp

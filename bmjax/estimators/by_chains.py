@@ -79,7 +79,10 @@ def mixture_tempered(
     >>> estimator = bmjax.estimators.mixture_tempered(rungs=12)
     """
     free = mixture_phase.mixture_tempered(chains, rungs)
-    return _combine_phases(phases.sampled(2, "sequential"), free, 1, 1.0, uniform_rows)._replace(
+    clamped = phases.sampled(cycles=2, order="sequential")
+    return _combine_phases(
+        clamped, free, chains=1, temperature=1.0, uniform_rows=uniform_rows
+    )._replace(
         report=lambda state: {"swap_rate": state.free.ladder.rates.min()},
         chains=lambda state: state.free.states[:, -1],
         is_unbiased=True,
@@ -116,9 +119,11 @@ def tempered(
         _, ladder = state.free
         return {"swap_rate": ladder.rates.min(), "hottest": 1 / ladder.betas[0]}
 
-    return estimator._replace(
-        report=report, chains=lambda state: state.free[0][:, -1], is_unbiased=True
-    )
+    def cold_chains(state: _PhaseStates) -> Array:
+        chains_by_rung, _ = state.free
+        return chains_by_rung[:, -1]
+
+    return estimator._replace(report=report, chains=cold_chains, is_unbiased=True)
 
 
 @equal_by_arguments

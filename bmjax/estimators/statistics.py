@@ -153,7 +153,7 @@ def rao_blackwellized_statistics(
         if name not in held and not (by_index and layout.links):
             fields = local_fields(machine, name, states, clamp)
             means[name] = layout.group(name).conditional.mean(fields, clamps[name])
-    fixed = (*held, *layout.names("input"), *layout.continuous)
+    not_averaged = (*held, *layout.names("input"), *layout.continuous)
     unlinked = [name for name in layout.names("hidden") if layout.independent((name,))]
     weights = continuous.self_statistics(machine, states, row_weights)
     for link in layout.links:
@@ -176,9 +176,9 @@ def rao_blackwellized_statistics(
             by_first = on_links(machine, link, first_means, states[second])
         if link.internal and link.name not in machine.edges:
             weights[link.name] = (by_second + by_second.T) / 2
-        elif first in fixed or second in unlinked:
+        elif first in not_averaged or second in unlinked:
             weights[link.name] = by_second
-        elif second in fixed or first in unlinked:
+        elif second in not_averaged or first in unlinked:
             weights[link.name] = by_first
         else:
             weights[link.name] = (by_second + by_first) / 2
@@ -188,8 +188,8 @@ def rao_blackwellized_statistics(
         for name in layout.names("visible")
         if unlinked and not any(layout.linked(name, n) for n in layout.slices if n not in unlinked)
     ]
-    counted = means | {name: states[name] for name in sampled_groups}
-    biases = {name: matmul(row_weights, counted[name]) for name in machine.params.biases}
+    for_biases = means | {name: states[name] for name in sampled_groups}
+    biases = {name: matmul(row_weights, for_biases[name]) for name in machine.params.biases}
     return restrict(machine, Params(weights, biases))
 
 

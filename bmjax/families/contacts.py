@@ -1,11 +1,18 @@
 """Which columns of a family touch: its machine's couplings, and two more kinds of evidence."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
+from jax import Array
 from scipy import linalg, ndimage
 
+from bmjax import estimators
 from bmjax.families import couplings, potts
 from bmjax.families.alignments import Alignment
 from bmjax.families.trimming import Trimmed
+from bmjax.learning.driver import Callback, Progress
+from bmjax.learning.trainer import Trainer
 from bmjax.machine import Machine
 
 PSEUDOCOUNT = 0.5  # The share of uniformly random sequences in mean-field DCA's frequencies.
@@ -77,3 +84,31 @@ def _pair_frequencies(alignment: Alignment, weights: np.ndarray | None) -> np.nd
 
 def _standardize(scores: np.ndarray) -> np.ndarray:
     return scores / (scores[np.triu_indices(len(scores), 1)].std() or 1)
+
+
+def fit_for_contacts(
+    key: Array,
+    trainer: Trainer,
+    machine: Machine,
+    *,
+    steps: int,
+    chains: int,
+    cycles: int,
+    weight_prior: float,
+    callbacks: Sequence[Callback] = (),
+) -> Machine:
+    """Learn the rows of `trainer` again from the untrained `machine`, under another prior."""
+    settings = replace(
+        trainer.settings,
+        estimator=estimators.persistent(chains, cycles),
+        steps=steps,
+        weight_prior=weight_prior,
+        decay="linear",
+        target_fit=None,
+        tolerance=None,
+        patience=None,
+    )
+    monitor = trainer.monitor
+    refit = Trainer.of(settings, monitor.layout, monitor.rows, monitor.weights["train"], machine)
+    start = Progress(refit.start(key, machine, refit.data, "matched"), steps)
+    return refit.run(start, callbacks, consume=True).state.learned

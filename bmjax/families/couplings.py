@@ -1,14 +1,10 @@
 """What the weights say of pairs of columns, and how many of the best pairs are contacts."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
-from jax import Array
 
-from bmjax import checks, estimators
-from bmjax.learning.driver import Callback, Progress
-from bmjax.learning.trainer import Trainer
+from bmjax import checks
 from bmjax.machine import Layout, Machine
 from bmjax.machine.conversions import to_dense
 from bmjax.tables.encoding import Encoding
@@ -36,16 +32,20 @@ def coupling_scores(machine: Machine, *, gaps: bool = False) -> np.ndarray:
     checks.require_concrete(machine=machine)
     if not is_pairwise(layout := machine.layout):
         raise ValueError("coupling scores need a machine with links and with no hidden units")
-    table, weights = layout.unit_table, np.array(to_dense(machine.without_metadata())[0])
+    table, weights = layout.unit_table, np.asarray(to_dense(machine.without_metadata())[0])
     starts = table.indices[:, 0]
     is_scored = ~(gaps & (table.value == 0) & ~table.binary[table.unit])
-    for _ in range(2):  # Go to the zero-sum gauge along the rows, and then along the columns.
-        means = np.add.reduceat(weights, starts) / table.sizes[:, None].astype(np.float32)
-        # A binary unit's weight w stands for ±w / 2 on two values, whose norm is w / √2.
-        means[table.binary] *= np.where(layout.is_real[starts], 0, 1 - 0.5**0.5)[table.binary, None]
-        weights = (weights - means[table.unit]).T
-    squares = np.add.reduceat(weights**2 * is_scored[:, None], starts, dtype=float)
-    norms = np.sqrt(np.add.reduceat(squares * is_scored, starts, axis=1))
+    # A binary unit's weight w stands for ±w / 2 on two values, whose norm is w / √2.
+    binary_share = np.where(layout.is_real[starts], 0, 1 - 0.5**0.5)
+    mean_shares = np.where(table.binary, binary_share, 1 / table.sizes)
+    norms = np.empty((len(starts),) * 2)
+    for unit, entries in enumerate(map(slice, starts, starts + table.sizes)):
+        # Go to the zero-sum gauge along this unit's values, and then along the others'.
+        rows = weights[entries] - mean_shares[unit] * weights[entries].sum(axis=0)
+        rows -= (mean_shares * np.add.reduceat(rows, starts, axis=1))[:, table.unit]
+        squares = is_scored[entries] @ rows**2
+        norms[unit] = np.sqrt(np.add.reduceat(squares * is_scored, starts))
+    norms = (norms + norms.T) / 2  # They differ only by rounding.
     np.fill_diagonal(norms, 0)
     totals = norms.sum(axis=0)
     scores = norms - np.outer(totals, totals) / (norms.sum() or 1)
@@ -103,31 +103,3 @@ def precision(
         )
     shares = precisions(scores, distances, within)[: len(scores)]
     return float(shares[-1]) if shares.size else np.nan
-
-
-def fit_for_contacts(
-    key: Array,
-    trainer: Trainer,
-    machine: Machine,
-    *,
-    steps: int,
-    chains: int,
-    cycles: int,
-    weight_prior: float,
-    callbacks: Sequence[Callback] = (),
-) -> Machine:
-    """Learn the rows of `trainer` again from the untrained `machine`, under another prior."""
-    settings = replace(
-        trainer.settings,
-        estimator=estimators.persistent(chains, cycles),
-        steps=steps,
-        weight_prior=weight_prior,
-        decay="linear",
-        target_fit=None,
-        tolerance=None,
-        patience=None,
-    )
-    monitor = trainer.monitor
-    refit = Trainer.of(settings, monitor.layout, monitor.rows, monitor.weights["train"], machine)
-    start = Progress(refit.start(key, machine, refit.data, "matched"), steps)
-    return refit.run(start, callbacks).state.learned

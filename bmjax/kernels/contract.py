@@ -1,6 +1,6 @@
 """The kernel contract: `prepare` a machine once, then `run` many chains through whole cycles.
 
-Everything that samples comes through here. Every `BackEnd` keeps this law:
+Everything that samples comes through here. Every `BackEnd` keeps this contract:
 
 - A cycle (a sweep) is as many updates as there are units: of each unit once, or in random order of
   units picked with replacement. An update leaves exp(-E / T), under the clamp, invariant.

@@ -107,8 +107,8 @@ def _review(revise: Callable[[State, bool], State], progress: Progress) -> State
         return revise(state, is_over)
     if len(state.step) > 1:
         return _stack([revise(replica, is_over) for replica in state.replicas()])
-    revised = revise(drop_replica_axis(_writable(state, False)), is_over)
-    return _add_replica_axis(_writable(revised, False))
+    revised = revise(drop_replica_axis(state), is_over)
+    return _index_in_place(_writable(revised, False), np.newaxis)
 
 
 def _writable(state: State, is_shared: bool) -> State:
@@ -156,12 +156,11 @@ def _stack(states: list[State]) -> State:
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *states)
 
 
-@jax.jit(donate_argnums=0)
 def drop_replica_axis(state: State) -> State:
     """The only replica of `state`, which gives up its arrays to it."""
-    return jax.tree.map(lambda leaf: leaf[0], state)
+    return _index_in_place(_writable(state, False), 0)
 
 
-@jax.jit(donate_argnums=0)
-def _add_replica_axis(state: State) -> State:
-    return jax.tree.map(lambda leaf: leaf[None], state)
+@jax.jit(donate_argnums=0, static_argnums=1)
+def _index_in_place(state: State, index: int | None) -> State:
+    return jax.tree.map(lambda leaf: leaf[index], state)

@@ -11,7 +11,7 @@ import optax
 from jax import Array, lax
 
 from bmjax.estimators.training_data import Data
-from bmjax.learning.driver import Progress, drive
+from bmjax.learning.driver import Progress, drive, drop_replica_axis
 from bmjax.learning.step import State
 from bmjax.learning.trainer import Trainer
 from bmjax.machine import Layout, Machine, parameter_count, scales
@@ -72,8 +72,15 @@ def warm_up(trainer: Trainer, progress: Progress) -> Progress:
     return replace(progress, state=at_step_zero.state)
 
 
+def take_apart(states: State) -> list[State]:
+    """Each replica's state. A lone one is not copied, so `states` cannot be used afterwards."""
+    return states.replicas() if len(states.step) > 1 else [drop_replica_axis(states)]
+
+
 def count_parameters(states: State) -> int:
-    return int(jax.jit(jax.vmap(parameter_count))(states.machine)[0])
+    """The weights and biases of one replica. `states` may have an axis of them."""
+    count = jax.vmap(parameter_count) if states.step.ndim else parameter_count
+    return int(np.max(jax.jit(count)(states.machine)))
 
 
 def final_machine(trainer: Trainer, state: State) -> Machine:
@@ -98,9 +105,12 @@ class Scorer:
         """A line for each replica.
 
         A slow enumeration is done only at the first and the last step, where `end` is true. A line
-        with no exact likelihood has an estimated one if `estimate` is true, and otherwise none.
+        with no exact likelihood has an estimated one if `estimate` is true, and otherwise none. A
+        run with a target fit and no validation rows follows that fit alone: for a long family, AIS
+        would take longer than learning.
         """
         trainer, lines = self._trainer, []
+        estimate &= not trainer.correlations or "valid" in trainer.monitor.rows
         exact, chains = trainer.monitor.exact(cheap=not end), trainer.learner.estimator.chains
         method = {"kl_method": "exact" if exact else "estimate"} if exact or estimate else {}
         columns = jax.device_get(self._scores(states, exact))

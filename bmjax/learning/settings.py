@@ -100,7 +100,7 @@ def choose_estimator(estimator: Estimator, layout: Layout, data: Data) -> tuple[
     mixture = clusters.find_clusters(layout, data)
     if not layout.continuous and clusters.barrier(layout, mixture) <= clusters.MAX_PLAIN_BARRIER:
         return estimator, data
-    if has_inputs:
+    if has_inputs:  # No one mixture suits every input, so heat melts the clusters instead.
         return estimators.tempered(hottest=16)._replace(is_audited=True), data
     return estimator.for_clusters, replace(data, clusters=mixture)
 
@@ -136,11 +136,12 @@ def gains_by_folding(learner: Learner, machine: Machine, data: Data) -> bool:
 def with_defaults(settings: Settings, layout: Layout, row_weights: np.ndarray) -> Settings:
     """Fill in what is None. The optimiser is the natural gradient if there are probes, or Adam."""
     share = min(1, (settings.full_rate_units or np.inf) / len(layout.widths))
+    # A step moves the energy by a sum over pairs, so the rate must fall faster than 1 / units.
     settings = replace(settings, rate=settings.rate * share**1.5, full_rate_units=None)
     defaults: dict[str, Any] = {"steps": STEPS, "weight_decay": 0.0}
     if settings.estimator.probes:
         is_large = _count_weights(layout, layout.links) > MAX_WEIGHTS_FOR_FULL_STEPS
-        defaults["steps"] = NATURAL_STEPS // (1 + is_large)
+        defaults["steps"] = NATURAL_STEPS // 2 if is_large else NATURAL_STEPS
     suits_natural_gradient = settings.estimator.probes and settings.centre and not layout.continuous
     if settings.optimizer is None and suits_natural_gradient:
         defaults["optimizer"] = natural_gradient(settings.rate)

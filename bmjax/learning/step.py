@@ -200,7 +200,8 @@ class Learner:
             status = jnp.where(has_converged, jnp.int32(Status.CONVERGED), status)
         average = state.average
         if average is not None:
-            # The average has a short memory at first, so that it forgets the untrained machine.
+            # The average has a short memory at first, a ninth of the steps so far, so that it
+            # forgets the untrained machine.
             share = jnp.maximum(1 - self.averaging, 9 / (state.step + 10))
             average = jax.tree.map(lambda a, new: a + share * (new - a), average, machine.params)
         return state._replace(

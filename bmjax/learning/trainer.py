@@ -1,11 +1,13 @@
 """The one trainer: from settings and rows to a learning run. `fit` and `bmjax train` use it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -37,6 +39,7 @@ from bmjax.machine.clamps import ClampArray
 from bmjax.machine.metadata import Metadata, wrap
 
 VALIDATIONS = 20  # A run with validation rows scores them this many times.
+VALIDATION_EFFORT = 1 / 8  # Each of those gets this share of the final evaluation's effort.
 STEPS_BETWEEN_FITS = 25  # A run with a target fit measures its chains' fit this often.
 MODE_ITERATIONS = 3  # This many mean-field iterations take a cluster's mean to the machine's mode.
 
@@ -128,7 +131,8 @@ class Trainer:
         See `drive` for `consume`.
         """
         reviews, steps = [], progress.steps
-        if (self.settings.target_fit or 1) < 1 and self.learner.estimator.chains:
+        # A target of 1 only has the fit measured.
+        if self.settings.target_fit not in (None, 1) and self.learner.estimator.chains:
             due = range(STEPS_BETWEEN_FITS, steps, STEPS_BETWEEN_FITS)
             reviews.append(Review(self._stop_at_target, due))
         if self.settings.patience:
@@ -153,7 +157,9 @@ class Trainer:
 
     def score_validation(self, state: State) -> Evaluation:
         """One replica's likelihood of the validation rows, quick enough to choose by."""
-        settings = replace(self.settings.evaluation, effort=self.settings.evaluation.effort / 8)
+        settings = replace(
+            self.settings.evaluation, effort=self.settings.evaluation.effort * VALIDATION_EFFORT
+        )
         return self.monitor.score_validation(
             state.scoring_key, state.learned, settings, self.modes(state)
         )
@@ -195,7 +201,7 @@ class Trainer:
             return state
         if is_last and state.best is not None:  # Validation has chosen among the earlier machines.
             assert state.audited is not None
-            no_score = state.audited.score - np.inf
+            no_score = jnp.full_like(state.audited.score, -np.inf)
             state = state._replace(audited=state.audited._replace(score=no_score))
 
         def score(state: State) -> audits.Score:
@@ -213,4 +219,4 @@ _penalty = jax.jit(Penalties.total, static_argnums=(0, 1))
 
 def _even_steps(steps: int, count: int) -> list[int]:
     """`count` evenly spaced steps, rounded up, of which the last is `steps`."""
-    return [-(-steps * (k + 1) // count) for k in range(count)]
+    return [math.ceil(steps * (k + 1) / count) for k in range(count)]

@@ -24,6 +24,7 @@ def restrict(machine: Machine, params: Params) -> Params:
         if folding.is_folded(machine, link):
             block = jnp.where(folding.is_link(machine.layout.group(link.first)), block, 0)
         elif link.internal and link.name not in machine.edges:
+            # A pair counts once, above the diagonal, and a unit's entries have no links among them.
             unit = machine.layout.group(link.first).unit_table.unit
             block = jnp.where(jnp.asarray(unit)[:, None] < unit, block, 0)
         if link.name in machine.masks:

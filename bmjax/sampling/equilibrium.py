@@ -173,7 +173,7 @@ def _energy_moments(
 def _peer_labels(clamp: ClampArray) -> Array:
     """For each chain, a label that it shares with its peers, the chains with the same clamps."""
     rows = jnp.arange(len(clamp), dtype=jnp.int32)
-    if clamp.is_real:  # Real values are compared by a hash of their bits.
+    if clamp.is_real:  # Real values are compared by a xor-shift-multiply hash of their bits.
         factors = np.random.default_rng(0).integers(2**32, size=clamp.shape[1], dtype=np.uint32)
         mixed = lax.bitcast_convert_type(clamp.coded, jnp.uint32) ^ factors
         hashes = jnp.sum((mixed ^ mixed >> 16) * (factors | 1), axis=1, dtype=jnp.uint32)
@@ -190,7 +190,8 @@ def _peer_labels(clamp: ClampArray) -> Array:
 def _energy_resolution(machine: Machine, states: Array) -> Array:
     """The largest difference between these states' energies that could be float32 rounding."""
     absolute = jax.tree.map(jnp.abs, machine)
-    return 1e-6 * jnp.max(2 * absolute.offset - energy(absolute, states))
+    sum_of_magnitudes = absolute.offset + (absolute.offset - energy(absolute, states))
+    return 1e-6 * jnp.max(sum_of_magnitudes)
 
 
 def _split_rhat(

@@ -31,7 +31,7 @@ def second_fit(assembly: Assembly) -> Machine | None:
     with phase("a second fit, for the contacts") as bar:
         start = assembly.initial_machine(machine_key)
         options = settings.model_dump(exclude={"pseudocount", "smoothing"})
-        return couplings.fit_for_contacts(
+        return contacts.fit_for_contacts(
             key, assembly.trainer, start, callbacks=[show_steps(bar)], **options
         )
 

@@ -12,8 +12,8 @@ import bmjax
 from bmjax.families.comparison import scatter_points
 from bmjax.io import models
 from bmjax.learning import replicas
-from bmjax.learning.driver import Progress
 from bmjax.learning.final_checks import final_gap, fresh_fit
+from bmjax.learning.step import State
 
 from ..config import Config
 from ..folders import schemas
@@ -25,16 +25,17 @@ from . import contacts, figure_data, pooling
 from .assembly import Assembly
 
 
-def write(folder: RunFolder, assembly: Assembly, progress: Progress, lines: list[Metrics]) -> None:
+def write(
+    folder: RunFolder, assembly: Assembly, states: list[State], seconds: float, lines: list[Metrics]
+) -> None:
     """Save and measure each replica, then sum up. `lines` are their last lines of metrics."""
     config, dataset, trainer = assembly.config, assembly.dataset, assembly.trainer
-    states = progress.state
-    parameter_count = replicas.count_parameters(states)
+    parameter_count = replicas.count_parameters(states[0])
     contact_machine = cache(partial(contacts.second_fit, assembly))
     finals, first_gap = [], None
     arrays: dict[str, np.ndarray] = {}  # The figures show the first replica, so its arrays win.
     for replica, path in enumerate(folder.replicas(config.replicas)):
-        state = states.replica(replica)
+        state = states[replica]
         machine = replicas.final_machine(trainer, state)
         models.write(path / "model.npz", machine, dataset.columns, dataset.encoding)
         final = {"status": state.outcome} | lines[replica] | {"parameters": parameter_count}
@@ -51,7 +52,7 @@ def write(folder: RunFolder, assembly: Assembly, progress: Progress, lines: list
                 final |= fresh.metrics
                 arrays = scatter_points(trainer, fresh) | arrays
             if contacts.can_score(assembly):
-                entries, scores = contacts.write(path, assembly, state.learned, contact_machine())
+                entries, scores = contacts.write(path, assembly, machine, contact_machine())
                 final |= entries
                 arrays = scores | arrays
             final |= _held_out_likelihood(assembly, machine, replica)
@@ -61,14 +62,14 @@ def write(folder: RunFolder, assembly: Assembly, progress: Progress, lines: list
             final["best_step"] = int(state.best.step)
         finals.append(final)
     summary = finals[0] if len(finals) == 1 else pooling.summary(finals)
-    summary["learning_seconds"] = round(progress.seconds, 3)
+    summary["learning_seconds"] = round(seconds, 3)
     for name, unseen_rows in dataset.unseen_rows.items():
         summary[f"{name}_unseen_rows"] = unseen_rows
     if config.search:
         summary["chosen"] = read_json(folder.search_file, schemas.Search)["chosen"]
     if config.tracking.figures and first_gap is not None:  # The first replica did not diverge.
         with phase("completing and sampling"):
-            summary |= figure_data.write(folder, assembly, states.replica(0), first_gap, arrays)
+            summary |= figure_data.write(folder, assembly, states[0], first_gap, arrays)
     finish(folder, config, summary)
     say(*_report_lines(summary), f"run folder: {folder.path}")
     if "couplings_method" in summary:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from bmjax.families import couplings
 from bmjax.learning import replicas
 from bmjax.learning.driver import Callback, Progress
-from bmjax.learning.step import Status
+from bmjax.learning.step import State, Status
 
 from ..config import Config, build
 from ..folders.provenance import hardware
@@ -51,13 +51,14 @@ def run(folder: RunFolder, config: Config) -> None:
         progress = checkpoints.restore(folder.path, start) or replicas.warm_up(trainer, start)
         del start  # It holds several arrays as large as the weights.
     logger = Logger(folder, assembly, replicas.Scorer(trainer, measures), progress.step)
-    if not trainer.monitor.exact(cheap=True):
+    if not (trainer.monitor.exact(cheap=True) or trainer.correlations):
         note("the machine is too large to enumerate as it learns, so the logged kl is an estimate")
     with tracking.wandb_logger(folder, config) as track:
         progress = _learn(folder, logger, track, progress)
-        results.write(folder, assembly, progress, [log.last for log in logger.logs])
+        states = replicas.take_apart(progress.state)
+        results.write(folder, assembly, states, progress.seconds, [log.last for log in logger.logs])
     _warn_if_worse(read_metrics(folder.path), config)
-    _report_failure(progress)
+    _report_failure(states, progress.steps)
 
 
 def run_study(folder: RunFolder, config: Config) -> None:
@@ -88,16 +89,15 @@ def _warn_if_worse(logged: list[Metrics], config: Config) -> None:
         )
 
 
-def _report_failure(progress: Progress) -> None:
+def _report_failure(states: list[State], steps: int) -> None:
     """Raise if a replica failed, now that the models are saved. A short run only warns."""
-    states = progress.state.replicas() if progress.state.status.max() >= Status.DIVERGED else []
     failures = (state.failure_message() for state in states)
     messages = {replica: message for replica, message in enumerate(failures) if message}
     if not messages:
         return
     prefix = f"replicas {list(messages)}: " if len(states) > 1 else ""
     message = prefix + next(iter(messages.values()))
-    if progress.steps >= MIN_STEPS_TO_FAIL or Status.DIVERGED in progress.state.status.tolist():
+    if steps >= MIN_STEPS_TO_FAIL or any(state.status == Status.DIVERGED for state in states):
         raise ValueError(message)
     warn(message)
 

@@ -206,7 +206,9 @@ def test_a_rare_category_keeps_its_frequency_through_the_first_steps():
     """Centres that started at one half would throw its bias by several nats."""
     random, frequencies = np.random.default_rng(0), np.array([0.9, *[0.01] * 10])
     rows = random.multinomial(1, frequencies, (3000, 30)).reshape(3000, -1)
-    start = architectures.completion(KEY, Group("v", 330, categories=(11,) * 30), 0, scale=0)
+    start = architectures.completion(
+        KEY, architectures.Group("v", 330, categories=(11,) * 30), 0, scale=0
+    )
     options = {"estimator": estimators.persistent(), "match_biases": True, "optimizer": optax.adam}
     machine = bmjax.fit(KEY, start, rows, steps=20, rate=0.01, **options).machine
     samples = bmjax.anneal(KEY, machine, np.ones(30), chains=2000).states

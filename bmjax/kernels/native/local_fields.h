@@ -22,6 +22,7 @@ class LocalFields {
         weight_bounds_(graph ? graph->weight_bounds.data() : matrix->weight_bounds.data()),
         first_(first),
         count_(count),
+        // An odd number of cache lines for each chain spreads them over all the sets of the cache.
         stride_((problem.positions + WINDOW) | CACHE_LINE),
         fields_(count * stride_),
         signs_(count * stride_),
@@ -40,10 +41,12 @@ class LocalFields {
           for (int p = begin; p < begin + size; p++) signs[p] = 1 - 2 * state[index(p)];
           // A free unit's clamp of -1 sets the sign bit of ∞.
           for (int p = begin; p < begin + size; p++)
-            store(locks + p, 0x7F800000 | (clamp_row[index(p)] & sign_bit_if_moving));
+            store(locks + p, BITS_OF_INFINITY | (clamp_row[index(p)] & sign_bit_if_moving));
         };
-        graph ? read_state([&](int p) { return problem.index[p]; })
-              : read_state([=](int p) { return p + shift; });
+        if (graph)
+          read_state([&](int p) { return problem.index[p]; });
+        else
+          read_state([=](int p) { return p + shift; });
       }
       chain_keys_[c] = problem.key(first + c);
     }
@@ -52,6 +55,7 @@ class LocalFields {
     recompute_fields();
   }
 
+  // E = -Σ s (h + b) / 2, where s = (1 - sign) / 2.
   const double* energies(bool recompute) {
     if (recompute) recompute_fields();
     for (int c = 0; c < count_; c++) {
@@ -89,7 +93,11 @@ class LocalFields {
   }
 
  protected:
-  static constexpr int WINDOW = 64, TILE = 8;
+  static constexpr int WINDOW = 64;  // A word then has a bit for each position of a window.
+  static constexpr int TILE =
+      8;  // The vectors of fields that stay in registers while rows are added.
+  static constexpr int MAX_PREFETCHED_STRIDE = 1000;  // In floats: about a page of memory.
+  static constexpr int32_t BITS_OF_INFINITY = 0x7F800000;
   // Rounding makes the fields drift, so they are summed from scratch this often. A decision whose
   // margin is below MAX_RELATIVE_DRIFT × Σ_q |w_pq| is made again with an exact field.
   static constexpr int MAX_CYCLES_BETWEEN_SUMS = 64;
@@ -147,8 +155,10 @@ class LocalFields {
         window.binary = group.codes ? ~0ull : 0;
         for (end = begin; end == begin || (end < group.end && unit_at(end).end <= line + WINDOW);) {
           const Span unit = unit_at(end);
-          unit.end > end + 1 ? window.one_hot_units.push_back(unit)
-                             : void(window.binary |= 1ull << (end - line));
+          if (unit.end > end + 1)
+            window.one_hot_units.push_back(unit);
+          else
+            window.binary |= 1ull << (end - line);
           end = unit.end;
         }
       }
@@ -216,7 +226,7 @@ class LocalFields {
     const Matrix::Rows& rows = matrix_->groups[window.group];
     // Long rows lie too far apart for the hardware to prefetch, so the chains share out the
     // prefetching of every row's next tile.
-    const bool should_prefetch = rows.stride > 1000 && log_end_ > WINDOW;
+    const bool should_prefetch = rows.stride > MAX_PREFETCHED_STRIDE && log_end_ > WINDOW;
     const int prefetched_rows = should_prefetch ? window.span.end - window.span.begin : 0;
     for (; from + SPAN <= to; from += SPAN)
       for (int c = 0; c < count_; c++) {
