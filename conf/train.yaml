@@ -16,6 +16,7 @@ measures: {}
 study: null
 search: null
 contacts: null
+pretraining: null
 evaluation:
   chains: 256
   steps: null

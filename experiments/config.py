@@ -108,6 +108,7 @@ class Config(Section):
     evaluation: Evaluation
     init: str | None = None
     contacts: Contacts | None = None
+    pretraining: Learning | None = None
 
 
 def parse_config(values: Any) -> Config:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -14,7 +15,7 @@ from bmjax.estimators.training_data import Data
 from bmjax.learning.driver import Progress, drive, drop_replica_axis
 from bmjax.learning.step import State
 from bmjax.learning.trainer import Trainer
-from bmjax.machine import Layout, Machine, parameter_count, scales
+from bmjax.machine import Layout, Machine, folding, parameter_count, scales
 from bmjax.machine.clamps import ClampArray, values_and_mask
 from bmjax.machine.known import data_clamp
 
@@ -75,6 +76,19 @@ def warm_up(trainer: Trainer, progress: Progress) -> Progress:
 def take_apart(states: State) -> list[State]:
     """Each replica's state. A lone one is not copied, so `states` cannot be used afterwards."""
     return states.replicas() if len(states.step) > 1 else [drop_replica_axis(states)]
+
+
+def refold(states: State, name: str, stored: Array) -> Array:
+    """A Potts model's `stored` block in its other form, folded or full. Other arrays are unchanged.
+
+    The form depends on the back end and on the release, which may change before a run is resumed.
+    """
+    layout = states.machine.layout
+    group, is_one_block = layout.groups[0], [link.name for link in layout.links] == [name]
+    if not (is_one_block and len(layout.groups) == 1 and stored.shape[1:-1] == (group.size,)):
+        return stored
+    convert = folding.fold_block if stored.shape[-1] == group.size else folding.unfold_block
+    return jax.vmap(partial(convert, group))(stored)
 
 
 def count_parameters(states: State) -> int:

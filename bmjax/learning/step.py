@@ -278,6 +278,6 @@ class Learner:
             change = optax.tree.scale(state.audited.rate_share, change)
         change = whitening.within_bounds(machine, change)
         # Changes whose squares are finite cannot add up to an overflow in any number of steps.
-        is_finite = jnp.isfinite(sum(jnp.vdot(leaf, leaf) for leaf in jax.tree.leaves(change)))
+        is_finite = jnp.isfinite(sum(jnp.sum(leaf**2) for leaf in jax.tree.leaves(change)))
         change = jax.tree.map(lambda leaf: jnp.where(is_finite, leaf, 0), change)
         return optax.apply_updates(machine.params, change), optimizer_state, is_finite

@@ -32,6 +32,7 @@ class RunFolder:
         self.measurements_file = path / "measurements.npz"
         self.study_file = path / "study.json"
         self.search_file = path / "search.json"
+        self.pretrained_file = path / "pretrained.npz"
         self.init_file = path / "init.npz"  # a copy of the model that the run began from
 
     def replicas(self, count: int) -> list[Path]:
@@ -77,7 +78,7 @@ class RunFolder:
 
     def release(self) -> None:
         """Undo `claim`, for a run that could not start."""
-        optional = self.init_file, self.search_file, self.study_file
+        optional = self.init_file, self.search_file, self.study_file, self.pretrained_file
         for path in (self.config_file, self.provenance_file, *optional):
             path.unlink(missing_ok=True)
 

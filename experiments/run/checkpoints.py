@@ -2,15 +2,14 @@
 
 import os
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 
 from bmjax.io import archives
+from bmjax.learning import replicas
 from bmjax.learning.driver import Progress
-from bmjax.machine.folding import fold_block, unfold_block
 
 from ..folders import schemas
 from ..messages import warn
@@ -58,22 +57,14 @@ def _read(path: Path, template: Progress) -> Progress:
             array = jnp.asarray(arrays[_array_name(path)])
             if _is_key(leaf):
                 array = jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf))
-            if array.shape != leaf.shape and _is_one_block(template, path):
-                # It was written by an earlier release, or with another back end.
-                convert = fold_block if array.shape[-1] == array.shape[-2] else unfold_block
-                array = jax.vmap(partial(convert, template.state.machine.layout.groups[0]))(array)
+            if array.shape != leaf.shape:
+                array = replicas.refold(template.state, _array_name(path[-1:]), array)
             if (array.shape, array.dtype) != (leaf.shape, leaf.dtype):
                 raise ValueError(f"{_array_name(path)} does not fit the run's config")
             return array
 
         state = jax.tree.map_with_path(read_leaf, template.state)
         return replace(template, state=state, **dict(schemas.Checkpoint.model_validate(header)))
-
-
-def _is_one_block(template: Progress, path: tuple) -> bool:
-    """Whether this array is shaped like the weights of a machine that has only one block."""
-    links = template.state.machine.layout.links
-    return len(links) == 1 and links[0].internal and _array_name(path[-1:]) == links[0].name
 
 
 def _array_name(path: tuple) -> str:

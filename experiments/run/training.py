@@ -13,7 +13,7 @@ from ..folders.provenance import hardware
 from ..folders.run_folder import Metrics, RunFolder, read_metrics, write_json
 from ..messages import note, say, warn
 from ..reports.progress import phase
-from . import checkpoints, introduction, results, tracking, trials
+from . import checkpoints, introduction, pretraining, results, tracking, trials
 from .assembly import Assembly, assemble
 from .callbacks import Logger, checkpointing
 
@@ -40,6 +40,8 @@ def run(folder: RunFolder, config: Config) -> None:
     if config.search:
         say(f"choosing settings on validation data, in up to {config.search.trials} trials")
         assembly = assemble(config := trials.choose_settings(folder, config), dataset=dataset)
+    if config.pretraining and not config.init:
+        assembly = pretraining.with_pretrained_start(folder, assembly, config.pretraining)
     with phase("compiling"):
         measures = [
             build(f"measures.{name}", component, assembly.dataset)
