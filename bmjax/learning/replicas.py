@@ -119,12 +119,10 @@ class Scorer:
         """A line for each replica.
 
         A slow enumeration is done only at the first and the last step, where `end` is true. A line
-        with no exact likelihood has an estimated one if `estimate` is true, and otherwise none. A
-        run with a target fit and no validation rows follows that fit alone: for a long family, AIS
-        would take longer than learning.
+        with no exact likelihood has an estimated one if `estimate` is true, and otherwise none.
         """
         trainer, lines = self._trainer, []
-        estimate &= not trainer.correlations or "valid" in trainer.monitor.rows
+        estimate &= trainer.estimates_kl
         exact, chains = trainer.monitor.exact(cheap=not end), trainer.learner.estimator.chains
         method = {"kl_method": "exact" if exact else "estimate"} if exact or estimate else {}
         columns = jax.device_get(self._scores(states, exact))

@@ -119,6 +119,11 @@ class Trainer:
         """Whether the optimiser is the natural gradient."""
         return self.settings.optimizer is natural_gradient(self.settings.rate)
 
+    @property
+    def estimates_kl(self) -> bool:
+        """A run with a target fit follows that alone: on a long family, AIS outlasts learning."""
+        return not self.settings.target_fit or "valid" in self.monitor.rows
+
     def start(self, key: Array, machine: Machine, data: Data, initialization: str) -> State:
         """`starts.start_state` for this trainer. It is pure, so it can be mapped over replicas."""
         return starts.start_state(self.learner, initialization, key, machine, data, self.axes)

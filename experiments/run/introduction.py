@@ -22,14 +22,18 @@ def lines(assembly: Assembly, parameters: int) -> list[str]:
     source = source or _component_name(dataset)
     rate = f" at a rate of {learning.rate:g}" if config.init else ""
     has_no_kl = rows["train"].is_real and (layout.continuous or layout.is_discrete)
+    kl_legend = (
+        "  kl:  how far the machine's distribution is from the data's, in nats; 0 is perfect"
+    )
+    if has_no_kl:
+        kl_legend = "  real values have no kl, so the log-likelihood of the training rows is logged"
+    trainer = assembly.trainer
     fit_legend = "  fit: the Pearson correlation between the machine's correlations and the data's"
     return [
         f"learning {source}: {splits} rows of {columns:,} columns{weighted}",
         f"with {copies}{kind}: {units} units, {parameters:,} weights and biases",
         f"by {_describe_method(assembly)}, for up to {assembly.trainer.steps:,} steps{rate}",
-        "  real values have no kl, so the log-likelihood of the training rows is logged"
-        if has_no_kl
-        else "  kl:  how far the machine's distribution is from the data's, in nats; 0 is perfect",
+        *([kl_legend] if trainer.estimates_kl or trainer.monitor.exact(cheap=True) else []),
         "  gap: how far the machine is from having pairs of units on together as often as the data",
         *([fit_legend] if learning.target_fit else []),
     ]

@@ -53,7 +53,7 @@ def run(folder: RunFolder, config: Config) -> None:
         progress = checkpoints.restore(folder.path, start) or replicas.warm_up(trainer, start)
         del start  # It holds several arrays as large as the weights.
     logger = Logger(folder, assembly, replicas.Scorer(trainer, measures), progress.step)
-    if not (trainer.monitor.exact(cheap=True) or trainer.correlations):
+    if trainer.estimates_kl and not trainer.monitor.exact(cheap=True):
         note("the machine is too large to enumerate as it learns, so the logged kl is an estimate")
     with tracking.wandb_logger(folder, config) as track:
         progress = _learn(folder, logger, track, progress)

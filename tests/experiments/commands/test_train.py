@@ -9,7 +9,8 @@ import pytest
 import bmjax
 from bmjax.experiments import figures
 from bmjax.experiments.run import checkpoints
-from bmjax.learning import final_checks
+from bmjax.kernels.native import library
+from bmjax.learning import final_checks, settings
 
 import magnets
 import oracle
@@ -324,3 +325,30 @@ def test_fit_and_the_command_learn_the_same_machine_and_a_run_resumes_to_it(
         assert command(*job, "hydra.run.dir=stopped").status == 130
     assert command("resume", "stopped").status == 0
     assert runs.model_bytes(Path("stopped")) == runs.model_bytes(Path("run"))
+
+
+def test_a_deep_machine_starts_from_its_pretrained_layers(command):
+    deep = "architecture=deep", "architecture.hidden=[4,2]", "dataset.side=2", "learning.steps=0"
+    lower = "+learning@pretraining=exact", "pretraining.steps=600", "pretraining.rate=0.1"
+    assert command("train", *deep, *lower, *QUIET, "hydra.run.dir=run").status == 0
+    rows, pretrained = bmjax.datasets.bars_and_stripes(2), bmjax.load("run/pretrained.npz")
+    kl = float(bmjax.exact.kl_divergence(pretrained, rows))
+    assert runs.summary(RUN)["kl"] == pytest.approx(kl, abs=1e-4)
+    assert kl < 0.1  # Independent units have 0.98.
+
+
+@pytest.mark.skipif(not library.usable(), reason="only the native back end folds")
+def test_a_potts_checkpoint_opens_folded_or_full(command, monkeypatch):
+    """Checkpoints of format 1, and those of the JAX back end, hold the full block."""
+    symbols = np.random.default_rng(0).integers(12, size=(40, 16))
+    np.save("rows.npy", np.eye(12, dtype=np.int8)[symbols].reshape(40, -1))
+    job = "train", "dataset=file", "dataset.train=rows.npy", f"dataset.categories={[12] * 16}"
+    job += "architecture.hidden=0", "learning=persistent", "learning.steps=3", *QUIET
+    assert command(*job, "evaluation.effort=0.01", "hydra.run.dir=run").status == 0
+    block, model = "machine/params/weights/visible:visible", runs.model_bytes(RUN)
+    for min_units, columns in ((17, 96), (16, 192)):
+        assert np.load("run/checkpoint.npz")[block].shape == (1, 192, columns)
+        monkeypatch.setattr(settings, "MIN_UNITS_TO_FOLD", min_units)
+        Path("run/summary.json").unlink()
+        assert command("resume", "run").status == 0
+        assert runs.model_bytes(RUN) == model
