@@ -83,7 +83,8 @@ def drive(
         learned = drive(learner, data, start, [lines]).state.learned
     """
     steps, chunk, is_shared = progress.steps, 1, not consume
-    stops = [[steps], *(hook.steps for hook in (*callbacks, *reviews) if hook.steps)]
+    due_steps = [call.steps for call in callbacks] + [review.steps for review in reviews]
+    stops = [[steps], *filter(None, due_steps)]
     while not progress.over:
         now = progress.step
         next_stops = (due[bisect_right(due, now)] for due in stops if due[-1] > now)

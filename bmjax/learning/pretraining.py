@@ -52,11 +52,12 @@ def _without_groups(machine: Machine, names: tuple[str, ...]) -> Machine:
     groups = tuple(group for group in machine.layout.groups if group.name not in names)
     links = tuple(link for link in machine.layout.links if not set(link) & set(names))
     removed = {*names, *(link.name for link in machine.layout.links if link not in links)}
-    weights, biases, masks, edges = (
-        {name: array for name, array in arrays.items() if name not in removed}
-        for arrays in (*machine.params, machine.masks, machine.edges)
-    )
-    params = Params(weights, biases)
+
+    def remaining(arrays: dict[str, Any]) -> dict[str, Any]:
+        return {name: array for name, array in arrays.items() if name not in removed}
+
+    params = Params(*map(remaining, machine.params))
+    masks, edges = remaining(machine.masks), remaining(machine.edges)
     return Machine(Layout(groups, links), params, machine.offset, masks, edges, machine.encoding)
 
 

@@ -44,4 +44,4 @@ def folded_counts(
 def _call(target: str, shape: tuple[int, int], options: np.ndarray, *arrays: Array) -> Array:
     result = jax.ShapeDtypeStruct(shape, jnp.float32)
     call = jax.ffi.ffi_call(target, result, vmap_method="sequential")
-    return call(options, *(array.astype(jnp.float32) for array in arrays))  # type: ignore[arg-type]
+    return call(options, *(array.astype(jnp.float32) for array in arrays))
