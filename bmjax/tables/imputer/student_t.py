@@ -142,8 +142,8 @@ def fit(
         mean, precision, freedom = mean + first / total, (new + new.T) / 2, FREEDOMS[fits.argmax()]
         if change < TOLERANCE:
             break
-    fields = location + scale * mean, scale, precision, freedom
-    return GaussianMachine(shifts, *map(frozen, fields))
+    location = location + scale * mean
+    return GaussianMachine(shifts, frozen(location), frozen(scale), precision, float(freedom))
 
 
 def _log_densities(rows: Conditional) -> np.ndarray:
@@ -157,7 +157,7 @@ class GaussianExpert:
     """What one Gaussian machine says of the holes in `numbers` (rows, entries)."""
 
     def __init__(self, machine: GaussianMachine, numbers: np.ndarray) -> None:
-        self.machine, self.precision = machine, np.array(machine.precision)
+        self.machine, self.precision = machine, machine.precision
         parts = (
             (part.means, part.deviations(machine.freedom), part.known + machine.freedom)
             for part in self._conditionals(numbers)

@@ -1,5 +1,8 @@
 """Numbers that are filled by bins and Gaussian machines together."""
 
+import pickle
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,6 +49,16 @@ def test_it_learns_the_covariance_from_rows_that_are_missing_at_random():
     np.testing.assert_allclose(machine.location, 0, atol=5 / count**0.5)
     scaled = np.linalg.inv(machine.precision) * np.outer(machine.scale, machine.scale)
     np.testing.assert_allclose(scaled, covariance, atol=5 * (2 / (count / 2)) ** 0.5)
+
+
+def test_a_gaussian_machine_is_read_only_and_compared_by_value():
+    rows = np.random.default_rng(0).normal(size=(30, 2))
+    machine = student_t.fit(rows, np.ones(30), np.ones(2, bool), (None, 9.0))
+    copy = pickle.loads(pickle.dumps(machine))
+    assert len({machine, copy, replace(machine, precision=machine.precision.tolist())}) == 1
+    assert not (machine.precision.flags.writeable or copy.precision.flags.writeable)
+    for change in ({"precision": 2 * machine.precision}, {"shifts": (0.0, 9.0)}, {"freedom": 1.0}):
+        assert replace(machine, **change) != machine
 
 
 def test_sums_and_products_are_filled_precisely_and_hold_in_every_draw():
