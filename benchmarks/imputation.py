@@ -81,10 +81,9 @@ class Case:
         encoding, machine, *_ = recipe.learn(first, encoding, cells)
         answers = np.full((4, *hidden.shape), np.nan)
         for k, filled in filling.fill(second, encoding, machine, cells).items():
-            words = (
-                Words.of(w)._replace(decimal=cells[k].decimal)
-                for w in (filled.best, filled.low, filled.high)
-            )
+            parts = filled.best, filled.low, filled.high
+            spelled = (filling.spell(encoding.columns[k], part) for part in parts)
+            words = (Words.of(part)._replace(decimal=cells[k].decimal) for part in spelled)
             answers[:, filled.rows, k] = (
                 *(self.coded(k, part) for part in words),
                 filled.probability,

@@ -1,7 +1,7 @@
 """`bmjax complete` for arrays and DataFrames."""
 
 import warnings
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Mapping
 from decimal import Decimal
 from numbers import Integral
 from typing import Any, Self
@@ -124,9 +124,8 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 message = f"{column.name!r} has new values, which are no evidence"
                 warnings.warn(message, stacklevel=2)
         for k, answers in self._fill(cells).items():
-            column, objects = self._encoding.columns[k], self._values[k]
-            known = dict(zip(column.values, objects, strict=True))
-            _set_cells(table, cells[k].unknown, k, _as_objects(answers, column, known, objects[0]))
+            objects = _answer_objects(answers, self._encoding.columns[k], self._values[k])
+            _set_cells(table, cells[k].unknown, k, objects)
         table = self._fill_or_drop_empty_columns(table, cells)
         output = getattr(self, "_sklearn_output_config", {}).get("transform")
         if (output or get_config()["transform_output"]) == "polars":
@@ -151,7 +150,7 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return table
 
     def _fill(self, cells: list[Words]) -> dict[int, np.ndarray]:
-        """By column, the words for its unknown cells: the best ones, or the next replica's draw."""
+        """By column, the answers for its unknown cells: the best, or the next replica's draw."""
         effort = Effort(self.effort)
         if not self.sample_posterior:
             random = np.random.default_rng(self._seed)
@@ -164,7 +163,7 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             )
         self._replicas = [*self._replicas[1:], self._replicas[0]]
         draws = multiple.draw(self._drawing, self._replicas[-1:], [1], cells, effort)
-        return {k: words[:, 0] for k, words in draws.items()}
+        return {k: answers[:, 0] for k, answers in draws.items()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         from bmjax import migrations
@@ -241,21 +240,34 @@ def _value_objects(series: Any, cells: Words, column: Column) -> np.ndarray:
     objects = np.asarray(series.astype(object))[rows]
     known = {cells.words[k]: cell for k, cell in zip(numbers, objects, strict=True) if k != UNKNOWN}
     example = next((known[word] for word in known if numerals.value(word) is not None), None)
-    return _as_objects(column.values, column, known, example)
+
+    def pooled(word: str) -> Any:
+        """A value that is the mean of several cells. The model stores it as a word."""
+        number = word if _holds_digits(example) else numerals.exact(word, column.decimal)
+        return _like(example, column, number)
+
+    return np.array([known[w] if w in known else pooled(w) for w in column.values], object)
 
 
-def _as_objects(
-    words: Iterable[str], column: Column, known: Mapping[str, Any], example: Any
-) -> np.ndarray:
-    """A word is its `known` object, or else a number of the type of the `example`."""
+def _answer_objects(answers: np.ndarray, column: Column, objects: np.ndarray) -> np.ndarray:
+    """The `objects` that stand for the column's values, and new numbers of the first one's type."""
+    example, known = objects[0], dict(zip(column.values, objects, strict=True))
+    if _holds_digits(example):
+        answers = filling.spell(column, answers)
+    elif column.kind == "number":
+        answers = filling.round_as_spelled(column, answers)
+        known = {number: number for number in objects[: len(column.numbers)]} | known
+    cells = [known[a] if a in known else _like(example, column, a) for a in answers]
+    return np.array(cells, object)
 
-    def number(word: str) -> Any:
-        if isinstance(example, str | Decimal):
-            return type(example)(word)
-        value: Any = numerals.exact(word, column.decimal)
-        return type(example)(value) if column.style.whole else float(value)
 
-    return np.array([known[word] if word in known else number(word) for word in words], object)
+def _holds_digits(cell: Any) -> bool:
+    return isinstance(cell, str | Decimal)
+
+
+def _like(example: Any, column: Column, number: Any) -> Any:
+    """`number` in the `example`'s type, or as a float if that type may be one of whole numbers."""
+    return type(example)(number) if _holds_digits(example) or column.style.whole else float(number)
 
 
 def _set_cells(table: Any, rows: np.ndarray, position: int, values: np.ndarray) -> None:

@@ -19,7 +19,7 @@ from bmjax.tables.cells.words import Words
 from bmjax.tables.columns import Column
 from bmjax.tables.encoding import Encoding, encoding_of
 from bmjax.tables.formats import reading, writing
-from bmjax.tables.imputer.filling import Filled
+from bmjax.tables.imputer.filling import Filled, spell
 from bmjax.tables.imputer.recipe import Progress
 
 BINARY_CYCLES = 200  # The default length of a chain, for a table of zeros and ones.
@@ -93,7 +93,7 @@ class Source:
         """In the spelling of column `k`, and less the cells that must stay, such as formulas."""
         is_hole = np.isin(filled.rows, self.table.holes(k))
         rows, best, probability, low, high, draws = (array[is_hole] for array in filled)
-        words = np.column_stack([best, low, high, draws])
+        words = spell(self.columns[k], np.column_stack([best, low, high, draws]))
         words = self.columns[k].respell(words, self.table.cells[k])
         return Filled(rows, words[:, 0], probability, words[:, 1], words[:, 2], words[:, 3:])
 

@@ -78,6 +78,13 @@ class Style:
             numbers = numbers.round(self.places)
         return numbers.clip(*self.bounds)
 
+    def as_spelled(self, numbers: np.ndarray) -> list[float]:
+        """The floats that `spell`'s words stand for. Python rounds as it formats. NumPy doesn't."""
+        return [
+            round(number, self.places - (Decimal(number).adjusted() if self.exponent else 0)) + 0.0
+            for number in self.rounded(numbers).tolist()  # Adding 0.0 turns -0.0 into 0.0.
+        ]
+
     def spell(self, numbers: np.ndarray) -> np.ndarray:
         return np.array(list(map(self._word, self.rounded(np.float64(numbers)).tolist())), object)  # type: ignore[arg-type]
 

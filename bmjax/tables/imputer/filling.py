@@ -1,10 +1,11 @@
 """What a machine puts in a table's unknown cells, and how sure it is.
 
-The work is done on numbers and on values' indices (places). They become words only at the end.
+The work is done on numbers and on values' indices (places). An *answer* is one of the column's
+`values`, a blank, or a new number as a float. `spell` makes words of them, for a file.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ STATES_AT_ONCE = 2**14  # This bounds one batch's memory.
 
 
 class Filled(NamedTuple):
-    """One column's filled cells, as words in the model's spelling, or before `_spell` as floats."""
+    """One column's filled cells. `best`, `low`, `high` and `draws` hold answers."""
 
     rows: np.ndarray
     best: np.ndarray
@@ -74,6 +75,24 @@ def fill(
     return {n: Filled(*map(np.concatenate, zip(*parts[n], strict=True))) for n in sorted(parts)}
 
 
+def spell(column: Column, answers: np.ndarray) -> np.ndarray:
+    """The answers as words, in the model's spelling."""
+    return _map_new_numbers(lambda numbers: column.style.spell(numbers), answers)
+
+
+def round_as_spelled(column: Column, answers: np.ndarray) -> np.ndarray:
+    """The answers, with each new number rounded to the digits that `spell` would write."""
+    return _map_new_numbers(lambda numbers: column.style.as_spelled(numbers), answers)
+
+
+def _map_new_numbers(convert: Callable, answers: np.ndarray) -> np.ndarray:
+    answers = answers.astype(object)
+    is_new = np.vectorize(lambda answer: isinstance(answer, float), [bool])(answers)
+    if is_new.any():  # Only a column of numbers has a style.
+        answers[is_new] = convert(answers[is_new].astype(float))
+    return answers
+
+
 def _fill_constant(column: Column, rows: np.ndarray, draws: int) -> Filled:
     """Fill a column of one value, whose probability is by Laplace's rule of succession."""
     probability = np.full(len(rows), (column.counts[0] + 1) / (column.counts[0] + 2))
@@ -102,8 +121,7 @@ def _fill_batch(
             reach = special.ndtri((1 + INTERVAL) / 2) * states[entry].std(axis=1, ddof=1)
             best, probability = means[entry], np.full(len(rows), INTERVAL)
             low, high = best - reach, best + reach
-            filled = Filled(rows, best, probability, low, high, drawn_states[entry])
-            yield number, _spell(column, filled)
+            yield number, Filled(rows, best, probability, low, high, drawn_states[entry])
             continue
         filled = _fill_from_bins(column, rows, probs[number][rows], places[number][rows])
         if number in blended:
@@ -155,17 +173,11 @@ def _blend(
     return numbers
 
 
-def _spell(column: Column, numbers: Filled) -> Filled:
-    best, low, high = map(column.style.spell, (numbers.best, numbers.low, numbers.high))
-    draws = column.style.spell(np.nan_to_num(numbers.draws).ravel()).reshape(numbers.draws.shape)
-    return numbers._replace(best=best, low=low, high=high, draws=draws)
-
-
 def _with_numbers(column: Column, by_bins: Filled, numbers: Filled, probs: np.ndarray) -> Filled:
     """The bins say whether a cell is a word such as "<0.5". If not, the blend gives its number."""
     if column.words:
         chance_of_a_number = probs[:, : column.ordered].sum(axis=1)
         numbers = numbers._replace(probability=numbers.probability * chance_of_a_number)
-    blended, is_word = _spell(column, numbers), by_bins.low == ""
-    answers = (np.where(is_word, *pair) for pair in zip(by_bins[:-1], blended[:-1], strict=True))
-    return Filled._make([*answers, np.where(np.isnan(numbers.draws), by_bins.draws, blended.draws)])
+    is_word = by_bins.low == ""
+    answers = (np.where(is_word, *pair) for pair in zip(by_bins[:-1], numbers[:-1], strict=True))
+    return Filled._make([*answers, np.where(np.isnan(numbers.draws), by_bins.draws, numbers.draws)])

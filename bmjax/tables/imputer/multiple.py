@@ -35,7 +35,7 @@ def draw(
     effort: Effort,
     cycles: int | None = None,
 ) -> dict[int, np.ndarray]:
-    """By column, words (unknown cells, draws). Each replica makes its count of the draws."""
+    """By column, answers (unknown cells, draws). Each replica makes its count of the draws."""
     parts: dict[int, list[np.ndarray]] = {}
     for count, replica in zip(counts, replicas, strict=True):
         for number, filled in filling.fill(random, *replica, cells, effort, cycles, count).items():

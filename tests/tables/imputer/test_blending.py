@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -126,6 +127,14 @@ def test_a_new_number_is_written_as_the_column_s_are(words, decimal, number, exp
 def test_a_column_s_own_numbers_are_written_as_they_were(numbers, places, grouping):
     words = [f"{round(number, places) + 0.0:{grouping}.{places}f}" for number in numbers]
     assert Style.of(words, ".").spell([numerals.value(w) for w in words]).tolist() == words
+
+
+def test_numbers_are_rounded_without_text_to_what_their_words_would_say():
+    random = np.random.default_rng(0)
+    numbers = np.append(random.normal(size=500) * 10 ** random.uniform(-20, 20, 500), [0, 2.675])
+    for exponent, places in product(("", "e", "g"), (0, 2, 15, 17)):
+        style = Style(places, exponent)
+        assert style.as_spelled(numbers) == list(map(float, style.spell(numbers)))
 
 
 def test_a_relation_holds_with_a_small_count_among_words_and_far_from_the_known_rows():
