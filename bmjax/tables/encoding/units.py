@@ -249,7 +249,7 @@ def encoding_of(machine: Machine) -> Encoding:
 
 
 def _column_from_json(stored: dict[str, Any]) -> Column:
-    """A stored `tie` is of a rule that preferred the less probable value, and is ignored."""
+    """0.1.0 stored a `tie`, for a rule that preferred the less probable value. It is ignored."""
     fields = {name: value for name, value in frozen(stored).items() if name != "tie"}
     if "stored_style" in fields:
         fields["stored_style"] = Style(**fields["stored_style"])
