@@ -57,7 +57,8 @@ def test_a_gaussian_machine_is_read_only_and_compared_by_value():
     machine = student_t.fit(rows, np.ones(30), np.ones(2, bool), (None, 9.0))
     copy = pickle.loads(pickle.dumps(machine))
     assert len({machine, copy, replace(machine, precision=machine.precision.tolist())}) == 1
-    assert not (machine.precision.flags.writeable or copy.precision.flags.writeable)
+    assert not machine.precision.flags.writeable
+    assert not copy.precision.flags.writeable
     for change in ({"precision": 2 * machine.precision}, {"shifts": (0.0, 9.0)}, {"freedom": 1.0}):
         assert replace(machine, **change) != machine
 
