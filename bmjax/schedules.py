@@ -116,6 +116,7 @@ def temperature_range(machine: Machine) -> tuple[float, float]:
     # Over random states, a local field has the mean θ + Σ w / 2 and the variance Σ w² / 4.
     rms_fields = xp.hypot(biases + sums / 2, xp.sqrt(squares) / 2)[machine.layout.count("input") :]
     hot, cold = rms_fields.max(), rms_fields.min(where=rms_fields > 0, initial=np.inf) / 40
+    # Cold is also under these shares of a small weight and a small bias, ignoring any near zero.
     for values, share in ((weights, 1 / 2), (biases, 1 / 6)):
         cold = xp.fmin(cold, share * _lower_quartile(abs(values), 1e-6 * hot))
     ends = xp.where(hot > 0, xp.stack([hot, cold]), 1.0)

@@ -34,6 +34,10 @@ CHAINS_AT_ONCE = 1024  # This bounds the memory on a CPU. An accelerator may run
 MAX_GOOD_SPREAD = 0.75  # Log weights with a smaller standard deviation need no second attempt.
 MAX_SPREAD = 1.5  # At this deviation of the log weights, the effective sample is a tenth.
 MAX_NATS_UNDER_MEAN = 1.0  # Reverse chains hardly ever have a weight further under the mean.
+BRIEF_EFFORT = 1 / 8  # On a sparse machine, the first run from the mixture gets this share.
+# The path of temperatures has missed a mode if that run's log Z is higher by both of these.
+MISSED_MODE_ERRORS, MISSED_MODE_NATS = 3, 1
+WORK_PER_WEIGHT, WORK_PER_UNIT = 4, 10  # A cycle's cost, counted in multiplications.
 UNEXPLORED_ERROR = 2.0  # the added error in nats, if all the mass is in modes that few scouts reach
 
 
@@ -128,12 +132,14 @@ def log_sums(
     # A large lattice near its critical point needs very many steps, which are cheap only along a
     # path of temperatures. A brief run from the mixture shows whether that path misses a mode.
     keys = jax.random.split(key, 3)
-    by_mixture = _ais_from_mixture(keys[0], task, replace(settings, effort=settings.effort / 8))
+    brief = replace(settings, effort=settings.effort * BRIEF_EFFORT)
+    by_mixture = _ais_from_mixture(keys[0], task, brief)
     if max(estimate.spread for estimate in by_mixture.values()) < MAX_GOOD_SPREAD:
         return by_mixture
     by_temperature = _ais_by_temperature(keys[1], task, settings)
     quick, slow = by_mixture["forward"], by_temperature["forward"]
-    has_missed_a_mode = quick.value > slow.value + 3 * slow.standard_error + 1
+    margin = MISSED_MODE_ERRORS * slow.standard_error + MISSED_MODE_NATS
+    has_missed_a_mode = quick.value > slow.value + margin
     if not has_missed_a_mode and slow.standard_error < quick.standard_error:
         return by_temperature
     return _ais_from_mixture(keys[2], task, settings)
@@ -144,7 +150,7 @@ def _ais_by_temperature(key: Array, task: _Task, settings: Settings) -> dict[str
     machine, clamp = task.machine, task.unique[0]
     layout, keys = machine.layout, jax.random.split(key, 3)
     weight_count = sum(block.size for block in machine.params.weights.values())
-    cycle_work = 4 * weight_count + 10 * layout.state_size  # in multiplications, as `step_work` is
+    cycle_work = WORK_PER_WEIGHT * weight_count + WORK_PER_UNIT * layout.state_size
     steps = settings.max_steps(settings.chains * cycle_work)
     zero_fields = jnp.zeros(layout.state_size, jnp.float32)
     log_state_count = float(layout.conditional().log_normalizer(zero_fields, clamp).sum())

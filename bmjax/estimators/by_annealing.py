@@ -47,6 +47,7 @@ def annealed(
     def count_phase(
         key: Array, schedule: Array, machine: Machine, clamp: ClampArray, row_weights: Array
     ) -> Params:
+        """Anneal from random states, then average the statistics at the last temperature."""
         keys = jax.random.split(key, 2 + count_cycles)
         plan = kernels.prepare(machine, order)
         states = random_states(keys[0], machine.layout, clamp)

@@ -73,6 +73,7 @@ def _init(key: Array, machine: Machine, data: Data) -> Array | None:
 def _step(
     key: Array, chains: Array | None, machine: Machine, data: Data, indices: Array
 ) -> tuple[Array | None, Phases]:
+    """One batch's phases. Any `chains` hold a state for each row, and redraw its unknown units."""
     clamp, row_weights = data.minibatch(key, machine.layout, indices)
     states = clamp.values.astype(jnp.float32)
     if _is_fully_observed(machine.layout, data):

@@ -75,6 +75,7 @@ def mixture_tempered(chains: int | None, rungs: int | None) -> Phase:
 
 
 def _init(key: Array, machine: Machine, data: Data, chains: int, rungs: int) -> MixtureChains:
+    """Extend the data's clusters to whole states, and draw every rung's states from them."""
     layout, keys = machine.layout, jax.random.split(key)
     clusters = data.clusters or find_clusters(layout, data)
     known = ClampArray(clusters.means, jnp.ones(clusters.means.shape, bool))

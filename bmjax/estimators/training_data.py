@@ -138,6 +138,7 @@ def with_statistics(data: Data, machine: Machine) -> Data:
 
 @jax.jit
 def _count_all_rows(machine: Machine, rows: ClampArray, row_weights: Array) -> Params:
+    """The rows' weighted statistics, summed in chunks to bound the memory."""
     chunks = devices.chunks(len(rows), ROWS_AT_ONCE)
     weights = jnp.pad(row_weights, (0, chunks.size - len(rows))).reshape(chunks.shape)
     layout = machine.layout

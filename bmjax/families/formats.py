@@ -20,6 +20,7 @@ _HEADERS = {
     "Stockholm": r"#\s*STOCKHOLM",
     "Clustal": r"CLUSTAL|(?:MUSCLE|PROBCONS|MSAPROBS|Kalign|Biopython)[ \t]",
 }
+# An alignment's start, after any comments: a FASTA record, or a Stockholm or Clustal header.
 _START = re.compile(
     rf"\s*(?:[#;].*\s+)*?(?:>[^\r\n]*\s+[A-Za-z.*-]{{4,}}\s|{_HEADERS['Stockholm']}|CLUSTAL[ W]"
     r"|\S+ .*(?:multiple sequence alignment|alignment in ClustalW format)\s*\n\s*\n)"
@@ -52,6 +53,7 @@ class Records(NamedTuple):
 
 
 def is_alignment(path: PathLike) -> bool:
+    """By its suffix, or else by how its text starts."""
     if files.suffix(path) in SUFFIXES_TO_READ:
         return True
     return bool(_START.match(files.read_bytes(path, 4096).decode("utf-8-sig", "ignore")))
@@ -150,7 +152,11 @@ def _marks_insertions(path: PathLike, sequences: Sequence[str]) -> bool:
 
 
 def drop_insertions(path: PathLike, records: Records) -> tuple[list[str], list[str]]:
-    """The match columns in upper case, with dashes for gaps, and notes on what was done."""
+    """The match columns in upper case, with dashes for gaps, and notes on what was done.
+
+    Without a reference line, lower case and dots mark insertions as in A2M, unless the file shows
+    that they do not.
+    """
     names, sequences, reference, _ = records
     other_reading = ""
     if reference:
@@ -160,7 +166,7 @@ def drop_insertions(path: PathLike, records: Records) -> tuple[list[str], list[s
         matches = [re.sub("[a-z.]+", "", sequence) for sequence in sequences]
         has_matches = any(re.search("[A-Z]", sequence) for sequence in matches)
         if not has_matches or (_differ_in_length(matches) and not _differ_in_length(sequences)):
-            matches = sequences
+            matches = sequences  # Dropping them would leave nothing, or break the alignment.
         elif not (_marks_insertions(path, sequences) or _insertions_fill_columns(sequences)):
             matches, other_reading = sequences, "; if they are insertions, name the file .a2m"
     if _differ_in_length(matches):
@@ -189,4 +195,5 @@ def _insertions_fill_columns(sequences: Sequence[str]) -> bool:
 
 
 def _count(letters: str, sequences: Sequence[str]) -> int:
+    """How many characters are in the ranges `letters`, such as "a-z"."""
     return len(re.sub(f"[^{letters}]+", "", "".join(sequences)))

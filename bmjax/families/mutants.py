@@ -110,6 +110,7 @@ def locate(
     modelled = dict(zip(model_columns, encoding.units, strict=True))
 
     def mutant(changes: list[Substitution] | None) -> Mutant:
+        """The new symbol in each changed column, or the reason why the model cannot score it."""
         if changes is None:
             return Mutant({}, "not a list of substitutions")
         symbols = {}

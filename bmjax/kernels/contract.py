@@ -130,9 +130,9 @@ def _has_real_values(plan: Plan, clamp: ClampArray) -> bool:
 
 
 def _chain_seeds(keys: Array, count: int) -> Array | np.ndarray:
-    """`Chains.seeds`, from keys of any of JAX's implementations."""
+    """(chains, 3): a key's two words, and the chain's number among those that share that key."""
     words = jax.random.key_data(keys)
-    if words.shape[-1] != 2:
+    if words.shape[-1] != 2:  # Keys other than Threefry's have more words, so two are drawn.
         bits = partial(jax.random.bits, shape=(2,), dtype=jnp.uint32)
         words = jax.vmap(bits)(keys) if keys.ndim else bits(keys)
     xp = jnp if checks.traced(words) else np
@@ -142,7 +142,9 @@ def _chain_seeds(keys: Array, count: int) -> Array | np.ndarray:
 
 @partial(jax.jit, static_argnums=0)
 def _run_compiled(options: Options, plan: Plan, chains: Chains) -> Run:
+    """`run` under `jit`, with the chains split among the devices."""
     run_on_device = real_values.run if _has_real_values(plan, chains.clamp) else plan.back_end.run
+    # These are `in_axes` over the chains, as `vmap` takes them.
     axes = replace(plan, machine=plan.machine_axes, tables=None), chains.axes
     run_on_device = partial(run_on_device, options._replace(energies=False))
     run_on_all_devices = devices.shard_batch(run_on_device, axes)

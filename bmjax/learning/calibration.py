@@ -38,6 +38,7 @@ def calibrate_shares(
     assert data.clusters is not None
     centres, target = np.asarray(data.clusters.means, float), _mean_row(machine, data)
     _, singular_values, axes = np.linalg.svd(centres - centres.mean(axis=0), full_matrices=False)
+    # The biases change only along the directions in which the clusters' centres differ.
     axes = axes[singular_values > 1e-3]
     for round_key in jax.random.split(key, MAX_ROUNDS if len(axes) else 0):
         rows, log_weights = _weighted_rows(round_key, machine, modes, settings)

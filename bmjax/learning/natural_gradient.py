@@ -25,6 +25,8 @@ MOMENTUM = 0.5  # The gradient is averaged over about two steps.
 # A step corrects the modes' shares by the rate times this. The chains take a few steps to follow,
 # so far more would overshoot.
 DAMPING = 0.1
+MIN_SHARE_LEFT = 1e-3  # It is added to the rate's share, so that the damping stays finite at 0.
+MIN_RIDGE = 1e-6  # This share of its trace keeps the Gram matrix positive definite in float32.
 MAX_DIVERGENCE = 0.1  # At the full rate, one step may move the distribution by this many nats.
 
 
@@ -43,7 +45,7 @@ def natural_gradient(rate: float) -> Any:
 
         return optax.chain(
             optax.ema(MOMENTUM, debias=False),
-            _damp_by_fisher(lambda step: DAMPING / (share_left(step) + 1e-3)),
+            _damp_by_fisher(lambda step: DAMPING / (share_left(step) + MIN_SHARE_LEFT)),
             optax.scale_by_learning_rate(lambda step: RATE_FACTOR * rate * share_left(step) ** 2),
         )
 
@@ -51,7 +53,10 @@ def natural_gradient(rate: float) -> Any:
 
 
 def _damp_by_fisher(damping: optax.Schedule) -> optax.GradientTransformationExtraArgs:
-    """ε (F + ε)⁻¹ g = g - Oᵀ (O Oᵀ + n ε)⁻¹ O g, where O holds n probes' centred statistics."""
+    """ε (F + ε)⁻¹ g = g - Oᵀ (O Oᵀ + n ε)⁻¹ O g, where O holds n probes' centred statistics.
+
+    This is Woodbury's identity for F = Oᵀ O / n. The `centres` are those of `with_centring`.
+    """
 
     def update(
         grads: Any,
@@ -65,9 +70,10 @@ def _damp_by_fisher(damping: optax.Schedule) -> optax.GradientTransformationExtr
     ) -> tuple[Params, Any]:
         states = probes.model - join(machine.layout, centres)
         gram = _gram_matrix(machine, states)
+        # Centring the rows and the columns gives O Oᵀ, without forming O.
         gram = gram - gram.mean(axis=0) - gram.mean(axis=1, keepdims=True) + gram.mean()
         effects = _log_weight_changes(machine, grads, states)
-        ridge = len(states) * damping(step) + 1e-6 * jnp.trace(gram)
+        ridge = len(states) * damping(step) + MIN_RIDGE * jnp.trace(gram)
         solution = solve(gram + ridge * jnp.eye(len(states), dtype="f"), effects, assume_a="pos")
         correction = sufficient_statistics(machine, states, solution - solution.mean())
         return optax.tree.sub(grads, correction), step + 1

@@ -32,7 +32,8 @@ def cycle(
     """One cycle of one chain: the state (units,) after as many updates as there are units.
 
     A Gibbs (heat-bath) update sets a free unit to 1 with probability 1 / (1 + exp(-ΔE / T)), where
-    ΔE is its energy gap. The function composes with `jax.jit`, and with `jax.vmap` over any of its
+    ΔE is its energy gap (Geman and Geman, 1984). A Metropolis update (Metropolis et al., 1953)
+    proposes to flip it. The function composes with `jax.jit`, and with `jax.vmap` over any of its
     arrays, the machine included.
 
     >>> print(bmjax.cycle(key, machine, [1, 0], temperature=0, known=[1, np.nan]))

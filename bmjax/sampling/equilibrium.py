@@ -115,6 +115,7 @@ def settle(
         return ~stage.done & ((stage.cycles == 0) | (max_cycles - stage.cycles >= stage.half))
 
     def run_stage(states: Array, inputs: tuple[Array, Array]) -> tuple[Array, tuple[Array, ...]]:
+        """At one temperature, run windows of doubling length until R-hat passes or time is up."""
         key, temperature = inputs
 
         def run_window(stage: _Stage) -> _Stage:

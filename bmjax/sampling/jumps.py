@@ -2,6 +2,9 @@
 
 In a restricted machine with few hidden units, a cycle cannot flip one of those against the pull of
 the many visible units that follow it. With the visible layer summed out, nothing holds it.
+
+A jump is an independence sampler (Hastings, 1970): its proposal ignores the current state. Its
+combination with a mixture of modes and with single flips is this library's own.
 """
 
 from typing import NamedTuple

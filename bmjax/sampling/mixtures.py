@@ -143,6 +143,7 @@ def _log_joint_of_rows(
     slopes = jnp.log(probabilities) - intercepts
     if np.any(is_real):
         residuals = known * (values - matmul(responsibilities, mixture.means))
+        # The components share each real column's variance. The floor is for a constant column.
         variances = jnp.sum(residuals**2, axis=0) / jnp.maximum(known.sum(axis=0), 1) + 1e-4
         slopes = jnp.where(is_real, mixture.means / variances, slopes)
         intercepts = jnp.where(is_real, -(mixture.means**2) / variances / 2, intercepts)

@@ -2,6 +2,9 @@
 
 If they all forget where they began, plain chains mix well enough. If not, the states in which they
 end are the start of annealed importance sampling, which weighs the modes.
+
+Comparing chains from overdispersed starts follows Gelman and Rubin (1992). The choice of starts and
+the test of their memory are this library's own.
 """
 
 from functools import partial
@@ -119,6 +122,7 @@ def _initial_states(
     if modes is not None:
         turns = np.cumsum(kinds == KNOWN_MODE, dtype=np.int32)
         picked = jax.random.permutation(keys[1], modes)[turns % len(modes)]
+        # Means of exactly 0 or 1 would need infinite fields.
         mode_fields = layout.conditional().fields_for_means(jnp.clip(picked, 1e-4, 1 - 1e-4))
         fields = jnp.where((kinds == KNOWN_MODE)[:, None], mode_fields, fields)
     states = clamp.impose(layout.conditional().sample(keys[2], fields * ~layout.is_real, clamp))

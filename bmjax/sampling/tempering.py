@@ -230,6 +230,7 @@ def _temper(
     path = TemperaturePath(kernels.prepare(machine, order), clamp)
 
     def one_round(old: _TemperingState) -> tuple[_TemperingState, Array | None]:
+        """Move every copy and offer swaps. The ladder may adapt in the run's first half."""
         step_key, swap_key = jax.random.split(jax.random.fold_in(key, old.ladder.rounds))
         copies, betas = old.states.reshape(clamp.shape), jnp.tile(old.ladder.betas, chains)
         memories = old.memories

@@ -18,9 +18,13 @@ from bmjax.solver.portfolio import Portfolio
 from bmjax.solver.strategies import HOT_FRACTION, Stage, geometric_cooling, random_state_fields
 
 MAX_CYCLES = 2**32 - 1  # The count of cycles must fit in 32 bits.
+# A plan is given up if it cannot be cut until this share of the time past the deadline, or if it
+# would use less than the second share of the time left. The latter stops after so many restarts.
+MAX_OVERRUN_SHARE, MIN_USED_SHARE, MAX_RESTARTS_TO_GROW = 1 / 50, 0.7, 2
 # The rest are for `timed_anneal`. Its hottest and coldest temperatures are these fractions of the
 # local fields in a random state. A spin glass freezes at about 0.4.
 TIMED_HOT_FRACTION, TIMED_COLD_FRACTION = 0.5, 0.08
+TIMED_FIELD_QUANTILES = 0.1, 0.8  # Over the units: the field for the coldest, and for the hottest.
 FIRST_CYCLES, FIRST_SECONDS_PER_TERM = 8, 1.2e-7  # The first stage, and one chain's time for it.
 TIMED_QUENCH_CYCLES = 3  # It ends with this many cycles at T = 0.
 MIN_TIMED_STAGES = 10  # In a long anneal, this bounds the time to an interrupt.
@@ -87,7 +91,7 @@ def run_plan(
     """
     abandoned: list = []
     while True:
-        may_grow = len(abandoned) < 2
+        may_grow = len(abandoned) < MAX_RESTARTS_TO_GROW
         cycles, slowdown = _try_plan(search, pace, deadline, clock, report, may_grow)
         if cycles:
             break
@@ -112,6 +116,7 @@ def _try_plan(
     may_cut_after = np.cumsum([stage.cycles for stage in stages]) > shorter_length
     earliest_cut = predicted_ends[1 + may_cut_after.argmax()]
     # Only the latest stages measure the pace. A mean of all would show a slowdown too late.
+    # They are a sixteenth of the stages or at least 4, but no more than a quarter.
     window = min(max(4, len(stages) // 16), max(1, len(stages) // 4))
     ends, slowdown = [clock()], 1.0
     for number, done in enumerate(search.stages(length), 1):
@@ -126,9 +131,11 @@ def _try_plan(
         time_left = (deadline - now) / slowdown - pace.seconds(schedules[0][-1])
         if done > shorter_length and pace.seconds(stages[number]) > time_left:
             break
-        overruns = earliest_cut - predicted_ends[number] > time_left + deadline / 50 / slowdown
+        allowance = MAX_OVERRUN_SHARE * deadline / slowdown
+        overruns = earliest_cut - predicted_ends[number] > time_left + allowance
         is_too_long = overruns and shorter_length > 0 and done <= shorter_length
-        is_too_short = window <= number <= len(stages) / 6 and predicted_ends[-1] < 0.7 * time_left
+        is_early = window <= number <= len(stages) / 6  # The pace is known, and little is lost.
+        is_too_short = is_early and predicted_ends[-1] < MIN_USED_SHARE * time_left
         if is_too_long or (may_grow and is_too_short):
             return None, slowdown
     search.finish()
@@ -159,13 +166,16 @@ def measure_pace(search: Portfolio, seconds: float, clock: Clock) -> Pace:
     def time_cycles(count: int) -> float:
         return time_call(strategy.step, strategy.pilot, Stage(temperature, count, "resample"))
 
+    # A call of 8 cycles stands for the overhead.
     overhead, cycles = min(time_cycles(8), time_cycles(8)), 64
+    # The 1% is capped at 0.2 s, and twice the overhead at a tenth of the time.
     min_seconds = max(min(seconds / 100, 0.2), min(2 * overhead, seconds / 10))
     while (elapsed := time_cycles(8 + cycles)) < min_seconds:
         cycles *= 4
-    states = strategy.pilot.states[: 2 if seconds < 30 * overhead else 8]
+    states = strategy.pilot.states[: 2 if seconds < 30 * overhead else 8]  # Few, if time is short.
     crossing = time_call(strategy.crossover, states, states[::-1]) if strategy.crossover else 0
-    return Pace(overhead, max(elapsed - overhead, elapsed / 4) / cycles, crossing / len(states))
+    in_cycles = max(elapsed - overhead, elapsed / 4)  # The floor is for an overstated overhead.
+    return Pace(overhead, in_cycles / cycles, crossing / len(states))
 
 
 def timed_anneal(
@@ -177,7 +187,7 @@ def timed_anneal(
     each. The temperatures come from the weights, and each stage is sized by the one before it.
     """
     fields = random_state_fields(graph)[1]
-    weak, strong = np.quantile(fields[fields > 0] if fields.any() else 1.0, [0.1, 0.8])
+    weak, strong = np.quantile(fields[fields > 0] if fields.any() else 1.0, TIMED_FIELD_QUANTILES)
     cooling = geometric_cooling(TIMED_HOT_FRACTION * strong, TIMED_COLD_FRACTION * weak)
     states = random.integers(0, 2, (count, chains.size), np.int8)
     # Every stage lays the graph out anew, so none is much shorter than the first.
@@ -186,7 +196,7 @@ def timed_anneal(
     longest = (deadline - now) / MIN_TIMED_STAGES
     while share < 1:
         left = deadline - now
-        if left < 3 * shortest:
+        if left < 3 * shortest:  # Too little is left to be worth splitting.
             seconds, end = left, 1.0
         else:
             seconds = min(left / 2, max(longest, 4 * shortest)) if share else shortest

@@ -29,11 +29,16 @@ def ground_state(graph: EdgeList) -> np.ndarray:
 
 
 def stages(graph: EdgeList) -> Iterator[tuple[float, np.ndarray]]:
-    """Yield the share of the states that have been tried, and the lowest of them so far."""
+    """Yield the share of the states that have been tried, and the lowest of them so far.
+
+    The states form a table. A column sets the first `split` units, and a row sets the others. A
+    state's gain, -E, is its row's, plus its column's, plus the row's fields on the column's units.
+    """
     size, terms = len(graph.biases), len(graph.biases) + len(graph.weights)
     split = min(COLUMN_UNITS, (size + 1) // 2)
     row_count, columns = 2 ** (size - split), _bits(np.arange(2**split), size)
     digits = [(digit.dense(), digit.biases) for digit in _digits(graph)]
+    # For each digit, (split + 2, columns): the columns' units, their gains, and ones.
     column_factors = [
         np.vstack([columns.T[:split], _negative_energies(columns, *digit), np.ones(len(columns))])
         for digit in digits
@@ -54,6 +59,7 @@ def stages(graph: EdgeList) -> Iterator[tuple[float, np.ndarray]]:
         if (top := table.max()) + margin > leading:
             leading = max(leading, top)
             for place in range(1, len(digits)):
+                # A state further behind than this cannot catch up. The floor keeps the sums exact.
                 shortfalls = np.maximum(table - table.max(), -2 * terms)
                 table = shortfalls * 2**DIGIT_BITS + block_gains(rows, place)
             row, column = np.unravel_index(table.argmax(), table.shape)
@@ -78,6 +84,7 @@ def _bit_length(graph: EdgeList) -> int:
 
 
 def _digit_count(graph: EdgeList) -> int:
+    """Only Python's integers, which NumPy holds as objects, may need more than one."""
     return max(1, math.ceil(_bit_length(graph) / DIGIT_BITS)) if graph.biases.dtype == object else 1
 
 

@@ -77,6 +77,7 @@ def reduce_problem(
     while len(steps) < MAX_ROUNDS and has_time(graph) and (step := _eliminate_forced_units(graph)):
         size, graph = len(graph.biases), step.apply(graph)
         steps.append(step)
+        # On a large graph, a pass that removes under 5% of the units is the last.
         if len(graph.weights) > MAX_CHEAP_EDGES and len(graph.biases) > 0.95 * size:
             break
     labels, values = np.zeros(len(graph.biases), int), np.full(len(graph.biases), NO_GUESS)

@@ -17,14 +17,17 @@ from bmjax.solver.crossover import Crossover
 # at the next two limits, which bound the time to an interrupt.
 USUAL_STAGES, USUAL_STAGE_CYCLES, MAX_STAGE_TEMPERATURES = 100, 500, 32
 MAX_STAGE_NANOSECONDS, MAX_STAGE_CYCLES = 4e6, 2**14
+MIN_STAGE_CAP = 16  # However slow the cycles are, a stage may have this many.
 PILOT_CYCLES, QUENCH_CYCLES = 8, 8  # At each temperature of the pilot, and at the final T = 0.
 # The main range of temperatures, as fractions of the local fields in a local minimum.
 HOT_FRACTION, REHEAT_FRACTION, COLD_FRACTION = 0.2, 0.15, 0.07
+FIELD_QUANTILES = 0.3, 0.7  # Over the units: the weak field for its cold end, and the strong one.
 # External fields add to the local fields but raise no barriers, so they scale that range down.
 COLD_FACTOR_IN_FIELDS, HOT_FACTOR_IN_FIELDS = 0.4, 0.6
 # The shares of the cycles that are spent above that range, below it, and at most in reheats.
 HOTTER_SHARE, COLDER_SHARE, REHEAT_SHARE = 0.02, 0.04, 0.7
 MAX_REHEATS, CYCLES_PER_REHEAT, REHEAT_TEMPERATURES, CYCLES_PER_MERGE = 24, 1500, 16, 64
+PILOT_COOLING, SWAP_COOLING = 20, 40  # The factors by which T falls in the pilot, and in `Swaps`.
 MIN_RESAMPLED_UNITS = 3000  # On fewer units, independent chains find lower states.
 # Crossover needs a graph that is sparse and large enough to differ in many separate clusters.
 MAX_CROSSOVER_EDGES_PER_UNIT, MIN_CROSSOVER_UNITS, MAX_CLUSTER_SHARE = 8, 256, 0.9
@@ -72,7 +75,7 @@ class Strategy(Protocol):
 
 def anneal_stages(cooling: Cooling, cycles: int, nanoseconds: float, move: str = "") -> list[Stage]:
     """An anneal of about so many cycles, each of which takes a chain `nanoseconds`."""
-    max_cycles = np.clip(MAX_STAGE_NANOSECONDS / nanoseconds, 16, MAX_STAGE_CYCLES)
+    max_cycles = np.clip(MAX_STAGE_NANOSECONDS / nanoseconds, MIN_STAGE_CAP, MAX_STAGE_CYCLES)
     count = max(1, min(USUAL_STAGES, cycles // USUAL_STAGE_CYCLES), math.ceil(cycles / max_cycles))
     repeats = max(1, math.ceil(cycles / count / MAX_STAGE_TEMPERATURES))
     total = count * max(1, cycles // count // repeats)
@@ -86,7 +89,11 @@ def geometric_cooling(hot: float, cold: float) -> Cooling:
 
 
 def temperature_bounds(steps: np.ndarray) -> tuple[float, float]:
-    """A temperature at which chains climb any of these steps in energy, and one at which few."""
+    """A temperature at which chains climb any of these steps in energy, and one at which few.
+
+    At the second, the chance to climb a step at the 5th percentile is e⁻⁶. Steps under a billionth
+    of the largest count as zero.
+    """
     steps = abs(steps)[abs(steps) > 1e-9 * abs(steps).max()] if steps.any() else np.ones(1)
     return float(steps.max()), float(np.quantile(steps, 0.05)) / 6
 
@@ -110,16 +117,18 @@ class Annealing:
         self.chains, self.count = Chains(graph), count
         external_fields, rms_fields = random_state_fields(graph)
         self.hottest = rms_fields.max()
+        # The anneal ends far below the smallest weights, and below the weakest unit's field.
         self.coldest = min(temperature_bounds(graph.weights)[1], rms_fields.min() / 40)
 
         median = np.median(rms_fields)
-        pilot = Stage(np.append(np.geomspace(median, median / 20, 4), 0), PILOT_CYCLES)
+        pilot = Stage(np.append(np.geomspace(median, median / PILOT_COOLING, 4), 0), PILOT_CYCLES)
         self.pilot = self.step(random, self.init(random), pilot)
-        minima = self.pilot.states[: int(np.clip(10**6 // len(graph.weights), 2, 8))]  # Only a few.
+        # From 2 to 8 minima are examined, with about a million edges in all.
+        minima = self.pilot.states[: int(np.clip(10**6 // len(graph.weights), 2, 8))]
         local_fields = np.mean([abs(graph.local_fields(state)) for state in minima], axis=0)
         local_fields = local_fields[local_fields > 0] if local_fields.any() else rms_fields
-        self.weak_field, self.strong_field = np.quantile(local_fields, [0.3, 0.7])
-        if np.mean(external_fields > rms_fields / 4) > 0.5:  # Most units feel a strong one.
+        self.weak_field, self.strong_field = np.quantile(local_fields, FIELD_QUANTILES)
+        if np.mean(external_fields > rms_fields / 4) > 0.5:  # Most feel a strong external field.
             self.weak_field *= COLD_FACTOR_IN_FIELDS
             self.strong_field *= HOT_FACTOR_IN_FIELDS
 
@@ -136,6 +145,7 @@ class Annealing:
     def schedule(self, cycles: int) -> list[Stage]:
         """One anneal, then any reheats with crossover, and a quench that merges the best chains."""
         reheats = min(MAX_REHEATS, cycles // CYCLES_PER_REHEAT) if self.reheats else 0
+        # No one reheat takes more than an eighth of their share.
         repeats = int(REHEAT_SHARE * cycles / max(reheats, 8)) // REHEAT_TEMPERATURES
         hot, cold = HOT_FRACTION * self.strong_field, COLD_FRACTION * self.weak_field
         knots = [0, HOTTER_SHARE, 1 - COLDER_SHARE, 1]
@@ -147,6 +157,7 @@ class Annealing:
             return linear * np.exp(np.interp(fractions, knots, log_factors))
 
         ramp = np.linspace(REHEAT_FRACTION * self.strong_field, cold, REHEAT_TEMPERATURES - 1)
+        # A crossover for each chain with its former state, and one for each pair of chains.
         reheat = Stage(np.append(ramp, 0), repeats, "cross", crossovers=self.count * 3 // 2)
         move, cycles_left = "resample" if self.resamples else "", cycles - reheats * reheat.cycles
         anneal = anneal_stages(cooling, cycles_left, self.chains.nanoseconds, move)
@@ -187,6 +198,7 @@ def _equalize_components(graph: EdgeList, components: np.ndarray) -> EdgeList:
     labels, count = components[graph.first], components.max() + 1
     edge_counts = np.bincount(labels, minlength=count)
     means = sum_by_index(labels, abs(graph.weights), count) / edge_counts.clip(1)
+    # The clips keep the ratios and the factors finite.
     exponents = np.trunc(np.log2(means[edge_counts.argmax()] / means.clip(1e-300)) / 2)
     factors = np.where(means == 0, 1, 4.0 ** exponents.clip(-200, 200))
     return graph._replace(
@@ -253,12 +265,15 @@ class Swaps:
         self.weights = (weights * compatible).astype(float)
         self.biases = (biases - biases.max(axis=1)[:, None]).astype(float)
         self.arrays = jax.device_put((self.weights.astype("f"), self.biases.ravel().astype("f")))
+        # A swap flips 4 units, each with a bias and a weight to every other row. The anneal starts
+        # at a third of this estimate of the change in energy.
         typical_change = np.sqrt(8 * size * self.weights[compatible].var() + 4 * self.biases.var())
         self.hot = typical_change / 3 or 1.0
 
     def schedule(self, cycles: int) -> list[Stage]:
-        cooling = geometric_cooling(self.hot, self.hot / 40)
-        return [*anneal_stages(cooling, cycles, nanoseconds=20 * self.table.size), QUENCH]
+        cooling = geometric_cooling(self.hot, self.hot / SWAP_COOLING)
+        nanoseconds = 20 * self.table.size  # An estimate for a cycle, whose work goes as the units.
+        return [*anneal_stages(cooling, cycles, nanoseconds), QUENCH]
 
     def init(self, random: Random) -> Population:
         """The first chain starts at the best assignment by the biases alone."""

@@ -39,6 +39,7 @@ def write(
     else:
         span = Span(*schedules.temperature_range(machine), ANNEAL_CYCLES)
         cooling = build("schedule", config.schedule, span)
+        # The best possible accuracy is known only if these rows are the whole distribution.
         is_whole = dataset.exhaustive and len(erasure.rows) == len(train)
         arrays, scores = erasure.by_annealing(completion_key, cooling, trainer.data.means, is_whole)
 
@@ -50,7 +51,9 @@ def write(
     arrays["data"] = to_grey(data_rows) if train.is_real else data_rows
     header = {"image": dataset.image} | gap.metrics
     archives.write(folder.measurements_file, FORMAT_VERSION, header, arrays | extra)
-    return scores and scores | {"completion_rows": len(erasure.rows), "completion_split": split}
+    if not scores:  # No known cell was erased.
+        return {}
+    return scores | {"completion_rows": len(erasure.rows), "completion_split": split}
 
 
 def _annealing_energies(key: jax.Array, machine: Machine, train: ClampArray) -> dict[str, Any]:

@@ -52,7 +52,10 @@ def _internal_weights(machine: Machine, name: str) -> InternalWeights:
 def cycles(
     options: Options, plan: Plan, clamp: ClampArray, states: Array
 ) -> tuple[Any, Callable, Callable]:
-    """The three parts that `run_chains` asks for. The working states are a dict by group."""
+    """The working states, `cycle` over them, and the function from them back to flat states.
+
+    The working states are a dict of the moving groups, each (entries, chains).
+    """
     machine, moving, slices = plan.machine, options.moving, plan.machine.layout.slices
     states, clamp = jax.tree.map(lambda array: jnp.atleast_2d(array).T, (states, clamp))
     edges = {name: machine.edges.get(f"{name}:{name}") for name in moving}
@@ -114,7 +117,11 @@ def _sweep(
     bits: Array,
     temperature: Array,
 ) -> Array:
-    """One group's new states."""
+    """One group's new states, from random `bits` and the fields of all that is outside the group.
+
+    Binary units are drawn first. Categorical units, or the moves of the active unit within each of
+    the group's one-hot `codes`, follow and take the last rows of `bits`.
+    """
     if not group.categories:
         noise = update_thresholds(update, bits[: len(states)], temperature, states)
         # An infinite threshold holds a clamped unit at its value.

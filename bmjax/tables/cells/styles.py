@@ -105,5 +105,6 @@ def _bounds(numbers: np.ndarray, smallest: float, per_cent: bool) -> tuple[float
     if low < 0:
         return -UNBOUNDED, UNBOUNDED if high > 0 else (-smallest if high < 0 else 0.0)
     is_percentage = high == 100 or (per_cent and high < 100)
+    # Numbers whose largest is just under 1, or 1 itself, are taken for shares.
     ceiling = 1 if 0.9 <= high <= 1 else 100 if is_percentage else UNBOUNDED
     return smallest if low > 0 else 0.0, ceiling

@@ -23,6 +23,17 @@ MAX_LABELS = 32  # Up to this many distinct numbers may be labels, such as versi
 MAX_WORDS = 16  # This many words that recur among numbers are values of their own.
 SAMPLED_WORDS = 200  # This many distinct words show whether a column holds dates, or phrases.
 MIN_CODE_DIGITS = 5  # Numbers that all have this many digits, or more, may be codes.
+# The least shares of the distinct words that make a column dates, or that must be digits in codes.
+MIN_DATE_SHARE, MIN_DIGITS_SHARE = 0.8, 0.9
+# Numbers with words among them are still numbers if the distinct words are at most a quarter as
+# many (but this many are always allowed), or if more than this share of the cells are numbers.
+ALLOWED_STRAY_WORDS, MIN_NUMERIC_SHARE = 5, 0.9
+# Words are no category if over this share of the cells are unique, among more than so many values.
+MAX_SINGLETON_SHARE, FEW_CATEGORIES = 0.4, 8
+MIN_DISTINCT_SHARE = 0.8  # Above this, numbers that are named like an identifier are one.
+MIN_IDENTIFIER_DIGITS = 9  # Distinct numbers that all have one width, of this or more, are one too.
+# It takes this many numbers to show that they count the rows in spite of gaps, or are in order.
+MIN_CELLS_WITH_GAPS, MIN_CELLS_IN_ORDER = 30, 10
 
 _MONTH = (
     r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
@@ -95,7 +106,7 @@ def like_codes(column: Column, cells: Words) -> bool:
     if column.kind not in SCALES:
         return False
     digits = [word for word in cells.words if re.fullmatch(r"\+?[\d ]+", word)]
-    if len(digits) < 0.9 * len(cells.words) - column.words:
+    if len(digits) < MIN_DIGITS_SHARE * len(cells.words) - column.words:
         return False
     widths, mostly_repeat = set(map(len, digits)), 2 * len(cells.words) < cells.counts.sum()
     have_one_width = len(widths) == 1 and min(widths) >= MIN_CODE_DIGITS
@@ -160,15 +171,17 @@ def _guess_kind(name: str, cells: Words, meanings: Meanings) -> str:
         return "empty"
     known, numbers = _count_cells(meanings), _numbers(meanings)
     sample = [fold_text(word) for word in cells.words[:SAMPLED_WORDS]]
-    if np.mean([bool(DATE.fullmatch(w) or _COMPACT_DATE.fullmatch(w)) for w in sample]) >= 0.8:
+    are_dates = [bool(DATE.fullmatch(word) or _COMPACT_DATE.fullmatch(word)) for word in sample]
+    if np.mean(are_dates) >= MIN_DATE_SHARE:
         return "date"
     # Limits of detection, such as <0.5, count as numbers.
     limits = {key: meanings[key] for key in meanings if str(key).startswith(tuple("<>≤≥"))}
     strays = len(meanings) - len(numbers)
     numeric_share = (_count_cells(numbers) + _count_cells(limits)) / known
-    has_few_strays = strays <= np.clip(len(numbers) / 4, 5, MAX_WORDS)
+    has_few_strays = strays <= np.clip(len(numbers) / 4, ALLOWED_STRAY_WORDS, MAX_WORDS)
+    # They are too many to be grades, or there are at least three and none repeats.
     are_measurements = len(numbers) > MAX_GRADES or 3 <= len(numbers) == _count_cells(numbers)
-    if not strays or (are_measurements and (has_few_strays or numeric_share > 0.9)):
+    if not strays or (are_measurements and (has_few_strays or numeric_share > MIN_NUMERIC_SHARE)):
         return "identifier" if _is_identifier(name, cells, numbers) else _numeric_kind(meanings)
     return _kind_of_words(name, cells, meanings)
 
@@ -180,13 +193,15 @@ def _kind_of_words(name: str, cells: Words, meanings: Meanings) -> str:
     are_phrases = np.mean([" " in word for word in cells.words[:SAMPLED_WORDS]]) > 0.5
     if are_phrases and (_REMARK_NAME.search(name) or singletons == known):
         return "text"
-    hardly_repeat = singletons == known > 3 or (singletons > 0.4 * known and len(meanings) > 8)
-    if hardly_repeat or len(meanings) > MAX_CATEGORIES:
+    never_repeat = singletons == known > 3  # Up to three cells are too few to tell.
+    hardly_repeat = singletons > MAX_SINGLETON_SHARE * known and len(meanings) > FEW_CATEGORIES
+    if never_repeat or hardly_repeat or len(meanings) > MAX_CATEGORIES:
         return "text" if are_phrases else "identifier"
     return "category"
 
 
 def _numeric_kind(meanings: Meanings) -> str:
+    """A few whole numbers that repeat, or two values, are "ordered". Others are a "number"."""
     are_whole = all(not isinstance(key, str) and key % 1 == 0 for key in meanings)
     are_grades = are_whole and len(meanings) <= min(MAX_GRADES, _count_cells(meanings) / 2)
     are_two_measurements = len(meanings) == _count_cells(meanings) == 2 and set(meanings) != {0, 1}
@@ -199,15 +214,18 @@ def _is_identifier(name: str, cells: Words, numbers: Meanings) -> bool:
     values, known = np.array(list(numbers), float), _count_cells(numbers)
     if len(values) < 3 or (values % 1).any() or values.min() < 0:
         return False
-    if (is_named_as_code(name) or _NUMBER_NAME.search(name)) and len(values) > 0.8 * known:
+    is_named_so = is_named_as_code(name) or _NUMBER_NAME.search(name)
+    if is_named_so and len(values) > MIN_DISTINCT_SHARE * known:
         return True
     if len(values) < known:
         return False
     widths, span = {len(word) for word in cells.words}, np.ptp(values)
-    are_long_or_padded = min(widths) > 8 or any(word[0] == "0" for word in cells.words)
-    have_fixed_width = len(widths) == 1 and are_long_or_padded
-    count_rows = span + 1 == known or (known >= 30 and span < 2 * len(cells.of_rows))
-    in_order = known >= 10 and (np.diff(values) > 0).all()
+    are_padded = any(word[0] == "0" for word in cells.words)
+    have_fixed_width = len(widths) == 1 and (min(widths) >= MIN_IDENTIFIER_DIGITS or are_padded)
+    count_rows = span + 1 == known or (
+        known >= MIN_CELLS_WITH_GAPS and span < 2 * len(cells.of_rows)
+    )
+    in_order = known >= MIN_CELLS_IN_ORDER and (np.diff(values) > 0).all()
     return bool(have_fixed_width or (count_rows and (in_order or UNKNOWN not in cells.of_rows)))
 
 

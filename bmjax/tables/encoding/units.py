@@ -23,6 +23,7 @@ from bmjax.tables.encoding.relations import Relations
 MAX_ENTRIES = 8192  # Of a data row. The weights among more would not fit in memory.
 # These bound a number column's bins. A wide table's columns share the last among them.
 MIN_BINS, MAX_BINS, MAX_BINS_IN_ALL = 6, 32, 768
+BINS_PER_ROOT_OF_ROWS, MIN_DEFAULT_BINS = 1.3, 8  # The default, until the table is that wide.
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ class Encoding:
     ) -> "Encoding":
         """Infer the encoding of these columns. `choices` and `inputs` go by position.
 
-        By default the bins of a number grow with the square root of the rows.
+        By default the bins of a number grow with the square root of the rows. Each column is read
+        alone, then again if the others show more of it, and again if the bins are too many in all.
         """
         labels = names or [str(number + 1) for number in range(len(cells))]
         findings: dict[int, tuple[list[float | str], bool]] = {}
@@ -55,7 +57,8 @@ class Encoding:
             column = kinds.column(*arguments, *findings.get(number, ((), False)))
             return replace(column, input=number in inputs)
 
-        wanted = bins or int(np.clip(1.3 * len(cells[0].of_rows) ** 0.5, 8, MAX_BINS))
+        for_rows = BINS_PER_ROOT_OF_ROWS * len(cells[0].of_rows) ** 0.5
+        wanted = bins or int(np.clip(for_rows, MIN_DEFAULT_BINS, MAX_BINS))
         columns = [read(number, wanted) for number in range(len(cells))]
         findings = _what_other_columns_show(columns, cells, choices)
         for number in findings:
@@ -176,6 +179,7 @@ class Encoding:
 
     def one_hot(self, bins: np.ndarray) -> np.ndarray:
         """A machine's rows: 0, 1, or -1 at every entry of an unknown unit."""
+        # A binary unit's one entry stands for bin 1, so its comparison starts there.
         parts = [
             np.where(unit == UNKNOWN, np.int8(UNKNOWN), unit == np.arange(width) + (width == 1))
             for unit, width in zip(bins.T[:, :, None], self.widths, strict=False)
@@ -259,7 +263,11 @@ def _column_from_json(stored: dict[str, Any]) -> Column:
 def _what_other_columns_show(
     columns: Sequence[Column], cells: Sequence[Words], choices: Mapping[int, str]
 ) -> dict[int, tuple[list[float | str], bool]]:
-    """By column, the meanings whose spellings others tell apart, and whether it has no order."""
+    """By column, the arguments `apart` and `unordered` of `kinds.column`, where they are needed.
+
+    Two spellings that were merged, such as 3.1 and 3.10, are apart if the other columns differ
+    between their rows. Numbers that look like codes are unordered unless the others follow them.
+    """
     guessed = (n for n in range(len(columns)) if choices.get(n) in (None, kinds.NUMERIC))
     codes = [n for n in guessed if kinds.like_codes(columns[n], cells[n])]
     # A name settles it: postcodes follow regions and ids follow dates, yet have no median.

@@ -119,6 +119,7 @@ def _spaces_separate(lines: list[str]) -> bool:
     width, count = Counter(map(len, rows)).most_common(1)[0]
     body = _body(rows, [len(row) == width for row in rows])
     has_one_name = len(rows[0]) == 1 and rows[1:2] == body[:1] and not set(cells) & set(MARKS)
+    # Four fifths of the body must have the usual width, or all of it if that is 2 or less.
     are_even = count >= (0.8 if width > 2 else 1) * len(body) and 2 * count > len(rows)
     return are_even and not has_one_name
 

@@ -16,6 +16,15 @@ from bmjax.tables.formats.sheets import Sheet
 MAX_HEADER_LINES = 50  # Titles and comments seldom push the header further down.
 SAMPLED_ROWS = 300  # This many rows, evenly spaced, stand for the values of each column.
 CLEAR_EVIDENCE = 3.0  # These log odds, 20 to 1, are those of a cell that leaves little doubt.
+# A word's log odds of being a name: where its column has no known value to compare it with, and at
+# most where its column is text, so that being new is never clear evidence by itself.
+WEAK_EVIDENCE, MAX_EVIDENCE_OF_NOVELTY = 1.0, 0.9 * CLEAR_EVIDENCE
+MIN_MEAN_EVIDENCE = 0.7 * CLEAR_EVIDENCE  # Over a line's cells, this shows a header over text.
+MAX_BLANK_SHARE = 0.9  # A column with this share of blanks does not count toward `used_width`.
+MAX_PARTIAL_HEADER_LINES = 10  # A full header is looked for this far below a partly blank line.
+MAX_REMARK_CELLS = 3  # A line as wide as the table, with more cells filled, is no remark.
+MIN_SUMMED_ROWS = 5  # A line of totals needs this many rows above it.
+MIN_ROWS_UNDER_LABELS = 10  # Evenly spaced numbers are names only if they are new to so many rows.
 _TOTAL = re.compile(r"((grand )?totals?|sum|average|mean)( ?\(.*\))?:?")
 # SurveyMonkey puts these under the questions that have one column, and Qualtrics starts every cell
 # of its third header row in this way.
@@ -49,11 +58,12 @@ class Lines:
         stride = max(1, len(nonblank) // SAMPLED_ROWS)
         sampled = sorted({*nonblank[:MAX_HEADER_LINES], *nonblank[::stride]})
         hash_count = sum(bool(re.match(r"#\w", self.records[n][0])) for n in nonblank)
+        # If most lines start like #12, that is the first column's value and marks no comment.
         self.hashes_are_values = 2 * hash_count > len(nonblank)
         self.width = _width([self.records[n] for n in nonblank if not self.is_comment(n)])
         self.sample = {n: self.words(n) for n in sampled if len(self.records[n]) == self.width}
         columns = zip(*self.sample.values(), strict=True)
-        self.used_width = sum(column.count("") < 0.9 * len(column) for column in columns)
+        self.used_width = sum(cells.count("") < MAX_BLANK_SHARE * len(cells) for cells in columns)
 
     def words(self, line: int) -> tuple[str, ...]:
         return tuple(map(_cached_fold, self.records[line]))
@@ -81,11 +91,13 @@ class Lines:
         """
         words = self.words(line)
         others = [row for n, row in self.sample.items() if (n > line if below else n != line)]
+        # A header may be repeated among the rows. If its copies are few, they are no evidence.
         if len(set(words)) == len(words) and others.count(words) <= len(others) / 4:
-            others = [row for row in others if row != words]  # A header may be repeated.
+            others = [row for row in others if row != words]
         filled = [(k, word) for k, word in enumerate(words[: self.width]) if word]
         cells = [(word, Counter(row[k] for row in others)) for k, word in filled]
         numbers = [(word, column) for word, column in cells if _kind(word) == "number"]
+        # Three or more numbers, beside at most three other cells, may be names such as years.
         if len(numbers) >= max(3, len(cells) - 3) and _are_labels(numbers):
             return [CLEAR_EVIDENCE] * len(cells)
         return [self._cell_evidence(word, column) for word, column in cells]
@@ -109,13 +121,16 @@ class Lines:
         if _kind(word) != "text":
             return 0.0 if is_text_column else -CLEAR_EVIDENCE / 2
         if not is_text_column:
-            return CLEAR_EVIDENCE if known else 1.0
+            return CLEAR_EVIDENCE if known else WEAK_EVIDENCE
         # The Good-Turing estimate of the chance that a value is new is the share of singletons.
         chance_of_new = (list(known.values()).count(1) + 0.5) / (total + 1)
-        return min(-math.log(chance_of_new), 0.9 * CLEAR_EVIDENCE)
+        return min(-math.log(chance_of_new), MAX_EVIDENCE_OF_NOVELTY)
 
     def is_remark(self, line: int, below: bool) -> bool:
-        """Whether a line is a comment, or text that does not span the table."""
+        """Whether a line is a comment, or text that does not span the table.
+
+        A cell that fits its column speaks for a row of data. `below` is as for `evidence`.
+        """
         record, evidence = self.records[line], self.evidence(line, below)
         words, fits_a_column = list(filter(None, self.words(line))), -CLEAR_EVIDENCE in evidence
         if self.is_comment(line):
@@ -125,18 +140,19 @@ class Lines:
         if not self.spans(line):
             return len(words[0]) > 1 and evidence[:1] != [-CLEAR_EVIDENCE]
         width = self.used_width
-        is_sparse = len(words) == 1 < width or 2 * len(words) <= min(width - 1, 6)
+        is_sparse = len(words) == 1 < width or len(words) <= min((width - 1) / 2, MAX_REMARK_CELLS)
         return is_sparse and evidence[0] >= 0 and not fits_a_column
 
     def _names_columns(self, evidence: list[float]) -> bool:
         """Whether this evidence shows beyond doubt that a line holds names rather than data."""
         is_text_over_numbers = evidence.count(CLEAR_EVIDENCE) >= min(2, len(evidence))
-        are_words_new = sum(evidence) >= 0.7 * CLEAR_EVIDENCE * max(3, self.used_width)
+        # A narrow table needs as much evidence in all as one of three columns.
+        are_words_new = sum(evidence) >= MIN_MEAN_EVIDENCE * max(3, self.used_width)
         return (is_text_over_numbers or are_words_new) and min(evidence, default=-1) >= 0
 
     def precedes_header(self, place: int) -> bool:
         """Whether `nonblank[place]` is one of some partly blank lines above a full header."""
-        for line in self.nonblank[place : place + 10]:
+        for line in self.nonblank[place : place + MAX_PARTIAL_HEADER_LINES]:
             if sum(map(bool, self.words(line)[1:])) >= self.used_width - 1:
                 evidence = self.evidence(line)
                 has_names = min(evidence, default=-1) >= 0 and CLEAR_EVIDENCE in evidence
@@ -190,7 +206,10 @@ class Lines:
         return model_has_names or (may_be_title and all(words) and len(set(words)) == len(words))
 
     def interrupts(self, line: int, header_line: int | None) -> bool:
-        """Whether a line among the rows is a comment, a subheading, or the header again."""
+        """Whether a line among the rows is a comment, a subheading, or the header again.
+
+        A subheading is a lone cell of several words, where no row's first cell has a space.
+        """
         record = self.records[line]
         header = None if header_line is None else self.records[header_line]
         if header and _cached_fold(record[0]) == _cached_fold(header[0]):
@@ -219,7 +238,7 @@ class Lines:
         *above, line = rows
         cells = {k: word for k, word in enumerate(self.words(line)) if word}
         are_numbers = {*map(_kind, cells.values())} == {"number"}
-        if len(above) < 5 or len(cells) >= self.used_width or not are_numbers:
+        if len(above) < MIN_SUMMED_ROWS or len(cells) >= self.used_width or not are_numbers:
             return False
 
         def is_total(k: int, word: str) -> bool:
@@ -253,7 +272,11 @@ def _kind(word: str) -> str:
 
 
 def _are_labels(cells: list[tuple[str, Counter[str]]]) -> bool:
-    """Whether these numbers, each with its column's others, run like 0, 1, 2 or like years."""
+    """Whether these numbers, each with its column's others, run like 0, 1, 2 or like years.
+
+    Other rising numbers count if they are evenly spaced. Those and years must all be new to their
+    columns, while of 0, 1, 2 one is enough.
+    """
     if not all(word.isdecimal() for word, _ in cells):
         return False
     numbers, is_new = [int(word) for word, _ in cells], [word not in rest for word, rest in cells]
@@ -261,5 +284,5 @@ def _are_labels(cells: list[tuple[str, Counter[str]]]) -> bool:
     if steps == {1} and numbers[0] < 2:
         return any(is_new)
     are_years = numbers[0] > 1800 and numbers[-1] < 2200
-    are_evenly_spaced = len(steps) == 1 and cells[0][1].total() >= 10
+    are_evenly_spaced = len(steps) == 1 and cells[0][1].total() >= MIN_ROWS_UNDER_LABELS
     return min(steps) > 0 and all(is_new) and (are_years or are_evenly_spaced)

@@ -209,6 +209,7 @@ def _read_sheet(path: str, raw: bytes, options: Options, limited: bool) -> Sheet
 
 
 def _looks_binary(text: str) -> bool:
+    """Whether nine tenths of a sample of its words are bits. Two words may be cut short."""
     words = re.findall(r"[\w.+]+", text[len(text) // 2 : len(text) // 2 + 10_000])
     return sum(bool(_BINARY.fullmatch(word)) for word in words) >= 0.9 * len(words) - 2
 

@@ -105,6 +105,7 @@ def _log_shift(column: Column, numbers: np.ndarray) -> float | None:
 
 
 def _shift_if_less_skewed(numbers: np.ndarray, shift: float | None) -> float | None:
+    """`shift` if the logarithms are less skewed. Nearly constant numbers have no skew to judge."""
     known = numbers[~np.isnan(numbers)]
     if shift is None or len(np.unique(known)) < 3 or np.ptp(known) < 1e-6 * known.max():
         return None

@@ -4,6 +4,9 @@ The bins are good at skew and spikes. One Gaussian machine finds precise sums, a
 sees logarithms, finds products and powers. Mixtures follow clusters and curves. A cell's quantiles
 are a weighted mean of the experts' quantiles. An expert counts by its weight for the column, which
 `blend_fitting` chooses, divided by the square of its own width in that cell.
+
+The experts' order is: the bins, the Gaussian machine of numbers, that of logarithms, the mixtures.
+An *entry* is a column of what they see. A *spike* is one number that many cells share, such as 0.
 """
 
 from collections.abc import Sequence
@@ -73,7 +76,10 @@ def entries_of(column: Column, places: np.ndarray) -> np.ndarray:
 
 
 def relative_widths(quantiles: np.ndarray) -> np.ndarray:
-    """(experts, cells), from the experts' `quantiles` (experts, cells, levels)."""
+    """(experts, cells): from decile to decile, over the wider of the first two experts' widths.
+
+    `quantiles` are (experts, cells, levels).
+    """
     widths = quantiles[..., HIGHEST_DECILE] - quantiles[..., LOWEST_DECILE]
     # The bins have no width on a spike, so theirs has a higher floor.
     floors = np.where(np.arange(len(widths))[:, None] == 0, 1e-3, 1e-12)
@@ -93,12 +99,19 @@ def mean_quantiles(quantiles: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def stretch_and_round(
     column: Column, bounds: Sequence, stretch: float, quantiles: np.ndarray
 ) -> np.ndarray:
+    """Scale the distances from each cell's median, then clip and round as the column does."""
     medians = quantiles[:, MEDIAN, None]
     return column.style.rounded((medians + stretch * (quantiles - medians)).clip(*bounds))
 
 
 def interval(quantiles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each cell's interval, and its probability. A spike at one end pulls the other end in."""
+    """Each cell's interval, and its probability. A spike at one end pulls the other end in.
+
+    Half of the levels that may lie `outside` go to each end. Where quantiles are equal, an end
+    leaves fewer beyond it, and the other end takes the rest.
+    """
+    # The levels cut the probability into one more equal part, and k levels beyond an end are k + 1
+    # parts. Hence the 2, here and in the result.
     cells, outside = np.arange(len(quantiles)), round((1 - INTERVAL) * (len(LEVELS) + 1)) - 2
     below = np.sum(quantiles < quantiles[:, [outside // 2]], axis=1)
     high = quantiles[cells, -1 - (outside - below)]
@@ -131,13 +144,17 @@ class Holes:
     def quantiles(
         self, entry: int, column: Column, rows: np.ndarray, bin_probs: np.ndarray
     ) -> np.ndarray:
-        """The blended quantiles (cells, levels), rounded as the column's numbers are."""
+        """The blended quantiles (cells, levels), rounded as the column's numbers are.
+
+        It also records in `draw_plans` how `draw` is to share these cells among the experts.
+        """
         quantiles = self.expert_quantiles(entry, column, rows, bin_probs)
         weights, ends = np.array(self.blend.weights[entry]), np.array(self.blend.bounds[entry])
         mean = mean_quantiles(quantiles, weights)
         # A determined cell may lie anywhere beyond the known numbers, but not past a spike.
         widths = mean[:, HIGHEST_DECILE] - mean[:, LOWEST_DECILE]
         is_determined = widths < MAX_DETERMINED_WIDTH * np.ptp(ends)
+        # The bound at a spike is the column's first or last number itself.
         is_open = is_determined & (ends != column.numbers[[0, -1]])[:, None]
         bounds = np.where(is_open, [[-MAX_MAGNITUDE], [MAX_MAGNITUDE]], ends[:, None])
         # In a draw, a linear relation among a row's holes narrows the expert that knows it.

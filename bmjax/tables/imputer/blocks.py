@@ -71,6 +71,7 @@ def _agreeing_blocks(machine: Machine, rows: ClampArray) -> list[np.ndarray]:
     # These are the entropies of each pair, and of its first column.
     joint = np.log(totals) + by_column(by_column(special.entr(counts)), axis=1) / totals
     single = np.log(totals) + by_column(special.entr(margins)) / totals
+    # The left side is the mutual information. The margin keeps constant columns from agreeing.
     agree = single + single.T - joint > MIN_AGREEMENT * np.maximum(single, single.T) + 1e-3
     labels = connected_components(agree, directed=False)[1]
     groups = (np.array(units)[labels == label] for label in np.flatnonzero(np.bincount(labels) > 1))

@@ -70,6 +70,7 @@ def _max_components(rows: np.ndarray) -> float:
     count, size = rows.shape
     operations = count * (size**2 + np.mean(np.isnan(rows).sum(axis=1) ** 3.0) + 200)
     affordable = min(MAX_STORED_NUMBERS / size**2, MAX_OPERATIONS / operations) / 4
+    # It grows as √rows, with at least 5 rows for each component.
     return max(1, min(count / 5, 2.3 * count**0.5, affordable))
 
 
@@ -83,6 +84,7 @@ def _k_means(random: np.random.Generator, rows: np.ndarray, components: int) -> 
         _, nearest, counts = np.unique(nearest, return_inverse=True, return_counts=True)
         centres = np.eye(len(counts))[nearest].T @ rows / counts[:, None]
     residuals = rows - centres[nearest]
+    # All start with the pooled covariance, which a small ridge keeps invertible.
     precision = np.linalg.inv(residuals.T @ residuals / len(rows) + 0.02 * np.eye(size))
     return Components(counts / len(rows), centres, precision[None].repeat(len(counts), axis=0))
 

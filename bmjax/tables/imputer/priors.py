@@ -47,6 +47,7 @@ class State(NamedTuple):
 def start(
     random: np.random.Generator, features: Features, settings: Settings, rows: int, steps: int
 ) -> State:
+    """The optimiser's first state, in which only the hidden units have weights, at random."""
     size, hidden = len(features.groups), np.zeros(settings.hidden)
     weights = random.normal(0, 0.3 * settings.hidden_spread, (size, len(hidden)))
     at = Coordinates(np.zeros((size, size)), 0 * features.biases, weights, hidden)

@@ -31,6 +31,9 @@ BATCH = 128  # The rows in one gradient step.
 MAX_TRIALS, FINAL_LENGTH = 6, 3  # The final learning is as long as that many trials.
 MIN_CELLS_PER_TRIAL = 5  # Fewer held-out cells could not tell one more setting from the others.
 MIN_GAIN_IN_STANDARD_ERRORS = 0.5  # A trial must beat the best so far by this much.
+TRIAL_CHAINS, TRIAL_CYCLES = 4, 48  # For each row whose held-out cells score a trial.
+PROBABILITY_FLOOR = 1e-3  # It is added in that score, so that no one cell decides.
+TRIALS_PER_EFFORT = 10  # Beyond the first, and up to `MAX_TRIALS`.
 AXES: list[list[dict]] = [  # `search` starts in each one's middle, so "no hidden units" repeats.
     [{"hidden_spread": 1.0}, {"hidden_spread": 0.5}],
     [{"spread": 0.05}, {"spread": 0.15}, {"spread": 0.45}],
@@ -89,14 +92,16 @@ def learn(
         return _fit(random, encoding, features, bins, weights, settings, steps, report)
 
     def score(options: dict) -> np.ndarray:
-        """The log probability of each held-out cell, with a floor so that no one cell decides."""
+        """The log probability of each held-out cell."""
         machine = fit_with_progress(shown, settings := Settings(**options), len(trials), 1)
-        means, _ = posterior(random, machine, _first_rows(encoding, shown), chains=4, cycles=48)
+        known = _first_rows(encoding, shown)
+        means, _ = posterior(random, machine, known, chains=TRIAL_CHAINS, cycles=TRIAL_CYCLES)
         trials[settings], rows = bin_probs(encoding, means), np.arange(len(means))
         of_true_bins = [probs[rows, bins[rows, k]] for k, probs in enumerate(trials[settings])]
-        return np.log(np.column_stack(of_true_bins)[held[rows]] + 1e-3)
+        return np.log(np.column_stack(of_true_bins)[held[rows]] + PROBABILITY_FLOOR)
 
-    count = int(min(MAX_TRIALS, 1 + 10 * effort, 1 + held.sum() / MIN_CELLS_PER_TRIAL))
+    further_trials = min(TRIALS_PER_EFFORT * effort, held.sum() / MIN_CELLS_PER_TRIAL)
+    count = int(min(MAX_TRIALS, 1 + further_trials))
     options = search(AXES, score, trials=count, standard_errors=MIN_GAIN_IN_STANDARD_ERRORS)
     best, medians = Settings(**options), dict[int, np.ndarray]()
     probs = dict(zip(encoding.units, trials[best], strict=True))
@@ -188,8 +193,11 @@ def _first_rows(encoding: Encoding, bins: np.ndarray) -> ClampArray:
 
 def _count_steps(features: Features, rows: int, hidden: int, effort: float) -> int:
     """The steps of one trial: about 16 √rows, but fewer if a wide table makes each step costly."""
-    cost = 1 + len(features.biases) * (len(features.groups) + 25 * hidden) / 25_000  # of a step
-    return max(16, round(16 * effort * min(np.clip(rows**0.5, 5, 100), max(2, 900 / cost**1.5))))
+    # A step's cost, in units of its fixed part. A hidden unit counts as 25 features.
+    cost = 1 + len(features.biases) * (len(features.groups) + 25 * hidden) / 25_000
+    for_rows = 16 * np.clip(rows**0.5, 5, 100)  # From 80 to 1,600 steps.
+    affordable = 16 * max(2, 900 / cost**1.5)  # This is under 1,600 from a cost of about 4.
+    return max(16, round(effort * min(for_rows, affordable)))
 
 
 def _score_column(
