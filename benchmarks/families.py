@@ -128,7 +128,9 @@ class Family:
         steps = 1 + int(seconds * 8 / (train(9) - overhead))
         spent = train(steps) - overhead
         machine = bmjax.load(next((self.out / f"adabm{steps}").glob("*params*")))
-        fit = float(self.data.fit(self.data.of_chains(correlations.draw_rows(KEY, machine))))
+        fit = float(
+            self.data.fit(self.data.of_chains(next(correlations.draw_rounds(KEY, machine))))
+        )
         self.print_row(
             "adabmDCA",
             families.coupling_scores(machine, gaps=True),

@@ -57,6 +57,7 @@ class Learning(Section):
     patience: PositiveInt | None
     watch_mixing: bool
     weight_prior: PositiveFloat | None = None
+    steps_per_unit: PositiveInt | None = None
     field_prior: PositiveFloat | None = None
     full_rate_units: PositiveInt | None = None
     target_fit: Annotated[float, Field(gt=0, le=1)] | None = None

@@ -21,13 +21,14 @@ from bmjax.randomness import checked_key
 # The prior's standard deviation for the sum of the weights that act on one residue. Near this
 # value, held-out clusters are likeliest in families of proteins and of RNA.
 FIELD_PRIOR = 1.8
+# A longer family learns at a lower rate, so it gets more steps, within these bounds.
+STEPS_PER_UNIT, MIN_STEPS, MAX_STEPS = 5, 300, 1000
 # These are the keys of conf/learning/dca.yaml, which gives the reasons for them.
 SETTINGS: dict[str, Any] = {
-    "steps": 300,
-    "estimator": estimators.persistent(1000, 10, uniform_rows=1.0),
+    "estimator": estimators.persistent(256, 25, uniform_rows=1.0),
     "optimizer": partial(optax.adam, b1=0.5, b2=0.95, eps=0.01),
     "full_rate_units": 85,
-    "averaging": 0.9,
+    "averaging": 0.98,
     "target_fit": 1.0,
     "match_biases": True,
 }
@@ -64,6 +65,10 @@ class FamilyFit:
 def weight_prior(units: int, field_prior: float = FIELD_PRIOR) -> float:
     """Each weight's prior. As in EVmutation (Hopf et al., 2017), its variance falls with length."""
     return field_prior / units**0.5
+
+
+def step_count(units: int, steps_per_unit: int = STEPS_PER_UNIT) -> int:
+    return min(max(steps_per_unit * units, MIN_STEPS), MAX_STEPS)
 
 
 def fit(
@@ -115,7 +120,8 @@ def fit(
     units = Group("visible", sum(part.categories), categories=part.categories)
     start = architectures.completion(machine_key, units, 0, scale=0)
     start = replace(start, encoding=family.encoding)
-    options = SETTINGS | {"weight_prior": weight_prior(part.width)} | options
+    by_length = {"weight_prior": weight_prior(part.width), "steps": step_count(part.width)}
+    options = SETTINGS | by_length | options
     learning = fitting.fit(key, start, part.rows, weights=row_weights, progress=progress, **options)
     return FamilyFit(
         learning.machine,

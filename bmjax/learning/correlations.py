@@ -3,7 +3,8 @@
 The *fit* is Pearson's correlation between the two, over all pairs of different visible units.
 """
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -20,8 +21,9 @@ from bmjax.machine.clamps import ClampArray
 from bmjax.machine.metadata import unwrap
 
 ROWS_AT_ONCE = 2048  # Rows are counted in chunks of this many, which bounds the memory.
-# The final fit is measured on this many chains: fresh ones settle first, and all give these draws.
-CHAINS, SETTLING_CYCLES, DRAWS, CYCLES_APART = 1000, 500, 25, 20
+# The final fit is measured in rounds, in which this many chains each give these draws.
+CHAINS, DRAWS, CYCLES_APART = 512, 25, 20
+MIN_WEIGHT = 1e-30  # A pair that is never known has sums of 0, which are divided by this.
 
 
 @jax.tree_util.register_dataclass
@@ -117,27 +119,26 @@ def _connected_correlations(
     if len(rows) > 1:
         totals = lax.scan(add, totals, jax.tree.map(lambda array: array[1:], chunks))[0]
     pair_sums, sums, pair_weights, entry_weights = totals
-    pairs = pair_sums / jnp.maximum(pair_weights, 1e-30)
-    means = sums / jnp.maximum(entry_weights, 1e-30)
+    pairs = pair_sums / jnp.maximum(pair_weights, MIN_WEIGHT)
+    means = sums / jnp.maximum(entry_weights, MIN_WEIGHT)
     products = folding.outer_product(group, means, means) if is_folded else jnp.outer(means, means)
     return jnp.where(_is_pair(group, is_folded) & (pair_weights > 0), pairs - products, 0)
 
 
-def draw_rows(
-    key: Array,
-    machine: Machine,
-    start: Array | None = None,
-    progress: Callable[[float], object] = lambda share: None,
-) -> np.ndarray:
-    """Draw rows (draws, chains, entries) at T = 1, from the chains `start` or from random ones."""
+def draw_rounds(key: Array, machine: Machine, start: Array | None = None) -> Iterator[np.ndarray]:
+    """Endless rounds of rows (draws, chains, entries) at T = 1.
+
+    The chains go on from the states `start`, or else settle for a round from random ones.
+    """
     plan, layout = kernels.prepare(unwrap(machine)[0]), machine.layout
-    states: Any = CHAINS if start is None else np.asarray(start[:CHAINS], np.float32)
-    free, draws = ClampArray.unclamped(layout.state_size), []
-    count = DRAWS + (SETTLING_CYCLES // CYCLES_APART if start is None else 0)
-    dtype = np.int8 if layout.is_discrete else np.float32
-    for number, draw_key in enumerate(jax.random.split(key, count)):
-        states = kernels.run(plan, draw_key, states, free, np.ones(CYCLES_APART, np.float32)).states
-        if number >= count - DRAWS:
-            draws.append(np.asarray(states[:, : layout.observed], dtype))
-        progress((number + 1) / count)
-    return np.stack(draws)
+    free, temperatures = ClampArray.unclamped(layout.state_size), np.ones(CYCLES_APART, np.float32)
+    states: Any = CHAINS
+    if start is not None:
+        states = np.resize(np.asarray(start, np.float32), (CHAINS, layout.state_size))
+    for number in itertools.count():
+        rows = np.empty((DRAWS, CHAINS, layout.observed), "b" if layout.is_discrete else "f")
+        for draw, draw_key in enumerate(jax.random.split(jax.random.fold_in(key, number), DRAWS)):
+            states = kernels.run(plan, draw_key, states, free, temperatures, may_round=True).states
+            rows[draw] = np.asarray(states)[:, : layout.observed]
+        if number or start is not None:
+            yield rows

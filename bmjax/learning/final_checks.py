@@ -28,6 +28,8 @@ MAX_EXACT_TERMS = 2**30  # Enumeration may add up this many terms, over all the 
 BLOCKS, MAX_BLOCK_STEPS = 8, 50
 MAX_LISTED_LINKS = 10**6  # It keeps the list of a large machine's co-occurrences small.
 MAX_FIT_DIFFERENCE = 0.05  # At equilibrium, fresh chains fit within this of the training chains.
+# The two run on until their fits are this close, or for this many rounds.
+SETTLED_DIFFERENCE, MAX_ROUNDS = 0.015, 10
 
 
 class FinalGap(NamedTuple):
@@ -113,7 +115,11 @@ def _average_gap(
 
 
 class FreshFit(NamedTuple):
-    """`metrics` has "fit", and "training_fit" if the estimator keeps chains."""
+    """The fit of the last round of fresh chains.
+
+    `metrics` has "fit". If the estimator keeps chains, it also has their "training_fit" in that
+    round, their "fit_drift" since the first round, and the "fit_cycles" that they ran.
+    """
 
     metrics: dict[str, float]
     correlations: Correlations  # of the fresh chains
@@ -121,28 +127,44 @@ class FreshFit(NamedTuple):
 
     @property
     def warning(self) -> str | None:
-        fit, training_fit = self.metrics["fit"], self.metrics.get("training_fit")
-        if training_fit is None or fit > training_fit - MAX_FIT_DIFFERENCE:
+        if "training_fit" not in self.metrics:
+            return None
+        fit, training_fit = self.metrics["fit"], self.metrics["training_fit"]
+        first_fit = training_fit - self.metrics["fit_drift"]
+        if fit > max(first_fit, training_fit) - MAX_FIT_DIFFERENCE:
             return None
         return (
-            f"fresh chains fit to {fit:.2f} and the training chains to {training_fit:.2f}, so the"
-            " machine was learned out of equilibrium; try more cycles, or a lower rate"
+            f"fresh chains fit to {fit:.2f}, and the training chains to {first_fit:.2f} and then"
+            f" {training_fit:.2f}, so the machine was learned out of equilibrium or mixes slowly;"
+            " try more cycles, or a lower rate"
         )
 
 
 def fresh_fit(
     trainer: Trainer, state: State, progress: Callable[[float], object] = lambda share: None
 ) -> FreshFit:
-    """Measure the fit of one replica, for a trainer that has a target fit."""
-    target, key, machine = trainer.correlations, state.scoring_key, state.learned
+    """Measure one replica's fit at equilibrium, for a trainer that has a target fit.
+
+    Chains from random states approach equilibrium from one side, and the training chains from the
+    other. Where their fits meet, neither remembers its start.
+    """
+    target, machine, chains = trainer.correlations, state.learned, trainer.learner.estimator.chains
     assert target is not None
-    rows = correlations.draw_rows(key, machine, None, lambda share: progress(2 * share / 3))
-    fresh = target.of_chains(rows)
-    metrics = {"fit": float(target.fit(fresh))}
-    if chains := trainer.learner.estimator.chains:
-        starts = chains(state.estimator)
-        training_rows = correlations.draw_rows(
-            key, machine, starts, lambda share: progress((2 + share) / 3)
-        )
-        metrics["training_fit"] = float(target.fit(target.of_chains(training_rows)))
-    return FreshFit(metrics, fresh, rows[-1])
+    fresh_key, training_key = jax.random.split(state.scoring_key)
+    fresh_rounds = correlations.draw_rounds(fresh_key, machine)
+    if chains:
+        training_rounds = correlations.draw_rounds(training_key, machine, chains(state.estimator))
+    training_fits: list[float] = []
+    for number in range(1, MAX_ROUNDS + 1):
+        fresh = target.of_chains(rows := next(fresh_rounds))
+        metrics = {"fit": float(target.fit(fresh))}
+        if not chains:
+            break
+        training_fits.append(float(target.fit(target.of_chains(next(training_rounds)))))
+        metrics["training_fit"] = training_fits[-1]
+        metrics["fit_drift"] = training_fits[-1] - training_fits[0]
+        metrics["fit_cycles"] = number * correlations.DRAWS * correlations.CYCLES_APART
+        if not abs(metrics["fit"] - training_fits[-1]) > SETTLED_DIFFERENCE:
+            break
+        progress(number / MAX_ROUNDS)
+    return FreshFit(metrics, fresh, rows[-1].copy())

@@ -150,6 +150,7 @@ class Learner:
         return optax.chain(wrap(self.optimizer), self.bound) if self.bound else wrap(self.optimizer)
 
     def init(self, key: Array, machine: Machine, data: Data) -> State:
+        """The state before the first step, with no phases yet, and the rows shuffled."""
         key, order_key, estimator_key = jax.random.split(key, 3)
         machine = folding.fold(machine) if self.folds else machine
         zeros = jax.tree.map(jnp.zeros_like, machine.params)

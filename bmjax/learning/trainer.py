@@ -202,6 +202,7 @@ class Trainer:
         return state._replace(machine=machine, average=state.average and machine.params)
 
     def _audit(self, state: State, is_last: bool) -> State:
+        """Score a replica that is still learning or has just ended, and go back if it is worse."""
         if state.status == Status.DIVERGED or (state.status != Status.RUNNING and not is_last):
             return state
         if is_last and state.best is not None:  # Validation has chosen among the earlier machines.

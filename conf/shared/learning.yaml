@@ -10,6 +10,7 @@ l1_reach: null
 l2: 0.0
 weight_prior: null
 field_prior: null
+steps_per_unit: null
 weight_decay: 0.0
 hidden_bias_decay: 0.0
 pseudocount: 0.0

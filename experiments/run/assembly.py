@@ -94,6 +94,9 @@ def assemble(
     if config.learning.field_prior and not settings.weight_prior:
         prior = recipe.weight_prior(len(layout.widths), config.learning.field_prior)
         settings = replace(settings, weight_prior=prior)
+    if config.learning.steps_per_unit and settings.steps is None:
+        steps = recipe.step_count(len(layout.widths), config.learning.steps_per_unit)
+        settings = replace(settings, steps=steps)
     splits = {name: split for name, split in rows.items() if name != "test"}
     trainer = Trainer.of(
         settings, layout, splits, dataset.row_weights, model, adjustable=trial, rehearsal=rehearsal
@@ -104,7 +107,7 @@ def assemble(
 def learning_options(learning: Learning) -> dict[str, Any]:
     """The `learning` keys that are keywords of `bmjax.fit`, with their components built."""
     options = learning.model_dump(
-        exclude={"optimizer_options", "field_prior", "start", "watch_mixing"}
+        exclude={"optimizer_options", "field_prior", "steps_per_unit", "start", "watch_mixing"}
     )
     options |= {"estimator": build("learning.estimator", learning.estimator), "optimizer": None}
     if learning.optimizer or learning.optimizer_options:

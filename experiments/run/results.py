@@ -143,6 +143,7 @@ def _report_lines(summary: dict[str, Any]) -> list[str]:
         lines.append(f"{prefix}fit of fresh chains: {summary['fit']:.3f}")
         if "training_fit" in summary:
             lines[-1] += f", and of the training chains {summary['training_fit']:.3f}"
+            lines[-1] += f" after {summary['fit_cycles']:,.0f} cycles"
     if "precision" in summary:
         lines.append(
             f"{prefix}precision of as many pairs as there are columns: {summary['precision']:.3f}"

@@ -65,7 +65,7 @@ def test_a_family_s_contacts_are_recovered_and_its_model_is_used(command):
     assert set(zip(pairs["i"][:6], pairs["j"][:6], strict=True)) == CONTACTS
     assert min(summary["fit"], summary["training_fit"]) > 0.9
     assert "out of equilibrium" not in done.err
-    assert {"kl", "cooccurrence_gap", "training_fit"} <= set(runs.metrics(Path("run"))[-1])
+    assert {"cooccurrence_gap", "training_fit"} <= set(runs.metrics(Path("run"))[-1])
     assert {"contacts", "precision", "correlations", "components"} <= {
         p.stem for p in Path("run/figures").iterdir()
     }
@@ -148,9 +148,10 @@ def test_the_run_is_the_library_s_recipe_and_keeps_the_alignment_s_numbers(comma
 
 def test_the_library_s_recipe_has_the_config_s_settings():
     learning = OmegaConf.load(Path(__file__).parents[2] / "conf" / "learning" / "dca.yaml")
-    assert (learning.steps, learning.target_fit, learning.full_rate_units) == tuple(
-        recipe.SETTINGS[name] for name in ("steps", "target_fit", "full_rate_units")
+    assert (learning.target_fit, learning.full_rate_units) == tuple(
+        recipe.SETTINGS[name] for name in ("target_fit", "full_rate_units")
     )
+    assert (learning.steps, learning.steps_per_unit) == (None, recipe.STEPS_PER_UNIT)
 
 
 def test_any_architecture_learns_an_alignment_and_parting_fits_are_told(command, monkeypatch):
