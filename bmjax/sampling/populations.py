@@ -44,6 +44,10 @@ MIN_STEPS, MAX_STEPS = 10, 10**5  # The longest anneal is between these, whateve
 TRACED_STEPS = 512  # Under `jit` the weights cannot be read, so the last round has this length.
 UNUSED_STREAM = 2**31 - 1  # No loop folds this number into a key.
 BLURRING_ROUND = 2  # This round also tries `_blur`. By then the weights are even enough to tell.
+# A mixture whose log weights still spread by this much before the last round is tried against one
+# broad component. That must halve the spread, lose at most this many nats of mean log weight, and
+# miss at most this share of the mixture.
+MIN_SPREAD_TO_MERGE, MAX_LOSS_OF_MERGING, MAX_MISSED_SHARE = 2.0, 1.0, 0.2
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,11 @@ class Population(NamedTuple):
         return self.rare_mode_share <= 2 * MAX_RARE_MODE_SHARE
 
     @property
+    def spread(self) -> Any:
+        """The standard deviation of all the log weights."""
+        return self.log_weights.std()
+
+    @property
     def effective_size(self) -> Any:
         """How many equally weighted chains each row's are worth."""
         return 1 / (self.shares**2).sum(axis=1)
@@ -120,11 +129,12 @@ def populate(
         population, components = run(mixture)
         if number and steps == max_steps:
             break
+        is_next_last = is_traced or 2 * GROWTH_FACTOR * steps > max_steps
         if not is_traced and settings.steps is None:
             variance = _weighted_variance(population)
             is_even = population.effective_size.mean() > 0.5 * chains
             if number == BLURRING_ROUND and is_even and variance > good_variance:
-                rival, rival_components = run(blurred := _blur(mixture))
+                rival, rival_components = run(blurred := _blur(mixture, 0.5))
                 if _is_better(rival, population):
                     population, components, mixture = rival, rival_components, blurred
                     variance, last_variance = _weighted_variance(rival), np.inf
@@ -134,9 +144,13 @@ def populate(
             if number and is_even and (variance < good_variance or is_stalled):
                 break
             last_variance = variance
+            if is_next_last and len(clamp) == 1 and population.spread > MIN_SPREAD_TO_MERGE:
+                rival, rival_components = run(merged := _blur(mixture, 1.0))
+                if _can_replace(rival, population):
+                    population, components, mixture = rival, rival_components, merged
+                    is_rare = np.zeros_like(is_rare)
         mixture = _reweight(mixture, components, population.shares.astype(np.float32))
-        is_last = is_traced or 2 * GROWTH_FACTOR * steps > max_steps
-        steps = max_steps if is_last else GROWTH_FACTOR * steps
+        steps = max_steps if is_next_last else GROWTH_FACTOR * steps
     in_rare_mode = checks.numpy_for(components).take_along_axis(is_rare, components, axis=1)
     return population._replace(rare_mode_share=(population.shares * in_rare_mode).sum(axis=1))
 
@@ -150,10 +164,10 @@ def _run_round(
 
 
 @jax.jit
-def _blur(mixture: Mixture) -> Mixture:
-    """Move the components half way to their mean, which helps where modes are many and close."""
+def _blur(mixture: Mixture, share: float) -> Mixture:
+    """Move the components this `share` of the way to their mean, for many and close modes."""
     overall = jnp.sum(mixture.weights[..., None] * mixture.means, axis=1, keepdims=True)
-    return mixture._replace(means=(mixture.means + overall) / 2)
+    return mixture._replace(means=(1 - share) * mixture.means + share * overall)
 
 
 def _is_better(rival: Population, population: Population) -> bool:
@@ -162,6 +176,22 @@ def _is_better(rival: Population, population: Population) -> bool:
     sizes = [run.effective_size.mean() for run in (rival, population)]
     variance = sum(1 / size - 1 / rival.states.shape[1] for size in sizes) / len(rival.states)
     return bool(sizes[0] > sizes[1] and masses[0] > masses[1] - 2 * np.sqrt(abs(variance)))
+
+
+def _can_replace(broad: Population, population: Population) -> bool:
+    """Whether one row's chains from a `broad` component are more even, and still reach all the modes.
+
+    Where the components are only parts of one large mode, such as the digits of a machine of MNIST,
+    a chain is held in its component until the very end, and its weight is mostly chance.
+    """
+    ends = jnp.vstack([broad.states[0], population.states[0]])
+    reached, nearest = np.split(np.asarray(population.path.log_joint(ends)).argmax(axis=1), 2)
+    weights = np.asarray(population.mixture.weights[0])
+    missed_weight = 1 - weights[np.unique(reached)].sum()
+    missed_mass = population.shares[0] @ ~np.isin(nearest, reached)
+    loss = population.log_weights.mean() - broad.log_weights.mean()
+    is_better = broad.spread < population.spread / 2 and loss < MAX_LOSS_OF_MERGING
+    return bool(is_better and max(missed_weight, missed_mass) < MAX_MISSED_SHARE)
 
 
 def _find_modes(
