@@ -179,16 +179,17 @@ def _is_better(rival: Population, population: Population) -> bool:
 
 
 def _can_replace(broad: Population, population: Population) -> bool:
-    """Whether one row's chains from a `broad` component are more even, and still reach all the modes.
+    """Whether one row's chains from a `broad` component are more even, and reach all the modes.
 
     Where the components are only parts of one large mode, such as the digits of a machine of MNIST,
     a chain is held in its component until the very end, and its weight is mostly chance.
     """
     ends = jnp.vstack([broad.states[0], population.states[0]])
-    reached, nearest = np.split(np.asarray(population.path.log_joint(ends)).argmax(axis=1), 2)
-    weights = np.asarray(population.mixture.weights[0])
-    missed_weight = 1 - weights[np.unique(reached)].sum()
-    missed_mass = population.shares[0] @ ~np.isin(nearest, reached)
+    log_joint = np.asarray(population.path.log_joint(ends))
+    broad_posteriors, posteriors = np.split(normalised_weights(log_joint), 2)
+    is_missed = broad_posteriors.sum(axis=0) < 0.5  # Not even half a chain ended in the component.
+    missed_weight = np.asarray(population.mixture.weights[0]) @ is_missed
+    missed_mass = population.shares[0] @ posteriors @ is_missed
     loss = population.log_weights.mean() - broad.log_weights.mean()
     is_better = broad.spread < population.spread / 2 and loss < MAX_LOSS_OF_MERGING
     return bool(is_better and max(missed_weight, missed_mass) < MAX_MISSED_SHARE)
