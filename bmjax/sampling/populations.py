@@ -144,7 +144,8 @@ def populate(
             if number and is_even and (variance < good_variance or is_stalled):
                 break
             last_variance = variance
-            if is_next_last and len(clamp) == 1 and population.spread > MIN_SPREAD_TO_MERGE:
+            is_erratic = not is_even and population.spread > MIN_SPREAD_TO_MERGE
+            if is_next_last and is_erratic and len(clamp) == 1:
                 rival, rival_components = run(merged := _blur(mixture, 1.0))
                 if _can_replace(rival, population):
                     population, components, mixture = rival, rival_components, merged

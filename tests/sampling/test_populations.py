@@ -27,7 +27,8 @@ def test_log_z_is_precise_where_the_modes_are_far_more_than_the_components():
 def test_even_weights_are_not_believed_if_their_chains_miss_a_mode():
     machine, free = magnets.magnet(0.0), ClampArray.unclamped(1, 30)
     even = populations.populate(KEY, machine, free, None, populations.Settings(64))
+    even = even._replace(log_weights=np.zeros((1, 64)))
     noise = np.random.default_rng(0).normal(0, 3, even.log_weights.shape)
-    uneven = even._replace(log_weights=even.log_weights + noise - noise.mean())
+    uneven = even._replace(log_weights=noise - noise.mean())
     assert populations._can_replace(even, uneven)
     assert not populations._can_replace(even._replace(states=0 * even.states), uneven)
