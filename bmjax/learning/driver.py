@@ -16,6 +16,9 @@ from bmjax.estimators.training_data import Data
 from bmjax.learning.step import Learner, State, Status
 
 CHUNK_SECONDS = 0.5  # Python gets control this often, to run callbacks and to notice Ctrl-C.
+# A chunk maps its temporary arrays anew, which can take a quarter of a large machine's step. So slow
+# steps still go this many to a chunk, within this many seconds.
+MIN_CHUNK_STEPS, MAX_CHUNK_SECONDS = 10, 4.0
 
 first_state = jax.jit(Learner.init, static_argnums=0)
 
@@ -133,8 +136,8 @@ def _run_chunk(
         state = _advance(state, data, stop, learner=learner, stride=stride)
     jax.block_until_ready(state)
     seconds = devices.max_over_processes(time.monotonic() - start_time)
-    steps_made = until - progress.step
-    chunk = max(stride or 1, int(steps_made * CHUNK_SECONDS / max(seconds, 1e-6)))
+    pace = (until - progress.step) / max(seconds, 1e-6)  # steps in a second
+    chunk = int(max(pace * CHUNK_SECONDS, min(MIN_CHUNK_STEPS, pace * MAX_CHUNK_SECONDS), stride or 1))
     return replace(progress, state=state, step=until, seconds=progress.seconds + seconds), chunk
 
 

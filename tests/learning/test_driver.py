@@ -49,6 +49,7 @@ def test_callbacks_come_at_their_steps_and_at_the_end(data_and_start):
 def test_any_progress_goes_on_to_the_same_bits_wherever_the_chunks_end(data_and_start, monkeypatch):
     uninterrupted, reports = drive(LEARNER, *data_and_start), []
     monkeypatch.setattr(driver, "CHUNK_SECONDS", 0)
+    monkeypatch.setattr(driver, "MIN_CHUNK_STEPS", 1)
     drive(LEARNER, *data_and_start, [Callback(reports.append)])
     assert [progress.step for progress in reports] == list(range(101))
     np.testing.assert_array_equal(

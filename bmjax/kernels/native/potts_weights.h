@@ -3,8 +3,10 @@
 
 #include "problem.h"
 
-// For each unit, a matrix (all entries + 1, its values padded to a multiple of 8). The last row is
-// zeros, and stands for a unit with no entry on.
+// Neighbouring units form a *window*, whose values fill a few vectors with hardly any padding. Each
+// window has a matrix (all entries + 1, its values), with zeros in its own rows. The last row is
+// zeros too, and stands for a unit with no entry on. The weights within a window are in a small
+// matrix for each unit: (the window's entries, the unit's values).
 //
 // `Weight` is float, or int16_t for weights that are rounded to multiples of `step`. Both units of
 // a pair read the same rounded number, so the chains sample the rounded machine exactly.
@@ -14,31 +16,60 @@ class PottsWeights {
   // This many rows are added up at once. Their sum must fit in a `Weight`.
   static constexpr int ROWS_AT_ONCE = 16;
 
-  struct Unit {
-    int group, begin, width, padded;  // `begin` is the index of its first entry.
+  static constexpr int MAX_WINDOW_WIDTH = 64;  // Three amino acids fit. A wider unit stands alone.
+
+  // Entries from the index `begin` on, and their matrix, whose rows are `padded` long.
+  struct Columns {
+    int begin, width, padded;
     int64_t offset;
   };
+  struct Unit : Columns {
+    int group, window;
+  };
+  struct Window : Columns {
+    int first_unit, end_unit;
+  };
   std::vector<Unit> units;  // They stand in the order of their updates.
+  std::vector<Window> windows;
   const float step;
 
   PottsWeights(const Problem& problem, float max_weight)
       : step(IS_ROUNDED ? std::max(max_weight, 1e-6f) / (INT16_MAX / ROWS_AT_ONCE) : 1),
         problem_(problem),
-        units_of_group_(problem.groups.size()) {
-    int64_t offset = 0;
+        first_unit_of_group_(problem.groups.size()) {
     for (int g : problem.group_order) {
       const Group& group = problem.groups[g];
+      first_unit_of_group_[g] = units.size();
       for (int i = group.first_index; i < group.first_index + group.size; i = problem.unit_end[i]) {
-        const int width = problem.unit_end[i] - i;
-        units.push_back({g, i, width, round_up(width, 8), offset});
-        units_of_group_[g].push_back(units.back());
-        offset += int64_t(units.back().padded) * (problem.size + 1);
+        const int width = problem.unit_end[i] - i, number = units.size();
+        const bool fits = i > group.first_index &&
+                          windows.back().width + width <= MAX_WINDOW_WIDTH &&
+                          number - windows.back().first_unit < ROWS_AT_ONCE;
+        if (!fits) windows.push_back({{i, 0, 0, 0}, number, number});
+        windows.back().width += width, windows.back().end_unit++;
+        units.push_back({{i, width, round_up(width, 8), 0}, g, int(windows.size()) - 1});
       }
     }
-    values_ = Buffer<Weight>::of_zeros(offset);
+    int64_t size = 0;
+    for (Window& window : windows) {
+      window.padded = round_up(window.width, 16);
+      window.offset = std::exchange(size, size + int64_t(window.padded) * (problem.size + 1));
+    }
+    for (Unit& unit : units)
+      unit.offset = std::exchange(size, size + int64_t(unit.padded) * windows[unit.window].width);
+    values_ = Buffer<Weight>::of_zeros(size);
   }
 
-  const Weight* of(const Unit& unit) const { return &values_[unit.offset]; }
+  const Weight* of(const Columns& columns) const { return &values_[columns.offset]; }
+
+  // The weights from one entry to the values of `unit`, and how far on the next entry's are.
+  std::pair<Weight*, int64_t> row(const Unit& unit, int entry) const {
+    const Window& window = windows[unit.window];
+    if (const int64_t place = entry - window.begin; place >= 0 && place < window.width)
+      return {&values_[unit.offset + place * unit.padded], unit.padded};
+    const int64_t column = unit.begin - window.begin;
+    return {&values_[window.offset + int64_t(entry) * window.padded + column], window.padded};
+  }
 
   // Copy the caller's rows of one unit. Threads may do that for different units at once.
   void fill(int64_t number) {
@@ -47,17 +78,17 @@ class PottsWeights {
     for (const Link& link : problem_.links) {
       if (link.first != unit.group) continue;
       const Group& group = problem_.groups[link.second];
-      const std::vector<Unit>& others = units_of_group_[link.second];
+      const Unit* others = units.data() + first_unit_of_group_[link.second];
       const float* rows = link.weights + int64_t(first_row) * link.columns;
       if (link.is_folded) {
-        const int count = others.size(), place = first_row / unit.width;
+        const int count = group.size / unit.width, place = first_row / unit.width;
         for (int k = 0; k < folded_partners(place, count); k++)
           copy_block(rows + k * unit.width, link.columns, unit, others[(place + 1 + k) % count]);
         continue;
       }
-      for (const Unit& other : others)
-        if (link.first != link.second || other.begin > unit.begin)
-          copy_block(rows + (other.begin - group.first_index), link.columns, unit, other);
+      for (int column = 0; column < group.size; column += others++->width)
+        if (link.first != link.second || others->begin > unit.begin)
+          copy_block(rows + column, link.columns, unit, *others);
     }
   }
 
@@ -67,10 +98,10 @@ class PottsWeights {
 
   // Write the weights of one pair of units into the matrices of both.
   void copy_block(const float* block, int64_t stride, Unit first, Unit second) {
-    Weight* __restrict for_second = &values_[second.offset + int64_t(first.begin) * second.padded];
-    Weight* __restrict for_first = &values_[first.offset + int64_t(second.begin) * first.padded];
+    auto [for_second, second_stride] = row(second, first.begin);
+    const auto [for_first, first_stride] = row(first, second.begin);
     const float scale = 1 / step;
-    for (int a = 0; a < first.width; a++, block += stride, for_second += second.padded) {
+    for (int a = 0; a < first.width; a++, block += stride, for_second += second_stride) {
       if (second.width < CHUNK)
         for (int b = 0; b < second.width; b++) convert<1>(block + b, scale, for_second + b);
       else
@@ -79,7 +110,7 @@ class PottsWeights {
           convert<CHUNK>(block + from, scale, for_second + from);
         }
 #pragma GCC unroll 4
-      for (int b = 0; b < second.width; b++) for_first[b * first.padded + a] = for_second[b];
+      for (int b = 0; b < second.width; b++) for_first[b * first_stride + a] = for_second[b];
     }
   }
 
@@ -96,7 +127,7 @@ class PottsWeights {
   }
 
   const Problem& problem_;
-  std::vector<std::vector<Unit>> units_of_group_;
+  std::vector<int> first_unit_of_group_;
   Buffer<Weight> values_;
 };
 
