@@ -8,12 +8,12 @@ architecture:
   hidden: 500
   scale: 0.01
 learning:
-  steps: 40000
-  estimator: { chains: 96, cycles: 10 }
+  steps: 100000
+  estimator: { chains: 96, cycles: 8 }
   batch_size: 96
-  rate: 0.005
+  rate: 0.003
   weight_decay: 0.0
-  l2: 0.0001
+  l2: 0.0003
 evaluation:
   chains: 128
   effort: 6.0

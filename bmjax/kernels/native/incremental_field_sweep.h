@@ -222,35 +222,11 @@ class IncrementalFieldSweep : public LocalFields {
     return winner;
   }
 
-  // Copy the matrix into `whole_rows_`, with zeros between the groups that are not linked.
-  void copy_whole_rows() {
-    whole_rows_.resize(WINDOW * WINDOW);
-    for (const Units& unit : units_)
-      for (Span columns : matrix_->groups[unit.group].columns)
-        std::copy_n(matrix_->at(unit.group, unit.span.begin, columns.begin),
-                    columns.end - columns.begin,
-                    &whole_rows_[unit.span.begin * WINDOW + columns.begin]);
-  }
-
-  // In a small machine, adding a row times 0 costs less than a mispredicted branch.
-  void update_without_branch(const Chain& chain, const Units& unit, float threshold) {
-    const int p = unit.span.begin, positions = problem_.positions;
-    const int flips = (chain.locks[p] < 0) & should_flip(chain, unit.group, p, threshold);
-    const float change = chain.signs[p] * float(flips), *row = &whole_rows_[p * WINDOW];
-    float* fields = chain.fields;
-    chain.signs[p] -= 2 * change;
-    for (int line = 0; line < positions; line += CACHE_LINE)
-      for (int k = 0, q = line; k < CACHE_LINE / WIDTH; k++, q += WIDTH)
-        store(fields + q, load<Floats>(fields + q) + change * load<Floats>(row + q));
-  }
-
   // One cycle of random picks. The chains advance together, one pick at a time, so that listing
   // those which may flip needs no branch.
   template <bool METROPOLIS>
   void sweep_in_random_order() {
     const int count = units_.size();
-    const bool is_small = matrix_ && !problem_.has_one_hot_units && problem_.positions <= WINDOW;
-    if (is_small && whole_rows_.empty()) copy_whole_rows();
     Keys picks[MAX_CHAINS], noises[MAX_CHAINS];
     for (int c = 0; c < count_; c++)
       picks[c] = keys(chains_[c], PICKS), noises[c] = keys(chains_[c], THRESHOLDS);
@@ -269,13 +245,6 @@ class IncrementalFieldSweep : public LocalFields {
         auto threshold = [&](int c, int p) {
           return METROPOLIS ? -noise[c][k] : chains_[c].signs[p] * noise[c][k];
         };
-        if (is_small) {
-          for (int c = 0; c < count_; c++) {
-            const Units& unit = units_[picked[c][k]];
-            update_without_branch(chains_[c], unit, threshold(c, unit.span.begin));
-          }
-          continue;
-        }
         int candidates[MAX_CHAINS], candidate_count = 0;
         for (int c = 0; c < count_; c++) {
           const int p = units_[picked[c][k]].span.begin;
@@ -300,6 +269,4 @@ class IncrementalFieldSweep : public LocalFields {
       }
     }
   }
-
-  std::vector<float> whole_rows_;  // A small machine's weights, as (WINDOW, WINDOW).
 };

@@ -10,6 +10,7 @@
 #include "potts_sweep.h"
 #include "sparse_product.h"
 #include "threads.h"
+#include "word_sweep.h"
 #include "xla/ffi/api/ffi.h"
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))
@@ -133,6 +134,11 @@ void run(Problem problem, const StopFlag& stop) {
                : run_potts_model<float>(problem, costs, work, max_weight, stop);
   }
   for (const Link& link : problem.links) require(!link.is_folded, "states for a folded block");
+  if (WordWeights::suits(problem)) {
+    const WordWeights weights(problem);
+    return run_blocks(problem, work, WordSweep::MAX_CHAINS, {weights.max_weight}, stop,
+                      [&](auto... block) { return WordSweep(problem, weights, block...); });
+  }
   if (!in_lanes && !problem.sparse) {
     Matrix matrix(problem);
     in_parallel(threads_for(problem.threads, costs.weight_count), matrix.strips(),
