@@ -40,8 +40,14 @@ def contact_scores(
         mean_field = mean_field_scores(family.alignment, weights, pseudocount)
         scores = (1 - MEAN_FIELD_SHARE) * _standardize(scores)
         scores += MEAN_FIELD_SHARE * _standardize(mean_field)
-    distant = np.triu(scores, MIN_NEIGHBOUR_SEPARATION)
-    scores += smoothing * ndimage.convolve(distant + distant.T, NEIGHBOURS, mode="constant")
+    # A reference tells which columns are neighbours. Otherwise those left out count as insertions.
+    places = np.arange(len(scores)) if family.residues is None else family.residues[family.columns]
+    places = places - places.min()
+    by_place = np.zeros((places.max() + 1,) * 2)
+    by_place[np.ix_(places, places)] = scores
+    distant = np.triu(by_place, MIN_NEIGHBOUR_SEPARATION)
+    neighbours = ndimage.convolve(distant + distant.T, NEIGHBOURS, mode="constant")
+    scores += smoothing * neighbours[np.ix_(places, places)]
     np.fill_diagonal(scores, 0)
     return couplings.spread(scores, family.columns, family.width)
 

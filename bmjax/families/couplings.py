@@ -68,11 +68,16 @@ def spread(unit_scores: np.ndarray, columns: Sequence[int] | np.ndarray, width: 
 def ranked_pairs(
     scores: np.ndarray, distances: np.ndarray | None = None, separation: int = MIN_SEPARATION
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs i < j with j - i ≥ `separation`, best first, but for those of NaN `distances`."""
+    """The pairs i < j with j - i ≥ `separation`, best first, without -inf or NaN `distances`."""
     is_known = np.ones(scores.shape, bool) if distances is None else ~np.isnan(distances)
-    first, second = np.nonzero(np.triu(is_known, separation))
+    first, second = np.nonzero(np.triu(is_known & (scores > -np.inf), separation))
     order = np.argsort(-scores[first, second], kind="stable")
     return first[order], second[order]
+
+
+def scored_columns(scores: np.ndarray) -> int:
+    """How many columns were not left out."""
+    return int((scores > -np.inf).any(axis=1).sum())
 
 
 def precisions(
@@ -89,7 +94,7 @@ def precision(
     """The share of contacts among the best L pairs at least 5 columns apart, for L columns.
 
     A contact's nearest heavy atoms are `within` so many Å. Pairs at a distance of NaN are skipped,
-    and if no pair is left the result is NaN.
+    and if no pair is left the result is NaN. A column whose scores are -inf does not count in L.
 
     >>> bmjax.families.precision(np.ones((6, 6)), distances=np.full((6, 6), 4.0))
     1.0
@@ -101,5 +106,5 @@ def precision(
             "scores and distances must both be (columns, columns), got"
             f" {scores.shape} and {distances.shape}"
         )
-    shares = precisions(scores, distances, within)[: len(scores)]
+    shares = precisions(scores, distances, within)[: scored_columns(scores)]
     return float(shares[-1]) if shares.size else np.nan

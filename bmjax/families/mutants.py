@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -55,14 +56,19 @@ def parse(name: str) -> list[Substitution] | None:
 def read(path: PathLike, options: reading.Options) -> list[str]:
     """The names in a file with a mutant on each line, or in a table's column of mutants."""
     if files.suffix(path) != ".xlsx":
-        # A list may join a mutant's substitutions with commas or spaces, so it is no table.
         text = files.decode_text(path, files.read_bytes(path), options.encoding).text
         lines = [line.strip().strip('",;') for line in text.splitlines()]
         lines = [line for line in lines if line and not line.startswith("#")]
-        if lines and parse(lines[0]) is None and not re.search(r"\d", lines[0]):
-            del lines[0]  # the header
-        if lines and all(parse(line) is not None for line in lines):
-            return lines
+        has_header = bool(lines) and parse(lines[0]) is None and not re.search(r"\d", lines[0])
+        names = lines[1:] if has_header else lines
+        is_list = 2 * sum(parse(name) is not None for name in names) > len(names)
+        # A list may join a mutant's substitutions with commas, so commas alone make no table.
+        if lines and all("\t" in line for line in lines):
+            options = replace(options, separator=options.separator or "\t")
+        elif is_list and not (has_header and re.search("[,;]", lines[0])):
+            return names
+        if has_header and options.header is None and _HEADER.search(lines[0]):
+            options = replace(options, header=True)
     table = reading.read(path, options, limited=False)
     column, rows = table.columns[_mutant_column(table)], set(table.rows.tolist())
     cells = [

@@ -16,8 +16,8 @@ from bmjax.estimators.training_data import Data
 from bmjax.learning.step import Learner, State, Status
 
 CHUNK_SECONDS = 0.5  # Python gets control this often, to run callbacks and to notice Ctrl-C.
-# A chunk maps its temporary arrays anew, which can take a quarter of a large machine's step. So slow
-# steps still go this many to a chunk, within this many seconds.
+# A chunk maps its temporary arrays anew, which can take a quarter of a large machine's step. So
+# slow steps still go this many to a chunk, within this many seconds.
 MIN_CHUNK_STEPS, MAX_CHUNK_SECONDS = 10, 4.0
 
 first_state = jax.jit(Learner.init, static_argnums=0)
@@ -137,7 +137,9 @@ def _run_chunk(
     jax.block_until_ready(state)
     seconds = devices.max_over_processes(time.monotonic() - start_time)
     pace = (until - progress.step) / max(seconds, 1e-6)  # steps in a second
-    chunk = int(max(pace * CHUNK_SECONDS, min(MIN_CHUNK_STEPS, pace * MAX_CHUNK_SECONDS), stride or 1))
+    chunk = int(
+        max(pace * CHUNK_SECONDS, min(MIN_CHUNK_STEPS, pace * MAX_CHUNK_SECONDS), stride or 1)
+    )
     return replace(progress, state=state, step=until, seconds=progress.seconds + seconds), chunk
 
 

@@ -48,16 +48,15 @@ def _draw_contact_map(folder: Path, scores: np.ndarray, distances: np.ndarray | 
 
 
 def _draw_precision(folder: Path, scores: np.ndarray, distances: np.ndarray) -> None:
+    columns = couplings.scored_columns(scores)
     with figure(folder, "precision", 2.3) as (drawing, numbers):
         axes = drawing.subplots()
         for cutoff, dashes in zip((8, 5), DASHES, strict=False):
-            precisions = couplings.precisions(scores, distances, cutoff)[: 3 * len(scores)]
+            precisions = couplings.precisions(scores, distances, cutoff)[: 3 * columns]
             ranks = np.arange(1, len(precisions) + 1)
             axes.plot(ranks, precisions, linestyle=dashes, label=f"Within {cutoff} Å")
             numbers.add({"within": cutoff, "rank": ranks, "precision": precisions})
-        axes.axvline(
-            len(scores), color="0.6", linewidth=0.6, linestyle=":", label="As many as columns"
-        )
+        axes.axvline(columns, color="0.6", linewidth=0.6, linestyle=":", label="As many as columns")
         axes.set(xlabel="Top-ranked pairs", ylabel="Precision (PPV)", ylim=(0, 1.02))
         axes.legend(loc="lower left")
 

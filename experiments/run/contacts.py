@@ -72,7 +72,6 @@ def _table(scores: np.ndarray, residues: np.ndarray | None) -> str:
     """The pairs of columns from 1, best first, with the reference's residues if there is one."""
     lines = ["i,j,score" + ("" if residues is None else ",residue_i,residue_j")]
     for i, j in zip(*couplings.ranked_pairs(scores, separation=1), strict=True):
-        if scores[i, j] > -np.inf:
-            numbers = "" if residues is None else f",{residues[i] or ''},{residues[j] or ''}"
-            lines.append(f"{i + 1},{j + 1},{scores[i, j]:.6g}{numbers}")
+        numbers = "" if residues is None else f",{residues[i] or ''},{residues[j] or ''}"
+        lines.append(f"{i + 1},{j + 1},{scores[i, j]:.6g}{numbers}")
     return "\n".join([*lines, ""])

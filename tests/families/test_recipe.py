@@ -9,7 +9,7 @@ import pytest
 import bmjax
 from bmjax import architectures, families
 from bmjax.architectures import Group
-from bmjax.families import alignments, contacts, mutants, potts, trimming, weighting
+from bmjax.families import alignments, contacts, couplings, mutants, potts, trimming, weighting
 from bmjax.tables.formats.reading import Options
 
 import oracle
@@ -96,6 +96,7 @@ def test_the_mutants_letters_show_where_a_residue_was_cut_out(read):
         "# a scan\nmutant\r\nA1G\r\n\r\nA1G C2W\r\n",
         "score;variant;parent\n0,5;A1G;K9R\n1,5;A1G:C2W;K9R\n",
         'A1G,0.5\n"A1G,C2W",1.5\n',
+        "mutant,other\nA1G,K9R\nA1G:C2W,K8R\n",
     ],
 )
 def test_a_list_of_mutants_is_lines_or_a_table_s_column(text, tmp_path):
@@ -104,6 +105,25 @@ def test_a_list_of_mutants_is_lines_or_a_table_s_column(text, tmp_path):
         [("A", 1, "G")],
         [("A", 1, "G"), ("C", 2, "W")],
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("A1G,C2W\t1\nA1G,C2K\t2\nA1G,C2D\t2\n", ["A1G,C2W", "A1G,C2K", "A1G,C2D"]),
+        ("mutant\nA1G\nA1G,C2W\nM1fs\n", ["A1G", "A1G,C2W", "M1fs"]),
+    ],
+)
+def test_commas_beside_tabs_and_a_frameshift_split_no_mutant(text, names, tmp_path):
+    (tmp_path / "m.txt").write_text(text)
+    assert mutants.read(tmp_path / "m.txt", Options()) == names
+
+
+def test_columns_that_were_left_out_do_not_lower_the_precision():
+    is_contact = abs(np.subtract.outer(*[np.arange(30)] * 2)) < 7  # 49 pairs are ranked.
+    scores = couplings.spread(1.0 * is_contact, np.arange(30), 100)
+    distances = np.where(np.pad(is_contact, (0, 70)), 4.0, 20.0)
+    assert couplings.precision(scores, distances) == 1
 
 
 def test_mean_field_scores_are_those_of_the_inverse_covariance():
