@@ -13,12 +13,16 @@ def scatter_points(trainer: Trainer, fresh: FreshFit) -> dict[str, np.ndarray]:
     """The data's and fresh chains' connected correlations: the largest, and some of the rest."""
     data = trainer.correlations
     assert data is not None
-    pairs = np.flatnonzero(data.pairs)
-    correlations = np.stack([np.ravel(side.matrix)[pairs] for side in (data, fresh.correlations)])
-    order = np.argsort(-abs(correlations).max(axis=0))
-    half, stride = SCATTER_POINTS // 2, 1 + 2 * len(order) // SCATTER_POINTS
-    shown = np.append(order[:half], order[half::stride])
-    fit = {"correlations": correlations[:, shown], "fit": np.array(fresh.metrics["fit"])}
+    sides, is_pair = (
+        (np.ravel(data.matrix), np.ravel(fresh.correlations.matrix)),
+        np.ravel(data.pairs),
+    )
+    sizes, half = np.maximum(*map(abs, sides)), min(SCATTER_POINTS // 2, is_pair.sum())
+    largest = np.flatnonzero(is_pair & (sizes >= np.partition(sizes, -half)[-half]))[:half]
+    others = np.random.default_rng(0).choice(len(sizes), min(half, len(sizes)), replace=False)
+    shown = np.union1d(largest, others[is_pair[others]])
+    correlations = np.stack([side[shown] for side in sides])
+    fit = {"correlations": correlations, "fit": np.array(fresh.metrics["fit"])}
     return fit | _principal_components(trainer, fresh.samples)
 
 

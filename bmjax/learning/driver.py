@@ -137,9 +137,8 @@ def _run_chunk(
     jax.block_until_ready(state)
     seconds = devices.max_over_processes(time.monotonic() - start_time)
     pace = (until - progress.step) / max(seconds, 1e-6)  # steps in a second
-    chunk = int(
-        max(pace * CHUNK_SECONDS, min(MIN_CHUNK_STEPS, pace * MAX_CHUNK_SECONDS), stride or 1)
-    )
+    fewest = max(min(MIN_CHUNK_STEPS, pace * MAX_CHUNK_SECONDS), stride or 1)
+    chunk = int(max(pace * CHUNK_SECONDS, fewest))
     return replace(progress, state=state, step=until, seconds=progress.seconds + seconds), chunk
 
 

@@ -42,7 +42,7 @@ class FinalGap(NamedTuple):
         is_listed = _flatten(jax.jit(restrict)(machine, ones)) > 0
         is_bias = np.arange(len(is_listed)) >= len(is_listed) - len(_flatten(ones.biases))
         stride = 1 + is_listed.sum() // MAX_LISTED_LINKS
-        is_listed &= is_bias | (np.cumsum(is_listed) % stride == 0)
+        is_listed &= is_bias | (np.cumsum(is_listed, dtype=np.int32) % int(stride) == 0)
         clamped, free = _flatten(self.phases.clamped), _flatten(self.phases.free)
         columns = {"clamped": clamped, "free": free, "is_bias": is_bias}
         return {name: values[is_listed] for name, values in columns.items()}

@@ -114,15 +114,18 @@ def _is_quick_to_enumerate(layout: Layout, data: Data) -> bool:
     return False
 
 
-def gains_by_folding(learner: Learner, machine: Machine, data: Data) -> bool:
-    """Whether this is a large Potts model, which all parts of the learner can take folded."""
+def can_fold(machine: Machine) -> bool:
+    """Whether this is a large Potts model of equally wide units, on a back end that folds them."""
     layout = machine.layout
-    is_one_block = len(layout.groups) == len(layout.links) == 1
-    if not is_one_block or machine.masks or machine.edges or not data.held:
+    if not len(layout.groups) == len(layout.links) == 1 or machine.masks or machine.edges:
         return False
     is_large = len(layout.widths) >= MIN_UNITS_TO_FOLD and has_wide_units(layout, layout.links[0])
-    is_offered = learner.estimator.takes_folded and kernels.choose_back_end().prefers_folded
-    if not (is_large and is_offered and len(set(layout.widths)) == 1):
+    return is_large and len(set(layout.widths)) == 1 and kernels.choose_back_end().prefers_folded
+
+
+def gains_by_folding(learner: Learner, machine: Machine, data: Data) -> bool:
+    """Whether the machine can be folded, and all parts of the learner can take it so."""
+    if not (can_fold(machine) and learner.estimator.takes_folded and data.held):
         return False
     # A user's optimiser may hold arrays in the shape of the full block, such as a mask.
     with suppress(TypeError, ValueError):

@@ -16,7 +16,7 @@ from bmjax import Machine, ais, load
 from bmjax.families import recipe
 from bmjax.learning import replicas
 from bmjax.learning.driver import Progress
-from bmjax.learning.settings import Settings, as_line_search
+from bmjax.learning.settings import Settings, as_line_search, can_fold
 from bmjax.learning.trainer import Trainer
 from bmjax.machine import Layout
 from bmjax.machine.clamps import ClampArray
@@ -28,6 +28,7 @@ from ..components.schedules import LEARNING_SPAN
 from ..config import Config, Learning, build, import_function
 
 BYTES_PER_WEIGHT = 120  # With its gradient, statistics and optimiser state, a weight takes this.
+BYTES_PER_FOLDED_WEIGHT = 52  # A family's run stores each pair once, and estimates no likelihood.
 MAX_WEIGHTS = 2**28  # A run of this size needs 32 GB, so a larger one is probably a mistake.
 
 
@@ -82,7 +83,9 @@ def assemble(
         partial(_build_machine, config, dataset), jax.eval_shape(jax.random.key, 0)
     )
     weight_count = config.replicas * sum(leaf.size for leaf in jax.tree.leaves(machine_shapes))
-    _check_size(weight_count, check_memory=not rehearsal)
+    is_folded = not rehearsal and config.learning.target_fit and can_fold(machine_shapes)
+    bytes_per_weight = BYTES_PER_FOLDED_WEIGHT if is_folded else BYTES_PER_WEIGHT
+    _check_size(weight_count, bytes_per_weight, check_memory=not rehearsal)
     if dataset.valid is None and (config.search or config.learning.patience):
         dataset = dataset.with_validation()
     layout, rows = replicas.standardize_splits(machine_shapes.layout, dataset.splits, bool(model))
@@ -117,8 +120,8 @@ def learning_options(learning: Learning) -> dict[str, Any]:
     return options
 
 
-def _check_size(weights: int, check_memory: bool) -> None:
-    needed_bytes = BYTES_PER_WEIGHT * weights
+def _check_size(weights: int, bytes_per_weight: int, check_memory: bool) -> None:
+    needed_bytes = bytes_per_weight * weights
     size = f"the run would have {weights:,} weights, and need about {needed_bytes / 1e9:,.0f} GB"
     if weights > MAX_WEIGHTS:
         raise ValueError(f"{size}; the limit is {MAX_WEIGHTS:,} weights")

@@ -40,6 +40,10 @@ def write(
         models.write(path / "model.npz", machine, dataset.columns, dataset.encoding)
         final = {"status": state.outcome} | lines[replica] | {"parameters": parameter_count}
         if final["status"] != "diverged":
+            if contacts.can_score(assembly):  # This needs the most memory, so it comes first.
+                entries, scores = contacts.write(path, assembly, machine, contact_machine())
+                final |= entries
+                arrays = scores | arrays
             with phase("measuring the final gap"):
                 gap = final_gap(trainer, state, config.replicas)
             final |= gap.metrics
@@ -51,10 +55,7 @@ def write(
                     warn(fresh.warning)
                 final |= fresh.metrics
                 arrays = scatter_points(trainer, fresh) | arrays
-            if contacts.can_score(assembly):
-                entries, scores = contacts.write(path, assembly, machine, contact_machine())
-                final |= entries
-                arrays = scores | arrays
+                del fresh  # It is as large as the weights.
             final |= _held_out_likelihood(assembly, machine, replica)
         if "success" in final:
             final["solved_step"] = _solved_step(read_metrics(path))
