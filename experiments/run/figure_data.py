@@ -24,11 +24,19 @@ ANNEAL_CYCLES, ENERGY_CHAINS, PICTURES = 200, 128, 48  # These are enough to fil
 
 
 def write(
-    folder: RunFolder, assembly: Assembly, state: State, gap: FinalGap, extra: dict[str, np.ndarray]
+    folder: RunFolder,
+    assembly: Assembly,
+    state: State,
+    machine: Machine,
+    gap: FinalGap,
+    extra: dict[str, np.ndarray],
 ) -> dict[str, Any]:
     """Write the first replica's measurements with the `extra` arrays. Return summary entries."""
     config, dataset, trainer = assembly.config, assembly.dataset, assembly.trainer
-    machine, train = replace(state.learned, modes=trainer.modes(state)), assembly.rows["train"]
+    machine, train = (
+        replace(machine.without_metadata(), modes=machine.modes),
+        assembly.rows["train"],
+    )
     energy_key, completion_key, sample_key = jax.random.split(jax.random.key(config.seed), 3)
     to_grey = partial(grey_levels, trainer, bool(dataset.image))
 

@@ -32,7 +32,7 @@ def write(
     config, dataset, trainer = assembly.config, assembly.dataset, assembly.trainer
     parameter_count = replicas.count_parameters(states[0])
     contact_machine = cache(partial(contacts.second_fit, assembly))
-    finals, first_gap = [], None
+    finals, first_ends = [], None
     arrays: dict[str, np.ndarray] = {}  # The figures show the first replica, so its arrays win.
     for replica, path in enumerate(folder.replicas(config.replicas)):
         state = states[replica]
@@ -47,7 +47,7 @@ def write(
             with phase("measuring the final gap"):
                 gap = final_gap(trainer, state, config.replicas)
             final |= gap.metrics
-            first_gap = gap if replica == 0 else first_gap
+            first_ends = (state, machine, gap) if replica == 0 else first_ends
             if trainer.correlations:
                 with phase("running fresh chains") as bar:
                     fresh = fresh_fit(trainer, state, bar.update)
@@ -68,9 +68,9 @@ def write(
         summary[f"{name}_unseen_rows"] = unseen_rows
     if config.search:
         summary["chosen"] = read_json(folder.search_file, schemas.Search)["chosen"]
-    if config.tracking.figures and first_gap is not None:  # The first replica did not diverge.
+    if config.tracking.figures and first_ends is not None:  # The first replica did not diverge.
         with phase("completing and sampling"):
-            summary |= figure_data.write(folder, assembly, states[0], first_gap, arrays)
+            summary |= figure_data.write(folder, assembly, *first_ends, arrays)
     finish(folder, config, summary)
     say(*_report_lines(summary), f"run folder: {folder.path}")
     if "couplings_method" in summary:
