@@ -24,7 +24,8 @@ def draw(folder: Path, arrays: dict[str, np.ndarray]) -> None:
 def _draw_contact_map(folder: Path, scores: np.ndarray, distances: np.ndarray | None) -> None:
     """As many of the best pairs as there are columns, over the true contacts if they are known."""
     count = len(scores)
-    pairs = np.array(couplings.ranked_pairs(scores, distances))[:, :count]
+    pairs = np.array(couplings.ranked_pairs(scores, distances))
+    pairs = pairs[:, : couplings.scored_columns(scores)]
     kinds = {"Pair": pairs}
     if distances is not None:
         is_contact = distances[tuple(pairs)] <= couplings.MAX_CONTACT_DISTANCE
