@@ -1,7 +1,8 @@
 """What earlier releases stored, brought up to date. Only reading such a file imports this.
 
-Three migrations stand elsewhere, because this module imports the tables and the core:
+Four migrations stand elsewhere, since this module imports the tables and the core:
 
+- `BoltzmannMachine.visible` is a released class attribute, which also serves pickles without it.
 - `Machine.__setstate__` turns a pickle's `_unrounded` into `originals`. It is in the core, which
   imports nothing that stands on it.
 - `tables.encoding.units._column_from_json` drops the `tie` of 0.1.0's model files. Calling this
@@ -96,11 +97,6 @@ def update_imputer(state: dict[str, Any]) -> dict[str, Any]:
         replicas = multiple.learn_replicas(state["_drawing"], learned, cells, count, effort)
         state["_replicas"] = list(map(jax.device_get, replicas))
     return state
-
-
-def update_estimator(state: dict[str, Any]) -> dict[str, Any]:
-    """The attributes of a pickled `BoltzmannMachine`. In 0.1.0 all visible units were binary."""
-    return {"visible": "binary"} | state
 
 
 def with_released_bins(encoding: Encoding, cells: Sequence[Words], bins: int) -> Encoding:

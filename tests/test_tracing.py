@@ -49,7 +49,7 @@ CONCRETE = """
     ais.log_partition architectures.find_codes architectures.masked decode evaluate fit from_edges
     diagnostics.autocorrelation_time diagnostics.effective_sample_size diagnostics.split_rhat save
     exact.distribution exact.kl_divergence inverse.moments inverse.standard_errors solve
-    families.coupling_scores families.mutation_effects
+    families.coupling_scores families.mutation_effects pretrain
 """
 PUBLIC = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "reference.py"))["public"]()
 FUNCTIONS = {

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from bmjax import checks
 from bmjax.learning.fitting import fit
 from bmjax.machine import Layout, Machine, Params, weighted_sums
 from bmjax.machine.clamps import Known
@@ -36,6 +37,7 @@ def pretrain(key: Array, machine: Machine, rows: Known, **options: Any) -> Machi
     >>> bmjax.fit(key, start, rows, steps=100, rate=0.003).status
     'finished'
     """
+    checks.require_eager("pretrain", key=key, machine=machine, rows=rows)
     layers = machine.layout.names("hidden")
     if len(layers) < 2:
         raise ValueError(f"pretraining needs two or more hidden groups, got {len(layers)}")

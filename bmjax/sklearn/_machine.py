@@ -41,6 +41,8 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         machine_: What was learned.
     """
 
+    visible = "binary"  # An older pickle lacks this attribute.
+
     def __init__(
         self,
         n_components: int | list[int] = 16,
@@ -144,11 +146,6 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     def _clamp(self, X: Any) -> ClampArray:
         check_is_fitted(self)
         return clamped_phase(self.machine_.layout, data_clamp(self.machine_.layout, self._rows(X)))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        from bmjax import migrations
-
-        super().__setstate__(migrations.update_estimator(state))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
