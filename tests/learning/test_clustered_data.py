@@ -69,8 +69,12 @@ def test_clusters_of_other_kinds_of_unit_get_their_shares(kind):
     machine = bmjax.fit(KEY, architectures.restricted(KEY, units, 30), rows, steps=1500).machine
     samples = np.asarray(bmjax.sample(KEY, machine, 2000))
     nearest = np.linalg.norm(samples[:, None] - centres, axis=2).argmin(axis=1)
+    # The bound is on the machine's shares, which 2,000 samples measure with this standard error.
+    standard_error = np.sqrt(0.25 / 2000)
     np.testing.assert_allclose(
-        np.bincount(nearest), np.bincount(labels), atol=2000 * MAX_SHARE_ERROR
+        np.bincount(nearest) / 2000,
+        np.bincount(labels) / 2000,
+        atol=MAX_SHARE_ERROR + 2 * standard_error,
     )
 
 
