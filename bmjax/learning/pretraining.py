@@ -2,9 +2,13 @@
 
 A deep machine that starts with all its layers at random learns its first one poorly, since noise
 from above drowns the data. Here it grows instead: the first hidden layer learns as a restricted
-machine, and every further one joins the layers that have learned. A layer joins with small weights,
-and with their mean input taken out of the biases below, so no stage loses the likelihood of the one
-before. Unlike the method of Salakhutdinov and Hinton (2009), this doubles or halves no weight.
+machine, and every further one joins the layers that have learned.
+
+A layer joins as noisy copies of the one below. Summing a copy out only shifts the bias of its
+original, so no stage loses the likelihood of the one before. Any further weight of a copy then acts
+at once as a link between two units below, of either sign. With small weights alone, that effect
+would be of second order, and the layer would hardly learn. Unlike the method of Salakhutdinov and
+Hinton (2009), this doubles or halves no weight.
 """
 
 from dataclasses import replace
@@ -16,9 +20,12 @@ from jax import Array
 
 from bmjax import checks
 from bmjax.learning.fitting import fit
-from bmjax.machine import Layout, Machine, Params, weighted_sums
+from bmjax.machine import Group, Layout, Link, Machine, Params, weighted_sums
 from bmjax.machine.clamps import Known
+from bmjax.machine.units.binary import Binary
 from bmjax.randomness import checked_key
+
+COPY_WEIGHT = 4.0  # A copy agrees with its original 88% of the time, and the chains still mix.
 
 
 def pretrain(key: Array, machine: Machine, rows: Known, **options: Any) -> Machine:
@@ -66,6 +73,7 @@ def _without_groups(machine: Machine, names: tuple[str, ...]) -> Machine:
 def _add_layer(lower: Machine, deeper: Machine) -> Machine:
     """`deeper`, which has one more hidden group, with all that `lower` has learned."""
     top = deeper.layout.groups[-1]
+    deeper = _with_copies(deeper, lower.layout.groups[-1], top)
     layout = Layout((*lower.layout.groups, top), deeper.layout.links)  # `fit` may have set scales.
     means = {name: jnp.zeros(size, "f") for name, size in layout.sizes.items()}
     means[top.name] = jnp.asarray(top.conditional.uniform_mean())
@@ -78,3 +86,15 @@ def _add_layer(lower: Machine, deeper: Machine) -> Machine:
     if modes is not None:
         modes = jnp.hstack([modes, jnp.tile(means[top.name], (len(modes), 1))])
     return replace(deeper, layout=layout, params=params, encoding=lower.encoding, modes=modes)
+
+
+def _with_copies(machine: Machine, below: Group, top: Group) -> Machine:
+    """Tie each unit of `top` to the same unit of `below`, if they are binary and densely linked."""
+    name, (weights, biases) = Link(below.name, top.name).name, machine.params
+    are_binary = all(isinstance(group.conditional, Binary) for group in (below, top))
+    if not are_binary or name not in weights or name in machine.edges:
+        return machine
+    ties = COPY_WEIGHT * jnp.eye(below.size, top.size, dtype="f") * machine.masks.get(name, 1)
+    weights = weights | {name: weights[name] + ties}
+    biases = biases | {top.name: biases[top.name] - ties.sum(axis=0) / 2}
+    return machine.with_params(Params(weights, biases))

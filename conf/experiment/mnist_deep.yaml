@@ -3,10 +3,10 @@ defaults:
   - /learning@pretraining: persistent
   - override /architecture: deep
   - override /dataset: mnist
-  - override /learning: mean_field
+  - override /learning: persistent
 
 architecture:
-  hidden: [500, 1000]
+  hidden: [500, 500]
   scale: 0.01
 # The first layer learns as in mnist_rbm.
 pretraining:
@@ -16,13 +16,14 @@ pretraining:
   rate: 0.003
   weight_decay: 0.0
   l2: 0.0003
+# The clamped phase is sampled. Mean field is poor for units that are tied as closely as these.
 learning:
-  steps: 12000
-  estimator: { chains: 96, cycles: 5, iterations: 3 }
+  steps: 60000
+  estimator: { chains: 96, cycles: 5 }
   batch_size: 96
   optimizer: bmjax.experiments.components.optimizers.blockwise_adam
-  optimizer_options: { factors: { "hidden1:hidden2": 3.0 } }
-  rate: 0.001
+  optimizer_options: { factors: { "visible:hidden1": 0.7 } }
+  rate: 0.002
   weight_decay: 0.0
   l2: 0.0002
 evaluation:

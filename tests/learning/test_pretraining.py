@@ -15,13 +15,21 @@ def test_a_new_layer_starts_from_what_the_lower_ones_have_learned(hidden):
     deep = architectures.deep(KEY, 4, hidden)
     start = bmjax.pretrain(KEY, deep, ROWS, **OPTIONS)
     assert start.layout == deep.layout
-    top = deep.layout.links[-1].name
-    np.testing.assert_array_equal(start.params.weights[top], deep.params.weights[top])
     assert exact.kl_divergence(start, ROWS) < 0.1 * exact.kl_divergence(deep, ROWS)
 
 
+@pytest.mark.parametrize("top", [2, 3, 5])
+def test_a_layer_of_copies_leaves_the_distribution_below_as_it_is(top):
+    deep = architectures.deep(KEY, 4, [3, top], scale=1.0)
+    weights = deep.params.weights | {"hidden1:hidden2": np.zeros((3, top), "f")}
+    deep = deep.with_params(deep.params._replace(weights=weights))
+    start = bmjax.pretrain(KEY, deep, ROWS, steps=0, match_biases=False)
+    assert start.params.weights["hidden1:hidden2"][1, 1] > 1
+    np.testing.assert_allclose(exact.marginals(start)[:7], exact.marginals(deep)[:7], atol=1e-5)
+
+
 def test_a_layer_joins_without_moving_the_means_below():
-    """Its weights are small, so their effect beyond the mean is of second order."""
+    """Its other weights are small, so their effect beyond the mean is slight."""
     deep = architectures.deep(KEY, 4, [3, 12])
     weights = deep.params.weights | {"hidden1:hidden2": np.full((3, 12), 0.1, "f")}
     deep = deep.with_params(deep.params._replace(weights=weights))
