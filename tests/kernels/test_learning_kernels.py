@@ -35,6 +35,14 @@ def test_a_product_of_states_is_the_matrix_product(back_end, rows, inner, column
     np.testing.assert_allclose(product, states @ matrix, atol=1e-4)
 
 
+@pytest.mark.parametrize("inner", [47, 49, 200])
+def test_a_product_of_states_that_are_half_on_is_the_matrix_product(back_end, inner):
+    random = np.random.default_rng(inner)
+    states, matrix = np.float32(random.random((70, inner)) < 0.5), random.random((inner, 190), "f")
+    product = kernels.choose_back_end().state_product(states, matrix, (False, False))
+    np.testing.assert_allclose(product, states @ matrix, rtol=1e-5)
+
+
 @pytest.mark.parametrize(("units", "width"), [(2, 5), (7, 12), (36, 21)])
 def test_folded_counts_are_those_of_every_pair_once(back_end, units, width):
     random, group = np.random.default_rng(0), potts(units, width).layout.groups[0]

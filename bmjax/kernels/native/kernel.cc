@@ -192,7 +192,8 @@ struct UninterruptedRun {
 namespace ffi = xla::ffi;
 
 template <class Kernel>
-ffi::Error call_from_xla(ffi::RemainingArgs arguments, ffi::RemainingRets results) {
+ffi::Error call_from_xla(ffi::ThreadPool pool, ffi::RemainingArgs arguments,
+                         ffi::RemainingRets results) {
   std::vector<Array> in, out;
   for (size_t k = 0; k < arguments.size(); k++)
     if (auto buffer = arguments.get<ffi::AnyBuffer>(k); buffer.has_value())
@@ -200,8 +201,10 @@ ffi::Error call_from_xla(ffi::RemainingArgs arguments, ffi::RemainingRets result
   for (size_t k = 0; k < results.size(); k++)
     if (auto buffer = results.get<ffi::AnyBuffer>(k); buffer.has_value())
       out.push_back({(*buffer)->untyped_data(), int64_t((*buffer)->size_bytes())});
+  schedule_on_pool = [&](std::function<void()> job) { pool.Schedule(std::move(job)); };
   const char* message =
       error_of([&] { Kernel{Reader(in.data(), in.size()), Reader(out.data(), out.size())}.run(); });
+  schedule_on_pool = nullptr;
   return message ? ffi::Error::InvalidArgument(message) : ffi::Error::Success();
 }
 
@@ -215,12 +218,15 @@ EXPORTED const char* bmjax_run(const Array* arguments, int64_t argument_count, c
 }
 
 #pragma GCC visibility push(default)
-XLA_FFI_DEFINE_HANDLER_SYMBOL(bmjax_chains, call_from_xla<UninterruptedRun>,
-                              ffi::Ffi::Bind().RemainingArgs().RemainingRets());
-XLA_FFI_DEFINE_HANDLER_SYMBOL(bmjax_sparse_product, call_from_xla<SparseProduct>,
-                              ffi::Ffi::Bind().RemainingArgs().RemainingRets());
-XLA_FFI_DEFINE_HANDLER_SYMBOL(bmjax_pair_counts, call_from_xla<PairCounts>,
-                              ffi::Ffi::Bind().RemainingArgs().RemainingRets());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(
+    bmjax_chains, call_from_xla<UninterruptedRun>,
+    ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().RemainingArgs().RemainingRets());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(
+    bmjax_sparse_product, call_from_xla<SparseProduct>,
+    ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().RemainingArgs().RemainingRets());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(
+    bmjax_pair_counts, call_from_xla<PairCounts>,
+    ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().RemainingArgs().RemainingRets());
 #pragma GCC visibility pop
 
 // Returns 2 if this processor has AVX-512, 1 if it has only AVX2, and 0 otherwise. Call it in the

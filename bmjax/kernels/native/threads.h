@@ -5,6 +5,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -15,6 +16,9 @@ constexpr double MIN_CLOCKS_PER_THREAD = 3e5;
 inline int threads_for(int max_threads, double clocks) {
   return std::clamp<double>(clocks / MIN_CLOCKS_PER_THREAD, 1, max_threads);
 }
+
+// Within a compiled program, this hands a job to one of XLA's threads, which are already running.
+inline thread_local std::function<void(std::function<void()>)> schedule_on_pool;
 
 // Call `task` for each number below `count`. On a busy machine a thread may start too late to find
 // any work, so the caller waits for the tasks, and not for the threads.
@@ -42,7 +46,8 @@ void in_parallel(int threads, int64_t count, Task task) {
     }
   };
   try {
-    for (int64_t k = 1; k < std::min<int64_t>(threads, count); k++) std::thread(work).detach();
+    for (int64_t k = 1; k < std::min<int64_t>(threads, count); k++)
+      schedule_on_pool ? schedule_on_pool(work) : std::thread(work).detach();
   } catch (const std::exception&) {  // The threads that did start do all the work.
   }
   work();

@@ -79,6 +79,16 @@ inline Bytes lookup(Bytes table, Bytes index) {
 #endif
 }
 
+inline Floats gather(const float* table, Words indices) {
+#if defined(__AVX512BW__)
+  return _mm512_mask_i32gather_ps(Floats{}, -1, __m512i(indices), table, sizeof(float));
+#elif defined(__AVX2__)
+  return _mm256_i32gather_ps(table, __m256i(indices), sizeof(float));
+#else
+  return Floats{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
+#endif
+}
+
 // min(|values|, max_value) in every lane, where -128 counts as 128.
 inline Bytes magnitude(Bytes values, int8_t max_value) {
 #if defined(__AVX2__)
@@ -146,18 +156,23 @@ inline uint32_t greater_bits(Floats left, Floats right) {
 #endif
 }
 
+// A bit for each of `count` values, at most 64, whose magnitude is above `threshold`.
+inline uint64_t bits_above(float threshold, const float* values, int count) {
+  uint64_t bits = 0;
+  int k = 0;
+  for (; k + WIDTH <= count; k += WIDTH) {
+    const Floats magnitudes = Floats(load<Words>(values + k) & 0x7FFFFFFF);
+    bits |= uint64_t(greater_bits(magnitudes, splat(threshold))) << k;
+  }
+  for (; k < count; k++) bits |= uint64_t(std::abs(values[k]) > threshold) << k;
+  return bits;
+}
+
 // Call `visit` with the index of every value whose magnitude is above `threshold`, in order.
 template <class Visit>
 inline void for_each_above(float threshold, const float* values, int count, Visit visit) {
   for (int from = 0; from < count; from += 64) {
-    const int length = count - from < 64 ? count - from : 64;
-    uint64_t bits = 0;
-    int k = 0;
-    for (; k + WIDTH <= length; k += WIDTH) {
-      const Floats magnitudes = Floats(load<Words>(values + from + k) & 0x7FFFFFFF);
-      bits |= uint64_t(greater_bits(magnitudes, splat(threshold))) << k;
-    }
-    for (; k < length; k++) bits |= uint64_t(std::abs(values[from + k]) > threshold) << k;
+    uint64_t bits = bits_above(threshold, values + from, count - from < 64 ? count - from : 64);
     for (; bits; bits &= bits - 1) visit(from + __builtin_ctzll(bits));
   }
 }

@@ -1,151 +1,172 @@
-// Sweeps in random order of a small dense machine, whose binary units are the bits of one word.
+// Sweeps in random order of a small dense machine of binary units, with a chain in each SIMD lane.
 //
-// A local field is a sum of table entries, one for every four bits. So an update has no branch and
-// writes nothing but the word. It draws the random numbers that `IncrementalFieldSweep` would.
+// Every chain picks another unit, so no row of weights is shared. A state is cut into sets of six
+// bits, and a local field is a sum of table entries, one for each set. An update has no branch.
 #pragma once
 
 #include "problem.h"
 
 class WordWeights {
  public:
+  // With six units in a set, the tables of 24 units fit in the first-level cache.
+  static constexpr int MAX_UNITS = 64, SET = 6, SET_STATES = 1 << SET;
+  static constexpr int MAX_SETS = (MAX_UNITS + SET - 1) / SET;
+
   static bool suits(const Problem& problem) {
     return problem.random_order && !problem.sparse && !problem.has_one_hot_units &&
-           problem.size <= 64;
+           problem.size <= MAX_UNITS;
   }
 
   explicit WordWeights(const Problem& problem)
-      : nibbles_(round_up(problem.size, 8) / 4), sums_(problem.size * nibbles_ * 16) {
+      : sets((problem.size + SET - 1) / SET), sums(problem.size * sets * SET_STATES) {
     for (const Link& link : problem.links) {
       const Group &first = problem.groups[link.first], &second = problem.groups[link.second];
       for (int i = 0; i < first.size; i++)
         for (int j = link.first == link.second ? i + 1 : 0; j < second.size; j++) {
           const float weight = link.weights[i * second.size + j];
-          sums_of(first.first_index + i, second.first_index + j) = weight;
-          sums_of(second.first_index + j, first.first_index + i) = weight;
+          entry_for(first.first_index + i, second.first_index + j) = weight;
+          entry_for(second.first_index + j, first.first_index + i) = weight;
           max_weight = std::max(max_weight, std::abs(weight));
         }
     }
-    // A set of units is its lowest one and the rest, whose sums are known by then.
-    for (size_t table = 0; table < sums_.size(); table += 16)
-      for (int set = 3; set < 16; set++)
-        sums_[table + set] = sums_[table + (set & -set)] + sums_[table + (set & (set - 1))];
+    // Each further unit of a set doubles the part of its table that is known.
+    for (float* table = sums.data(); table < sums.data() + sums.size(); table += SET_STATES)
+#pragma GCC unroll 6
+      for (int bit = 2; bit < SET_STATES; bit *= 2) {
+        const float weight = table[bit];
+        for (int others = 0; others < bit; others++) table[bit + others] = table[others] + weight;
+      }
   }
 
-  // Σ_j w_ij s_j, where bit j of `state` is s_j. If the caller knows how many `NIBBLES` the state
-  // has, the loop is unrolled.
-  template <int NIBBLES = 0>
-  float weighted_sum(int64_t i, uint64_t state) const {
-    const int nibbles = NIBBLES ? NIBBLES : nibbles_;
-    const float* table = &sums_[i * nibbles * 16];
-    float sum = table[state & 15];
-#pragma GCC unroll 16
-    for (int k = 1; k < nibbles; k++) sum += table[16 * k + (state >> 4 * k & 15)];
-    return sum;
-  }
-
+  const int sets;
+  std::vector<float> sums;  // Σ_j w_ij s_j over a set: (units, sets, the states of the set)
   float max_weight = 0;
 
  private:
-  // The entry for unit `j` being on, and the others of its four off.
-  float& sums_of(int i, int j) { return sums_[(i * nibbles_ + j / 4) * 16 + (1 << j % 4)]; }
-
-  const int nibbles_;
-  std::vector<float> sums_;  // (units, sets of four units, the 16 states of the set)
+  // The entry for unit `j` being on, and the others of its set off.
+  float& entry_for(int i, int j) {
+    return sums[(i * sets + j / SET) * SET_STATES + (1 << j % SET)];
+  }
 };
 
 class WordSweep {
  public:
-  static constexpr int MAX_CHAINS = 16;
+  static constexpr int MAX_CHAINS = 32;
 
   WordSweep(const Problem& problem, const WordWeights& weights, int64_t first, int count)
       : problem_(problem), weights_(weights), first_(first), count_(count) {
-    int place = 0;
-    for (int g : problem.group_order) {
-      const Group& group = problem.groups[g];
-      for (int p = group.begin; p < group.end; p++) {
-        const int i = units_[place++] = problem.index[p];
-        for (int c = 0; c < count; c++) {
-          states_[c] |= uint64_t(problem.states[first + c][i] > 0) << i;
-          free_[c] |= uint64_t(group.turn >= 0 && problem.clamp[first + c][i] < 0) << i;
-          biases_[c][i] = problem.bias(group, first + c, p);
+    for (int c = 0; c < count; c++) {
+      chain_keys_[c] = problem.key(first + c);
+      for (const Group& group : problem.groups)
+        for (int p = group.begin; p < group.end; p++) {
+          const int i = problem.index[p];
+          const bool is_free = group.turn >= 0 && problem.clamp[first + c][i] < 0;
+          states_[i / SET][c] |= (problem.states[first + c][i] > 0) << i % SET;
+          free_biases_[c * MAX_UNITS + i] = is_free ? problem.bias(group, first + c, p) : NAN;
         }
-      }
     }
-    std::copy_n(states_, count, best_);
+    std::memcpy(best_, states_, sizeof best_);
   }
 
   void cycle(int64_t number, int stage, bool) {
-    if (problem_.metropolis) return sweep<true>(number, stage);
-    sweep<false>(number, stage);
+    problem_.metropolis ? sweep<true>(number, stage) : sweep<false>(number, stage);
   }
 
   // The energies. Updates keep them current, so they are summed only at first or to `recompute`.
   const double* energies(bool recompute) {
     if (std::exchange(energies_current_, true) && !recompute) return energies_;
+    const int sets = weights_.sets;
     for (int c = 0; c < count_; c++) {
       double sum = 0;
-      for (uint64_t rest = states_[c]; rest; rest &= rest - 1) {
-        const int i = __builtin_ctzll(rest);
-        sum += double(biases_[c][i]) + weights_.weighted_sum(i, rest);
-      }
+      for (const Group& group : problem_.groups)
+        for (int p = group.begin; p < group.end; p++) {
+          const int i = problem_.index[p];
+          float neighbour_sum = 0;
+          for (int set = 0; set < sets; set++)
+            neighbour_sum += weights_.sums[(i * sets + set) * SET_STATES + states_[set][c]];
+          const double term = problem_.bias(group, first_ + c, p) + neighbour_sum / 2.;
+          sum += (states_[i / SET][c] >> i % SET & 1) * term;
+        }
       energies_[c] = -sum;
     }
     return energies_;
   }
 
   void save_best(const bool* improved) {
-    for (int c = 0; c < count_; c++)
-      if (improved[c]) best_[c] = states_[c];
+    for (int set = 0; set < weights_.sets; set++)
+      for (int c = 0; c < count_; c++)
+        if (improved[c]) best_[set][c] = states_[set][c];
   }
 
   void write(const Table<float>& to, bool best) const {
     for (int c = 0; c < count_; c++)
       for (int i = 0; i < problem_.size; i++)
-        to[first_ + c][i] = (best ? best_ : states_)[c] >> i & 1;
+        to[first_ + c][i] = (best ? best_ : states_)[i / SET][c] >> i % SET & 1;
   }
 
  private:
-  // A flip lowers the energy by sign × field, for a unit that is off or on. No flip gets a zero.
-  static constexpr float SIGNS[] = {1, -1, 0, 0};
+  static constexpr int MAX_UNITS = WordWeights::MAX_UNITS, MAX_SETS = WordWeights::MAX_SETS;
+  static constexpr int SET = WordWeights::SET, SET_STATES = WordWeights::SET_STATES;
 
-  // The chains advance together, one pick at a time, so that none waits for its own last update.
-  template <bool METROPOLIS, int NIBBLES = 2>
+  // The vectors of chains take turns, one pick at a time, so that none waits for its last update.
+  template <bool METROPOLIS>
   void sweep(int64_t number, int stage) {
-    const int size = problem_.size;
-    if constexpr (NIBBLES < 16)
-      if (size > 4 * NIBBLES) return sweep<METROPOLIS, NIBBLES + 2>(number, stage);
-    uint32_t picks[MAX_CHAINS][64];
-    float noise[MAX_CHAINS][64];
-    for (int c = 0; c < count_; c++) {
-      const uint64_t key = problem_.key(first_ + c);
-      const Keys pick_keys = Keys::of(stream_key(key, number, PICKS));
-      const Keys noise_keys = Keys::of(stream_key(key, number, THRESHOLDS));
-      const Floats temperature = splat(problem_.temperature(first_ + c, stage));
-      for (int k = 0; k < size; k += WIDTH) {
-        store(&picks[c][k], pick_keys.words(iota() + k));
-        store(&noise[c][k], thresholds<METROPOLIS>(noise_keys.words(iota() + k), temperature));
+    const int size = problem_.size, count = count_;
+    Words picks[MAX_UNITS][MAX_CHAINS / WIDTH];
+    Floats noise[MAX_UNITS][MAX_CHAINS / WIDTH], falls[MAX_CHAINS / WIDTH] = {};
+    for (int v = 0; v * WIDTH < count; v++) {
+      uint32_t low[WIDTH], high[WIDTH];
+      float temperatures[WIDTH];
+      for (int lane = 0; lane < WIDTH; lane++) {
+        const int c = std::min(v * WIDTH + lane, count - 1);
+        const uint64_t key = stream_key(chain_keys_[c], number, THRESHOLDS);
+        low[lane] = key, high[lane] = key >> 32;
+        temperatures[lane] = problem_.temperature(first_ + c, stage);
+      }
+      const Keys keys{load<Words>(low), load<Words>(high)};
+      for (uint32_t k = 0; k < uint32_t(size); k++) {
+        // The picks are uneven by units / 2²⁴ at most, which does not change the equilibrium.
+        picks[k][v] = (keys.words(2 * k) >> 8) * size >> 24;
+        noise[k][v] = thresholds<METROPOLIS>(keys.words(2 * k + 1), load<Floats>(temperatures));
       }
     }
     for (int k = 0; k < size; k++)
-      for (int c = 0, count = count_; c < count; c++) {
-        const int64_t i = units_[uint64_t(picks[c][k]) * size >> 32];
-        const uint64_t state = states_[c], is_on = state >> i & 1;
-        const float field = biases_[c][i] + weights_.weighted_sum<NIBBLES>(i, state);
-        const uint64_t may_flip = free_[c] >> i & 1;
-        const uint64_t flips = may_flip & (METROPOLIS ? SIGNS[is_on] * field > -noise[c][k]
-                                                      : (field > noise[c][k]) ^ is_on);
-        states_[c] = state ^ flips << i;
-        energies_[c] -= SIGNS[is_on + 2 - 2 * flips] * field;
-      }
+      for (int v = 0; v * WIDTH < count; v++)
+        falls[v] += update<METROPOLIS>(v * WIDTH, picks[k][v], noise[k][v]);
+    for (int c = 0; c < count; c++) energies_[c] -= falls[c / WIDTH][c % WIDTH];
+  }
+
+  // Update one of the `units` in each chain from `from` on. Returns the falls in energy.
+  template <bool METROPOLIS>
+  Floats update(int from, Words units, Floats noise) {
+    const int sets = weights_.sets;
+    const Words set_of_unit = units * (256 / SET + 1) >> 8;  // This divides by SET.
+    const Words bit = (Words{} + 1) << (units - SET * set_of_unit);
+    Floats fields = gather(free_biases_, (iota() + from) * MAX_UNITS + units);
+    Words table = units * (sets * SET_STATES), with_unit{};
+    for (int set = 0; set < sets; set++, table += SET_STATES) {
+      const Words state = load<Words>(&states_[set][from]);
+      fields += gather(weights_.sums.data(), table + state);
+      with_unit |= state & Words(set_of_unit == set);
+    }
+    const Ints is_on = (with_unit & bit) != 0;
+    const Floats gain = is_on ? -fields : fields;
+    const Ints flips = gain > (METROPOLIS ? -noise : is_on ? -noise : noise);
+    for (int set = 0; set < sets; set++) {
+      uint32_t* states = &states_[set][from];
+      store(states, load<Words>(states) ^ (bit & Words(flips & (set_of_unit == set))));
+    }
+    return flips ? gain : 0;
   }
 
   const Problem& problem_;
   const WordWeights& weights_;
   const int64_t first_;
   const int count_;
-  int units_[64];  // The units' indices, in the order of their positions.
-  uint64_t states_[MAX_CHAINS] = {}, best_[MAX_CHAINS], free_[MAX_CHAINS] = {};
-  float biases_[MAX_CHAINS][64];
+  uint32_t states_[MAX_SETS][MAX_CHAINS] = {}, best_[MAX_SETS][MAX_CHAINS];
+  // (chains, units). A clamped unit has NaN, which passes no threshold.
+  float free_biases_[MAX_CHAINS * MAX_UNITS] = {};
+  uint64_t chain_keys_[MAX_CHAINS];
   double energies_[MAX_CHAINS] = {};
   bool energies_current_ = false;
 };
