@@ -14,7 +14,6 @@ from bmjax.machine import (
     Link,
     Machine,
     Params,
-    blocks,
     continuous,
     folding,
     matmul,
@@ -25,7 +24,8 @@ from bmjax.machine import (
     split,
 )
 from bmjax.machine.clamps import ClampArray
-from bmjax.machine.energies import group_fields
+from bmjax.machine.energies import conditional_means, group_fields
+from bmjax.machine.sparse import Product, transposing_matmul
 
 # For units with this many values, counting pairs by index beats a product of one-hot matrices.
 MIN_WIDTH_FOR_INDEXING = 12
@@ -97,11 +97,7 @@ def pair_counts(
 def _active_entries(group: Group, states: Array) -> Array:
     """The index of the entry that is on in each categorical unit, as (units, chains)."""
     table = group.unit_table
-    entries = (
-        states.reshape(len(states), *table.valid.shape)
-        if table.valid.all()
-        else states[:, table.indices] * table.valid
-    )
+    entries = table.by_unit(states) if table.valid.all() else table.by_unit(states) * table.valid
     numbered = entries.astype(jnp.int32) * np.arange(entries.shape[-1], dtype=np.int32)
     values = jnp.sum(numbered, axis=-1, dtype=jnp.int32)
     return (values + table.indices[:, 0]).T
@@ -112,21 +108,16 @@ def _skips_zeros(machine: Machine, clamp: ClampArray) -> bool:
     return machine.layout.is_discrete and not clamp.is_real and not machine.edges
 
 
+def _state_product(machine: Machine, clamp: ClampArray) -> Product:
+    """The product for sampled states: where it can, a sum over the units that are on."""
+    if _skips_zeros(machine, clamp):
+        return kernels.choose_back_end().state_product
+    return transposing_matmul
+
+
 def local_fields(machine: Machine, name: str, states: dict[str, Array], clamp: ClampArray) -> Array:
-    """`group_fields` of sampled states, as sums over the units that are on. It has no gradient."""
-    if not _skips_zeros(machine, clamp):
-        return group_fields(machine, name, states)
-    product = kernels.choose_back_end().state_product
-    fields = jnp.zeros_like(states[name]) + machine.params.biases[name]
-    for link, block in blocks(machine):
-        assert isinstance(block, Array | np.ndarray)
-        if link == (name, name):
-            fields += product(states[name], block + block.T, (False, False))
-        elif link.second == name:
-            fields += product(states[link.first], block, (False, False))
-        elif link.first == name:
-            fields += product(states[link.second], block, (False, True))
-    return fields
+    """`group_fields` of states that were sampled under `clamp`. It has no gradient."""
+    return group_fields(machine, name, states, _state_product(machine, clamp))
 
 
 def rao_blackwellized_statistics(
@@ -145,14 +136,12 @@ def rao_blackwellized_statistics(
     only wide categorical ones, where the means would cost as much as many cycles.
     """
     layout = machine.layout
-    by_index = not layout.count("hidden") and all(
-        has_wide_units(layout, link) for link in layout.links
-    )
-    back_end, clamps, means = kernels.choose_back_end(), split(layout, clamp), dict(states)
-    for name in layout.discrete_names("visible", "hidden"):
-        if name not in held and not (by_index and layout.links):
-            fields = local_fields(machine, name, states, clamp)
-            means[name] = layout.group(name).conditional.mean(fields, clamps[name])
+    is_wide = layout.links and all(has_wide_units(layout, link) for link in layout.links)
+    by_index = is_wide and not layout.count("hidden") and not machine.edges
+    back_end, means = kernels.choose_back_end(), states
+    if not by_index:
+        product = _state_product(machine, clamp)
+        means = conditional_means(machine, states, split(layout, clamp), held, product)
     not_averaged = (*held, *layout.names("input"), *layout.continuous)
     unlinked = [name for name in layout.names("hidden") if layout.independent((name,))]
     weights = continuous.self_statistics(machine, states, row_weights)

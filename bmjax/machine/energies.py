@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array
 
 from bmjax.checks import Numbers
-from bmjax.machine import Machine, blocks, couplings, join, matmul, scales, split
+from bmjax.machine import Machine, blocks, join, matmul, scales, split
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.known import checked_states
-from bmjax.machine.sparse import Sparse
+from bmjax.machine.sparse import Product, Sparse, symmetric, transposing_matmul
 from bmjax.machine.units import Concatenated, Conditional, Continuous
 
 
@@ -79,11 +79,18 @@ def energy_gaps(machine: Machine, states: Numbers) -> Array:
     return local_fields / spreads
 
 
-def group_fields(machine: Machine, name: str, parts: dict[str, Array]) -> Array:
+def group_fields(
+    machine: Machine, name: str, parts: dict[str, Array], product: Product = transposing_matmul
+) -> Array:
     """The local fields of one group's units, given the states of all groups."""
     local_fields = jnp.zeros_like(parts[name]) + machine.params.biases.get(name, 0.0)
-    for other, block in couplings(machine, name):
-        local_fields += matmul(parts[other], block.T)
+    for link, block in blocks(machine):
+        if link == (name, name):
+            local_fields += product(parts[name], symmetric(block), (False, False))
+        elif link.second == name:
+            local_fields += product(parts[link.first], block, (False, False))
+        elif link.first == name:
+            local_fields += product(parts[link.second], block, (False, True))
     return local_fields
 
 
@@ -92,11 +99,12 @@ def conditional_means(
     states: dict[str, Array],
     clamp: dict[str, ClampArray],
     held: tuple[str, ...] = (),
+    product: Product = transposing_matmul,
 ) -> dict[str, Array]:
     """m_i = P(s_i = 1 | the rest) at T = 1 for a free discrete unit, and s_i for any other."""
     return states | {
         name: machine.layout.group(name).conditional.mean(
-            group_fields(machine, name, states), clamp[name]
+            group_fields(machine, name, states, product), clamp[name]
         )
         for name in machine.layout.discrete_names("visible", "hidden")
         if name not in held

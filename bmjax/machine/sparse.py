@@ -1,5 +1,6 @@
 """Blocks of weights that are held as lists of edges, and products of either sort of block."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -7,7 +8,10 @@ from jax import Array, lax
 
 
 class Edges(NamedTuple):
-    """Which units a sparse block's weights join, each numbered within its own group."""
+    """Which entries of a state a sparse block's weights join, each numbered within its own group.
+
+    No edge joins two entries of one categorical unit.
+    """
 
     first: Any
     second: Any
@@ -41,6 +45,13 @@ class Sparse(NamedTuple):
 
 
 Matrix = Array | Sparse
+# states @ matrix, with each factor transposed or not, as in `transposing_matmul`.
+Product = Callable[[Array, Any, tuple[bool, bool]], Array]
+
+
+def symmetric(matrix: Matrix) -> Matrix:
+    """The matrix plus its transpose."""
+    return matrix.symmetric() if isinstance(matrix, Sparse) else matrix + matrix.T
 
 
 def matmul(left: Matrix, right: Matrix) -> Array:
@@ -50,3 +61,7 @@ def matmul(left: Matrix, right: Matrix) -> Array:
     if isinstance(left, Sparse):
         return left.times(right)
     return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
+
+
+def transposing_matmul(left: Array, right: Matrix, transposed: tuple[bool, bool]) -> Array:
+    return matmul(left.T if transposed[0] else left, right.T if transposed[1] else right)

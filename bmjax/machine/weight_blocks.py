@@ -11,7 +11,7 @@ from bmjax.machine import folding
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.layout import Layout, Link
 from bmjax.machine.pytree import Machine, Params
-from bmjax.machine.sparse import Matrix, Sparse, matmul
+from bmjax.machine.sparse import Matrix, Sparse, matmul, symmetric
 
 Flat = TypeVar("Flat", Array, ClampArray)
 
@@ -54,7 +54,7 @@ def couplings(machine: Machine, name: str) -> Iterator[tuple[str, Matrix]]:
     """Each group linked to `name`, with the weights as a (size of `name`, its size) matrix."""
     for link, block in blocks(machine):
         if link == (name, name):
-            yield name, block.symmetric() if isinstance(block, Sparse) else block + block.T
+            yield name, symmetric(block)
         elif link.first == name:
             yield link.second, block
         elif link.second == name:
