@@ -16,60 +16,129 @@ from bmjax.machine.layout import Group, Layout, Link
 MAX_UNITS, MAX_EDGES = 10_000_000, 50_000_000  # Larger graphs are refused before they fill memory.
 
 
-def check_size(units: int, edges: int) -> None:
+def check_size(units: int, edges: int, width: int = 1) -> None:
+    """For units with `width` values, the counts are of one-hot entries and of their edges."""
+    kind = " of the one-hot state" if width > 1 else ""
     for count, limit, name in ((units, MAX_UNITS, "units"), (edges, MAX_EDGES, "edges")):
         if count > limit:
-            raise ValueError(f"{count:,} {name} are past the limit of {limit:,}")
+            raise ValueError(f"{count:,} {name}{kind} are past the limit of {limit:,}")
 
 
-def from_edges(edges: Numbers, weights: Numbers, biases: Numbers, *, hidden: int = 0) -> Machine:
+def from_edges(
+    edges: Numbers,
+    weights: Numbers,
+    biases: Numbers,
+    *,
+    hidden: int = 0,
+    categories: int | None = None,
+) -> Machine:
     """A sparse machine, whose time and memory grow with its edges.
 
     Args:
         edges: (m, 2) unit numbers from 0. The weights of a repeated edge are added up.
-        weights: (m,).
-        biases: (n,), which gives the number of units.
+        weights: (m,). With `categories`, an edge adds -weight to the energy if its ends are equal.
+            With weights (m, q, q), edge k adds -weights[k, a, b] if its ends have values a and b.
+        biases: (n,), which gives the number of units. With `categories`, (n, q) gives each value
+            its own, and (n,) are those of the first value alone.
         hidden: How many units, the last ones, are hidden.
+        categories: q, for a Potts model. Each unit then has q values, and is one-hot in a state.
 
     >>> bmjax.from_edges([[0, 1], [1, 2]], [2, -1], biases=[0, 0, 0], hidden=1).layout.sizes
     {'visible': 2, 'hidden': 1}
+    >>> potts = bmjax.from_edges([[0, 1]], [2], biases=[0, 0], categories=3)
+    >>> print(bmjax.energy(potts, [0, 1, 0, 0, 1, 0]))
+    -2.0
     """
-    return from_edges_and_offset(edges, weights, biases, hidden, 0.0)
+    if categories is None:
+        return from_edges_and_offset(edges, weights, biases, hidden, 0.0)
+    width, biases = checks.count(categories, "categories", 2), checks.precise(biases, "biases")
+    if biases.ndim not in (1, 2) or not biases.size:
+        raise ValueError(f"biases must have shape (n,) or (n, {width}), got {biases.shape}")
+    pairs = _check_pairs(checks.numeric(edges, "edges"), len(biases))
+    entry_pairs, weights = _entry_edges(pairs, weights, len(biases), width)
+    biases = _biases_by_value(biases, biases.shape[:1], width, "biases")
+    return _sparse_machine(entry_pairs, weights, biases.ravel(), hidden, 0.0, width)
 
 
 def from_edges_and_offset(
     edges: Numbers, weights: Numbers, biases: Numbers, hidden: int, offset: Any
 ) -> Machine:
-    """`from_edges`, with a constant `offset` in the energy."""
-    pairs, biases = checks.numeric(edges, "edges"), checks.numeric(biases, "biases")
+    """`from_edges` for binary units, with a constant `offset` in the energy."""
+    pairs, biases = checks.numeric(edges, "edges"), checks.precise(biases, "biases")
     if biases.ndim != 1 or not biases.size:
         raise ValueError(f"biases must be a non-empty list, got shape {biases.shape}")
-    size = len(biases)
-    check_size(size, pairs.size // 2)
-    pairs, weights = _check_pairs(pairs, size), checks.precise(weights, "weights")
+    pairs, weights = _check_pairs(pairs, len(biases)), checks.precise(weights, "weights")
     if weights.shape != (len(pairs),):
         raise ValueError(f"weights must have shape ({len(pairs)},), got {weights.shape}")
-    if checks.count(hidden, "hidden", least=0) >= size:
-        raise ValueError(f"{hidden} hidden units leave none of the {size} visible")
+    return _sparse_machine(pairs, weights, biases, hidden, offset, 1)
+
+
+def _entry_edges(
+    pairs: np.ndarray, weights: Numbers, units: int, width: int
+) -> tuple[np.ndarray, Any]:
+    """A Potts model's edges between entries of the one-hot state, and their weights.
+
+    An edge with one weight joins its ends' equal values, and one with a block all pairs of values.
+    """
+    array, shapes = checks.precise(weights, "weights"), ((len(pairs),), (len(pairs), width, width))
+    if array.shape not in shapes:
+        raise ValueError(f"weights must have shape {shapes[0]} or {shapes[1]}, got {array.shape}")
+    check_size(units * width, array.size * (width if array.ndim == 1 else 1), width)
+    if array.ndim == 1:
+        values, array = np.arange(width, dtype=np.int32)[:, None], array.repeat(width)
+    else:
+        values = np.indices((width, width), np.int32).reshape(2, -1).T
+    return (width * pairs[:, None] + values).reshape(-1, 2), array.ravel()
+
+
+def _biases_by_value(values: Numbers, sites: tuple[int, ...], width: int, name: str) -> Any:
+    """(units, width). Numbers that have no axis of values belong to the first value."""
+    array, shape = checks.precise(values, name), (*sites, width)
+    xp = checks.numpy_for(array)
+    if array.shape in ((), sites):
+        if array.shape[-1:] == (width,) and not checks.traced(array) and array.any():
+            raise ValueError(
+                f"{name} of shape {sites} could be by unit or by value: give the shape {shape}"
+            )
+        return xp.broadcast_to(array, sites).reshape(-1, 1) * (np.arange(width) == 0)
+    if array.shape == (prod(sites), width):
+        return array
+    try:
+        return xp.broadcast_to(array, shape).reshape(-1, width)
+    except ValueError:
+        raise ValueError(
+            f"{name} must have shape {sites}, or broadcast to {shape}; got {array.shape}"
+        ) from None
+
+
+def _sparse_machine(
+    pairs: np.ndarray, weights: Any, biases: Any, hidden: int, offset: Any, width: int
+) -> Machine:
+    """The machine with these checked edges between entries, of which a unit has `width`."""
+    units = len(biases) // width
+    if checks.count(hidden, "hidden", least=0) >= units:
+        raise ValueError(f"{hidden} hidden units leave none of the {units} visible")
     pairs, weights = _merge_repeated_edges(pairs, weights)
-    groups = Group("visible", size - hidden), Group("hidden", hidden, "hidden")
-    ends, blocks = {}, {}
+    groups = tuple(
+        Group(role, count * width, role, (width,) * count if width > 1 else ())
+        for role, count in (("visible", units - hidden), ("hidden", hidden))
+    )
+    is_hidden = pairs >= groups[0].size
+    hidden_ends = is_hidden[:, 0].astype(np.int8) + is_hidden[:, 1]
+    pairs, ends, blocks = np.where(is_hidden, pairs - groups[0].size, pairs), {}, {}
     # The edges with 0, 1 and 2 hidden ends are three blocks, each numbered within its two groups.
-    for hidden_ends, (first, second) in enumerate(((0, 0), (0, 1), (1, 1))):
-        inside = (pairs >= size - hidden).sum(axis=1) == hidden_ends
-        if inside.any():
+    for first, second in ((0, 0), (0, 1), (1, 1)):
+        if (inside := np.flatnonzero(hidden_ends == first + second)).size:
             link = Link(groups[first].name, groups[second].name)
-            ends[link] = pairs[inside] - (size - hidden) * np.array([first, second])
-            blocks[link.name] = weights[np.flatnonzero(inside)]
+            ends[link], blocks[link.name] = pairs.take(inside, axis=0), weights[inside]
     layout = Layout(groups if hidden else groups[:1], tuple(ends))
-    biases = checks.precise(biases, "biases")
     params = Params(blocks, {name: biases[part] for name, part in layout.slices.items()})
     return precision.to_float32(kernels.with_edges(Machine(layout, params, offset), ends))
 
 
 def _merge_repeated_edges(pairs: np.ndarray, weights: Any) -> tuple[np.ndarray, Any]:
     """Each edge once, lower end first, in the order of first mention, with its total weight."""
-    pairs = np.sort(pairs, axis=1)
+    pairs = np.stack([np.minimum(*pairs.T), np.maximum(*pairs.T)], axis=1)
     codes = pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1]  # One integer stands for each pair.
     _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
     if len(first) == len(pairs):
@@ -81,6 +150,7 @@ def _merge_repeated_edges(pairs: np.ndarray, weights: Any) -> tuple[np.ndarray, 
 def _check_pairs(pairs: Any, size: int) -> np.ndarray:
     """The edges as int32 (m, 2), if each joins two different units of the `size`."""
     checks.require_concrete(edges=pairs)
+    check_size(size, pairs.size // 2)
     if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2):
         raise ValueError(f"edges must have shape (m, 2), got {pairs.shape}")
     pairs = pairs.reshape(-1, 2)
@@ -97,18 +167,29 @@ def _check_pairs(pairs: Any, size: int) -> np.ndarray:
 
 
 def lattice(
-    shape: Sequence[int], coupling: Numbers = 1.0, field: Numbers = 0.0, *, periodic: bool = True
+    shape: Sequence[int],
+    coupling: Numbers = 1.0,
+    field: Numbers = 0.0,
+    *,
+    periodic: bool = True,
+    categories: int | None = None,
 ) -> Machine:
     """The Ising model H(σ) = -Σ J_ij σ_i σ_j - Σ h_i σ_i on a grid of any dimension, σ = 2s - 1.
+
+    With `categories` it is the Potts model H(x) = -Σ J_ij δ(x_i, x_j) - Σ h_i(x_i).
 
     Args:
         shape: The sides. Units are numbered in row-major order.
         coupling: J: one number, or an array (dimensions, *shape) with each site's bond to the next
             site along each axis.
-        field: h: one number, or an array of the grid's shape.
+        field: h: one number, or an array of the grid's shape. In a Potts model these act on the
+            first value alone, and an array (q,), (*shape, q) or (units, q) gives each its own.
         periodic: Whether the last site along an axis is bonded to the first, on sides above 2.
+        categories: q, the number of values of a Potts model's units, which are one-hot in a state.
 
     >>> print(bmjax.energy(bmjax.lattice((4, 4)), np.ones(16)))
+    -32.0
+    >>> print(bmjax.energy(bmjax.lattice((4, 4), categories=3), np.tile([0, 1, 0], 16)))
     -32.0
     """
     checks.require_concrete(shape=shape, periodic=periodic)
@@ -120,7 +201,12 @@ def lattice(
     wraps = np.reshape([periodic and side > 2 for side in sides], (-1, *[1] * len(sides)))
     bonded = (following > sites) | wraps
     pairs = np.stack([np.broadcast_to(sites, bonded.shape)[bonded], following[bonded]], axis=1)
-    return from_spin_edges(pairs, couplings[bonded], _broadcast(field, sides, "field").ravel())
+    if categories is None:
+        return from_spin_edges(pairs, couplings[bonded], _broadcast(field, sides, "field").ravel())
+    width = checks.count(categories, "categories", 2)
+    entry_pairs, weights = _entry_edges(pairs, couplings[bonded], size, width)
+    biases = _biases_by_value(field, sides, width, "field").ravel()
+    return _sparse_machine(entry_pairs, weights, biases, 0, 0.0, width)
 
 
 def from_spin_edges(pairs: np.ndarray, couplings: np.ndarray, fields: np.ndarray) -> Machine:

@@ -41,6 +41,10 @@ ARCHITECTURES = {
         np.zeros(7),
         hidden=2,
     ),
+    # A triangle of Potts units, one of them hidden, and an isolated one.
+    "sparse_potts": lambda: bmjax.from_edges(
+        [[0, 1], [1, 3], [3, 0]], np.ones(3), np.zeros(4), hidden=1, categories=3
+    ),
     "encoder": lambda: architectures.custom(
         KEY,
         [Group("a", 2), Group("b", 2), Group("code", 2, "hidden")],

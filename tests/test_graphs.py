@@ -51,3 +51,22 @@ def test_every_way_in_gives_the_same_machine():
 def test_a_bad_graph_is_refused_by_name(build, cause):
     with pytest.raises(ValueError, match=cause):
         build()
+
+
+@pytest.mark.parametrize("categories", [None, 3])
+def test_a_lattice_under_vmap_and_jit_gives_what_a_loop_gives(categories):
+    def measure(coupling, field):
+        machine = bmjax.lattice((3, 3, 3), coupling, field, categories=categories)
+        annealed = bmjax.anneal(oracle.KEY, machine, np.geomspace(3, 1, 10), chains=64)
+        tempered = bmjax.temper(oracle.KEY, machine, [3, 2, 1], cycles=10, chains=8)
+        return annealed.states, tempered.rung_states, bmjax.energy(machine, annealed.states)
+
+    random = np.random.default_rng(0)
+    signs = random.choice([-1, 1], (3, 3, 3, 3))
+    couplings = np.float32([signs, np.full(signs.shape, 0.3), random.normal(size=signs.shape)])
+    fields = np.float32([0, 0.1, -0.7])
+    looped = zip(*map(measure, couplings, fields), strict=True)
+    for batched, expected in zip(
+        jax.jit(jax.vmap(measure))(couplings, fields), looped, strict=True
+    ):
+        np.testing.assert_allclose(batched, expected, atol=1e-4)

@@ -23,7 +23,8 @@ from bmjax.machine.clamps import ClampArray, distinct
 from bmjax.machine.conversions import dense_weights
 from bmjax.machine.layout import heaviest_independent_set
 from bmjax.machine.sparse import Sparse
-from bmjax.machine.units.categorical import impossible_log_weight
+from bmjax.machine.units.binary import Binary
+from bmjax.machine.units.categorical import Categorical, impossible_log_weight
 
 MAX_BINARY_UNITS = 24  # Each further enumerated unit doubles the work.
 NUMBERS_AT_ONCE = 2**21  # A chunk of this size takes 8 MB in float32.
@@ -43,7 +44,7 @@ class Plan:
         summed: The groups that are summed in closed form.
         binary: How many other binary units a row may leave free.
         categorical: The numbers of the other categorical units that some row leaves free.
-        isolated: The indices of the binary units that have no edge.
+        isolated: The entries of the units that have no edge.
         continuous: Whether some row leaves a continuous unit free.
     """
 
@@ -54,8 +55,8 @@ class Plan:
     continuous: bool = False
 
     def states(self, layout: Layout) -> int:
-        sizes = layout.unit_table.sizes.tolist()
-        return 2**self.binary * math.prod(sizes[unit] for unit in self.categorical)
+        counts = np.bincount(layout.unit_table.sizes[list(self.categorical)]).tolist()
+        return 2**self.binary * math.prod(size**count for size, count in enumerate(counts))
 
     def terms(self, layout: Layout) -> int:
         """The number of terms that are added up for one row."""
@@ -64,16 +65,16 @@ class Plan:
 
 
 def isolated_units(machine: Machine | None) -> tuple[int, ...]:
-    """The indices of a sparse machine's binary units that are known to have no edge."""
+    """The entries of a sparse machine's units that are known to have no edge."""
     if machine is None or not machine.edges or checks.traced(machine.edges):
         return ()
     layout, table = machine.layout, machine.layout.unit_table
-    is_isolated = table.binary[table.unit]
+    is_isolated = np.ones(layout.state_size, bool)
     for link in layout.links:
         for end, name in enumerate(link):
             edges = machine.edges.get(link.name)
             is_isolated[layout.slices[name]][np.asarray(edges[end]) if edges else ...] = False
-    return tuple(np.flatnonzero(is_isolated).tolist())
+    return tuple(np.flatnonzero(table.by_unit(is_isolated).all(axis=1)[table.unit]).tolist())
 
 
 def make_plan(layout: Layout, clamp: ClampArray, isolated: tuple[int, ...] = ()) -> Plan:
@@ -208,7 +209,8 @@ def planned_log_sums(machine: Machine, clamp: ClampArray, plan: Plan) -> Array:
     """log Σ exp(-E) over the free units of each row. `clamp` may be traced, but must fit `plan`."""
     layout, biases = machine.layout, join(machine.layout, machine.params.biases)
     one_row = partial(_log_sum, layout, plan, _weights(machine), biases)
-    row_size = _sparse_size(machine) * (1 + plan.binary) if machine.sparse else layout.state_size
+    enumerated = plan.binary + int(layout.unit_table.sizes[list(plan.categorical)].sum())
+    row_size = _sparse_size(machine) * (1 + enumerated) if machine.sparse else layout.state_size
     at_once = max(1, NUMBERS_AT_ONCE // (plan.terms(layout) + row_size))
     if at_once >= len(clamp):
         return jax.vmap(one_row)(clamp) - machine.offset
@@ -311,14 +313,17 @@ def _table(layout: Layout, plan: Plan, weights: Matrix, biases: Array, clamp: Cl
     """Fold one row's clamped and continuous units into local fields, and tabulate the others."""
     table, summed = layout.unit_table, layout.within(plan.summed)
     is_categorical, summed_indices = np.isin(table.unit, plan.categorical), np.flatnonzero(summed)
-    on = (clamp.values * ~is_categorical * ~summed).astype(jnp.float32)
+    is_isolated = _index_mask(layout, plan.isolated) & ~summed
+    on = (clamp.values * ~(is_categorical | summed | is_isolated)).astype(jnp.float32)
     constant: Any = 0.0
     if plan.continuous:
         weights, biases, constant = continuous.integrate_out(layout, weights, biases, clamp.free)
     clamped_fields = matmul(weights, on)
     fields, constant = biases + clamped_fields, constant + matmul(on, biases + clamped_fields / 2)
-    if (isolated := np.flatnonzero(_index_mask(layout, plan.isolated) & ~summed)).size:
-        constant += jnp.sum(jax.nn.softplus(biases[isolated]), where=clamp[isolated].free)
+    if (isolated := np.flatnonzero(is_isolated)).size:
+        widths = table.sizes[np.unique(table.unit[isolated])]
+        units = Categorical(tuple(widths.tolist())) if widths.max() > 1 else Binary(len(widths))
+        constant += units.log_normalizer(biases[isolated], clamp[isolated]).sum()
 
     def closed_form(local_fields: Array) -> Array | float:
         if not summed_indices.size:

@@ -1,7 +1,7 @@
 """Model files. docs/model.md describes the format."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import fields, replace
 from typing import Any, Protocol, Self
 
 import jax
@@ -47,7 +47,7 @@ def write(
     arrays |= {} if machine.modes is None else {"modes": machine.modes}
     names = None if columns is None else [str(name) for name in columns]
     _build_machine(layout, arrays, names)  # This refuses what `read` would refuse.
-    groups = [asdict(group) for group in layout.groups]
+    groups = [{f.name: getattr(group, f.name) for f in fields(group)} for group in layout.groups]
     for group in groups:
         if group["kind"] != "gaussian":  # The formats before 4 do not have these fields.
             del group["kind"], group["location"], group["scale"]
@@ -56,7 +56,9 @@ def write(
         header["encoding"], encoding_arrays = encoding.to_stored()
         arrays |= encoding_arrays
     # The file gets the oldest format that holds all of it.
-    needs = {5: machine.modes is not None, 4: not layout.is_discrete, 2: machine.edges, 1: True}
+    is_sparse_potts = machine.edges and any(group.categories for group in layout.groups)
+    needs_format_5 = machine.modes is not None or is_sparse_potts
+    needs = {5: needs_format_5, 4: not layout.is_discrete, 2: machine.edges, 1: True}
     version = next(number for number, needed in needs.items() if needed)
     version = max(version, encoding.format_version if encoding else 1)
     archives.write(path, version, header, arrays)
@@ -104,7 +106,8 @@ def _build_machine(
         shape = [sizes[name] for name in link]
         if (name := f"edges/{link.name}") in arrays:
             pairs[link] = ends = np.asarray(arrays[name], np.int64).reshape(-1, 2)
-            if (ends < 0).any() or (ends >= shape).any() or (link.internal and 0 in np.diff(ends)):
+            unit, exist = layout.group(link.first).unit_table.unit, (ends >= 0) & (ends < shape)
+            if not exist.all() or (link.internal and 0 in np.diff(unit[ends])):
                 raise ValueError(f"{name} joins a unit to itself, or to one that does not exist")
             shape = [len(ends)]
         weights[link.name] = read_array(f"weights/{link.name}", *shape)

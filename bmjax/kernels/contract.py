@@ -45,8 +45,8 @@ def with_edges(machine: Machine, pairs: dict[Link, np.ndarray]) -> Machine:
     edges = {}
     for link, ends in pairs.items():
         first, second = ends.T.astype(np.int32)
-        size = machine.layout.sizes[link.first] if link.internal else None
-        edges[link.name] = Edges(first, second, reference.prepare_graph(first, second, size))
+        group = machine.layout.group(link.first) if link.internal else None
+        edges[link.name] = Edges(first, second, reference.prepare_graph(first, second, group))
     return replace(machine, edges=jax.device_put(edges))
 
 

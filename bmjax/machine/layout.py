@@ -53,7 +53,10 @@ class Group:
             raise ValueError(f"a group's role must be one of {ROLES}, got {self.role!r}")
         object.__setattr__(self, "size", checks.count(self.size, f"the size of {self.name!r}", 0))
         for field in ("categories", "codes"):
-            widths = tuple(checks.count(width, field) for width in getattr(self, field))
+            widths = tuple(getattr(self, field))
+            # A Potts lattice has too many units to check one by one, unless some may be wrong.
+            if set(map(type, widths)) - {int} or min(widths, default=1) < 1:
+                widths = tuple(checks.count(width, field) for width in widths)
             if widths and sum(widths) != self.size:
                 raise ValueError(
                     f"the {field} of {self.name!r} must add up to its size, {self.size}"

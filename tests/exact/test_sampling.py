@@ -21,7 +21,9 @@ def draw_states(machine, known):
     return planned_samples(KEY, machine.without_metadata(), clamp, plan, 6000)[0]
 
 
-@pytest.mark.parametrize("name", ["no_hidden", "deep", "categorical", "softmax", "sparse"])
+@pytest.mark.parametrize(
+    "name", ["no_hidden", "deep", "categorical", "softmax", "sparse", "sparse_potts"]
+)
 @pytest.mark.parametrize("clamped", [False, True])
 def test_states_have_the_exact_distribution(name, clamped):
     machine = oracle.example(name)

@@ -7,10 +7,14 @@ from hypothesis import strategies as st
 
 import bmjax
 from bmjax.kernels import reference
-from bmjax.kernels.reference.tiling import tiling
+from bmjax.machine import Group
 
 import oracle
 from oracle import KEY
+
+
+def tiling(first, second, size, widths=()):
+    return reference.prepare_graph(first, second, Group("v", size, categories=widths))
 
 
 @given(st.integers(1, 80), st.integers(0, 2**32 - 1), st.sampled_from([4, 0.5]))
@@ -32,6 +36,22 @@ def test_a_tiling_holds_every_edge_twice_and_none_within_a_tile(size, seed, powe
             )
         start += len(edges) * rows
     assert sorted(listed_edges) == sorted([*zip(range(len(first)), first, second, strict=True)] * 2)
+
+
+@given(st.lists(st.integers(1, 4), min_size=1, max_size=30), st.integers(0, 2**32 - 1))
+def test_a_tile_holds_whole_categorical_units_by_value_and_no_two_that_are_linked(widths, seed):
+    table, size = Group("v", sum(widths), categories=widths).unit_table, sum(widths)
+    is_chosen = np.random.default_rng(seed).random((size, size)) < 0.1
+    first, second = np.nonzero(is_chosen & (table.unit[:, None] < table.unit))
+    plan = tiling(first, second, size, widths)
+    lengths = np.concatenate([[band.edges.shape[2]] * len(band.edges) for band in plan.bands])
+    tile = np.repeat(np.arange(len(lengths)), lengths)[plan.slots]
+    assert (tile[first] != tile[second]).all()
+    first_entries = table.indices[table.unit, 0]
+    assert (tile == tile[first_entries]).all()
+    offsets = plan.slots - plan.slots[first_entries]
+    assert (offsets == table.value * lengths[tile] // max(widths)).all()
+    assert sum((band.edges < len(first)).sum() for band in plan.bands) == 2 * len(first)
 
 
 def test_a_graph_takes_few_tiles_and_one_of_many_colours_few_loops():

@@ -46,14 +46,14 @@ class ReferenceBackEnd:
         return 1
 
 
-def prepare_graph(first: np.ndarray, second: np.ndarray, size: int | None) -> Any:
+def prepare_graph(first: np.ndarray, second: np.ndarray, group: Group | None) -> Any:
     """What the sweeps need to know of a sparse block's edges, from `first` to `second`.
 
-    Within a group of `size` units, that is its tiling. Between two groups, where `size` is None, it
-    is the largest degree, stored as the length of an empty array so that it is static under `jit`.
+    Within a `group`, that is its tiling. Between two groups, where `group` is None, it is the
+    largest degree, stored as the length of an empty array so that it is static under `jit`.
     """
-    if size is not None:
-        return tiling.tiling(first, second, size)
+    if group is not None:
+        return tiling.tiling(first, second, group.unit_table)
     return np.zeros((max(np.bincount(ends, minlength=1).max() for ends in (first, second)), 0), "f")
 
 

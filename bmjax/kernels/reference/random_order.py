@@ -1,6 +1,7 @@
 """Random-scan cycles, in which each chain picks its units at random, with replacement."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -31,8 +32,8 @@ class Neighbours(NamedTuple):
 
 
 def prepare(machine: Machine) -> Neighbours | Array:
-    """The weights as sparse rows for a sparse machine of binary units, and else as a matrix."""
-    if not machine.sparse or machine.layout.unit_table.indices.shape[1] > 1:
+    """The weights as sparse rows for a sparse machine, and else as a matrix."""
+    if not machine.sparse:
         return dense_weights(machine)
     weights, units, others, (size, _) = entries(machine).symmetric()
     order = jnp.argsort(units)
@@ -120,20 +121,27 @@ def _neighbour_sum(weights: Neighbours | Array, unit: Array, state: Array) -> Ar
 
 
 def _categorical_cycle(
-    layout: Layout, weights: Array, biases: Array, clamp: ClampArray
+    layout: Layout, weights: Neighbours | Array, biases: Array, clamp: ClampArray
 ) -> Callable[..., Array]:
     """One chain's cycle if some units are categorical. All its updates are Gibbs updates."""
     table = jax.tree.map(jnp.asarray, layout.unit_table)
+    size, widest = layout.state_size, table.indices.shape[1]
 
     def cycle(state: Array, picks: Array, bits: Array, temperature: Array) -> Array:
         def update_unit(state: Array, pick: tuple[Array, Array]) -> tuple[Array, None]:
             unit, bits = pick
             indices, binary = table.indices[unit], table.binary[unit]
-            local_fields = matmul(weights[indices], state) + biases[indices]
+            neighbour_sums = jax.vmap(_neighbour_sum, (None, 0, None))(weights, indices, state)
+            local_fields = neighbour_sums + biases[indices]
             free = table.valid[unit] & clamp[indices].free
             noise = categorical_sweep.noise(bits, temperature, binary)
-            new = categorical_sweep.draw_entries(local_fields, free, noise, binary)[table.value]
-            return jnp.where((table.unit == unit) & clamp.free, new, state), None
+            drawn = categorical_sweep.draw_entries(local_fields, free, noise, binary)
+            # Only a window around the unit is written, so a pick's cost is not that of the state.
+            start = jnp.minimum(indices[0], size - widest)
+            window = partial(lax.dynamic_slice_in_dim, start_index=start, slice_size=widest)
+            moves = (window(table.unit) == unit) & window(clamp.free)
+            new = jnp.where(moves, drawn[window(table.value)], window(state))
+            return lax.dynamic_update_slice_in_dim(state, new, start, 0), None
 
         return lax.scan(update_unit, state, (picks, bits))[0]
 

@@ -72,7 +72,8 @@ def cycles(
         words = jnp.split(jax.vmap(draw, out_axes=1)(keys), np.cumsum(counts)[:-1])
         for name, group, bits in zip(moving, groups, words, strict=False):
             arrays = clamps[name], parts[name], external_fields[name](parts), bits, temperature
-            parts = parts | {name: _sweep(options.update, group, plan.tables[name], *arrays)}
+            internal = plan.tables[name], orders[name]
+            parts = parts | {name: _sweep(options.update, group, *internal, *arrays)}
         return parts
 
     def states_of(parts: dict[str, Array]) -> Array:
@@ -111,6 +112,7 @@ def _sweep(
     update: str,
     group: Group,
     internal: InternalWeights,
+    tiling: Tiling,
     clamp: ClampArray,
     states: Array,
     external_fields: Array,
@@ -133,6 +135,8 @@ def _sweep(
             states = method.sweep(internal.binary, states, external_fields, noise)
     if unit_sizes := group.categories or group.codes:
         arrays = states, external_fields, clamp.free, bits[-len(states) :], temperature
+        if group.categories and tiling.bands:
+            return sparse_sweep.categorical(internal.binary, group.unit_table, tiling, *arrays)
         weights, codes = internal.categorical, bool(group.codes)
         return categorical_sweep.sweep(unit_sizes, weights, *arrays, codes=codes)
     return states

@@ -25,6 +25,12 @@ class UnitTable(NamedTuple):
     unit: np.ndarray  # (state size,): each index's row
     value: np.ndarray  # (state size,): and its column
 
+    def by_unit(self, entries: Any) -> Any:
+        """(..., state size) as (..., units, widest). The padding repeats a unit's first entry."""
+        if self.valid.size == self.unit.size:  # With no padding, nothing need be gathered.
+            return entries.reshape(*entries.shape[:-1], *self.valid.shape)
+        return entries[..., self.indices]
+
 
 @lru_cache(maxsize=256)
 def unit_table(widths: Sizes) -> UnitTable:
@@ -91,12 +97,12 @@ class Categorical:
 
     def _sum_by_unit(self, entries: Any) -> Any:
         table = unit_table(self.sizes)
-        return (entries[..., table.indices] * table.valid).sum(-1)
+        return (table.by_unit(entries) * table.valid).sum(-1)
 
     def _logits(self, local_fields: Array, clamp: ClampArray) -> Array:
         """Log weights (..., units, widest + 1). The last column is for a binary unit being off."""
         table, never = unit_table(self.sizes), impossible_log_weight(local_fields)
-        is_allowed = table.valid & clamp.allowed[..., table.indices]
-        on = jnp.where(is_allowed, jnp.asarray(local_fields)[..., table.indices], never)
-        off = jnp.where(table.binary & ~clamp.on[..., table.indices[:, 0]], 0, never)
+        is_allowed = table.valid & table.by_unit(clamp.allowed)
+        on = jnp.where(is_allowed, table.by_unit(jnp.asarray(local_fields)), never)
+        off = jnp.where(table.binary & ~table.by_unit(clamp.on)[..., 0], 0, never)
         return jnp.concatenate([on, jnp.broadcast_to(off, on.shape[:-1])[..., None]], axis=-1)
