@@ -213,8 +213,11 @@ def replicate(tree: Tree) -> Tree:
     return jax.lax.with_sharding_constraint(tree, PartitionSpec()) if mesh_size() > 1 else tree
 
 
-def shard_batch(batched: Callable[..., Any], in_axes: tuple) -> Callable[..., Any]:
-    """Wrap a function of a batch on axis 0, so that each device runs it on a part of the batch."""
+def shard_batch(batched: Callable[..., Any], in_axes: tuple, bundle: int = 1) -> Callable[..., Any]:
+    """Wrap a function of a batch on axis 0, so that each device runs it on a part of the batch.
+
+    A part is a multiple of `bundle` rows. A result may have one row for each few of the batch.
+    """
     if mesh_size() == 1:
         return batched
 
@@ -224,8 +227,9 @@ def shard_batch(batched: Callable[..., Any], in_axes: tuple) -> Callable[..., An
     def call(*arguments: Any) -> Any:
         batches = by_axis(lambda axis, tree: tree if axis == 0 else None, arguments)
         size = len(jax.tree.leaves(batches)[0])
-        if size % mesh_size():  # The batch is padded with its first rows, to divide evenly.
-            rows = np.arange(math.ceil(size / mesh_size()) * mesh_size()) % size
+        padded = math.ceil(size / (mesh_size() * bundle)) * mesh_size() * bundle
+        if padded > size:  # The batch is padded with its first rows, to divide evenly.
+            rows = np.arange(padded) % size
             arguments = by_axis(
                 lambda axis, tree: tree if axis is None else jax.tree.map(lambda x: x[rows], tree),
                 arguments,
@@ -234,6 +238,6 @@ def shard_batch(batched: Callable[..., Any], in_axes: tuple) -> Callable[..., An
         shards = jax.shard_map(
             batched, in_specs=specs, out_specs=PartitionSpec(AXIS), check_vma=False
         )
-        return jax.tree.map(lambda leaf: leaf[:size], shards(*arguments))
+        return jax.tree.map(lambda leaf: leaf[: len(leaf) * size // padded], shards(*arguments))
 
     return call

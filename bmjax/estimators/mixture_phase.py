@@ -21,7 +21,7 @@ from bmjax.machine import Layout, Machine, Params, join, matmul, split
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import conditional_means
 from bmjax.machine.known import clamped_phase
-from bmjax.sampling import jumps, mixtures, tempering
+from bmjax.sampling import jumps, ladders, mixtures
 from bmjax.sampling.mean_field import mean_field_means
 from bmjax.sampling.mixtures import Mixture
 from bmjax.sampling.paths import KNOTS, MixturePath, knot_shares
@@ -49,7 +49,7 @@ class Probes(NamedTuple):
 
 class MixtureChains(NamedTuple):
     states: Array  # (chains, rungs, state size)
-    ladder: tempering.Ladder
+    ladder: ladders.Ladder
     clusters: Mixture
     balance: Array  # (knots, clusters): log weights that keep the clusters' shares along the path
     scouts: Array  # (scouts, state size)
@@ -88,7 +88,7 @@ def _init(key: Array, machine: Machine, data: Data, chains: int, rungs: int) -> 
     components = jax.random.categorical(keys[0], logits, shape=(chains * rungs, 1))
     states = path.start(keys[1], components.T).reshape(chains, rungs, -1)
     betas = jnp.linspace(0, 1, rungs, dtype="f")
-    ladder = tempering.Ladder(betas, jnp.ones(rungs - 1, "f"), jnp.int32(0))
+    ladder = ladders.Ladder(betas, jnp.ones(rungs - 1, "f"), jnp.int32(0))
     size = layout.state_size
     probes = Probes(jnp.zeros((MODEL_PROBES, size), "f"), jnp.zeros((DATA_PROBES, size), "f"))
     idle_steps, running_weights = jnp.zeros(SCOUTS, jnp.int32), jnp.cumsum(data.row_weights)
@@ -116,7 +116,7 @@ def _step(
     balance = _update_balance(state, path, log_joint)
     clusters = _update_hidden_means(layout, state.clusters, rows, path.log_joint(rows))
 
-    states, rates = tempering.exchange(keys[2], path, state.states, state.ladder)
+    states, rates = ladders.exchange(keys[2], path, state.states, state.ladder)
     cold, free = states[:, -1], ClampArray.unclamped(size)
     if jumps.count_jumping_units(layout) <= jumps.MAX_JUMPING_UNITS:
         row_shares = np.full(len(rows), ROW_PROPOSAL_SHARE / len(rows), "f")

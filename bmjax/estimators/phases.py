@@ -22,7 +22,7 @@ from bmjax.machine.clamps import ClampArray
 from bmjax.machine.known import free_phase
 from bmjax.machine.units.binary import Binary
 from bmjax.randomness import hashed_uniform
-from bmjax.sampling import tempering
+from bmjax.sampling import ladders
 from bmjax.sampling.chains import random_states, run_chains
 from bmjax.sampling.mean_field import mean_field_means
 from bmjax.sampling.paths import TemperaturePath
@@ -185,7 +185,7 @@ def tempered(chains: int, cycles: int, temperatures: np.ndarray, order: str) -> 
 
     def init(key: Array, machine: Machine, data: Data, row_copies: int) -> tuple:
         states = _init_from_marginals(chains, key, machine, data, row_copies)[:, None]
-        return jnp.repeat(states, len(temperatures), axis=1), tempering.ladder(temperatures)
+        return jnp.repeat(states, len(temperatures), axis=1), ladders.ladder(temperatures)
 
     def step(
         key: Array, state: tuple, machine: Machine, batch: Batch
@@ -194,7 +194,7 @@ def tempered(chains: int, cycles: int, temperatures: np.ndarray, order: str) -> 
         indices, clamp, row_weights = _free_chains(machine, batch, chains)
         clamps = clamp.repeat(len(temperatures))
         path = TemperaturePath(kernels.prepare(machine, order), clamps, cycles)
-        states, rates = tempering.exchange(key, path, stored[indices], ladder)
+        states, rates = ladders.exchange(key, path, stored[indices], ladder)
         ladder = ladder.adapt_spacing(rates).adapt_hot_end(1 / temperatures[0])
         state = stored.at[indices].set(states.astype(stored.dtype)), ladder
         cold = states[:, -1]

@@ -1,10 +1,19 @@
 """The kernel contract: `prepare` a machine once, then `run` many chains through whole cycles."""
 
 from bmjax.kernels.choice import back_end, choose_back_end
-from bmjax.kernels.contract import ORDERS, UPDATES, prepare, run, runs_at_once, threads, with_edges
-from bmjax.kernels.types import Plan, Run
+from bmjax.kernels.contract import (
+    ORDERS,
+    prepare,
+    run,
+    run_steps,
+    runs_at_once,
+    threads,
+    with_edges,
+)
+from bmjax.kernels.types import CLUSTER_UPDATES, UPDATES, Plan, Run
 
 __all__ = [
+    "CLUSTER_UPDATES",
     "ORDERS",
     "UPDATES",
     "Plan",
@@ -13,6 +22,7 @@ __all__ = [
     "choose_back_end",
     "prepare",
     "run",
+    "run_steps",
     "runs_at_once",
     "threads",
     "with_edges",

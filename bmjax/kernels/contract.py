@@ -7,16 +7,19 @@ Everything that samples comes through here. Every `BackEnd` keeps this contract:
 - A Gibbs update draws a unit from its conditional. A Metropolis update flips a binary unit with
   probability min(1, exp(-ΔE / T)). Where |ΔE| < 0.134 T that is lowered, to 7/8 at ΔE = 0: see
   `reference.noise`. At T = 0 a Gibbs update breaks a tie fairly.
+- A cycle of "cluster" updates is one Swendsen-Wang move. One of "houdayer" is Houdayer's move
+  between the chains 0 and 1, 2 and 3, and so on. `reference.clusters` defines both.
 - A cycle draws all the free Gaussian units at once, from their joint conditional, in either order.
 - Clamped units and inputs never move.
-- Apart from rounding, a chain's result depends only on its key, start, clamp and temperatures. It
-  does not depend on the other chains, the devices, the threads or what is recorded. Different back
-  ends draw different random numbers.
+- Chains share no noise. Apart from rounding, their results do not depend on the devices, the
+  threads or what is recorded. A back end may choose its method by the number of chains, and
+  different methods draw different random numbers.
 - `run` is pure, and composes with `jit`, `scan` and `vmap`. States have no gradient.
 """
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -24,16 +27,16 @@ import numpy as np
 from jax import Array, lax
 
 from bmjax import checks, devices
-from bmjax.kernels import real_values, reference
+from bmjax.kernels import real_values, reference, stepwise
 from bmjax.kernels.choice import choose_back_end
-from bmjax.kernels.types import Chains, Options, Plan, Run
+from bmjax.kernels.types import UPDATES, Chains, Options, Plan, Run
 from bmjax.machine import Link, Machine
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy
 from bmjax.machine.sparse import Edges
 
 ORDERS = ("sequential", "random")
-UPDATES = ("gibbs", "metropolis")
+_key_data = jax.jit(jax.random.key_data)  # Called directly, it takes a tenth of a short run.
 
 
 def with_edges(machine: Machine, pairs: dict[Link, np.ndarray]) -> Machine:
@@ -88,6 +91,10 @@ def run(
     history: bool = False,
     keep_best: bool = False,
     may_round: bool = False,
+    rungs: int = 1,
+    tallies: Array | None = None,
+    every: int = 0,
+    order_too: bool = False,
 ) -> Run:
     """Run every chain through the temperatures, spread over the devices.
 
@@ -101,7 +108,7 @@ def run(
         max_repeats: A bound on traced `repeats`, so that no host waits: see `devices.stride`.
         part: For one part of a longer run with these `keys`: the number of its first cycle, and the
             whole run's length. The parts, one after the other, end in the same states as that run.
-        update: "gibbs" or "metropolis". Categorical units always take Gibbs updates.
+        update: One of `UPDATES`. With "metropolis", categorical units take Gibbs updates.
         held: Groups that a sequential cycle skips, which saves time if they are wholly clamped.
         first: Groups that a sequential cycle updates before the others.
         energies: Whether to give the last states' energies.
@@ -110,6 +117,12 @@ def run(
             temperatures.
         may_round: Whether the chains may follow the machine with its weights rounded to 16 bits,
             which is enough for learning.
+        rungs: With more than 1, so many consecutive chains form a ladder, from hot to cold, with
+            one clamp. They are offered swaps after every cycle, and `temperatures` are (rungs,
+            stages). See `stepwise`. Ladders take no `repeats`, and do not `keep_best`.
+        tallies: The ladders' tallies from the part before.
+        every: Measure the chains' energies after every so many temperatures, with no `repeats`.
+        order_too: Whether to measure `stepwise.order_parameters` as well.
     """
     if update not in UPDATES:
         raise ValueError(f"update must be one of {UPDATES}, got {update!r}")
@@ -118,11 +131,34 @@ def run(
     count, start = (states, None) if isinstance(states, int) else (len(states), states)
     max_repeats = repeats if isinstance(repeats, int) else max_repeats
     options = Options(update, moving, count, energies, history, keep_best, max_repeats, may_round)
-    chains = Chains(_chain_seeds(keys, count), start, clamp, temperatures, repeats, part)
+    options = options._replace(
+        has_one_key=not keys.ndim, rungs=rungs, every=every, order_too=order_too
+    )
+    chains = Chains(_chain_seeds(keys, count), start, clamp, temperatures, repeats, part, tallies)
     needs_jax = _has_real_values(plan, clamp) or checks.traced(plan, chains)
     if plan.back_end.runs_eagerly and not needs_jax:
         return plan.back_end.run(options, plan, chains)
     return _run_compiled(options, plan, chains)
+
+
+def run_steps(
+    step: stepwise.Step,
+    memory: Any,
+    plan: Plan,
+    key: Array,
+    states: Array,
+    clamp: ClampArray,
+    temperatures: Array,
+    *,
+    part: tuple[Array | int, Array | int] | None = None,
+    tallies: Array | None = None,
+    **records: Any,
+) -> tuple[Any, Run]:
+    """`run`, with the caller's `step` in place of each cycle. Gives its last memory too."""
+    options = Options("", (), len(states), False, False, False)._replace(**records)
+    seeds = _chain_seeds(key, len(states))
+    chains = Chains(seeds, states, clamp, temperatures, None, part, tallies)
+    return stepwise.run(options, plan, chains, step, memory)
 
 
 def _has_real_values(plan: Plan, clamp: ClampArray) -> bool:
@@ -131,13 +167,17 @@ def _has_real_values(plan: Plan, clamp: ClampArray) -> bool:
 
 def _chain_seeds(keys: Array, count: int) -> Array | np.ndarray:
     """(chains, 3): a key's two words, and the chain's number among those that share that key."""
-    words = jax.random.key_data(keys)
+    words = _key_data(keys)
     if words.shape[-1] != 2:  # Keys other than Threefry's have more words, so two are drawn.
         bits = partial(jax.random.bits, shape=(2,), dtype=jnp.uint32)
         words = jax.vmap(bits)(keys) if keys.ndim else bits(keys)
-    xp = jnp if checks.traced(words) else np
-    chain_numbers = xp.zeros(count, np.uint32) if keys.ndim else xp.arange(count, dtype=np.uint32)
-    return xp.column_stack([xp.broadcast_to(words, (count, 2)), chain_numbers])
+    step = np.uint32(not keys.ndim)
+    if checks.traced(words):
+        numbers = step * jnp.arange(count, dtype=np.uint32)
+        return jnp.column_stack([jnp.broadcast_to(words, (count, 2)), numbers])
+    seeds = np.empty((count, 3), np.uint32)
+    seeds[:, :2], seeds[:, 2] = np.asarray(words), step * np.arange(count)
+    return seeds
 
 
 @partial(jax.jit, static_argnums=0)
@@ -145,9 +185,9 @@ def _run_compiled(options: Options, plan: Plan, chains: Chains) -> Run:
     """`run` under `jit`, with the chains split among the devices."""
     run_on_device = real_values.run if _has_real_values(plan, chains.clamp) else plan.back_end.run
     # These are `in_axes` over the chains, as `vmap` takes them.
-    axes = replace(plan, machine=plan.machine_axes, tables=None), chains.axes
+    axes = replace(plan, machine=plan.machine_axes, tables=None), chains.axes(options.rungs)
     run_on_device = partial(run_on_device, options._replace(energies=False))
-    run_on_all_devices = devices.shard_batch(run_on_device, axes)
+    run_on_all_devices = devices.shard_batch(run_on_device, axes, options.bundle)
     end = run_on_all_devices(*lax.stop_gradient((plan, chains)))
     if not options.energies:
         return end

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bmjax.kernels import reference
+from bmjax.kernels import reference, stepwise
 from bmjax.kernels.types import Chains, Options, Plan, Run
 from bmjax.machine import continuous, split
 from bmjax.machine.clamps import ClampArray
@@ -23,6 +23,8 @@ from bmjax.machine.energies import energy, group_fields
 
 def run(options: Options, plan: Plan, chains: Chains) -> Run:
     """One device's chains."""
+    if options.rungs > 1 or options.every:
+        return stepwise.run_by_cycles(run, options, plan, chains)
     if set(options.moving) & set(plan.machine.layout.continuous):
         return reference.run_chains(options, plan, chains, _cycles)
     clamp, count = chains.clamp, len(chains.seeds)
@@ -45,7 +47,7 @@ def _cycles(
     machine, layout = plan.machine, plan.machine.layout
     moving = tuple(name for name in options.moving if name not in layout.continuous)
     discrete_options = options._replace(
-        moving=moving, history=False, keep_best=False, max_repeats=None
+        moving=moving, history=False, keep_best=False, max_repeats=None, has_one_key=False
     )
     held = clamp.mask | layout.is_real
     clamped_to_zero = ClampArray(jnp.zeros(held.shape, jnp.int8), held)

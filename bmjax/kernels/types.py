@@ -8,6 +8,9 @@ from jax import Array
 
 from bmjax.machine import Group, Machine
 
+UPDATES = ("gibbs", "metropolis", "cluster", "houdayer")
+CLUSTER_UPDATES = UPDATES[2:]
+
 
 class BackEnd(Protocol):
     """An implementation of the sampling guarantees that `contract.py` states.
@@ -72,6 +75,20 @@ class Options(NamedTuple):
     keep_best: bool
     max_repeats: int | None = None  # If it is known, the loop over repeats has this length.
     may_round: bool = False
+    has_one_key: bool = False  # Whether the chains differ only in their numbers under one key.
+    rungs: int = 1
+    every: int = 0
+    order_too: bool = False
+
+    @property
+    def quantities(self) -> int:
+        """How many numbers a measurement gives for each chain."""
+        return 3 if self.order_too else 1
+
+    @property
+    def bundle(self) -> int:
+        """The chains that must stay together: a ladder, or two if they are compared or crossed."""
+        return self.rungs * (2 if self.order_too or self.update == "houdayer" else 1)
 
 
 class Chains(NamedTuple):
@@ -83,12 +100,13 @@ class Chains(NamedTuple):
     temperatures: Any
     repeats: Any  # The number of cycles at each temperature, or None for one.
     part: Any = None  # In a longer run: the number of this first cycle, and that run's length.
+    tallies: Any = None  # Those of the ladders in the part before.
 
-    @property
-    def axes(self) -> Any:
+    def axes(self, rungs: int = 1) -> Any:
         """The `in_axes` of these arrays over chains."""
-        clamp, temperatures = (0 if array.ndim == 2 else None for array in self[2:4])
-        return Chains(0, 0, clamp, temperatures, None)
+        clamp = 0 if self.clamp.ndim == 2 else None
+        temperatures = 0 if self.temperatures.ndim == 2 and rungs == 1 else None
+        return Chains(0, 0, clamp, temperatures, None, None, 0)
 
 
 class Run(NamedTuple):
@@ -96,6 +114,8 @@ class Run(NamedTuple):
 
     states: Any  # (chains, units)
     energies: Any = None
-    history: Any = None  # (chains, temperatures)
+    history: Any = None  # (chains, temperatures), or of each ladder's coldest rung.
     best_states: Any = None
     best_energies: Any = None
+    measured: Any = None  # (chains, measurements, quantities)
+    tallies: Any = None  # (chains, 3): see `stepwise.Tallies`.

@@ -3,18 +3,16 @@
 Cycle k, a sweep over all the units, leaves exp(-E / T_k) invariant, and T_k follows a schedule.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from bmjax import checks, devices, kernels, schedules
 from bmjax.checks import Numbers
+from bmjax.kernels import Run
 from bmjax.machine import Layout, Machine, scales
 from bmjax.machine.clamps import ClampArray, Known
 from bmjax.machine.energies import energy
@@ -22,8 +20,8 @@ from bmjax.machine.known import checked_states, state_clamp
 from bmjax.machine.metadata import unwrap
 from bmjax.randomness import checked_key
 from bmjax.sampling.chains import random_states
-from bmjax.sampling.moves import BatchedMove, Move, checked_update
-from bmjax.sampling.observers import Observer, repeat_cycle, run_in_parts
+from bmjax.sampling.moves import Cycle, Update
+from bmjax.sampling.observers import Observe, Observer, run_observed
 
 DEFAULT_CHAINS = 256  # This gives a unit's mean to about 0.03.
 
@@ -62,9 +60,9 @@ def anneal(
     order: str = "sequential",
     initial: Numbers | None = None,
     history: bool = False,
-    update: str | Move = "gibbs",
+    update: Update = "gibbs",
     keep_best: bool = False,
-    observe: Callable[[Array], Any] | None = None,
+    observe: Observe = None,
     every: int = 1,
 ) -> Annealed:
     """Run independent chains through a schedule, on all the devices that JAX has.
@@ -78,11 +76,15 @@ def anneal(
         order: "sequential", or "random" for picks with replacement. The equilibrium is the same.
         initial: (units,) or (chains, units): states to start from, in place of random ones.
         history: Whether to keep every cycle's energies.
-        update: "gibbs", "metropolis", or a `Move` that you write. Metropolis updates flip binary
-            units more often, to the same equilibrium, and leave categorical units to Gibbs updates.
+        update: What a cycle does: "gibbs", "metropolis", "cluster", a `Move` that you write, or a
+            list of those in turn. Metropolis updates flip binary units more often, to the same
+            equilibrium, and leave categorical units to Gibbs updates. "cluster" is a Swendsen-Wang
+            move. A list may also hold "houdayer", for the chains 0 and 1, 2 and 3, and so on.
         keep_best: Whether to keep each chain's best state.
-        observe: A JAX function from one chain's state (units,) to an array or a pytree. Its result
-            is recorded, and changes no sample.
+        observe: What to record, which changes no sample. It is a JAX function from one chain's
+            state (units,) to an array or a pytree. Or it is "energy", "magnetisation" or "overlap",
+            which the kernel measures at little cost, or a list of those, for a dict. An overlap is
+            between chains 0 and 1, 2 and 3, and so on, so it has half as many rows.
         every: The number of cycles from one record of `observe` to the next.
 
     >>> print(bmjax.anneal(key, machine, [2, 1, 0], known=[1, np.nan]).states[0])
@@ -91,12 +93,12 @@ def anneal(
     machine, metadata = unwrap(machine)
     schedule = schedules.default(machine) if temperatures is None else checks.schedule(temperatures)
     chains, clamp, states = checked_start(metadata.layout, chains, known, initial)
-    observer = Observer.of(observe, every, metadata.layout, len(schedule))
+    observer = Observer.of(observe, every, metadata.layout, len(schedule), chains)
     arrays = checked_key(key), machine, schedule, clamp, states, observer
-    rule = checked_update(update, order, metadata.layout)
-    is_eager = isinstance(rule, str) and observer is None and kernels.runs_at_once(arrays)
+    cycle = Cycle.checked(update, order, metadata.layout, chains)
+    is_eager = cycle.is_in_kernel and observer.traced is None and kernels.runs_at_once(arrays)
     run: Any = _anneal if is_eager else _anneal_compiled
-    end = run(*arrays, chains=chains, order=order, update=rule, history=history, best=keep_best)
+    end = run(*arrays, chains=chains, cycle=cycle, history=history, best=keep_best)
     return in_data_units(metadata.layout, end, "states", "best_states")
 
 
@@ -136,85 +138,49 @@ def broadcast_start(
     return clamp, jnp.broadcast_to(states, shape)
 
 
-class _Progress(NamedTuple):
-    """The chains between two parts of a run. The best are None unless they are asked for."""
-
-    states: Array
-    memories: Any  # Those of a user's move, or None.
-    cycle: Any = np.int32(0)
-    best_states: Any = None
-    best_energies: Any = None
-
-    def keep_lower(self, states: Array, energies: Array) -> "_Progress":
-        """Keep each of `states` that is lower in energy than its chain's best so far."""
-        if self.best_states is None:
-            return self
-        is_lower = energies < self.best_energies
-        return self._replace(
-            best_states=jnp.where(is_lower[:, None], states, self.best_states),
-            best_energies=jnp.minimum(energies, self.best_energies),
-        )
-
-
 def _anneal(
     key: Array,
     machine: Machine,
     temperatures: Array,
     clamp: ClampArray,
     states: Array | None,
-    observer: Observer | None,
+    observer: Observer,
     *,
     chains: int,
-    order: str,
-    update: str | BatchedMove,
+    cycle: Cycle,
     history: bool,
     best: bool,
 ) -> Annealed:
-    """One call of the kernel makes the whole run, unless a move or an observer cuts it in parts."""
-    if isinstance(update, BatchedMove):
-        start_key, init_key, key = jax.random.split(key, 3)
-        clamp, states = broadcast_start(start_key, machine.layout, chains, clamp, states)
-        states = clamp.impose(states)
-        start = _Progress(states, update.init(init_key, machine, states))
+    """One call of the kernel makes the whole run, unless moves or a function cut it in parts."""
+    plan, cycles = kernels.prepare(machine, cycle.order), len(temperatures)
+    options: Any = {"history": history, "keep_best": best}
+    if observer.names:
+        options |= {"every": observer.every, "order_too": observer.needs_order}
+    initial: Any = chains  # Given a number in place of states, the kernel starts at random.
+    if states is not None:
+        initial = checks.numpy_for(states).broadcast_to(states, (chains, clamp.shape[-1]))
+    if cycle.is_in_kernel and observer.traced is None:
+        _, end = cycle.run((), plan, key, initial, clamp, temperatures, energies=True, **options)
+        if not observer.names:
+            return Annealed(*end[:5])
+        # On the host, picking the quantities compiles nothing.
+        measured = jax.device_get(end.measured) if kernels.runs_at_once(end) else end.measured
+        return Annealed(*end[:5], jax.device_put(observer.select(measured)))
 
-        def one_cycle(old: _Progress) -> tuple[_Progress, Array | None]:
-            step_key, temperature = jax.random.fold_in(key, old.cycle), temperatures[old.cycle]
-            memories, moved = update.step(
-                step_key, old.memories, machine, old.states, temperature, clamp
-            )
-            new = old._replace(states=moved, memories=memories, cycle=old.cycle + 1)
-            energies = energy(machine, moved)
-            return new.keep_lower(moved, energies), energies if history else None
+    def run_part(memories: tuple, old: Run, first: Any, length: int) -> tuple[tuple, Run]:
+        """These cycles get the random numbers that they have in an uncut run."""
+        arrays = old.states, clamp, lax.dynamic_slice_in_dim(temperatures, first, length)
+        return cycle.run(memories, plan, key, *arrays, part=(first, cycles), **options)
 
-        run_part = repeat_cycle(one_cycle)
-    else:
-        initial: Any = chains  # Given a number in place of states, the kernel starts at random.
-        if states is not None:
-            initial = checks.numpy_for(states).broadcast_to(states, (chains, clamp.shape[-1]))
-        run = partial(kernels.run, kernels.prepare(machine, order), key, clamp=clamp)
-        run_cycles = partial(run, update=update, history=history, keep_best=best)
-        if observer is None:
-            return Annealed(*run_cycles(initial, temperatures=temperatures, energies=True))
-        # A run of no cycles only draws the initial states.
-        start = _Progress(run(initial, temperatures=temperatures[:1], repeats=0).states, None)
-        run_part = partial(_run_kernel_part, run_cycles, temperatures)
+    # A run of no cycles only draws the initial states.
+    start = Run(kernels.run(plan, key, initial, clamp, temperatures[:1], repeats=0).states)
+    memories = cycle.init(jax.random.fold_in(key, cycles), machine, start.states)
     if best:
         worst = jnp.full(chains, jnp.inf, jnp.float32)
         start = start._replace(best_states=start.states, best_energies=worst)
-    end, trace, observed = run_in_parts(run_part, start, len(temperatures), observer)
-    energies = energy(machine, end.states)
-    return Annealed(end.states, energies, trace, end.best_states, end.best_energies, observed)
+    end, observed = run_observed(run_part, memories, start, cycles, observer)
+    observed = observer.select(end.measured) if observer.names else observed
+    return Annealed(end.states, energy(machine, end.states), *end[2:5], observed)
 
 
 _anneal_compiled = devices.program(_anneal)
-
-
-def _run_kernel_part(
-    run: Callable, temperatures: Array, old: _Progress, length: int
-) -> tuple[_Progress, Array | None]:
-    """The next `length` cycles, with the random numbers that they have in an uncut run."""
-    schedule = lax.dynamic_slice_in_dim(temperatures, old.cycle, length)
-    end = run(old.states, temperatures=schedule, part=(old.cycle, len(temperatures)))
-    new = old._replace(states=end.states, cycle=old.cycle + length)
-    trace = None if end.history is None else end.history.T
-    return new.keep_lower(end.best_states, end.best_energies), trace

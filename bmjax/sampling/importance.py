@@ -64,7 +64,7 @@ def anneal_by_temperature(
 
     On a sparse machine a step is then about twenty times cheaper than along any other path.
     """
-    betas = _beta_at(np.linspace(0, 1, steps + 1))[:: -1 if reverse else 1]
+    betas = beta_at(np.linspace(0, 1, steps + 1))[:: -1 if reverse else 1]
     plan, log_weights = kernels.prepare(machine), np.zeros(len(states))
     for start, stop in devices.spans(0, steps, MAX_STEPS_IN_FLOAT32):
         temperatures = (1 / np.maximum(betas[start:stop], 1e-12)).astype(np.float32)
@@ -76,7 +76,7 @@ def anneal_by_temperature(
     return states, log_weights
 
 
-def _beta_at(progress: Any) -> Any:
+def beta_at(progress: Any) -> Any:
     """β = sin²(π `progress` / 2), so steps are shortest at the ends, where f_β changes fastest."""
     return checks.numpy_for(progress).sin(np.pi / 2 * progress) ** 2
 
@@ -98,7 +98,7 @@ def _segment(
     def betas(number: Array) -> Array:
         progress = jnp.where(reverse, steps - number, number).astype(jnp.float32) / steps
         # At exactly 0 a step may start afresh, and would undo the caller's choice of starts.
-        return jnp.full(len(states), jnp.maximum(_beta_at(progress), 1e-30), jnp.float32)
+        return jnp.full(len(states), jnp.maximum(beta_at(progress), 1e-30), jnp.float32)
 
     def step(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         states, log_weights = carry

@@ -3,7 +3,7 @@
 Parallel tempering and annealed importance sampling need only the two methods of `Path`.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -44,13 +44,10 @@ class TemperaturePath:
     plan: Plan
     clamp: ClampArray
     cycles: int = 1
-    update: str = field(default="gibbs", metadata={"static": True})
 
     def step(self, key: Array, states: Array, betas: Array) -> tuple[Array, Array]:
         arrays = states, self.clamp, 1 / betas[:, None]
-        end = kernels.run(
-            self.plan, key, *arrays, repeats=self.cycles, update=self.update, history=True
-        )
+        end = kernels.run(self.plan, key, *arrays, repeats=self.cycles, history=True)
         return end.states, end.history[:, 0]
 
     def log_ratio(self, energies: Array, betas: Array, new_betas: Array) -> Array:

@@ -136,8 +136,7 @@ def test_every_size_and_index_is_checked(native, name):
     options = Options("gibbs", plan.machine.layout.names("visible", "hidden"), 3, True, True, True)
     inputs = [np.array(array).ravel() for array in arguments.pack(options, plan, chains, 1)]
     arrays = inputs + [
-        np.zeros(result.shape, result.dtype).ravel()
-        for result in arguments.result_shapes(options, plan, chains)
+        np.zeros(shape, "f").ravel() for shape in arguments.result_shapes(options, plan, chains)
     ]
 
     def message(number=0, array=arrays[0]):

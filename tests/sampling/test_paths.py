@@ -14,7 +14,7 @@ import bmjax
 from bmjax.machine import scales
 from bmjax.machine.clamps import ClampArray, to_clamp
 from bmjax.machine.known import state_clamp
-from bmjax.sampling import jumps, mixtures, tempering
+from bmjax.sampling import jumps, ladders, mixtures
 from bmjax.sampling.importance import anneal_along
 from bmjax.sampling.paths import KNOTS, MixturePath
 from bmjax.sampling.populations import systematic_picks
@@ -48,11 +48,11 @@ def initial_states(path, count=CHAINS):
 
 
 def temper_along(path):
-    ladder = tempering.Ladder(jnp.linspace(0, 1, 3), jnp.ones(2), jnp.int32(0))
+    ladder = ladders.Ladder(jnp.linspace(0, 1, 3), jnp.ones(2), jnp.int32(0))
 
     def one_round(states, number):
         key = jax.random.fold_in(KEY, number)
-        return tempering.exchange(key, path, states, ladder._replace(rounds=number))[0], None
+        return ladders.exchange(key, path, states, ladder._replace(rounds=number))[0], None
 
     first = initial_states(path, 3 * CHAINS).reshape(CHAINS, 3, -1)
     return jax.lax.scan(one_round, first, jnp.arange(40))[0][:, -1]

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-import jax
 import numpy as np
 
 from bmjax import checks
-from bmjax.kernels.types import Chains, Options, Plan, Run
+from bmjax.kernels.types import UPDATES, Chains, Options, Plan, Run
 
 EMPTY = np.zeros(0, np.float32)
 
@@ -16,9 +15,10 @@ def pack(options: Options, plan: Plan, chains: Chains, threads: int) -> Iterator
     """The arguments in the kernel's order. Unless some are traced, all are NumPy arrays."""
     machine, layout = plan.machine, plan.machine.layout
     xp = checks.numpy_for(plan, chains)
-    flags = options.update == "metropolis", plan.order == "random", machine.sparse
-    sizes = threads, options.chains, chains.temperatures.shape[-1]
-    yield np.array([*flags, options.may_round, *sizes], np.int32)
+    flags = plan.order == "random", machine.sparse, options.may_round, options.has_one_key
+    sizes = threads, options.chains, chains.temperatures.shape[-1], options.rungs, options.every
+    update, temperatures_differ = UPDATES.index(options.update), chains.temperatures.ndim == 2
+    yield np.array([update, *flags, temperatures_differ, *sizes, options.quantities], np.int32)
     repeats = 1 if chains.repeats is None else chains.repeats
     yield xp.asarray([repeats, *(chains.part or (0, -1))], np.int32)
     yield chains.seeds
@@ -39,12 +39,20 @@ def pack(options: Options, plan: Plan, chains: Chains, threads: int) -> Iterator
     yield EMPTY if chains.states is None else xp.asarray(chains.states, np.float32)
     yield xp.asarray(chains.clamp.map(xp.asarray).coded, np.int8)
     yield xp.asarray(chains.temperatures, np.float32)
+    yield EMPTY if chains.tallies is None else xp.asarray(chains.tallies, np.float32)
 
 
 def result_shapes(options: Options, plan: Plan, chains: Chains) -> Run:
-    """The shapes of the results. One that was not asked for has no rows."""
+    """The shapes of the results, which are all float32. One that was not asked for has no rows."""
     count, size = chains.seeds.shape[0], plan.machine.layout.state_size
-    requested = True, options.energies, options.history, options.keep_best, options.keep_best
-    row_shapes = (size,), (), chains.temperatures.shape[-1:], (size,), ()
-    shapes = ((count * flag, *row) for flag, row in zip(requested, row_shapes, strict=True))
-    return Run(*(jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes))
+    stages = chains.temperatures.shape[-1]
+    records = stages // options.every if options.every else 0
+    return Run(
+        states=(count, size),
+        energies=(count * options.energies,),
+        history=(count // options.rungs * options.history, stages),
+        best_states=(count * options.keep_best, size),
+        best_energies=(count * options.keep_best,),
+        measured=(count * bool(records), records, options.quantities),
+        tallies=(count * (options.rungs > 1), 3),
+    )

@@ -60,7 +60,7 @@ def _run_eagerly(build: str, threads: int, options: Options, plan: Plan, chains:
     work = len(chains.seeds) * (1 + cycles) * work_per_cycle
     inputs = list(map(np.ascontiguousarray, arguments.pack(options, plan, chains, threads)))
     shapes = arguments.result_shapes(options, plan, chains)
-    results = [_empty_aligned(result.shape) for result in shapes]
+    results = [_empty_aligned(shape) if shape[0] else arguments.EMPTY for shape in shapes]
     stop = ctypes.c_bool(False)
     call = partial(_call, build, inputs, results, stop)
     message = call() if work < MIN_WORK_TO_INTERRUPT else _call_interruptibly(call, stop)
@@ -81,7 +81,7 @@ def _call(build: str, inputs: list, results: list, stop: ctypes.c_bool) -> bytes
     """Call `bmjax_run` in kernel.cc, which fills `results`. Returns its error message, if any."""
 
     def address_table(arrays: Sequence[np.ndarray]) -> tuple[bytes, int]:
-        rows = [(array.ctypes.data, array.nbytes) for array in arrays]
+        rows = [(array.ctypes.data, array.nbytes) if array.size else (0, 0) for array in arrays]
         return np.array(rows, np.uint64).tobytes(), len(arrays)
 
     kernels = library.load(build)
@@ -126,7 +126,7 @@ def _run_reference(*leaves: Any, options: Options, tree: Any, **_: Any) -> Any:
 
 def _abstract_results(*leaves: Any, options: Options, tree: Any, **_: Any) -> list:
     shapes = arguments.result_shapes(options, *tree.unflatten(leaves))
-    return [jax.core.ShapedArray(result.shape, result.dtype) for result in shapes]
+    return [jax.core.ShapedArray(shape, np.float32) for shape in shapes]
 
 
 # A traced program may yet be compiled for an accelerator, where the C++ cannot run. This primitive

@@ -1,8 +1,6 @@
 // The weights as adjacency lists in compressed sparse rows, by position, and their colouring.
 #pragma once
 
-#include <numeric>
-
 #include "problem.h"
 
 // Call `visit(index, index, weight)` for every link whose weight is not zero.
@@ -21,6 +19,34 @@ void for_each_edge(const Problem& problem, Visit visit) {
         if (row[j] != 0) visit(a.first_index + i, b.first_index + j, row[j]);
     }
   }
+}
+
+// The greatest common divisor, by Euclid's algorithm. The remainders of floats are exact.
+inline float common_divisor(float a, float b) {
+  b = std::abs(b);
+  if (!std::isfinite(b)) return 0;
+  if (a == b || (a > 0 && std::rint(b / a) * double(a) == b)) return a;
+  while (b > 0) a = std::exchange(b, std::fmod(a, b));
+  return a;
+}
+
+// The greatest number of which all the weights are small multiples, or 0 if there is none.
+inline float common_step(const Problem& problem) {
+  constexpr float MAX_MULTIPLE = 64;
+  float step = 0, largest = 0;
+  for (const Link& link : problem.links) {
+    const int64_t rows = link.edges < 0 ? problem.groups[link.first].size : 1;
+    const int64_t columns = link.edges < 0 ? link.columns : link.edges;
+    const bool is_triangle = link.edges < 0 && link.first == link.second;
+    for (int64_t row = 0; row < rows; row++)
+      for (int64_t column = is_triangle ? row + 1 : 0; column < columns; column++) {
+        const float size = std::abs(link.weights[row * columns + column]);
+        if (size == step || size == 0) continue;
+        largest = std::max(largest, size), step = common_divisor(step, size);
+        if (!std::isfinite(size) || largest > MAX_MULTIPLE * step) return 0;
+      }
+  }
+  return step;
 }
 
 struct Edge {

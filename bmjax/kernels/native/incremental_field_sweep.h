@@ -12,7 +12,8 @@ class IncrementalFieldSweep : public LocalFields {
     if (++cycles_since_sum_ > MAX_CYCLES_BETWEEN_SUMS) recompute_fields();
     for (int c = 0; c < count_; c++) chains_[c] = chain(c, number, stage);
     if (problem_.random_order)
-      return problem_.metropolis ? sweep_in_random_order<true>() : sweep_in_random_order<false>();
+      return problem_.update == METROPOLIS_UPDATE ? sweep_in_random_order<true>()
+                                                  : sweep_in_random_order<false>();
     // After the last cycle, nothing reads the fields of the windows that have been swept.
     const bool is_last_cycle =
         number + 1 - problem_.first_cycle == problem_.cycles() && !problem_.records_energies();
@@ -21,7 +22,8 @@ class IncrementalFieldSweep : public LocalFields {
       if (group.turn < 0) break;
       for (int c = 0; c < count_; c++) {
         if (window.binary)
-          problem_.metropolis ? sweep<true>(chains_[c], window) : sweep<false>(chains_[c], window);
+          problem_.update == METROPOLIS_UPDATE ? sweep<true>(chains_[c], window)
+                                               : sweep<false>(chains_[c], window);
         if (!window.one_hot_units.empty()) update_one_hot_units(chains_[c], window);
         log_starts_[c + 1] = log_end_;
       }
@@ -31,7 +33,7 @@ class IncrementalFieldSweep : public LocalFields {
 
  private:
   Keys keys(const Chain& chain, Stream stream) const {
-    return Keys::of(stream_key(chain_keys_[chain.number], chain.cycle, stream));
+    return Keys::of(stream_key(problem_.key(first_ + chain.number), chain.cycle, stream));
   }
 
   // Whether flipping a binary unit lowers the energy by more than `threshold`.
@@ -40,6 +42,14 @@ class IncrementalFieldSweep : public LocalFields {
     if (__builtin_expect(std::abs(margin) > MAX_RELATIVE_DRIFT * weight_bounds_[p], 1))
       return margin > 0;
     return chain.signs[p] * exact_field(chain, g, p) > threshold;
+  }
+
+  // The same in a sequential sweep, with the whole of the unit's random word.
+  template <bool METROPOLIS>
+  __attribute__((noinline)) bool flips_exactly(const Chain& chain, int g, int p) {
+    const auto [even, odd] = Keys::of(chain.thresholds).pair(uint32_t(p - p % 2));
+    const float noise = thresholds<METROPOLIS>(p % 2 ? odd : even, splat(chain.temperature))[0];
+    return should_flip(chain, g, p, METROPOLIS ? -noise : chain.signs[p] * noise);
   }
 
   // Call `visit(k)` for the vectors of `width` positions, at most a window, and gather their bits.
@@ -68,21 +78,25 @@ class IncrementalFieldSweep : public LocalFields {
       remaining &=
           window.binary & collect_bits(width, [&](int k) { return free_bits(chain, from + k); });
       if (!remaining) continue;
-      // A unit flips if its gain, the fall in energy, exceeds its threshold. If the gain is below
-      // the lower bound, which allows for drift, the unit certainly stays.
-      alignas(64) float flip_thresholds[WINDOW], lower_bounds[WINDOW], old_signs[WINDOW];
-      for (int k = 0; k < width; k += 2 * WIDTH) {
-        const auto [even, odd] = keys.pair(2 * iota() + from + k);
-        const Words words[] = {zip<0>(even, odd), zip<WIDTH / 2>(even, odd)};
-        for (int half = 0, j = k; half < 2 && j < width; half++, j += WIDTH) {
-          const Floats noise = thresholds<METROPOLIS>(words[half], temperature);
-          const Floats sign = load<Floats>(signs + j);
-          const Floats threshold = METROPOLIS ? -noise : sign * noise;
-          store(old_signs + j, sign), store(flip_thresholds + j, threshold);
-          store(lower_bounds + j,
-                threshold - MAX_RELATIVE_DRIFT * load<Floats>(weight_bounds_ + from + j));
-        }
+      // A unit flips if its gain, the fall in energy, exceeds its threshold. Two bounds allow for
+      // drift and for a rough threshold. Only a gain between them, or a bound of NaN, needs more.
+      alignas(64) float lower_bounds[WINDOW], upper_bounds[WINDOW], old_signs[WINDOW];
+      alignas(64) uint16_t upper_bits[WINDOW];
+      for (int k = 0; k < width; k += 2 * WIDTH)
+        store(upper_bits + k, keys.words(2 * iota() + from + k));
+      for (int k = 0; k < width; k += WIDTH) {
+        const Floats noise =
+            rough_thresholds<METROPOLIS>(load_widened<WIDTH>(upper_bits + k), temperature);
+        const Floats sign = load<Floats>(signs + k), threshold = METROPOLIS ? -noise : sign * noise;
+        const Floats slack = ROUGH_THRESHOLD_ERROR * temperature +
+                             MAX_RELATIVE_DRIFT * load<Floats>(weight_bounds_ + from + k);
+        store(old_signs + k, sign);
+        store(lower_bounds + k, threshold - slack), store(upper_bounds + k, threshold + slack);
       }
+      auto flips = [&](int k) {
+        return __builtin_expect(old_signs[k] * fields[k] > upper_bounds[k], 1) ||
+               flips_exactly<METROPOLIS>(chain, g, from + k);
+      };
       auto gain = [&](int k, Floats field) { return load<Floats>(old_signs + k) * field; };
       auto stays = [&](int k, Floats field) {
         return greater_bits(load<Floats>(lower_bounds + k), gain(k, field));
@@ -92,8 +106,7 @@ class IncrementalFieldSweep : public LocalFields {
       if (graph_ || window.lines.end - window.lines.begin > WINDOW) {
         while (candidates) {
           const int k = __builtin_ctzll(candidates);
-          if (should_flip(chain, g, from + k, flip_thresholds[k]))
-            flip(chain, g, window.lines, from + k);
+          if (flips(k)) flip(chain, g, window.lines, from + k);
           candidates = window.linked ? remaining & ~1ull << k & ~collect_bits(width, staying)
                                      : candidates & (candidates - 1);
         }
@@ -107,14 +120,10 @@ class IncrementalFieldSweep : public LocalFields {
       Flip* log = &log_[log_end_];
       if (!window.linked) {
         const uint64_t certain = collect_bits(width, [&](int k) {
-          const Floats upper_bound =
-              2 * load<Floats>(flip_thresholds + k) - load<Floats>(lower_bounds + k);
-          return greater_bits(gain(k, load<Floats>(fields + k)), upper_bound);
+          return greater_bits(gain(k, load<Floats>(fields + k)), load<Floats>(upper_bounds + k));
         });
         for (uint64_t uncertain = candidates & ~certain; uncertain; uncertain &= uncertain - 1)
-          if (const int k = __builtin_ctzll(uncertain);
-              !should_flip(chain, g, from + k, flip_thresholds[k]))
-            candidates ^= 1ull << k;
+          if (const int k = __builtin_ctzll(uncertain); !flips(k)) candidates ^= 1ull << k;
         for (; candidates; candidates &= candidates - 1) {
           const int k = __builtin_ctzll(candidates);
           signs[k] = -old_signs[k], *log++ = {first_row + (k - skipped) * stride, old_signs[k]};
@@ -124,7 +133,7 @@ class IncrementalFieldSweep : public LocalFields {
         const int k = __builtin_ctzll(candidates);
         const float sign = old_signs[k], *row = first_row + (k - skipped) * stride;
         remaining &= ~1ull << k, candidates &= candidates - 1;
-        if (!should_flip(chain, g, from + k, flip_thresholds[k])) continue;
+        if (!flips(k)) continue;
         auto add_row_and_test = [&](int j) {
           const Floats field = load<Floats>(fields + j) + sign * load<Floats>(row + column + j);
           store(fields + j, field);
@@ -258,7 +267,8 @@ class IncrementalFieldSweep : public LocalFields {
           const Units& unit = units_[picked[chain.number][k]];
           const int p = unit.span.begin;
           if (unit.span.end > p + 1) {
-            const uint64_t key = stream_key(chain_keys_[chain.number], chain.cycle, CATEGORIES);
+            const uint64_t key =
+                stream_key(problem_.key(first_ + chain.number), chain.cycle, CATEGORIES);
             draw_gumbel_noise(chain, unit.span, Keys::of(split_mix(key, from + k)));
             update_one_hot_unit(chain, unit.group, {}, unit.span);
           } else if (chain.locks[p] < 0 &&

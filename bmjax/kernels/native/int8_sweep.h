@@ -1,5 +1,6 @@
 // Gibbs or Metropolis sweeps with one chain in each lane of bytes, for weights and biases that are
-// small multiples of one number, as in max-cut and ±J glasses.
+// small multiples of one number, as in max-cut and ±J glasses. It serves where there are too few
+// chains for `BitSweep`, or where each has a key of its own.
 //
 // A local field is then a count of neighbours, and a table gives the first 16 bits of its
 // probability. Where those do not decide an update, it is made in floats with the whole of the same
@@ -23,18 +24,11 @@ struct Int8Weights {
   std::vector<int16_t> bases;  // The local field when all the listed rows are 0, or OVERFLOWS.
   static constexpr int OVERFLOWS = 128;
 
-  // Returns nothing if the weights do not suit bytes.
+  // Returns nothing if the weights, whose `common_step` is `step`, do not suit bytes.
   static std::optional<Int8Weights> of(const Problem& problem, const Graph& graph,
-                                       const std::vector<float>& biases) {
+                                       const std::vector<float>& biases, float step) {
     const int64_t edges = graph.row_starts.back();
     if (!edges || problem.positions > 1 << 25 || edges > 1 << 28) return {};
-    float step = 0, largest = 0;
-    for (int64_t e = 0; e < edges; e++) {
-      largest = std::max(largest, std::abs(graph.edges[e].weight));
-      step = common_divisor(step, graph.edges[e].weight);
-      if (!std::isfinite(graph.edges[e].weight) || largest > 64 * step) return {};
-    }
-    if (step == 0) return {};
     float scale = step;
     for (float bias : biases)
       if (!(step <= 4 * (scale = common_divisor(scale, bias)))) return {};
@@ -47,15 +41,6 @@ struct Int8Weights {
   }
 
  private:
-  // The greatest common divisor, by Euclid's algorithm. The remainders of floats are exact.
-  static float common_divisor(float a, float b) {
-    b = std::abs(b);
-    if (!std::isfinite(b)) return 0;
-    if (a > 0 && std::rint(b / a) * double(a) == b) return a;
-    while (b > 0) a = std::exchange(b, std::fmod(a, b));
-    return a;
-  }
-
   // Fill `rows`, `bounds` and `bases`. Returns the number of edges of the units that overflow.
   int64_t list_rows(int positions, const Graph& graph, const std::vector<float>& biases,
                     float step) {

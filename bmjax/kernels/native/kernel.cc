@@ -1,8 +1,7 @@
 // The native back end's entry point. It chooses a sweep, and shares blocks of chains among threads.
-//
-// A sweep is a class that holds a block of at most `MAX_CHAINS` chains, with four methods: `cycle`
-// updates every unit once, `energies` gives the chains' energies, `save_best` remembers the states
-// of some chains, and `write` copies the current or the best states out.
+#include "bit_sweep.h"
+#include "blocks.h"
+#include "cluster_sweep.h"
 #include "float_sweep.h"
 #include "incremental_field_sweep.h"
 #include "int8_sweep.h"
@@ -17,70 +16,61 @@
 
 namespace {
 
-using StopFlag = std::atomic<bool>;
-// A running energy drifts by rounding, so it is summed from scratch this often.
-constexpr int MAX_STAGES_BETWEEN_ENERGY_SUMS = 64;
 // Weights are rounded only if none is larger, so that rounding moves none by more than 0.004.
 constexpr float MAX_WEIGHT_TO_ROUND = 16;
 
-// Take the `count` chains from `first` on through all the temperatures, and write their results.
-template <class Sweep>
-void run_block(const Problem& problem, Sweep sweep, int64_t first, int count,
-               float max_weight_bound, const StopFlag& stop) {
-  double lowest[Sweep::MAX_CHAINS];
-  std::fill_n(lowest, count, INF);
-  const bool track_energy = problem.records_energies() && problem.repeats == 1;
-  for (int stage = 0; stage < problem.stages; stage++) {
-    for (int repeat = 0; repeat < problem.repeats; repeat++) {
-      if (stop.load(std::memory_order_relaxed)) return;
-      sweep.cycle(problem.first_cycle + int64_t(stage) * problem.repeats + repeat, stage,
-                  track_energy);
-    }
-    if (!problem.records_energies()) continue;
-    const double* energies = sweep.energies((stage + 1) % MAX_STAGES_BETWEEN_ENERGY_SUMS == 0);
-    // If a huge weight was added and taken away again, a running energy has lost its digits.
-    const float temperature = problem.temperature(first, stage);
-    auto is_imprecise = [&](double energy) {
-      return max_weight_bound > 256 * (std::abs(energy) + temperature);
-    };
-    if (std::any_of(energies, energies + count, is_imprecise)) sweep.energies(true);
-    bool improved[Sweep::MAX_CHAINS];
-    for (int c = 0; c < count; c++) {
-      if (problem.history) problem.history[first + c][stage] = energies[c] + problem.offset;
-      improved[c] = energies[c] < lowest[c];
-      lowest[c] = std::min(lowest[c], energies[c]);
-    }
-    if (problem.best_states && std::count(improved, improved + count, true))
-      sweep.save_best(improved);
-  }
-  sweep.write(problem.states, false);
-  if (problem.best_states) sweep.write(problem.best_states, true);
-  const double* energies = problem.energies ? sweep.energies(true) : nullptr;
-  for (int c = 0; c < count; c++) {
-    if (energies) *problem.energies[first + c] = energies[c] + problem.offset;
-    if (problem.best_states) *problem.best_energies[first + c] = lowest[c] + problem.offset;
-  }
-}
+// A run that is ready to start, but for the choice of a sweep.
+struct Runner {
+  const Problem& problem;
+  const StopFlag& stop;
+  double work;  // In clock cycles.
 
-// Run all the chains in blocks of at most `max_chains`, which `make_sweep(first, count)` builds.
-// The blocks are of equal size, so that the threads finish together.
-template <class MakeSweep>
-void run_blocks(const Problem& problem, double work, int max_chains,
-                const std::vector<float>& weight_bounds, const StopFlag& stop,
-                MakeSweep make_sweep) {
-  const int threads = threads_for(problem.threads, work);
-  const int64_t rounds =
-      (problem.chains + int64_t(max_chains) * threads - 1) / max_chains / threads;
-  const int64_t blocks = std::min(problem.chains, rounds * threads);
-  const float max_weight_bound = *std::max_element(weight_bounds.begin(), weight_bounds.end());
-  in_parallel(threads, blocks, [&](int64_t block) {
-    if (stop.load(std::memory_order_relaxed)) return;
-    const int64_t first = problem.chains * block / blocks;
-    const int count = problem.chains * (block + 1) / blocks - first;
-    for (int c = 0; c < count; c++) problem.initialise(first + c);
-    run_block(problem, make_sweep(first, count), first, count, max_weight_bound, stop);
-  });
-}
+  // Run all the chains in sweeps of at most `max_chains`, which are made from these `weights`. The
+  // blocks are of equal size, so that the threads finish together.
+  template <class Sweep, class... Weights>
+  void run(int max_chains, const std::vector<float>& weight_bounds,
+           const Weights&... weights) const {
+    // Among several sweeps, ladders leave few lanes empty.
+    const int bundle = problem.bundle(), sweeps = max_chains % bundle ? 4 : 1;
+    const int threads = threads_for(problem.threads, work);
+    const int64_t bundles = (problem.chains + bundle - 1) / bundle;
+    const int64_t in_round = std::max(1, sweeps * max_chains / bundle) * int64_t(threads);
+    const int64_t blocks = std::min(bundles, (bundles + in_round - 1) / in_round * threads);
+    std::vector<int64_t> starts;
+    for (int64_t block = 0; block < blocks; block++)
+      starts.push_back(bundles * block / blocks * bundle);
+    run_blocks(
+        starts, *std::max_element(weight_bounds.begin(), weight_bounds.end()),
+        [&](auto... chains) { return Block<Sweep>(problem, chains..., max_chains, weights...); });
+  }
+
+  // A block of bits holds consecutive chains whose numbers fall in one plane.
+  void run_in_bits(const BitWeights& weights) const {
+    std::vector<int64_t> starts;
+    for (int64_t c = 0; c < problem.chains; c++) {
+      const uint32_t number = problem.seeds[c][2];
+      require(number % problem.rungs == c % problem.rungs, "seeds");
+      if (c && number % LaneMap{problem.rungs}.chains_in_plane() &&
+          number == problem.seeds[c - 1][2] + 1)
+        continue;
+      require(c % problem.rungs == 0, "seeds");
+      starts.push_back(c);
+    }
+    run_blocks(starts, 0, [&](auto... chains) { return BitSweep(problem, weights, chains...); });
+  }
+
+  template <class MakeBlock>
+  void run_blocks(std::vector<int64_t> starts, float max_weight_bound, MakeBlock make_block) const {
+    starts.push_back(problem.chains);
+    in_parallel(threads_for(problem.threads, work), starts.size() - 1, [&](int64_t block) {
+      if (stop.load(std::memory_order_relaxed)) return;
+      const int64_t first = starts[block];
+      const int count = starts[block + 1] - first;
+      for (int c = 0; c < count; c++) problem.initialise(first + c);
+      run_block(problem, make_block(first, count), first, count, max_weight_bound, stop);
+    });
+  }
+};
 
 // Rough clock cycles for the whole run, with a chain in each SIMD lane and with incremental local
 // fields. They depend only on counts, so that every device chooses the same sweep.
@@ -106,66 +96,79 @@ struct Costs {
 };
 
 template <class Weight>
-void run_potts_model(const Problem& problem, const Costs& costs, double work, float max_weight,
-                     const StopFlag& stop) {
+void run_potts_model(const Runner& runner, const Costs& costs, float max_weight) {
+  const Problem& problem = runner.problem;
   PottsWeights<Weight> weights(problem, max_weight);
   in_parallel(threads_for(problem.threads, costs.weight_count), weights.units.size(),
               [&](int64_t unit) { weights.fill(unit); });
   // A cycle of a block must be short enough for Ctrl-C.
   const double max_chains = 8e9 / (double(problem.size) * weights.units.size());
-  run_blocks(problem, work, std::clamp<double>(max_chains, WIDTH, PottsSweep<Weight>::MAX_CHAINS),
-             {max_weight}, stop,
-             [&](auto... block) { return PottsSweep<Weight>(problem, weights, block...); });
+  runner.run<PottsSweep<Weight>>(
+      std::clamp<double>(max_chains, WIDTH, PottsSweep<Weight>::MAX_CHAINS), {max_weight}, weights);
+}
+
+// Run with a chain in each lane of bytes or of floats. `step` is the weights' `common_step`.
+void run_in_lanes(const Runner& runner, const Graph& graph, float step) {
+  const Problem& problem = runner.problem;
+  std::vector<float> biases(problem.positions);
+  for (const Group& group : problem.groups)
+    for (int p = group.begin; p < group.end; p++) biases[p] = problem.bias(group, 0, p);
+  if (step > 0 && !problem.temperatures_differ)
+    if (const auto weights = Int8Weights::of(problem, graph, biases, step))
+      return runner.run<Int8Sweep>(LANES, graph.weight_bounds, graph, biases, *weights);
+  runner.run<FloatSweep>(LANES, graph.weight_bounds, graph, biases, TiledWeights(problem, graph));
 }
 
 // Lay the weights out for the cheapest sweep that suits the problem, and run it.
 void run(Problem problem, const StopFlag& stop) {
   const bool binary_in_sequence = !problem.random_order && !problem.has_one_hot_units;
+  const bool has_codes = std::any_of(problem.groups.begin(), problem.groups.end(),
+                                     [](const Group& group) { return group.codes; });
+  const bool suits_lanes =
+      binary_in_sequence || (!problem.random_order && problem.sparse && !has_codes);
   const Costs costs(problem);
-  const bool in_lanes =
-      binary_in_sequence && problem.shared_biases && costs.in_lanes < costs.incremental;
+  const bool in_lanes = suits_lanes && problem.shared_biases && costs.in_lanes < costs.incremental;
   const double device_share = double(problem.chains) / std::max(problem.total_chains, 1);
-  const double work = (in_lanes ? costs.in_lanes : costs.incremental) * device_share;
+  Runner runner{problem, stop, (in_lanes ? costs.in_lanes : costs.incremental) * device_share};
+  const bool moves_clusters = problem.update >= CLUSTER_UPDATE;
   const bool mostly_linked = 4 * costs.weight_count >= double(problem.size) * problem.size;
-  if (problem.has_one_hot_units && mostly_linked && is_potts_model(problem)) {
+  if (problem.has_one_hot_units && !moves_clusters && mostly_linked && is_potts_model(problem)) {
     const float max_weight = max_dense_weight(problem);
     return problem.may_round && max_weight <= MAX_WEIGHT_TO_ROUND
-               ? run_potts_model<int16_t>(problem, costs, work, max_weight, stop)
-               : run_potts_model<float>(problem, costs, work, max_weight, stop);
+               ? run_potts_model<int16_t>(runner, costs, max_weight)
+               : run_potts_model<float>(runner, costs, max_weight);
   }
   for (const Link& link : problem.links) require(!link.is_folded, "states for a folded block");
+  if (moves_clusters) {
+    runner.work =
+        double(problem.chains) * problem.cycles() * (20 * problem.size + 5 * costs.weight_count);
+    return runner.run<ClusterSweep>(problem.update == HOUDAYER_UPDATE ? 2 : 1, {0},
+                                    EdgeArrays(problem));
+  }
   if (WordWeights::suits(problem)) {
     const WordWeights weights(problem);
-    return run_blocks(problem, work, WordSweep::MAX_CHAINS, {weights.max_weight}, stop,
-                      [&](auto... block) { return WordSweep(problem, weights, block...); });
+    return runner.run<WordSweep>(WordSweep::MAX_CHAINS, {weights.max_weight}, weights);
   }
-  if (!in_lanes && !problem.sparse) {
-    Matrix matrix(problem);
-    in_parallel(threads_for(problem.threads, costs.weight_count), matrix.strips(),
-                [&](int64_t strip) { matrix.fill(strip); });
-    return run_blocks(problem, work, problem.random_order ? 16 : IncrementalFieldSweep::MAX_CHAINS,
-                      matrix.weight_bounds, stop, [&](auto... block) {
-                        return IncrementalFieldSweep(problem, nullptr, &matrix, block...);
-                      });
+  const bool suits_bits = BitSweep::suits(problem);
+  const float step = suits_bits || (in_lanes && binary_in_sequence) ? common_step(problem) : 0;
+  const bool in_graph = in_lanes || problem.sparse;
+  if (in_graph || step > 0) {
+    Graph graph(problem);
+    if (problem.sparse && binary_in_sequence && problem.total_cycles >= 8)
+      sort_by_colour(problem, graph);
+    if (suits_bits && step > 0)
+      if (const auto weights = BitWeights::of(problem, graph, step))
+        return runner.run_in_bits(*weights);
+    if (in_lanes) return run_in_lanes(runner, graph, step);
+    if (in_graph)
+      return runner.run<IncrementalFieldSweep>(problem.random_order ? 16 : 1, graph.weight_bounds,
+                                               &graph, nullptr);
   }
-  Graph graph(problem);
-  if (problem.sparse && binary_in_sequence && problem.total_cycles >= 8)
-    sort_by_colour(problem, graph);
-  if (!in_lanes)
-    return run_blocks(
-        problem, work, problem.random_order ? 16 : 1, graph.weight_bounds, stop,
-        [&](auto... block) { return IncrementalFieldSweep(problem, &graph, nullptr, block...); });
-  std::vector<float> biases(problem.positions);
-  for (const Group& group : problem.groups)
-    for (int p = group.begin; p < group.end; p++) biases[p] = problem.bias(group, 0, p);
-  if (const auto int8_weights = Int8Weights::of(problem, graph, biases))
-    return run_blocks(problem, work, LANES, graph.weight_bounds, stop, [&](auto... block) {
-      return Int8Sweep(problem, graph, biases, *int8_weights, block...);
-    });
-  const TiledWeights tiled_weights(problem, graph);
-  run_blocks(problem, work, LANES, graph.weight_bounds, stop, [&](auto... block) {
-    return FloatSweep(problem, graph, biases, tiled_weights, block...);
-  });
+  Matrix matrix(problem);
+  in_parallel(threads_for(problem.threads, costs.weight_count), matrix.strips(),
+              [&](int64_t strip) { matrix.fill(strip); });
+  runner.run<IncrementalFieldSweep>(problem.random_order ? 16 : IncrementalFieldSweep::MAX_CHAINS,
+                                    matrix.weight_bounds, nullptr, &matrix);
 }
 
 // Call `compute`, and return null or its error message.

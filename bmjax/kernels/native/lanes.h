@@ -1,5 +1,5 @@
-// What `FloatSweep` and `Int8Sweep` share: sequential updates of binary units, with one chain in
-// each SIMD lane. Every update sums its local field h_p = b_p + Σ_q w_pq s_q from scratch.
+// What `FloatSweep` and `Int8Sweep` share: sequential updates, with one chain in each SIMD lane.
+// Every update sums its local field h_p = b_p + Σ_q w_pq s_q from scratch.
 #pragma once
 
 #include <array>
@@ -16,7 +16,7 @@ class ChainLanes {
 
   void cycle(int64_t number, int stage, bool track_energy) {
     for (int lane = 0; lane < LANES; lane++) {
-      cycle_keys_[lane] = stream_key(chain_keys_[lane], number, THRESHOLDS);
+      cycle_keys_[lane] = stream_key(problem_.key(chain(lane)), number, THRESHOLDS);
       keys_[lane / WIDTH].set(lane % WIDTH, cycle_keys_[lane]);
       temperatures_[lane] = problem_.temperature(chain(lane), stage);
     }
@@ -24,7 +24,12 @@ class ChainLanes {
     for (int g : problem_.group_order) {
       const Group& group = problem_.groups[g];
       if (group.turn < 0) break;
-      if (problem_.metropolis)
+      if constexpr (std::is_same_v<State, float>)
+        if (group.has_one_hot_units) {
+          derived.sweep_categorical(group, track_energy);
+          continue;
+        }
+      if (problem_.update == METROPOLIS_UPDATE)
         track_energy ? derived.template sweep<true, true>(group)
                      : derived.template sweep<true, false>(group);
       else
@@ -70,8 +75,9 @@ class ChainLanes {
   void write(const Table<float>& to, bool best) const {
     const float on = on_value_;
     const State* from = (best ? best_ : states_).data();
-    for_each_cell(count_,
-                  [&](int lane, int i, int64_t cell) { to[first_ + lane][i] = from[cell] / on; });
+    float* rows[LANES];
+    for (int lane = 0; lane < count_; lane++) rows[lane] = to[problem_.place[first_ + lane]];
+    for_each_cell(count_, [&](int lane, int i, int64_t cell) { rows[lane][i] = from[cell] / on; });
   }
 
  protected:
@@ -93,7 +99,6 @@ class ChainLanes {
       states[cell] = on * State(problem.states[chain(lane)][i]);
     });
     for (int lane = 0; lane < LANES; lane++) {
-      chain_keys_[lane] = problem.key(chain(lane));
       for (const Group& group : problem.groups) {
         const int8_t* clamp_row = problem.clamp[chain(lane)] + group.first_index;
         if (group.turn >= 0 && (!lane || problem.clamp.stride))
@@ -159,7 +164,7 @@ class ChainLanes {
   const State on_value_;
   Buffer<State> states_, best_, free_;
   bool clamped_ = false, energies_current_ = false;
-  uint64_t chain_keys_[LANES], cycle_keys_[LANES];
+  uint64_t cycle_keys_[LANES];
   Keys keys_[VECTORS] = {};
   float temperatures_[LANES];
   double energies_[LANES] = {};

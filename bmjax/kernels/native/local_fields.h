@@ -48,7 +48,6 @@ class LocalFields {
         else
           read_state([=](int p) { return p + shift; });
       }
-      chain_keys_[c] = problem.key(first + c);
     }
     if (problem.best_states) std::copy_n(signs_.data(), count * stride_, best_.data());
     for (int g : problem.group_order) cut_into_windows(g);
@@ -81,7 +80,7 @@ class LocalFields {
   void write(const Table<float>& to, bool best) const {
     for (int c = 0; c < count_; c++) {
       const float* signs = &(best ? best_ : signs_)[c * stride_];
-      float* state = to[first_ + c];
+      float* state = to[problem_.place[first_ + c]];
       for (const Group& group : problem_.groups)
         if (graph_)
           for (int p = group.begin; p < group.end; p++)
@@ -135,7 +134,7 @@ class LocalFields {
             &locks_[c * stride_],
             cycle,
             problem_.temperature(first_ + c, stage),
-            stream_key(chain_keys_[c], cycle, THRESHOLDS)};
+            stream_key(problem_.key(first_ + c), cycle, THRESHOLDS)};
   }
 
   // The span of the categorical unit or code whose first entry is at `p`.
@@ -247,7 +246,10 @@ class LocalFields {
     float* fields = chain.fields;
     chain.signs[p] = -sign;
     if (graph_) {
-      for (const Edge& edge : graph_->of(p)) fields[edge.other] += sign * edge.weight;
+      const auto [first, last] = graph_->of(p);
+#pragma GCC unroll 4
+      for (const Edge* edge = first; edge < last; edge++)
+        fields[edge->other] += sign * edge->weight;
       return;
     }
     const auto& rows = matrix_->groups[g];
@@ -299,7 +301,6 @@ class LocalFields {
   std::vector<Units> units_;  // Single units, to pick from in random order.
   std::vector<Flip> log_;  // Chain c made the flips from log_starts_[c] up to log_starts_[c + 1].
   int log_starts_[MAX_CHAINS + 1] = {}, log_end_ = 0, cycles_since_sum_ = 0;
-  uint64_t chain_keys_[MAX_CHAINS];
   Chain chains_[MAX_CHAINS];
   double energies_[MAX_CHAINS];
 };

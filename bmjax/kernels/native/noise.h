@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 
 #include "vectors.h"
 
@@ -98,4 +99,15 @@ inline Floats gumbel(Words words, Floats temperature) {
   const Floats u = uniform(words >> 1);
   const Floats series = u * (1 + u * (1.f / 2 + u * (1.f / 3 + u / 4)));
   return -temperature * logarithm(u < 0x1p-5f ? series : -logarithm(1 - u));
+}
+
+// `thresholds` from the `upper` 16 bits of its words alone, to within ROUGH_THRESHOLD_ERROR × T. It
+// is NaN in the far tails. A float's bits, read as an integer, are its logarithm to within 0.06.
+constexpr float ROUGH_THRESHOLD_ERROR = 0.11f;
+template <bool METROPOLIS>
+inline Floats rough_thresholds(Floats upper, Floats temperature) {
+  const Floats centre = upper + 0.5f, rest = METROPOLIS ? splat(65536) : 65536 - centre;
+  Floats logs = to_floats(Ints(centre) - Ints(rest)) * (0.69314718f / (1 << 23));
+  if (METROPOLIS) logs = centre < TIE_ACCEPTANCE * 65536 ? -logs : -logs - 0.13353139f;
+  return (centre > 16) & (rest > 16) ? temperature * logs : NAN;
 }

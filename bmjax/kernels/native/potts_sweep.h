@@ -89,10 +89,10 @@ class PottsSweep {
 
   void write(const Table<float>& to, bool best) const {
     for (int c = 0; c < count_; c++) {
-      std::fill_n(to[first_ + c], problem_.size, 0);
+      float* state = to[problem_.place[first_ + c]];
+      std::fill_n(state, problem_.size, 0);
       for (int u = 0; u < units_; u++)
-        if (const int i = (best ? best_ : active_)[slot(c, u)]; i < problem_.size)
-          to[first_ + c][i] = 1;
+        if (const int i = (best ? best_ : active_)[slot(c, u)]; i < problem_.size) state[i] = 1;
     }
   }
 

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cmath>
+#include <numeric>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -81,9 +82,17 @@ inline int folded_partners(int unit, int units) {
   return units / 2 - (units % 2 == 0 && unit >= units / 2);
 }
 
+// These are in the order of `UPDATES` in types.py.
+enum Update { GIBBS_UPDATE, METROPOLIS_UPDATE, CLUSTER_UPDATE, HOUDAYER_UPDATE };
+
 struct Problem {
-  bool metropolis, random_order, sparse, has_one_hot_units = false, shared_biases = true;
-  bool may_round;  // Whether the weights may be rounded to 16 bits.
+  Update update;
+  bool random_order, sparse, has_one_hot_units = false, shared_biases = true;
+  bool may_round;            // Whether the weights may be rounded to 16 bits.
+  bool has_one_key;          // Whether the chains differ only in their numbers under one key.
+  bool temperatures_differ;  // Whether the chains of all devices have more than one row of them.
+  int rungs;                 // The consecutive chains that form a ladder, or 1.
+  int every, quantities;  // The stages from one measurement to the next, and the numbers in each.
   int threads, total_chains, stages, repeats, size = 0, positions = 0, moving_end = 0;
   // The call may be one part of a run of `total_cycles`.
   int64_t chains, first_cycle, total_cycles;
@@ -96,11 +105,19 @@ struct Problem {
   Table<uint32_t> seeds;
   Table<int8_t> clamp;  // The clamped value, or -1 where an entry is free.
   Table<float> start, temperatures, states, energies, history, best_states, best_energies;
+  Table<float> measured, first_tallies, tallies;
+  std::vector<uint64_t> keys;  // By place.
+  // The row of the results that each chain stands for. A block's swaps exchange its own chains'.
+  mutable std::vector<int64_t> place;
 
   Problem(Reader in, Reader out) {
-    const int32_t* options = in.take<int32_t>("options", 7, {1})[0];
-    metropolis = options[0], random_order = options[1], sparse = options[2], may_round = options[3];
-    threads = options[4], total_chains = options[5], stages = options[6];
+    const int32_t* options = in.take<int32_t>("options", 12, {1})[0];
+    require(uint32_t(options[0]) <= HOUDAYER_UPDATE, "options");
+    update = Update(options[0]), random_order = options[1], sparse = options[2];
+    may_round = options[3], has_one_key = options[4], temperatures_differ = options[5];
+    threads = options[6], total_chains = options[7], stages = options[8];
+    rungs = options[9], every = options[10], quantities = options[11];
+    require(rungs > 0 && every >= 0 && (quantities == 1 || quantities == 3), "options");
     const int32_t* counts = in.take<int32_t>("repeats", 3, {1})[0];
     repeats = counts[0], first_cycle = counts[1];
     total_cycles = counts[2] < 0 ? cycles() : counts[2];
@@ -108,35 +125,55 @@ struct Problem {
     require(int64_t(stages) * repeats < int64_t(1) << 60, "options");
     seeds = in.take<uint32_t>("seeds", 3);
     chains = seeds.rows;
+    require(chains % rungs == 0 && (rungs == 1 || (repeats == 1 && update != HOUDAYER_UPDATE)),
+            "options");
+    for (int64_t c = 0; c < chains; c++)
+      keys.push_back(key_of(seeds[c], seeds[c][2])), place.push_back(c);
     read_groups(in);
     read_links(in);
     offset = *in.take<float>("offset", 1, {1})[0];
     start = in.take<float>("states", size, {0, 1, chains});
     clamp = in.take<int8_t>("clamp", size, {1, chains});
-    temperatures = in.take<float>("temperatures", stages, {1, chains});
+    temperatures = in.take<float>("temperatures", stages, {rungs, rungs > 1 ? rungs : chains});
+    first_tallies = in.take<float>("tallies", 3, {0, chains});
     states = out.take<float>("results", size, {chains});
     energies = out.take<float>("results", 1, {0, chains});
-    history = out.take<float>("results", stages, {0, chains});
+    history = out.take<float>("results", stages, {0, chains / rungs});
     best_states = out.take<float>("results", size, {0, chains});
     best_energies = out.take<float>("results", 1, {best_states.rows});
+    measured =
+        out.take<float>("results", every ? int64_t(stages / every) * quantities : 0, {chains});
+    tallies = out.take<float>("results", 3, {rungs > 1 ? chains : 0});
+    require(rungs == 1 || !best_states, "options");
     require(in.done() && out.done(), "arguments");
   }
 
   int64_t cycles() const { return int64_t(stages) * repeats; }
-  bool records_energies() const { return history || best_states; }
+  bool records_energies() const { return history || best_states || measured || rungs > 1; }
+
+  // The chains that must stay together: a ladder, or two if they are compared or crossed.
+  int bundle() const { return rungs * (quantities > 1 || update == HOUDAYER_UPDATE ? 2 : 1); }
+
+  // The width of the first unit. The entries of a code count as binary units.
+  int value_count() const { return groups[0].codes ? 1 : unit_end[0]; }
+
+  float temperature_of_rung(int64_t row, int stage) const {
+    return std::max(temperatures[row][stage], MIN_TEMPERATURE);
+  }
 
   float temperature(int64_t chain, int stage) const {
-    return std::max(temperatures[chain][stage], MIN_TEMPERATURE);
+    return temperature_of_rung(rungs > 1 ? uint32_t(place[chain]) % rungs : chain, stage);
   }
 
   float bias(const Group& group, int64_t chain, int p) const {
     return group.biases ? group.biases[chain][index[p] - group.first_index] : 0;
   }
 
-  uint64_t key(int64_t chain) const {
-    const uint32_t* seed = seeds[chain];
-    return split_mix(split_mix(seed[0] | uint64_t(seed[1]) << 32, 0), seed[2]);
+  static uint64_t key_of(const uint32_t* seed, uint64_t number) {
+    return split_mix(split_mix(seed[0] | uint64_t(seed[1]) << 32, 0), number);
   }
+
+  uint64_t key(int64_t chain) const { return keys[place[chain]]; }
 
   // Write a chain's first state into its result: the caller's or a random one, under the clamp.
   void initialise(int64_t chain) const {

@@ -127,6 +127,8 @@ inline VectorOf<float, COUNT> load_widened(const Element* from) {
 #if defined(__AVX2__)
   if constexpr (COUNT == 8 && std::is_same_v<Element, int16_t>)
     return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(load<__m128i>(from)));
+  if constexpr (COUNT == 8 && std::is_same_v<Element, uint16_t>)
+    return _mm256_cvtepi32_ps(_mm256_cvtepu16_epi32(load<__m128i>(from)));
 #endif
   return __builtin_convertvector(load<VectorOf<Element, COUNT>>(from), VectorOf<float, COUNT>);
 }
@@ -142,6 +144,36 @@ inline bool any(Bytes mask) {
 #else
   return load<uint64_t>(&mask) | load<uint64_t>(reinterpret_cast<char*>(&mask) + 8);
 #endif
+}
+
+using Longs = VectorOf<uint64_t, WIDTH / 2>;
+
+// A bit for each word that is not 0.
+inline uint32_t nonzero_words(Longs words) {
+#if defined(__AVX512BW__)
+  return _mm512_test_epi64_mask(__m512i(words), __m512i(words));
+#elif defined(__AVX2__)
+  return _mm256_movemask_pd(__m256d(words == 0)) ^ 15;
+#else
+  return (words[0] != 0) | (words[1] != 0) << 1;
+#endif
+}
+
+// Each word rotated left by 24 bits. AVX2 has no rotation, but can shuffle bytes.
+inline Longs rotate_by_three_bytes(Longs words) {
+#if defined(__AVX2__) && !defined(__AVX512BW__)
+  constexpr uint64_t EVEN = 0x0403020100070605, ODD = 0x0C0B0A09080F0E0D;
+  return Longs(lookup(Bytes(words), Bytes(Longs{EVEN, ODD, EVEN, ODD})));
+#else
+  return words << 24 | words >> 40;
+#endif
+}
+
+// The words 0 and 1 exchanged, and 2 and 3, and so on.
+inline Longs swap_neighbours(Longs words) {
+  Longs swapped;
+  for (int word = 0; word < WIDTH / 2; word++) swapped[word] = words[word ^ 1];
+  return swapped;
 }
 
 // A bit for each lane in which `left` is the greater.

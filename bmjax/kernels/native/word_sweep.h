@@ -56,7 +56,6 @@ class WordSweep {
   WordSweep(const Problem& problem, const WordWeights& weights, int64_t first, int count)
       : problem_(problem), weights_(weights), first_(first), count_(count) {
     for (int c = 0; c < count; c++) {
-      chain_keys_[c] = problem.key(first + c);
       for (const Group& group : problem.groups)
         for (int p = group.begin; p < group.end; p++) {
           const int i = problem.index[p];
@@ -69,7 +68,7 @@ class WordSweep {
   }
 
   void cycle(int64_t number, int stage, bool) {
-    problem_.metropolis ? sweep<true>(number, stage) : sweep<false>(number, stage);
+    problem_.update == METROPOLIS_UPDATE ? sweep<true>(number, stage) : sweep<false>(number, stage);
   }
 
   // The energies. Updates keep them current, so they are summed only at first or to `recompute`.
@@ -101,7 +100,7 @@ class WordSweep {
   void write(const Table<float>& to, bool best) const {
     for (int c = 0; c < count_; c++)
       for (int i = 0; i < problem_.size; i++)
-        to[first_ + c][i] = (best ? best_ : states_)[i / SET][c] >> i % SET & 1;
+        to[problem_.place[first_ + c]][i] = (best ? best_ : states_)[i / SET][c] >> i % SET & 1;
   }
 
  private:
@@ -119,7 +118,7 @@ class WordSweep {
       float temperatures[WIDTH];
       for (int lane = 0; lane < WIDTH; lane++) {
         const int c = std::min(v * WIDTH + lane, count - 1);
-        const uint64_t key = stream_key(chain_keys_[c], number, THRESHOLDS);
+        const uint64_t key = stream_key(problem_.key(first_ + c), number, THRESHOLDS);
         low[lane] = key, high[lane] = key >> 32;
         temperatures[lane] = problem_.temperature(first_ + c, stage);
       }
@@ -166,7 +165,6 @@ class WordSweep {
   uint32_t states_[MAX_SETS][MAX_CHAINS] = {}, best_[MAX_SETS][MAX_CHAINS];
   // (chains, units). A clamped unit has NaN, which passes no threshold.
   float free_biases_[MAX_CHAINS * MAX_UNITS] = {};
-  uint64_t chain_keys_[MAX_CHAINS];
   double energies_[MAX_CHAINS] = {};
   bool energies_current_ = false;
 };

@@ -11,8 +11,9 @@ import numpy as np
 from jax import Array, lax
 
 from bmjax import devices
-from bmjax.kernels.reference import random_order, sequential_order, tiling
-from bmjax.kernels.types import Chains, Options, Plan, Run
+from bmjax.kernels import stepwise
+from bmjax.kernels.reference import clusters, random_order, sequential_order, tiling
+from bmjax.kernels.types import CLUSTER_UPDATES, Chains, Options, Plan, Run
 from bmjax.machine import Group, Machine, folding, matmul
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy
@@ -34,7 +35,10 @@ class ReferenceBackEnd:
         return Plan(machine, ORDERS[order].prepare(lax.stop_gradient(machine)), order, self)
 
     def run(self, options: Options, plan: Plan, chains: Chains) -> Run:
-        return run_chains(options, plan, chains)
+        if options.rungs > 1 or options.every:
+            return stepwise.run_by_cycles(self.run, options, plan, chains)
+        moves_clusters = options.update in CLUSTER_UPDATES
+        return run_chains(options, plan, chains, clusters.cycles if moves_clusters else None)
 
     def state_product(self, states: Array, matrix: Array, transposed: tuple[bool, bool]) -> Array:
         return matmul(states.T if transposed[0] else states, matrix.T if transposed[1] else matrix)
@@ -64,7 +68,7 @@ def run_chains(options: Options, plan: Plan, chains: Chains, cycles: Callable | 
     suits it, `cycle(keys, working, temperature)`, and a function from that form back to states.
     """
     clamp, repeats = chains.clamp, chains.repeats
-    keys, states = jax.vmap(partial(_start_chain, plan.machine), chains.axes[:3])(*chains[:3])
+    keys, states = jax.vmap(partial(_start_chain, plan.machine), chains.axes()[:3])(*chains[:3])
     make_cycles = cycles or ORDERS[plan.order].cycles
     working, cycle, states_of = make_cycles(options, plan, clamp, states)
 
