@@ -30,6 +30,7 @@ def weighted(pairs, units, kind, seed=0):
     return from_spin_edges(pairs, couplings, fields * (kind != "unit"))
 
 
+SINGLE_SITE = ["gibbs", "metropolis"]
 KINDS = ["unit", "whole", "large", "real"]
 
 

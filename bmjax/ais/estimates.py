@@ -31,6 +31,7 @@ from bmjax.sampling.importance import anneal_along, anneal_by_temperature, step_
 from bmjax.sampling.populations import MIN_CHAINS, Population, Settings
 
 CHAINS_AT_ONCE = 1024  # This bounds the memory on a CPU. An accelerator may run more.
+MAX_FULL_CHUNKS = 4  # More chunks of rows share the work of this many, which bounds the time.
 MAX_GOOD_SPREAD = 0.75  # Log weights with a smaller standard deviation need no second attempt.
 MAX_SPREAD = 1.5  # At this deviation of the log weights, the effective sample is a tenth.
 MAX_NATS_UNDER_MEAN = 1.0  # Reverse chains hardly ever have a weight further under the mean.
@@ -175,7 +176,9 @@ def _ais_from_mixture(key: Array, task: _Task, settings: Settings) -> dict[str, 
     settings = replace(settings, chains=chains)
     at_once = devices.chains_at_once(CHAINS_AT_ONCE, machine.layout.state_size) // chains
     parts, rare_mode_shares = defaultdict(list), []
-    for number, chunk in enumerate(devices.power_of_two_chunks(len(unique), at_once)):
+    chunks = devices.power_of_two_chunks(len(unique), at_once)
+    settings = replace(settings, effort=settings.effort * min(1, MAX_FULL_CHUNKS / len(chunks)))
+    for number, chunk in enumerate(chunks):
         keys = jax.random.split(jax.random.fold_in(key, number))
         population = populations.populate(keys[0], machine, unique[chunk], modes, settings)
         settings = replace(settings, steps=population.steps)  # The first chunk sets them for all.

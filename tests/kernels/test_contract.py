@@ -53,7 +53,7 @@ def test_records_are_right_and_change_no_sample(name):
     end = run(machine, cooling, 33, known, energies=True, history=True, keep_best=True)
     np.testing.assert_array_equal(end.states, run(machine, cooling, 33, known).states)
     np.testing.assert_array_equal(end.best_energies, np.min(end.history, axis=1))
-    for states, energies in (end[:2], (end.states, end.history[:, -1]), end[3:]):
+    for states, energies in (end[:2], (end.states, end.history[:, -1]), end[3:5]):
         np.testing.assert_allclose(energies, oracle.energies(machine, states), 1e-5, 1e-4)
 
 

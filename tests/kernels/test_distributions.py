@@ -11,7 +11,7 @@ from bmjax.machine import Params
 
 import oracle
 from oracle import KEY, P_VALUE
-from sweeping import KINDS, only_categorical, run, with_hubs
+from sweeping import KINDS, SINGLE_SITE, only_categorical, run, with_hubs
 
 pytestmark = [pytest.mark.usefixtures("back_end"), pytest.mark.default_compiler]
 CHAINS = 4001
@@ -59,14 +59,16 @@ def test_metropolis_departs_from_its_rule_only_near_a_tie(fall):
     assert stats.binomtest(flips, CHAINS, chance).pvalue > P_VALUE
 
 
-@pytest.mark.parametrize("update", kernels.UPDATES)
+@pytest.mark.parametrize("update", SINGLE_SITE)
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_large_graph_with_hubs_has_the_exact_distribution(kind, update):
+def test_a_large_graph_with_hubs_has_the_exact_distribution(kind, update, back_end):
     machine, known = with_hubs(300, kind), np.arange(300) % 2.0
     known[[0, 1, 2, 5, 9, 150, 152]] = np.nan
     for temperature in np.array([3, 20]) * (100 if kind == "large" else 1):
-        states = run(machine, [temperature] * 20, 2047, known, update=update).states
-        assert oracle.p_value(states, machine, temperature, known) > P_VALUE
+        # With a key for each chain, the native back end uses no bits.
+        for key in (KEY, jax.random.split(KEY, 2047))[: 1 + (back_end != "jax")]:
+            states = run(machine, [temperature] * 20, 2047, known, key=key, update=update).states
+            assert oracle.p_value(states, machine, temperature, known) > P_VALUE
 
 
 def test_a_machine_of_several_blocks_has_the_exact_distribution():
@@ -169,19 +171,23 @@ def test_the_distribution_test_catches_broken_samplers():
     assert oracle.p_value(states, machine) < P_VALUE
 
 
-@pytest.mark.parametrize(("local_field", "weight"), [(12, 1), (24, 1), (12, 0.37)])
+@pytest.mark.parametrize(
+    ("local_field", "weight", "keys"), [(12, 1, ()), (12, 1, 2**15), (24, 1, 2**15), (12, 0.37, ())]
+)
 def test_a_rare_event_has_its_probability_and_says_nothing_of_other_units_or_chains(
-    local_field, weight
+    local_field, weight, keys, back_end
 ):
     """Some 100 units take their rare value: on in a quarter of the machine, and off in another.
 
-    Their local field is within `Int8Sweep`'s table, past its end, or left to `FloatSweep`.
+    The cases go to `BitSweep`, within `Int8Sweep`'s table and past its end, and to `FloatSweep`.
     """
+    if back_end == "jax" and keys:
+        pytest.skip("its method does not depend on the keys")
     biases = np.repeat([-local_field, local_field, 0, 0, 0], 16)
     known = np.repeat([np.nan] * 4 + [0], 16)
     machine = bmjax.from_edges([[64, 65], [66, 67]], [1, weight], biases)
     events, ones = np.zeros(2), np.zeros((2, 2, 32))
-    for key in jax.random.split(KEY, 16):
+    for key in jax.random.split(KEY, (16, *np.ravel(keys).astype(int))):
         states = np.asarray(run(machine, [local_field / 12], 2**15, known, key=key).states)
         for chain, unit in np.argwhere(states[:, :32] == (biases[:32] < 0)):
             events[unit // 16] += 1

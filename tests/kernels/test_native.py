@@ -24,7 +24,7 @@ from bmjax.machine.edge_list import EdgeList
 
 import oracle
 from oracle import KEY
-from sweeping import KINDS, only_categorical, run, weighted, with_hubs
+from sweeping import KINDS, SINGLE_SITE, only_categorical, run, weighted, with_hubs
 
 pytestmark = pytest.mark.skipif(not library.usable(), reason="the native kernels were not built")
 assert_equal = np.testing.assert_array_equal
@@ -41,7 +41,7 @@ def with_biases_for_each_chain(machine, chains):
 @given(
     st.integers(0, 2**32 - 1),
     st.sampled_from(KINDS),
-    st.sampled_from(kernels.UPDATES),
+    st.sampled_from(SINGLE_SITE),
     st.sampled_from([0, 0.3, 3, 1e4]),
     st.booleans(),
 )

@@ -60,6 +60,26 @@ def test_a_move_runs_at_the_temperature_of_each_rung():
     assert max(p_values("gibbs")) < P_VALUE
 
 
+@pytest.mark.parametrize("update", [["gibbs", "houdayer", GLOBAL_FLIP], ("metropolis", "cluster")])
+def test_moves_compose_on_every_rung(update):
+    run = bmjax.temper(KEY, MAGNET, [1.5, 0.7], cycles=20, update=update, **START)
+    for rung, temperature in enumerate((1.5, 0.7)):
+        assert oracle.p_value(run.rung_states[:, rung], MAGNET, temperature, KNOWN) > P_VALUE
+
+
+def test_houdayer_crosses_the_same_rung_of_two_chains():
+    machine, still = oracle.example("sparse"), forgetful(lambda *arguments: (None, arguments[3]))
+    start = np.random.default_rng(0).integers(0, 2, (50, 2, 7))
+    start[:, 1] = start[:, 0]  # A swap then changes nothing.
+    start[1::2] = start[::2]
+    run = bmjax.temper(KEY, machine, [2, 1], cycles=1, initial=start, update=[still, "houdayer"])
+    np.testing.assert_array_equal(run.rung_states, start)
+    start[1::2] ^= 1
+    run = bmjax.temper(KEY, machine, [2, 1], cycles=1, initial=start, update=[still, "houdayer"])
+    np.testing.assert_array_equal(run.rung_states.reshape(25, 4, 7).sum(axis=1), 2)
+    assert (run.rung_states != start).any()
+
+
 def test_tempering_takes_metropolis_updates():
     machine = oracle.example("completion")
     metropolis, gibbs = (
@@ -101,6 +121,9 @@ def test_the_memory_is_carried_and_every_record_follows_the_move():
     ("options", "cause"),
     [
         ({"update": CYCLE, "order": "random"}, "order cannot be set beside a Move"),
+        ({"update": "houdayer"}, "alone cannot reach equilibrium"),
+        ({"update": ["gibbs", "houdayer"], "chains": 3}, "for pairs of chains"),
+        ({"update": []}, "or a list of those"),
         ({"update": cycle}, "or a bmjax.Move"),
         ({"update": bmjax.Move(None, cycle)}, "must both be functions"),
         ({"update": forgetful(lambda *arguments: arguments[3])}, "must return its memory"),

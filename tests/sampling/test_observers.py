@@ -21,6 +21,37 @@ def test_observing_changes_no_sample_and_no_record(kernel, name, monkeypatch):
     np.testing.assert_allclose(watched.observed["energy"], plain.history[:, 2::3], atol=1e-5)
 
 
+@pytest.mark.parametrize("sampler", [bmjax.anneal, bmjax.temper])
+def test_the_named_quantities_are_those_of_the_states(sampler):
+    machine, arguments = bmjax.lattice((3, 4)), {"chains": 100, "every": 2}
+    names = ["energy", "magnetization", "overlap"]
+    named, states = (
+        sampler(KEY, machine, [5, 4, 3, 2, 1], observe=observe, **arguments).observed
+        for observe in (names, lambda state: state)
+    )
+    spins = 2 * np.asarray(states) - 1
+    expected = (
+        oracle.energies(machine, states),
+        spins.mean(-1),
+        np.mean(spins[::2] * spins[1::2], -1),
+    )
+    for name, values in zip(names, expected, strict=True):
+        np.testing.assert_allclose(named[name], values, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("deep", {"observe": "spin"}, "or some of"),
+        ("deep", {"observe": "overlap", "chains": 3}, "between a pair of chains"),
+        ("categorical", {"observe": ["magnetisation"]}, "all binary, or all of q values"),
+    ],
+)
+def test_a_quantity_that_cannot_be_measured_is_refused(name, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        bmjax.anneal(KEY, oracle.example(name), [1], **options)
+
+
 def test_an_observer_sees_the_latest_value_of_a_variable():
     def overlap(state):
         return state @ pattern
