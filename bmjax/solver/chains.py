@@ -78,6 +78,26 @@ class Chains:
                     end = stage(words, self.plan, end[0], temperature, cycles, stride=stride)
         return Population(np.asarray(end[0]).astype(np.int8), np.asarray(end[1]).astype(float))
 
+    def cross(self, random: Random, states: np.ndarray, donors: np.ndarray) -> np.ndarray:
+        """`states` after Houdayer's move at T = 0, with `donors` at T = ∞."""
+        pairs = np.stack([states, donors], axis=1).reshape(-1, self.size)
+        seed = random.integers(0, 2**32, 2, np.uint32)
+        if kernels.runs_at_once():
+            return np.asarray(_cross(seed, self.plan, pairs))[::2].astype(np.int8)
+        # So few sizes are compiled, the pairs are padded to a power of two.
+        padded = np.resize(pairs, (devices.ceil_power_of_two(len(pairs)), self.size))
+        return np.asarray(_cross_compiled(seed, self.plan, padded))[: len(pairs) : 2].astype("i1")
+
+
+def _cross(seed: Any, plan: Plan, pairs: Any) -> Array:
+    key = jax.random.wrap_key_data(seed, impl="threefry2x32")
+    temperatures = np.resize(np.array([0, np.inf], "f"), (len(pairs), 1))
+    clamp = ClampArray.unclamped(pairs.shape[1])
+    return kernels.run(plan, key, pairs, clamp, temperatures, update="houdayer").states
+
+
+_cross_compiled = devices.program(_cross, gather=True)
+
 
 @devices.program
 def stage(

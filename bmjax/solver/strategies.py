@@ -135,8 +135,8 @@ class Annealing:
         is_sparse = len(graph.weights) <= MAX_CROSSOVER_EDGES_PER_UNIT * size
         self.crossover, self.resamples = None, size >= MIN_RESAMPLED_UNITS
         if count > 1 and (components.any() or (is_sparse and size > MIN_CROSSOVER_UNITS)):
-            self.crossover = Crossover(graph, None if is_sparse else components)
-            share = self.crossover.largest_cluster_share(minima[1:], minima[:-1])
+            self.crossover = Crossover(self.chains, inverts=is_sparse)
+            share = self.crossover.largest_cluster_share(graph, minima[0], minima[1])
             self.resamples &= share > MAX_CLUSTER_SHARE
         self.reheats = bool(self.crossover) and not self.resamples
         self.name = "population annealing" if self.resamples else "annealing"

@@ -32,12 +32,11 @@ class ClusterSweep {
         edges_(edges),
         first_(first),
         chains_(count),
-        unit_of_(problem.size),
-        changes_(problem.size),
-        noise_(round_up(problem.size, WIDTH)),
-        parents_(problem.size),
-        fields_(problem.size),
-        logits_(problem.size) {
+        padded_(round_up(problem.size, WIDTH)),
+        unit_of_(padded_),
+        parents_(padded_),
+        changes_(padded_),
+        logits_(padded_) {
     std::iota(unit_of_.begin(), unit_of_.end(), 0);
     for (const Group& group : problem.groups)
       for (int i = group.first_index; i < group.first_index + group.size; i++)
@@ -56,23 +55,30 @@ class ClusterSweep {
     for (size_t c = 0; c < chains_.size(); c++)
       add_gains(chains_[c], c ? -1 : 1, problem_.temperature(first_ + c, stage));
     const Keys keys = Keys::of(stream_key(key, number, THRESHOLDS));
-    for (int i = 0; i < problem_.size; i += WIDTH)
-      store(&noise_[i], thresholds<false>(keys.words(iota() + i), splat(1)));
-    for (int i = 0; i < problem_.size; i++)
-      changes_[i] *= logits_[parents_[i]] > noise_[parents_[i]];
-    for (size_t c = 0; c < chains_.size(); c++)
-      for (int i = 0; i < problem_.size; i++) chains_[c].state[i] += c ? -changes_[i] : changes_[i];
+    for (int i = 0; i < padded_; i += WIDTH) {
+      const Words clusters = load<Words>(&parents_[i]);
+      const Floats noise = thresholds<false>(keys.words(clusters), splat(1));
+      Floats change = gather(logits_.data(), clusters) > noise ? load<Floats>(&changes_[i]) : 0;
+      for (Chain& chain : chains_)
+        store(&chain.state[i], load<Floats>(&chain.state[i]) + std::exchange(change, -change));
+    }
   }
 
   const double* energies(bool) {
     for (size_t c = 0; c < chains_.size(); c++) {
       const float* state = chains_[c].state.data();
-      VectorOf<double, WIDTH> sums{};
-      for (size_t e = 0; e < edges_.weights.size(); e += WIDTH)
-        sums += __builtin_convertvector(edge_terms(state, e), VectorOf<double, WIDTH>);
       double sum = 0;
-      for (int lane = 0; lane < WIDTH; lane++) sum += sums[lane];
-      for (int i = 0; i < problem_.size; i++) sum += chains_[c].biases[i] * state[i];
+      auto add_up = [&](size_t count, auto terms) {  // Only short sums are made in float.
+        for (size_t from = 0; from < count; from += 16 * WIDTH) {
+          Floats sums{};
+          for (size_t k = from; k < std::min(from + 16 * WIDTH, count); k += WIDTH)
+            sums += terms(k);
+          sum += sum_lanes(sums);
+        }
+      };
+      const float* biases = chains_[c].biases.data();
+      add_up(edges_.weights.size(), [&](size_t e) { return edge_terms(state, e); });
+      add_up(padded_, [&](size_t i) { return load<Floats>(biases + i) * load<Floats>(state + i); });
       energies_[c] = -sum;
     }
     return energies_;
@@ -86,13 +92,14 @@ class ClusterSweep {
   void write(const Table<float>& to, bool best) const {
     for (size_t c = 0; c < chains_.size(); c++) {
       const std::vector<float>& state = best ? chains_[c].best : chains_[c].state;
-      std::copy(state.begin(), state.end(), to[problem_.place[first_ + c]]);
+      std::copy_n(state.begin(), problem_.size, to[problem_.place[first_ + c]]);
     }
   }
 
  private:
   struct Chain {
     std::vector<float> state, best, biases, is_free;  // These are by index.
+    bool has_fields = false;  // Whether some unit has a local field when all are half on.
   };
 
   // Also turn exactly one entry on in each categorical unit that has a free one.
@@ -100,12 +107,13 @@ class ClusterSweep {
     Chain& chain = chains_[c];
     const float* start = problem_.states[first_ + c];
     chain.state.assign(start, start + problem_.size);
-    chain.biases.resize(problem_.size), chain.is_free.resize(problem_.size);
+    chain.state.resize(padded_), chain.biases.resize(padded_), chain.is_free.resize(padded_);
     for (const Group& group : problem_.groups)
       for (int p = group.begin; p < group.end; p++) {
         const int i = problem_.index[p];
         chain.biases[i] = problem_.bias(group, first_ + c, p);
         chain.is_free[i] = group.turn >= 0 && problem_.clamp[first_ + c][i] < 0;
+        chain.has_fields |= chain.biases[i] + edges_.half_sums[i] != 0;
       }
     for (int i = 0, end; problem_.has_one_hot_units && i < problem_.size; i = end) {
       if ((end = unit_end(i)) == i + 1) continue;
@@ -192,10 +200,13 @@ class ClusterSweep {
   // Add Σ_i d_i h_i / T to each cluster's logit, with the fields h half way through the change.
   void add_gains(const Chain& chain, float sign, float temperature) {
     const int size = problem_.size;
-    if (std::count(changes_.begin(), changes_.end(), 0.f)) {
+    int unchanged = 0;
+    for (int i = 0; i < size; i++) unchanged += changes_[i] == 0;
+    if (!unchanged && !chain.has_fields) return;
+    if (unchanged) {
       midpoints_.resize(size);
       for (int i = 0; i < size; i++) midpoints_[i] = chain.state[i] + sign * changes_[i] / 2;
-      std::fill(fields_.begin(), fields_.end(), 0);
+      fields_.assign(size, 0);
       for (size_t e = 0; e < edges_.weights.size(); e++) {
         const int i = edges_.first[e], j = edges_.second[e];
         fields_[i] += edges_.weights[e] * midpoints_[j];
@@ -207,19 +218,18 @@ class ClusterSweep {
     // A cluster's sum is finished first, so that the gains of two equal chains cancel exactly.
     gains_.assign(size, 0);
     for (int i = 0; i < size; i++)
-      if (const double field = fields_[i] + chain.biases[i])
-        gains_[parents_[i]] += changes_[i] * field;
-    const float beta = sign / temperature;
-    for (int i = 0; i < size; i++) logits_[i] += double(float(gains_[i])) * beta;
+      gains_[parents_[i]] += changes_[i] * (fields_[i] + chain.biases[i]);
+    for (int i = 0; i < size; i++) logits_[i] += sign * float(gains_[i]) / temperature;
   }
 
   const Problem& problem_;
   const EdgeArrays& edges_;
   const int64_t first_;
   std::vector<Chain> chains_;
+  const int padded_;          // The arrays by index are padded to whole vectors.
   std::vector<int> unit_of_;  // The first entry of each entry's unit.
-  std::vector<float> changes_, noise_, midpoints_;
   std::vector<int> parents_;
-  std::vector<double> fields_, logits_, gains_;
+  std::vector<float> changes_, logits_, midpoints_;
+  std::vector<double> fields_, gains_;
   double energies_[MAX_CHAINS];
 };

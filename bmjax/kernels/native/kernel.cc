@@ -90,7 +90,9 @@ struct Costs {
     const double neighbour_sums_cost =
         weight_count * LANES / WIDTH * (2 * weight_count < size * size ? 1.3 : 0.6);
     in_lanes = std::ceil(chains / LANES) * (cycles + 1) * (300 + 40 * size + neighbour_sums_cost);
-    incremental = chains * (cycles * (100 + 9 * size + all_rows_cost / 6) + all_rows_cost / 2);
+    const double entry_cost = problem.has_one_hot_units ? 40 : 9;
+    incremental =
+        chains * (cycles * (100 + entry_cost * size + all_rows_cost / 6) + all_rows_cost / 2);
     in_lanes += problem.sparse ? 0 : 15 * weight_count;
   }
 };

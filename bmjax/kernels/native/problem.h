@@ -181,8 +181,12 @@ struct Problem {
     const int8_t* clamp_row = clamp[chain];
     if (!start) randomise(chain);
     const float* source = start ? start[chain] : state;
-    for (int i = 0; i < size; i++)
-      state[i] = clamp_row[i] < 0 ? source[i] > 0.5f : clamp_row[i] > 0;
+    int i = 0;
+    for (; i + WIDTH <= size; i += WIDTH) {
+      const Floats clamped = load_as_floats(clamp_row + i);
+      store(state + i, (clamped < 0 ? load<Floats>(source + i) : clamped) > 0.5f ? splat(1) : 0);
+    }
+    for (; i < size; i++) state[i] = (clamp_row[i] < 0 ? source[i] : clamp_row[i]) > 0.5f;
   }
 
  private:
