@@ -4,12 +4,13 @@ It needs `jax[cuda13]`, and must be imported before JAX starts.
 """
 
 import logging
+import math
 import os
 import re
 import time
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 os.environ.update(JAX_PLATFORMS="cpu", JAX_SKIP_CUDA_CONSTRAINTS_CHECK="1", BMJAX_KERNEL="jax")
 # Both would run code on the card while compiling.
@@ -45,7 +46,19 @@ TARGET = (
     + " ".join(f"{name}: {value}" for name, value in CARD.items())
     + " }"
 )
-INSTRUCTION = re.compile(r"\s+(?:ROOT )?%\S+ = .*?[\]})] ([a-z-]+)\(")
+INSTRUCTION = re.compile(r"\s+(?:ROOT )?%(\S+) = (.*?[\]})]) ([a-z-]+)\(([^)]*)\)(.*)")
+LAUNCHES = ("fusion", "custom-call", "copy", "sort")
+PARTIAL_READS = ("slice", "dynamic-slice", "gather")
+
+
+class Instruction(NamedTuple):
+    kind: str
+    size: int  # The bytes of its result.
+    operands: list[str]
+    attributes: str
+
+
+Computation = dict[str, Instruction]  # The last instruction is the result.
 
 
 def compile_to_hlo(function: Callable[..., Any], *arguments: Any) -> tuple[str, float]:
@@ -62,31 +75,79 @@ def compile_to_hlo(function: Callable[..., Any], *arguments: Any) -> tuple[str, 
     return program.as_text() or "", time.perf_counter() - began
 
 
-def host_work(hlo: str) -> Counter[str]:
-    """Count "launches" of kernels and copies, and "waits" for a branch's or a loop's condition.
+def count_work(hlo: str) -> Counter[str]:
+    """Count "launches" of kernels and copies, their "bytes", and "waits" for a condition.
 
     A loop of unknown length counts as one iteration, and a branch as its longest arm.
     """
-    computations: dict[str, list[str]] = {}
-    for line in hlo.splitlines():
-        if header := re.match(r"(ENTRY )?%(\S+) \(.*\{$", line):
-            lines = computations["entry" if header[1] else header[2]] = []
-        elif computations:
-            lines.append(line)
+    computations = parse(hlo)
 
-    def work_of(name: str) -> Counter[str]:
+    def work_of(computation: Computation) -> Counter[str]:
         total: Counter[str] = Counter()
-        for line in computations[name]:
-            kind = instruction[1] if (instruction := INSTRUCTION.match(line)) else None
-            total["launches"] += kind in ("fusion", "custom-call", "copy", "sort")
-            if kind not in ("while", "conditional", "call"):
-                continue
-            names = re.findall(r"%([\w.-]+)", re.sub(r"condition=%\S+", "", line))
-            inner = max((work_of(n) for n in names if n in computations), key=Counter.total)
-            trip_count = re.search(r'known_trip_count":\{"n":"(\d+)', line)
-            iterations = int(trip_count[1]) if trip_count else 1
-            total.update({key: count * iterations for key, count in inner.items()})
-            total["waits"] += kind != "call" and not trip_count
+        for kind, size, operands, attributes in computation.values():
+            names = re.findall(r"%([\w.-]+)", re.sub(r"condition=%\S+", "", attributes))
+            called = [computations[name] for name in names if name in computations]
+            total["launches"] += kind in LAUNCHES
+            if kind == "fusion":
+                total["bytes"] += fusion_bytes(called[0])
+            elif kind in LAUNCHES:
+                total["bytes"] += size + sum(computation[name].size for name in operands)
+            elif kind in ("while", "conditional", "call"):
+                inner = max(map(work_of, called), key=lambda work: work["launches"] + work["waits"])
+                trip_count = re.search(r'known_trip_count":\{"n":"(\d+)', attributes)
+                iterations = int(trip_count[1]) if trip_count else 1
+                total.update({key: count * iterations for key, count in inner.items()})
+                total["waits"] += kind != "call" and not trip_count
         return total
 
-    return work_of("entry")
+    return work_of(computations["entry"])
+
+
+def parse(hlo: str) -> dict[str, Computation]:
+    computations: dict[str, Computation] = {}
+    for line in hlo.splitlines():
+        if header := re.match(r"(ENTRY )?%(\S+) \(.*\{$", line):
+            computation = computations["entry" if header[1] else header[2]] = {}
+        elif computations and (match := INSTRUCTION.match(line)):
+            name, shape, kind, operands, attributes = match.groups()
+            size = sum(
+                math.prod(map(int, re.findall(r"\d+", sides))) * int(bits or 8) // 8
+                for bits, sides in re.findall(r"(?:pred|[a-z]+(\d+))\[([\d,]*)\]", shape)
+            )
+            names = re.findall(r"%([\w.-]+)", operands)
+            computation[name] = Instruction(kind, size, names, attributes)
+    return computations
+
+
+def fusion_bytes(fusion: Computation) -> int:
+    """What one kernel reads and writes, if a cache serves every repeated read.
+
+    An array that is only sliced or gathered from counts for no more than is taken from it, and one
+    that is updated in place for the part that changes.
+    """
+
+    def read(name: str) -> int:
+        total = 0
+        for other, user in fusion.items():
+            if name not in user.operands:
+                continue
+            if user.kind == "bitcast":
+                total += read(other)
+            elif user.operands[0] == name and user.kind in PARTIAL_READS:
+                total += user.size
+            elif user.operands[0] != name or not is_in_place(other):
+                total += fusion[name].size
+        return min(total, fusion[name].size) if name != root else fusion[name].size
+
+    def results(name: str) -> list[str]:
+        kind, _, operands, _ = fusion[name]
+        is_view = kind in ("tuple", "bitcast")
+        return [result for part in operands for result in results(part)] if is_view else [name]
+
+    def is_in_place(name: str) -> bool:
+        return fusion[name].kind == "dynamic-update-slice" and name in outputs
+
+    outputs = results(root := next(reversed(fusion)))
+    written = (fusion[name].operands[1] if is_in_place(name) else name for name in outputs)
+    parameters = (name for name, instruction in fusion.items() if instruction.kind == "parameter")
+    return sum(fusion[name].size for name in written) + sum(map(read, parameters))

@@ -1,4 +1,4 @@
-"""Kernel launches and waits for the host, in the main programs as compiled for an H100.
+"""Kernel launches, their bytes and waits for the host, in the main programs compiled for an H100.
 
 Nothing runs, so it needs no GPU and times none. It needs `pip install "jax[cuda13]"`, and takes the
 Gset graphs from maxcut/ in the folder that BMJAX_DATA names.
@@ -124,15 +124,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="only the programs that match this")
     pattern = parser.parse_args().pattern
-    print("| Program | Launches in a cycle or step | Waits | Seconds to compile |")
-    print("|---" * 4 + "|")
+    print("| Program | Launches in a cycle or step | Their megabytes | Waits | Seconds to compile |")
+    print("|---" * 5 + "|")
     for name, build in programs():
         if re.search(pattern, name):
             iterations, function, arguments = build()
             hlo, seconds = h100.compile_to_hlo(function, *arguments)
-            work = h100.host_work(hlo)
-            launches = work["launches"] / iterations
-            print(f"| {name} | {launches:.0f} | {work['waits']} | {seconds:.0f} |", flush=True)
+            work = h100.count_work(hlo)
+            launches, megabytes = work["launches"] / iterations, work["bytes"] / iterations / 1e6
+            counts = f"{launches:.0f} | {megabytes:.1f} | {work['waits']}"
+            print(f"| {name} | {counts} | {seconds:.0f} |", flush=True)
 
 
 if __name__ == "__main__":
