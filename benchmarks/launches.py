@@ -44,6 +44,11 @@ def anneal(name: str, **options: Any) -> Program:
     return CYCLES, run, (KEY, case(name).machine())
 
 
+def potts() -> Program:
+    run = partial(bmjax.anneal, temperatures=np.ones(CYCLES), chains=CHAINS)
+    return CYCLES, run, (KEY, bmjax.lattice((100, 100), categories=3))
+
+
 def temper(name: str) -> Program:
     run = partial(bmjax.temper, temperatures=[3, 2, 1.5, 1], cycles=CYCLES)
     return CYCLES, run, (KEY, case(name).machine())
@@ -106,6 +111,7 @@ def programs() -> Iterator[tuple[str, Callable[[], Program]]]:
     graphs = [name for name in ("G1", "G14", "G55") if gset_file(name).exists()]
     for name in (*graphs, "lattice-100", "dense-512"):
         yield f"anneal {name}", partial(anneal, name)
+    yield "anneal Potts-100", potts
     yield "anneal lattice-100, keep_best", partial(anneal, "lattice-100", keep_best=True)
     for name in ("lattice-16", "dense-128"):
         yield f"anneal {name}, random order", partial(anneal, name, order="random")
@@ -124,7 +130,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="only the programs that match this")
     pattern = parser.parse_args().pattern
-    print("| Program | Launches in a cycle or step | Their megabytes | Waits | Seconds to compile |")
+    print(
+        "| Program | Launches in a cycle or step | Their megabytes | Waits | Seconds to compile |"
+    )
     print("|---" * 5 + "|")
     for name, build in programs():
         if re.search(pattern, name):

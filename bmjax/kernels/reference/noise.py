@@ -13,6 +13,23 @@ TIE_ACCEPTANCE = 7 / 8
 MIN_TEMPERATURE = 1e-30  # At T = 0 a trace of noise is left, to break ties fairly.
 
 
+def spread_counters(numbers: Array) -> Array:
+    """The counters of `hashed_words`: consecutive numbers, scattered by the golden ratio."""
+    return numbers.astype(jnp.uint32) * jnp.uint32(0x9E3779B9)
+
+
+def hashed_words(key_words: Array, counters: Array) -> Array:
+    """A random word for each counter, under the two `key_words`: the hash of native/noise.h.
+
+    It takes a dozen operations, and Threefry about six times as many.
+    """
+    low, high = key_words
+    words = (low ^ counters) * jnp.uint32(0xED5AD4BB)
+    words = ((words ^ words >> 16) + high) * jnp.uint32(0xAC4C1B51)
+    words = (words ^ words >> 15) * jnp.uint32(0x31848BAB)
+    return words ^ words >> 16
+
+
 def uniform(bits: Array) -> Array:
     """A uniform number: the centre of one of 2³¹ equal parts of (0, 1), never 0 or 1.
 

@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from bmjax.kernels.reference import categorical_sweep, dense_sweep, sparse_sweep
+from bmjax.kernels.reference.bit_packing import by_bit, pack, to_states
 from bmjax.kernels.reference.noise import update_thresholds
 from bmjax.kernels.reference.tiling import Tiling
 from bmjax.kernels.types import Options, Plan
@@ -27,8 +28,9 @@ UNTILED = Tiling(units=slice(None), slots=slice(None), bands=())
 class InternalWeights(NamedTuple):
     """The weights within one group, as its sweeps read them. None where there are none."""
 
-    binary: Any  # A dense group's blocks, or a sparse group's bands.
-    categorical: Array | None
+    binary: Any = None  # The blocks of a dense group of binary units.
+    categorical: Array | None = None  # The matrix of a dense group with categories or codes.
+    sparse: Any = None  # The bands of a sparse group.
 
 
 def prepare(machine: Machine) -> dict[str, InternalWeights]:
@@ -40,9 +42,9 @@ def _internal_weights(machine: Machine, name: str) -> InternalWeights:
     group, link = machine.layout.group(name), Link(name, name)
     if link.name in machine.edges:
         tiling, weights = machine.edges[link.name].plan, machine.params.weights[link.name]
-        return InternalWeights(sparse_sweep.prepare(tiling, weights), None)
+        return InternalWeights(sparse=sparse_sweep.prepare(tiling, weights))
     if (upper := cast(Array | None, dict(blocks(machine)).get(link))) is None:
-        return InternalWeights(None, None)
+        return InternalWeights()
     return InternalWeights(
         None if group.categories else dense_sweep.prepare(upper),
         upper + upper.T if group.categories or group.codes else None,
@@ -54,7 +56,8 @@ def cycles(
 ) -> tuple[Any, Callable, Callable]:
     """The working states, `cycle` over them, and the function from them back to flat states.
 
-    The working states are a dict of the moving groups, each (entries, chains).
+    The working states are a dict of the moving groups. Each is (entries, chains), or for a group
+    with sparse links inside it (slots, words), with a bit for each chain.
     """
     machine, moving, slices = plan.machine, options.moving, plan.machine.layout.slices
     states, clamp = jax.tree.map(lambda array: jnp.atleast_2d(array).T, (states, clamp))
@@ -63,30 +66,54 @@ def cycles(
     start = {name: states[part] for name, part in slices.items()}
     external_fields = {name: _external_fields(machine, name, orders, start) for name in moving}
     clamps = {name: clamp[slices[name]][orders[name].units] for name in moving}
+    groups = {name: machine.layout.group(name) for name in moving}
+    sparse_sweeps = {
+        name: sparse_sweep.sweeper(
+            options.update, group, slices[name].start, orders[name], bands, clamps[name].free
+        )
+        for name, group in groups.items()
+        if (bands := plan.tables[name].sparse)
+    }
 
     def cycle(keys: Array, parts: dict[str, Array], temperature: Array) -> dict[str, Array]:
-        groups = [machine.layout.group(name) for name in moving]
-        # A cycle takes a random word for each entry, and another for the move of its code.
-        counts = [len(parts[group.name]) * (2 if group.codes else 1) for group in groups]
+        # A cycle takes a random word for each entry, and another for the move of its code. A sparse
+        # sweep makes its own.
+        counts = [0 if edges[n] else g.size * (2 if g.codes else 1) for n, g in groups.items()]
         draw = partial(jax.random.bits, shape=(sum(counts),), dtype=jnp.uint32)
         words = jnp.split(jax.vmap(draw, out_axes=1)(keys), np.cumsum(counts)[:-1])
-        for name, group, bits in zip(moving, groups, words, strict=False):
-            arrays = clamps[name], parts[name], external_fields[name](parts), bits, temperature
-            internal = plan.tables[name], orders[name]
-            parts = parts | {name: _sweep(options.update, group, *internal, *arrays)}
+        for (name, group), bits in zip(groups.items(), words, strict=False):
+            local_fields = external_fields[name](by_entry(parts))
+            if edges[name]:
+                new = sparse_sweeps[name](parts[name], local_fields, keys, temperature)
+            else:
+                arrays = clamps[name], parts[name], local_fields, bits, temperature
+                new = _sweep(options.update, group, plan.tables[name], *arrays)
+            parts = parts | {name: new}
         return parts
 
+    def by_entry(parts: dict[str, Array]) -> dict[str, Array]:
+        """Working states as (entries, chains)."""
+        chains = states.shape[1]
+        return {
+            name: to_states(part[orders[name].slots], chains) if edges[name] else part
+            for name, part in parts.items()
+        }
+
     def states_of(parts: dict[str, Array]) -> Array:
-        end = start | {name: parts[name][orders[name].slots] for name in moving}
+        end = start | by_entry(parts)
         return jnp.concatenate([end[name] for name in slices]).T
 
-    return {name: start[name][orders[name].units] for name in moving}, cycle, states_of
+    working = {
+        name: pack(by_bit(start[name] > 0.5))[orders[name].units] if edges[name] else start[name]
+        for name in moving
+    }
+    return working, cycle, states_of
 
 
 def _external_fields(
     machine: Machine, name: str, orders: dict[str, Tiling], start: dict[str, Array]
 ) -> Callable[[dict[str, Array]], Array]:
-    """The function from working states to a group's local fields from biases and other groups."""
+    """The function from the moving groups' states to a group's local fields from outside it."""
     links = [(link, block) for link, block in blocks(machine) if name in link and not link.internal]
 
     def contributions(parts: dict[str, Array]) -> Iterator[Array]:
@@ -101,8 +128,7 @@ def _external_fields(
     units = orders[name].units
     constant = (constant + sum(contributions(held_parts)))[units]
 
-    def external_fields(working: dict[str, Array]) -> Array:
-        parts = {other: part[orders[other].slots] for other, part in working.items()}
+    def external_fields(parts: dict[str, Array]) -> Array:
         return constant + sum(term[units] for term in contributions(parts))
 
     return external_fields
@@ -112,14 +138,13 @@ def _sweep(
     update: str,
     group: Group,
     internal: InternalWeights,
-    tiling: Tiling,
     clamp: ClampArray,
     states: Array,
     external_fields: Array,
     bits: Array,
     temperature: Array,
 ) -> Array:
-    """One group's new states, from random `bits` and the fields of all that is outside the group.
+    """The new states of a group with no sparse links inside it, from random `bits`.
 
     Binary units are drawn first. Categorical units, or the moves of the active unit within each of
     the group's one-hot `codes`, follow and take the last rows of `bits`.
@@ -131,12 +156,9 @@ def _sweep(
         if internal.binary is None:
             states = (external_fields > noise).astype(jnp.float32)
         else:
-            method = sparse_sweep if isinstance(internal.binary, list) else dense_sweep
-            states = method.sweep(internal.binary, states, external_fields, noise)
+            states = dense_sweep.sweep(internal.binary, states, external_fields, noise)
     if unit_sizes := group.categories or group.codes:
         arrays = states, external_fields, clamp.free, bits[-len(states) :], temperature
-        if group.categories and tiling.bands:
-            return sparse_sweep.categorical(internal.binary, group.unit_table, tiling, *arrays)
         weights, codes = internal.categorical, bool(group.codes)
         return categorical_sweep.sweep(unit_sizes, weights, *arrays, codes=codes)
     return states

@@ -1,8 +1,8 @@
 """The plan for sweeping a sparse graph: its units cut into tiles, with no edge within a tile.
 
-A tile's units are all updated at once, in two kernel launches. A tile is a colour of the graph, or
-a part of one if its hubs would widen every other unit's table of neighbours. A band is a stack of
-tiles of one shape, which compiles as one loop.
+A tile's units are all updated at once, in a kernel launch or two. A tile is a colour of the graph,
+or a part of one if its hubs would widen every other unit's table of neighbours. A band is a stack
+of tiles of one shape, which compiles as one loop.
 """
 
 from collections import defaultdict
