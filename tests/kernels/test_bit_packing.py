@@ -38,14 +38,15 @@ def test_any_number_of_chains_comes_back_from_the_fewest_words(chains, seed):
 
 
 @pytest.mark.parametrize("add_up", [sparse_sweep.sum_at_once, sparse_sweep.sum_in_turn])
-def test_the_sums_of_an_accelerator_and_of_a_cpu_are_the_local_fields(add_up):
+@pytest.mark.parametrize("width", [5, sparse_sweep.MIN_TERMS_TO_HALVE + 1])
+def test_the_sums_of_an_accelerator_and_of_a_cpu_are_the_local_fields(add_up, width):
     random = np.random.default_rng(0)
-    words, neighbours = random.integers(0, 256, (9, 2), np.uint8), random.integers(0, 9, (5, 4))
-    weights = random.normal(size=(5, 4)).astype(np.float32)
+    words, neighbours = random.integers(0, 256, (9, 2), np.uint8), random.integers(0, 9, (width, 4))
+    weights = random.normal(size=(width, 4)).astype(np.float32)
     states = np.unpackbits(words[:, None], axis=1, bitorder="little")
     expected = np.einsum("kr,krbw->rbw", weights, states[neighbours])
     sums = jax.jit(add_up, static_argnums=0)(8, words, neighbours, weights)
-    np.testing.assert_allclose(sums, expected, atol=1e-6)
+    np.testing.assert_allclose(sums, expected, atol=1e-5)
 
 
 def test_a_cold_cycle_is_the_textbook_loop_over_more_tiles_than_are_unrolled():

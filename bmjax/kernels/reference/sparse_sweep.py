@@ -20,6 +20,9 @@ from bmjax.kernels.reference.tiling import Tiling
 from bmjax.machine import Group
 
 Bands = list[tuple[Array, Array]]
+# A shorter sum fuses into the update on a GPU. For one this long XLA would transpose the terms, in
+# launches of their own, which it does not do for two sums in one reduction.
+MIN_TERMS_TO_HALVE = 32
 
 
 def prepare(tiling: Tiling, weights: Array) -> Bands:
@@ -66,17 +69,27 @@ def sweeper(
 
 def sum_at_once(bits: int, words: Array, neighbours: Array, weights: Array) -> Array:
     """Σ_j w_ij s_j for a tile's rows i, as (rows, bits, words)."""
-    return jnp.where(unpack(words[neighbours], bits), weights[..., None, None], 0).sum(axis=0)
+    if len(weights) < MIN_TERMS_TO_HALVE:
+        return _terms(bits, words, neighbours, weights).sum(axis=0)
+    padded = (jnp.pad(table, ((0, len(table) % 2), (0, 0))) for table in (neighbours, weights))
+    halves = zip(*(jnp.split(table, 2) for table in padded), strict=True)
+    terms = tuple(_terms(bits, words, *half) for half in halves)
+    zeros = (jnp.zeros((), weights.dtype),) * 2
+    return jnp.add(*lax.reduce(terms, zeros, partial(jax.tree.map, jnp.add), (0,)))
 
 
 def sum_in_turn(bits: int, words: Array, neighbours: Array, weights: Array) -> Array:
     """`sum_at_once`, one neighbour after another. A CPU would otherwise store all the terms."""
 
     def add(total: Array, column: tuple[Array, Array]) -> tuple[Array, None]:
-        return total + sum_at_once(bits, words, *column), None
+        return total + _terms(bits, words, *column), None
 
     zeros = jnp.zeros((weights.shape[1], bits, words.shape[1]), weights.dtype)
-    return lax.scan(add, zeros, (neighbours[:, None], weights[:, None]))[0]
+    return lax.scan(add, zeros, (neighbours, weights))[0]
+
+
+def _terms(bits: int, words: Array, neighbours: Array, weights: Array) -> Array:
+    return jnp.where(unpack(words[neighbours], bits), weights[..., None, None], 0)
 
 
 def _draw_values(
