@@ -70,6 +70,7 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.annealing
 	$(BIN)/python -m benchmarks.categorical
+	$(BIN)/python -m benchmarks.lattices
 	$(BIN)/python -m benchmarks.first_calls
 	$(BIN)/python -m benchmarks.steps
 	$(BIN)/python -m benchmarks.restricted

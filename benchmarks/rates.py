@@ -19,6 +19,7 @@ GRAPHS = ["G1", "G11", "G14", "G22", "G55", "G81"]
 # A case is a problem, its number of chains and, if it is not sequential, its order.
 CASES = [
     *(f"{name}/256" for name in DENSE),
+    *(f"{name}/{chains}" for chains in (512, 1024) for name in GRAPHS if name != "G81"),
     *(f"{name}/64" for name in ("lattice-32", *GRAPHS)),
     *(f"{name}-real/64" for name in GSET),
     *(f"{name}{kind}/1" for kind in ("", "-real") for name in GSET),
@@ -53,7 +54,9 @@ def _measure_case(case: str, peers: list[str]) -> dict[str, Measurement]:
     row["one core"] = measure("bmjax", name, chains, 1, **options)
     dense = name.startswith("dense")
     # THRML takes minutes to build a dense graph. Neither it nor OpenJij has a random order.
-    is_standard_case = not order and name != "lattice-1000" and chains > 1 and "real" not in name
+    is_standard_case = (
+        not order and name != "lattice-1000" and 1 < chains < 512 and "real" not in name
+    )
     can_run = {"dwave": True, "thrml": is_standard_case and not dense, "openjij": is_standard_case}
     return row | {p: measure(p, name, chains, cores, **options) for p in peers if can_run[p]}
 

@@ -38,8 +38,12 @@ def results():
         solution = solve(key, glass, cycles=20, chains=7)
     assert solution.method == "annealing" and solution.energy < -64
     learned = fit(key, machine, rows, steps=3, batch_size=8, estimator=estimator)
+    # Six ladders do not divide among four devices in pairs.
+    tempered = bmjax.temper(key, machine, [4, 2, 1], cycles=8, chains=6, observe="overlap")
     return (
         anneal(key, machine, np.full(5, 3), chains=8).states,
+        tempered.rung_states,
+        tempered.observed,
         solution.state,
         learned.machine.params.weights["visible:visible"],
     )
@@ -93,6 +97,8 @@ def programs():
     dense, sparse = oracle.example("categorical"), oracle.example("sparse")
     for machine in (oracle.example("completion"), dense, sparse):
         yield lambda key, machine: bmjax.anneal(key, machine, np.ones(3)).energies, (KEY, machine)
+    batch = jax.vmap(lambda key: bmjax.anneal(key, sparse, np.ones(3), chains=4).states)
+    yield batch, (jax.random.split(KEY, 2),)
     data = training_data.prepare(dense.layout, to_clamp(oracle.random_rows(dense), "rows"))
     learner = Learner(estimators.persistent(), optax.adam(0.1))
     yield (

@@ -14,6 +14,7 @@ from bmjax.experiments.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SLOW_PAGES = {"examples.md", "physics.md"}
 BLOCK = re.compile(r'^```(python|console|yaml|csv)(?: title="(.*?)")?\n(.*?)^```', re.M | re.S)
 
 
@@ -21,7 +22,7 @@ BLOCK = re.compile(r'^```(python|console|yaml|csv)(?: title="(.*?)")?\n(.*?)^```
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(p, id=p.name, marks=[pytest.mark.slow] * (p.name == "examples.md"))
+        pytest.param(p, id=p.name, marks=[pytest.mark.slow] * (p.name in SLOW_PAGES))
         for p in PAGES
         if BLOCK.search(p.read_text())
     ],

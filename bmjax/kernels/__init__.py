@@ -10,7 +10,7 @@ from bmjax.kernels.contract import (
     threads,
     with_edges,
 )
-from bmjax.kernels.types import CLUSTER_UPDATES, UPDATES, Plan, Run
+from bmjax.kernels.types import CLUSTER_UPDATES, UPDATES, Plan, Run, work_per_cycle
 
 __all__ = [
     "CLUSTER_UPDATES",
@@ -26,4 +26,5 @@ __all__ = [
     "runs_at_once",
     "threads",
     "with_edges",
+    "work_per_cycle",
 ]

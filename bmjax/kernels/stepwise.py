@@ -58,7 +58,7 @@ def run(
             new = new._replace(best=(best_states, jnp.minimum(energies, old.best[1])))
         return new, new.energies[rungs - 1 :: rungs] if options.history else None
 
-    def measured_cycles(old: _Carry, inputs: tuple[Array, Array]) -> tuple[_Carry, tuple]:
+    def measured_cycles(old: _Carry, inputs: Any) -> tuple[_Carry, tuple]:
         new, history = lax.scan(one_cycle, old, inputs)
         order = order_parameters(machine.layout, new.states, rungs) if options.order_too else ()
         return new, (history, jnp.stack([new.energies, *order], axis=-1))
@@ -69,10 +69,12 @@ def run(
     end = _Carry(memory, states, infinite, tallies if rungs > 1 else None, best)
     inputs = first + jnp.arange(len(temperatures), dtype=jnp.int32), temperatures
     records = len(temperatures) // options.every if options.every else 0
-    histories, measured, cut = [], None, records * options.every
+    histories: list[Any] = []
+    history: Any = None
+    measured, cut = None, records * options.every
     if records:
         by_record = tuple(x[:cut].reshape(records, -1, *x.shape[1:]) for x in inputs)
-        end, (history, measured) = lax.scan(measured_cycles, end, by_record)  # type: ignore[arg-type]
+        end, (history, measured) = lax.scan(measured_cycles, end, by_record)
         histories.append(history)
         measured = measured.swapaxes(0, 1)
     if cut < len(temperatures):

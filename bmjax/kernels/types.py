@@ -12,6 +12,12 @@ UPDATES = ("gibbs", "metropolis", "cluster", "houdayer")
 CLUSTER_UPDATES = UPDATES[2:]
 
 
+def work_per_cycle(machine: Machine) -> int:
+    """The weights that one chain visits in a cycle. A unit's noise costs about as much as 20."""
+    weight_count = sum(block.size for block in machine.params.weights.values())
+    return weight_count + 20 * machine.layout.state_size
+
+
 class BackEnd(Protocol):
     """An implementation of the sampling guarantees that `contract.py` states.
 

@@ -1,10 +1,11 @@
 """Annealing that stays at each temperature until the chains' energies pass split R-hat.
 
-R-hat (Gelman and Rubin, 1992) is √((n - 1) / n + B / W), for half chains of n draws whose means
-have the variance B, and whose variances have the mean W.
+R-hat (Gelman and Rubin, 1992) is √((n - 1) / n + B / W), for parts of chains, of n draws, whose
+means have the variance B, and whose variances have the mean W.
 """
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax
@@ -22,7 +23,12 @@ from bmjax.machine.metadata import unwrap
 from bmjax.randomness import checked_key
 from bmjax.sampling.annealing import broadcast_start, checked_start, in_data_units
 
-FIRST_HALF_WINDOW = 8  # In fewer cycles a half chain's variance would be too noisy to test.
+FIRST_PART_CYCLES = 8  # In fewer cycles a part's variance would be too noisy to test.
+# Few chains are split into more parts than two. The means of fewer in all would agree by chance.
+MIN_PARTS = 16
+USUAL_MAX_CYCLES = 1024
+# By default the last temperature gets so many cycles, or as many as visit so many weights.
+MAX_LAST_CYCLES, MAX_LAST_WORK = 2**17, 2e11
 
 
 @jax.tree_util.register_dataclass
@@ -46,6 +52,11 @@ class Equilibrated:
     capped: Array
     stuck: Array
 
+    @property
+    def settled(self) -> Array:
+        """Whether `states` passed the test, which is that of the last temperature."""
+        return ~(self.capped[..., -1] | self.stuck[..., -1])
+
 
 def equilibrate(
     key: Array,
@@ -57,37 +68,70 @@ def equilibrate(
     order: str = "sequential",
     initial: Numbers | None = None,
     rhat: float = 1.05,
-    max_cycles: int = 1024,
+    max_cycles: int | None = None,
 ) -> Equilibrated:
     """Like `anneal`, but each entry of `temperatures` is held until equilibrium.
 
     The chains run for a window of 16 cycles, then 32, 64 and so on, until split R-hat over the
     latest window is below `rhat` or `max_cycles` are spent. Only chains with the same clamps are
-    compared, and a lone chain with its earlier half. Chains frozen at one energy have
-    settled. Chains frozen at different energies are stuck, which is reported and not waited out.
+    compared, and a lone chain with its own past. With under 8 chains the windows are longer.
+    Chains frozen at one energy have settled. Chains frozen at different energies are stuck, which
+    is reported and not waited out.
+
+    By default a temperature gets at most 1,024 cycles, and the last one as many as take some
+    seconds. If those do not pass, it is an error, and under `jit` the states are NaN. With
+    `max_cycles` you get the chains as they are, and `settled` says whether they passed.
 
     >>> bmjax.equilibrate(key, machine, [4, 2, 1]).rhat.shape
     (3,)
     """
     machine, metadata = unwrap(machine)
     schedule = checks.schedule(temperatures)
-    max_cycles = checks.count(max_cycles, "max_cycles", least=4)
     if not checks.traced(rhat) and not rhat > 1:
         raise ValueError(f"rhat must be above 1, got {rhat}")
     chains, clamp, states = checked_start(metadata.layout, chains, known, initial)
+    if max_cycles is None:
+        caps = {"max_last_cycles": _affordable_cycles(machine, chains)}
+    else:
+        caps = {"max_cycles": checks.count(max_cycles, "max_cycles", least=4)}
     start_key, key = jax.random.split(checked_key(key))
     clamp, states = broadcast_start(start_key, machine.layout, chains, clamp, states)
-    end = _settle_compiled(
-        key, machine, states, clamp, schedule, rhat, max_cycles=max_cycles, order=order
-    )
+    end = _settle_compiled(key, machine, states, clamp, schedule, rhat, order=order, **caps)
+    if not checks.traced(end):
+        _report_unsettled(jax.device_get(end), rhat, may_be_capped=max_cycles is not None)
+    elif max_cycles is None:
+        states, energies = (
+            jnp.where(end.capped[-1], jnp.nan, x) for x in (end.states, end.energies)
+        )
+        end = replace(end, states=states, energies=energies)
     return in_data_units(metadata.layout, end, "states")
 
 
+def _affordable_cycles(machine: Machine, chains: int) -> int:
+    work = chains * kernels.work_per_cycle(machine)
+    return int(np.clip(MAX_LAST_WORK / work, USUAL_MAX_CYCLES, MAX_LAST_CYCLES))
+
+
+def _report_unsettled(end: Equilibrated, rhat: float, may_be_capped: bool) -> None:
+    if end.settled:
+        return
+    cause = "they are frozen at different energies"
+    if end.capped[-1]:
+        cause = f"R-hat is {end.rhat[-1]:.3g} after {end.cycles[-1]:,} cycles, and not under {rhat}"
+    message = (
+        f"the chains have not settled at the last temperature: {cause}. bmjax.temper crosses"
+        " barriers, and near a critical point update='cluster' in bmjax.anneal is far quicker"
+    )
+    if end.capped[-1] and not may_be_capped:
+        raise ValueError(f"{message}. With max_cycles you get the chains as they are")
+    warnings.warn(message, stacklevel=3)
+
+
 class _Stage(NamedTuple):
-    """The progress at one temperature. `half` is half the length of the next window."""
+    """The progress at one temperature. `length` is that of a part of the next window."""
 
     states: Array
-    half: Array
+    length: Array
     cycles: Array
     mean_energy: Array
     rhat: Array
@@ -103,39 +147,44 @@ def settle(
     temperatures: Array,
     rhat: float = 1.05,
     *,
-    max_cycles: int = 1024,
+    max_cycles: int = USUAL_MAX_CYCLES,
+    max_last_cycles: int | None = None,
     order: str,
 ) -> Equilibrated:
     """`equilibrate` for a plain machine, with a row of `states` and `clamp` for each chain."""
     plan, peers = kernels.prepare(machine, order), _peer_labels(clamp)
-    block = min(FIRST_HALF_WINDOW, max_cycles // 2)  # The cycles in one call of the kernel.
+    block = min(FIRST_PART_CYCLES, max_cycles // 2)  # The cycles in one call of the kernel.
+    parts = 2 * max(1, min(-(MIN_PARTS // -len(states)), max_cycles // block) // 2)
 
-    def goes_on(stage: _Stage) -> Array:
-        # The cap must leave a window as long as the last, since a shorter one could pass by chance.
-        return ~stage.done & ((stage.cycles == 0) | (max_cycles - stage.cycles >= stage.half))
-
-    def run_stage(states: Array, inputs: tuple[Array, Array]) -> tuple[Array, tuple[Array, ...]]:
+    def run_stage(states: Array, inputs: tuple) -> tuple[Array, tuple[Array, ...]]:
         """At one temperature, run windows of doubling length until R-hat passes or time is up."""
-        key, temperature = inputs
+        key, temperature, cap = inputs
+
+        def goes_on(stage: _Stage) -> Array:
+            # The cap must leave a window as long as the last. A shorter one could pass by chance.
+            has_room = cap - stage.cycles >= parts * stage.length // 2
+            return ~stage.done & ((stage.cycles == 0) | has_room)
 
         def run_window(stage: _Stage) -> _Stage:
-            half = jnp.minimum(stage.half, (max_cycles - stage.cycles) // (2 * block) * block)
-            window_key = jax.random.fold_in(key, stage.cycles)
+            length = jnp.minimum(stage.length, (cap - stage.cycles) // (parts * block) * block)
+            window_key, held = jax.random.fold_in(key, stage.cycles), jnp.full(block, temperature)
             states, means, variances = _energy_moments(
-                window_key, plan, stage.states, clamp, jnp.full(block, temperature), half
+                window_key, plan, stage.states, clamp, held, parts, length
             )
             resolution = _energy_resolution(machine, states)
-            rhats, stuck = _split_rhat(means, variances, half, peers, resolution)
+            rhats, stuck = _split_rhat(means, variances, length, peers, resolution)
             done = jnp.all((rhats < rhat) | stuck)
-            report = means[1].mean(), rhats.max(), done, stuck.any()
-            return _Stage(states, 2 * half, stage.cycles + 2 * half, *report)
+            report = means[parts // 2 :].mean(), rhats.max(), done, stuck.any()
+            return _Stage(states, 2 * length, stage.cycles + parts * length, *report)
 
         zero, false = jnp.float32(0), jnp.bool_(False)
-        start = _Stage(states, jnp.int32(FIRST_HALF_WINDOW), jnp.int32(0), zero, zero, false, false)
+        start = _Stage(states, jnp.int32(FIRST_PART_CYCLES), jnp.int32(0), zero, zero, false, false)
         end = lax.while_loop(goes_on, run_window, start)
         return end.states, (end.cycles, end.mean_energy, end.rhat, ~end.done, end.stuck)
 
-    stages = jax.random.split(key, len(temperatures)), temperatures
+    caps = np.full(len(temperatures), max_cycles, np.int32)
+    caps[-1] = max_last_cycles or max_cycles
+    stages = jax.random.split(key, len(temperatures)), temperatures, caps
     states, report = lax.scan(run_stage, clamp.impose(states), stages)
     return Equilibrated(states, energy(machine, states), *report)
 
@@ -144,11 +193,17 @@ _settle_compiled = devices.program(settle)
 
 
 def _energy_moments(
-    key: Array, plan: Plan, states: Array, clamp: ClampArray, temperatures: Array, half: Array
+    key: Array,
+    plan: Plan,
+    states: Array,
+    clamp: ClampArray,
+    temperatures: Array,
+    parts: int,
+    length: Array,
 ) -> tuple[Array, Array, Array]:
-    """Run 2 × `half` cycles, in blocks of `temperatures`.
+    """Run `parts` × `length` cycles, in blocks of `temperatures`.
 
-    Returns the states, and the energy's means and variances in each half: (2, chains).
+    Returns the states, and the energy's means and variances in each part: (parts, chains).
     """
     block = len(temperatures)
 
@@ -157,18 +212,20 @@ def _energy_moments(
         end = kernels.run(
             plan, jax.random.fold_in(key, number), states, clamp, temperatures, history=True
         )
-        side, earlier_cycles = divmod(number * block, half)
+        part, earlier_cycles = divmod(number * block, length)
         # This is Welford's update for a block of values. It is exact for a frozen chain.
-        old_mean = jnp.where(earlier_cycles, means[side], end.history[:, 0])[:, None]
+        old_mean = jnp.where(earlier_cycles, means[part], end.history[:, 0])[:, None]
         mean = old_mean + jnp.sum(end.history - old_mean, 1, keepdims=True) / (
             earlier_cycles + block
         )
         added = jnp.sum((end.history - old_mean) * (end.history - mean), axis=1)
-        return end.states, means.at[side].set(mean[:, 0]), squares.at[side].add(added)
+        return end.states, means.at[part].set(mean[:, 0]), squares.at[part].add(added)
 
-    zeros = jnp.zeros((2, len(states)), jnp.float32)
-    states, means, squares = lax.fori_loop(0, 2 * half // block, run_block, (states, zeros, zeros))
-    return states, means, squares / (half - 1)
+    zeros = jnp.zeros((parts, len(states)), jnp.float32)
+    states, means, squares = lax.fori_loop(
+        0, parts * length // block, run_block, (states, zeros, zeros)
+    )
+    return states, means, squares / (length - 1)
 
 
 def _peer_labels(clamp: ClampArray) -> Array:
@@ -196,19 +253,20 @@ def _energy_resolution(machine: Machine, states: Array) -> Array:
 
 
 def _split_rhat(
-    means: Array, variances: Array, half: Array, peers: Array, resolution: Array
+    means: Array, variances: Array, length: Array, peers: Array, resolution: Array
 ) -> tuple[Array, Array]:
     """For each chain, the split R-hat of its peers and whether they are stuck."""
 
     def sum_over_peers(values: Array) -> Array:
         return jax.ops.segment_sum(values, peers, len(peers))[peers]
 
-    halves = sum_over_peers(jnp.full(len(peers), 2.0, jnp.float32))
+    parts = sum_over_peers(jnp.full(len(peers), len(means), jnp.float32))
     shifted = means - means[0, peers]
-    centred = shifted - sum_over_peers(shifted.sum(axis=0)) / halves
-    between = sum_over_peers(jnp.sum(centred**2, axis=0)) / (halves - 1)
-    within = sum_over_peers(variances.sum(axis=0)) / halves
-    frozen = within + sum_over_peers((means[0] - means[1]) ** 2) / halves <= resolution**2
+    centred = shifted - sum_over_peers(shifted.sum(axis=0)) / parts
+    between = sum_over_peers(jnp.sum(centred**2, axis=0)) / (parts - 1)
+    within = sum_over_peers(variances.sum(axis=0)) / parts
+    changes = jnp.sum(jnp.diff(means, axis=0) ** 2, axis=0)
+    frozen = within + sum_over_peers(changes) / parts <= resolution**2
     agree = between <= resolution**2
-    rhats = jnp.where(frozen & agree, 1.0, jnp.sqrt((half - 1) / half + between / within))
+    rhats = jnp.where(frozen & agree, 1.0, jnp.sqrt((length - 1) / length + between / within))
     return rhats, frozen & ~agree

@@ -195,11 +195,11 @@ def _temper(
         length = int(np.clip(PILOT_SHARE * cycles, PILOT_ROUNDS, MAX_PILOT_CYCLES)) // PILOT_ROUNDS
         temperatures, copies = _pilot(keys[1], cycle, plan, copies, clamps, temperatures, length)
     every = observer.every or max(1, cycles // (2 * thermodynamics.MAX_RECORDS))
-    options = {"history": history, "every": every, "order_too": observer.needs_order}
+    options: Any = {"history": history, "every": every, "order_too": observer.needs_order}
 
     def run_part(memories: tuple, old: Run, first: Any, length: int) -> tuple[tuple, Run]:
         arrays = old.states, clamps, jnp.broadcast_to(temperatures[:, None], (rungs, length))
-        part = {"part": (first, cycles), "tallies": old.tallies}
+        part: Any = {"part": (first, cycles), "tallies": old.tallies}
         return cycle.run(memories, plan, keys[2], *arrays, rungs=rungs, **part, **options)
 
     def by_rung(records: Array) -> Array:

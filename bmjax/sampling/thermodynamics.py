@@ -136,7 +136,7 @@ def _table(ladder: np.ndarray, temperatures: np.ndarray, *arrays: np.ndarray) ->
         added = variance - errors[0] ** 2 + max(0, drift**2 - MAX_CHANCE_DRIFT**2 * variance)
         errors = np.sqrt(errors**2 + added * np.array([1, temperature**2, 0, 1, 0]))
         columns.append([estimates[:, 0], errors])
-    return np.moveaxis(columns, 0, -1)
+    return np.moveaxis(np.array(columns), 0, -1)
 
 
 def _groups(count: int) -> np.ndarray:

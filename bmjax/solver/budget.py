@@ -173,7 +173,9 @@ def measure_pace(search: Portfolio, seconds: float, clock: Clock) -> Pace:
     while (elapsed := time_cycles(8 + cycles)) < min_seconds:
         cycles *= 4
     states = strategy.pilot.states[: 2 if seconds < 30 * overhead else 8]  # Few, if time is short.
-    crossing = time_call(strategy.crossover, states, states[::-1]) if strategy.crossover else 0
+    crossing = (
+        time_call(strategy.crossover.cross, states, states[::-1]) if strategy.crossover else 0
+    )
     in_cycles = max(elapsed - overhead, elapsed / 4)  # The floor is for an overstated overhead.
     return Pace(overhead, in_cycles / cycles, crossing / len(states))
 

@@ -19,6 +19,8 @@ from bmjax.machine.sparse import Edges
 
 # From this share of all possible edges and this many units, a matrix is faster than a list.
 MIN_DENSE_SHARE, MIN_DENSE_UNITS = 1 / 5, 128
+# These bound a machine that suits bits, in multiples of its least weight: see bit_weights.h.
+MAX_MEAN_WEIGHT, MAX_WEIGHT, MAX_LOCAL_FIELD = 2, 64, 4096
 Random = np.random.Generator
 _run_metropolis = partial(kernels.run, update="metropolis", energies=True)
 
@@ -39,6 +41,17 @@ def cycle_nanoseconds(graph: EdgeList, dense: bool) -> float:
     """A rough fit to the time of one chain's cycle, on one core of a CPU."""
     size, edges = len(graph.biases), len(graph.weights)
     return size * (2 + size / 200) if dense else 1 + (size * 10 + edges) / 40
+
+
+def suits_bits(graph: EdgeList) -> bool:
+    """Whether the native kernel would hold one bit for each chain, and add up few rows of them."""
+    if is_dense(graph) or not kernels.runs_at_once():
+        return False
+    step = abs(graph.weights).min()
+    weights, biases = abs(graph.weights) / step, abs(graph.biases) / step
+    are_small = weights.mean() <= MAX_MEAN_WEIGHT and weights.max() <= MAX_WEIGHT
+    fit_counters = np.max(biases + graph.totals(weights, weights)) < MAX_LOCAL_FIELD
+    return bool(are_small and fit_counters and not (weights % 1).any() and not (biases % 0.5).any())
 
 
 class Chains:

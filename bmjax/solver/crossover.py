@@ -17,14 +17,16 @@ class Crossover(NamedTuple):
     chains: Chains
     inverts: bool  # Whether a donor is inverted if that brings it nearer, as suits a sparse cut.
 
-    def __call__(self, random: Random, states: np.ndarray, donors: np.ndarray) -> np.ndarray:
+    def cross(self, random: Random, states: np.ndarray, donors: np.ndarray) -> np.ndarray:
         """Each of `states` with its donor's clusters that lower the energy, and half the ties."""
         return self.chains.cross(random, states, self._nearer(states, donors))
 
     def merge(self, random: Random, states: np.ndarray) -> np.ndarray:
         """Cross the states in pairs, and then their children, until one is left."""
         while (half := len(states) // 2) > 0:
-            states = np.vstack([self(random, states[:half], states[-half:]), states[half:-half]])
+            states = np.vstack(
+                [self.cross(random, states[:half], states[-half:]), states[half:-half]]
+            )
         return states[0]
 
     def largest_cluster_share(self, graph: EdgeList, state: np.ndarray, donor: np.ndarray) -> float:

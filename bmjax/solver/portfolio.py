@@ -23,11 +23,15 @@ MAX_DESCENT_EDGES = 2e7  # The steps of one descent visit this many in a fractio
 class Portfolio:
     """Strategies take turns, and the best state by the problem's exact energy is recorded."""
 
-    def __init__(self, seed: np.ndarray, problem: Reduced, count: int) -> None:
-        """Choose strategies by the penalties that the weights suggest, each with `count` chains."""
+    def __init__(self, seed: np.ndarray, problem: Reduced, count: int, plain_count: int) -> None:
+        """Choose strategies by the penalties that the weights suggest, each with `count` chains.
+
+        If there are no penalties, the one strategy has `plain_count`.
+        """
         self.seed, self.graph, components = seed, problem.graph, problem.components
         graph, random = problem.graph.as_floats(), np.random.default_rng([*seed, 0])
         softer, groups = penalties.soften(problem.graph), penalties.one_hot_groups(graph)
+        count = count if softer or groups else plain_count
         self.annealing = Annealing(random, graph, components, count)
         self.strategies: list[Strategy] = []
         if groups and (table := penalties.permutation_table(graph, groups)) is not None:

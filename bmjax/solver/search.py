@@ -16,7 +16,7 @@ from bmjax import checks, devices, kernels
 from bmjax.machine.edge_list import EdgeList
 from bmjax.randomness import checked_key
 from bmjax.solver import budget, enumeration, penalties, reduction
-from bmjax.solver.chains import Chains, cycle_nanoseconds, is_dense
+from bmjax.solver.chains import Chains, cycle_nanoseconds, is_dense, suits_bits
 from bmjax.solver.energies import Energies, energies_of
 from bmjax.solver.portfolio import Portfolio
 from bmjax.solver.strategies import Swaps
@@ -32,6 +32,9 @@ ENUMERATED_PER_SECOND = 2e8  # This is under half of one core's pace, so a slowe
 # Enumerating this many states is quicker than any cycle. So a search that is repeated from its
 # reported cycles enumerates if, and only if, the timed search did.
 ENUMERATED_PER_CYCLE = 8
+# With one bit for each chain, a core runs this many in the time of the second number without.
+# That pays if each still makes this many cycles, and one for every unit.
+CHAINS_IN_BITS, COST_OF_BITS, MIN_CYCLES_IN_BITS = 512, 160, 4000
 
 Progress = Callable[[float, float], None]
 
@@ -101,14 +104,14 @@ def solve(
     search = _Search(seed, energies, clock, seconds, cycles, target, progress)
     if not (outcome := search.enumerate()):
         if search.has_no_time_for_portfolio():  # One long chain then beats many short ones.
-            outcome = search.anneal_by_the_clock(count := chains or 1)
+            outcome = search.anneal_by_the_clock(chains or 1)
         else:
-            outcome = search.run_portfolio(count)
+            outcome = search.run_portfolio(count, may_use_bits=not (chains or cycles))
     return Solution(
         search.problem.expand(outcome.state),
         float(search.energy(outcome.state)),
         None if search.is_reduction_timed else outcome.cycles,
-        count,
+        outcome.chains or count,
         clock() - search.start,
         search.start,
         "dense" if is_dense(energies.graph) else "sparse",
@@ -120,6 +123,7 @@ class _Outcome(NamedTuple):
     state: np.ndarray  # This is a state of the reduced problem.
     method: str
     cycles: int | None
+    chains: int = 0
 
 
 @dataclass
@@ -228,12 +232,14 @@ class _Search:
                     best, lowest = state, energy
                 if self.report(share, lowest):
                     break
-        return _Outcome(best, "annealing", None)
+        return _Outcome(best, "annealing", None, count)
 
-    def run_portfolio(self, count: int) -> _Outcome:
+    def run_portfolio(self, count: int, may_use_bits: bool) -> _Outcome:
         """Search for so many cycles, by a plan that fits the time, or by growing anneals."""
         (graph, unit), clock, cycles = self._scale_for_float32(), self.clock, self.cycles
-        before, search = clock(), Portfolio(self.seed, self.problem._replace(graph=graph), count)
+        problem, before = self.problem._replace(graph=graph), clock()
+        count_in_bits = may_use_bits and _count_in_bits(graph.as_floats(), self.seconds)
+        search = Portfolio(self.seed, problem, count, count_in_bits or count)
         compiles = not kernels.runs_at_once() or isinstance(search.strategies[0], Swaps)
         compiling_seconds = (clock() - before) * compiles
         is_planned = self.target == -math.inf and len(search.strategies) == 1
@@ -252,7 +258,7 @@ class _Search:
                 cycles = budget.run_growing_anneals(search, deadline, clock, report)
         except KeyboardInterrupt:
             cycles = None
-        return _Outcome(search.best_state, search.method, cycles)
+        return _Outcome(search.best_state, search.method, cycles, search.annealing.count)
 
     def _scale_for_float32(self) -> tuple[EdgeList, Fraction]:
         """The graph for the chains, and the energy of its unit.
@@ -306,3 +312,11 @@ def _chain_count(graph: EdgeList, seconds: float, chains: int | None) -> int:
     if (count := checks.count(chains, "chains")) * size > MAX_NUMBERS:
         raise ValueError(f"{count:,} chains would pass the limit of {MAX_NUMBERS:,} numbers")
     return count
+
+
+def _count_in_bits(graph: EdgeList, seconds: float) -> int:
+    """The chains to run with one bit for each, or 0 if fewer and longer ones would do better."""
+    size, count = len(graph.biases), CHAINS_IN_BITS * kernels.threads()
+    cycles = seconds * 1e9 / (COST_OF_BITS * cycle_nanoseconds(graph, dense=False))
+    is_affordable = cycles >= max(MIN_CYCLES_IN_BITS, size) and count * size <= MAX_NUMBERS // 16
+    return count if is_affordable and suits_bits(graph) else 0

@@ -181,8 +181,8 @@ class Annealing:
         if not (stage.move and self.crossover):
             return Population(states, energies)
         if stage.move == "cross":
-            states, half = self.crossover(random, parents, states), self.count // 2
-            children = self.crossover(random, states[:half], states[-half:])
+            states, half = self.crossover.cross(random, parents, states), self.count // 2
+            children = self.crossover.cross(random, states[:half], states[-half:])
             states = np.vstack([children.repeat(2, axis=0), states[half:-half]])
         else:
             best = np.argsort(energies, kind="stable")[: 1 + stage.crossovers]

@@ -22,7 +22,7 @@ learning:
   estimator: { chains: 96, cycles: 5 }
   batch_size: 96
   optimizer: bmjax.experiments.components.optimizers.blockwise_adam
-  optimizer_options: { factors: { "visible:hidden1": 0.7 } }
+  optimizer_options: { factors: { "visible:hidden1": 0.7, "hidden1:hidden2": 1.0 } }
   rate: 0.002
   weight_decay: 0.0
   l2: 0.0002

@@ -60,7 +60,13 @@ def equilibrium(
         key, stage_key = jax.random.split(key)
         probs = np.asarray(exact.distribution(machine, temperature))
         stage = bmjax.equilibrate(
-            stage_key, machine, [temperature], chains=chains, initial=states, rhat=1.02
+            stage_key,
+            machine,
+            [temperature],
+            chains=chains,
+            initial=states,
+            rhat=1.02,
+            max_cycles=1024,
         )
         states = np.asarray(stage.states)
         state_indices = states.astype(int) @ 2 ** np.arange(units)[::-1]

@@ -67,7 +67,7 @@ def test_rare_flips_coincide_by_chance_alone_across_words_planes_and_cycles(nati
 @given(st.integers(0, 2**32 - 1), st.sampled_from([1, -1, 0]), st.sampled_from([0, 0.5, 0.1]))
 def test_energies_clamps_and_the_best_states_are_right(native, seed, sign, field):
     random = np.random.default_rng(seed)
-    units, chains = random.integers(8, 200), int(random.integers(96, 700))
+    units, chains = random.integers(8, 200), int(random.integers(257, 700))
     pairs = np.argwhere(np.triu(random.random((units, units)) < random.random() ** 3, 1))
     couplings = random.integers(1, 4, len(pairs)) * (sign or random.choice([-1, 1], len(pairs)))
     machine = from_spin_edges(pairs, 1.0 * couplings, field + random.integers(-9, 9, units))
@@ -80,6 +80,6 @@ def test_energies_clamps_and_the_best_states_are_right(native, seed, sign, field
 
 
 def test_bits_are_chosen_for_many_chains_and_do_not_depend_on_how_many(native):
-    few, many, more = (run(with_hubs(300, "unit"), [3], n).states[:40] for n in (40, 100, 777))
+    few, many, more = (run(with_hubs(300, "unit"), [3], n).states[:40] for n in (40, 300, 777))
     np.testing.assert_array_equal(many, more)
     assert (few != many).any()

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 import bmjax
+from bmjax import kernels
 from bmjax.kernels import stepwise
+from bmjax.machine.clamps import ClampArray
 
 import oracle
 from oracle import P_VALUE
@@ -65,3 +67,19 @@ def test_a_state_whose_swaps_all_succeed_goes_round_in_twice_the_rungs(rungs):
     end = run(bmjax.lattice([5]), np.ones((rungs, 2 * rungs + 19)), 6 * rungs, rungs=rungs)
     trips = stepwise.Tallies(*end.tallies.T).round_trips[::rungs]
     np.testing.assert_array_equal(trips, 10)
+
+
+def test_a_batch_of_disorder_samples_gives_what_each_gives_alone():
+    """The keys and the couplings are mapped by different `vmap`s."""
+    couplings = np.random.default_rng(0).choice([-1.0, 1.0], (3, 2, 3, 3)).astype("f")
+    keys, ladder = jax.random.split(oracle.KEY, 2), np.repeat([[4.0], [2.0]], 6, axis=1)
+
+    def overlaps(key, coupling):
+        plan, free = kernels.prepare(bmjax.lattice((3, 3), coupling)), ClampArray.unclamped(9)
+        return kernels.run(plan, key, 32, free, ladder, rungs=2, every=3, order_too=True).measured
+
+    together = jax.vmap(jax.vmap(overlaps, (None, 0)), (0, None))(keys, couplings)
+    alone = jax.jit(overlaps)
+    np.testing.assert_allclose(
+        together, [[alone(k, c) for c in couplings] for k in keys], atol=1e-5
+    )

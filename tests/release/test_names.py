@@ -4,10 +4,13 @@ import released
 
 # The defaults that CHANGELOG.md says have changed, and what they are now.
 CHANGED_DEFAULTS = {
+    ("bmjax.equilibrate", "max_cycles"): "None",
     ("bmjax.fit", "steps"): "None",
     ("bmjax.fit", "match_biases"): "None",
     ("bmjax.sklearn.BoltzmannMachine", "binarize"): "None",
 }
+# The keys that went with a recipe's estimator, as CHANGELOG.md says.
+CHANGED_RECIPES = {"experiment=mnist_deep": {"learning.estimator.iterations"}}
 # The attributes that were pinned, that no manual showed, and that have gone.
 UNDOCUMENTED = {"bmjax.problems.Problem": {"rounded"}}
 
@@ -53,4 +56,5 @@ def test_commands_keep_their_flags(pinned):
 def test_config_groups_keep_their_options_and_keys(pinned):
     for line, keys in of_kind(pinned("names"), "config ").items():
         now = [f"{key}." for key in released.config(line)]  # an empty mapping may have gained keys
+        keys = sorted(set(keys) - CHANGED_RECIPES.get(line, set()))
         assert [key for key in keys if not any(n.startswith(f"{key}.") for n in now)] == [], line

@@ -7,9 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bmjax
+from bmjax import kernels
 from bmjax.graphs import from_spin_edges
 from bmjax.machine.edge_list import EdgeList
 from bmjax.solver import budget, chains, strategies
+from bmjax.solver.chains import Chains
 from bmjax.solver.crossover import Crossover
 
 import oracle
@@ -155,12 +157,23 @@ def test_a_crossover_beats_both_parents(seed):
     random = np.random.default_rng(seed)
     graph = EdgeList(np.arange(29), np.arange(1, 30), *(random.normal(size=n) for n in (29, 30)))
     parents = random.integers(0, 2, (2, 30), np.int8)
-    child = Crossover(graph).merge(random, parents)
+    child = Crossover(Chains(graph), inverts=True).merge(random, parents)
     assert graph.energy(child) < graph.energy(parents[0]) + 1e-12
     assert (
         graph.energy(child) < graph.energy(parents[1]) + 1e-12
         or np.sum(parents[0] != parents[1]) > 15
     )
+
+
+@pytest.mark.parametrize("are_whole", [True, False])
+def test_small_whole_weights_get_many_chains_and_the_search_repeats(are_whole):
+    random = np.random.default_rng(0)
+    signs = random.choice([-1.0, 1.0], (2, 8, 8))
+    machine = bmjax.lattice((8, 8), signs if are_whole else signs * random.uniform(1, 2, (2, 8, 8)))
+    solution = bmjax.solve(KEY, machine, seconds=600, target=-80)
+    assert (solution.chains == 512 * kernels.threads()) == (are_whole and kernels.runs_at_once())
+    again = bmjax.solve(KEY, machine, cycles=solution.cycles, chains=solution.chains, target=-80)
+    np.testing.assert_array_equal(again.state, solution.state)
 
 
 def test_a_target_ends_the_search_and_repeats_it():

@@ -11,14 +11,14 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 from jax import Array
-from jax.custom_batching import sequential_vmap
+from jax.custom_batching import custom_vmap, sequential_vmap
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
 from bmjax import checks, devices
 from bmjax.kernels.native import arguments, library, products
 from bmjax.kernels.reference import ReferenceBackEnd
-from bmjax.kernels.types import Chains, Options, Plan, Run
+from bmjax.kernels.types import Chains, Options, Plan, Run, work_per_cycle
 from bmjax.machine import Group, Machine
 
 # A run that visits fewer weights than this ends before anyone would press Ctrl-C.
@@ -54,10 +54,8 @@ class NativeBackEnd:
 
 def _run_eagerly(build: str, threads: int, options: Options, plan: Plan, chains: Chains) -> Run:
     """Call the kernel on concrete arrays. XLA takes no part, so no shape is ever compiled."""
-    weight_count = sum(block.size for block in plan.machine.params.weights.values())
     cycles = chains.temperatures.shape[-1] * int(chains.repeats or 1)
-    work_per_cycle = weight_count + 20 * plan.machine.layout.state_size  # Noise costs 20 weights.
-    work = len(chains.seeds) * (1 + cycles) * work_per_cycle
+    work = len(chains.seeds) * (1 + cycles) * work_per_cycle(plan.machine)
     inputs = list(map(np.ascontiguousarray, arguments.pack(options, plan, chains, threads)))
     shapes = arguments.result_shapes(options, plan, chains)
     results = [_empty_aligned(shape) if shape[0] else arguments.EMPTY for shape in shapes]
@@ -102,31 +100,61 @@ def _run_traced(build: str, threads: int, options: Options, plan: Plan, chains: 
     """One device's chains, as a step of a traced program."""
     leaves, tree = jax.tree.flatten((plan, chains))
     static = {"build": build, "options": options, "tree": tree, "threads": threads}
-    results = sequential_vmap(partial(_RUN.bind, **static))(*leaves)
-    return Run(*(array if len(array) else None for array in results))
+    run = custom_vmap(partial(_RUN.bind, axes=None, **static))
+
+    @run.def_vmap
+    def run_batch(size: int, are_batched: list[bool], *leaves: Any) -> tuple[list, list[bool]]:
+        """One call shares the runs of the innermost `vmap` among the threads."""
+        axes = tuple(0 if is_batched else None for is_batched in are_batched)
+        results = sequential_vmap(partial(_RUN.bind, axes=axes, **static))(*leaves)
+        return results, [True] * len(results)
+
+    return Run(*(array if len(array) else None for array in run(*leaves)))
 
 
-def _call_through_ffi(*leaves: Any, build: str, options: Options, tree: Any, threads: int) -> Any:
-    results = _abstract_results(*leaves, options=options, tree=tree)
-    call = jax.ffi.ffi_call(f"bmjax_chains_{build}", results)
-    return call(*arguments.pack(options, *tree.unflatten(leaves), threads))  # type: ignore[call-arg]
+def _call_through_ffi(
+    *leaves: Any, build: str, options: Options, tree: Any, threads: int, axes: tuple | None
+) -> Any:
+    runs = leaves[axes.index(0)].shape[0] if axes else 1
+
+    def run(*leaves: Any) -> Any:
+        results = _abstract_results(*leaves, options=options, tree=tree, axes=None)
+        target = f"bmjax_{'batch' if axes else 'chains'}_{build}"
+        call: Any = jax.ffi.ffi_call(target, results, vmap_method="expand_dims")
+        plan, chains = tree.unflatten(leaves)
+        inputs = arguments.pack(options, plan, chains, max(1, threads // max(runs, 1)))
+        return call(*inputs, **({"threads": np.int32(threads)} if axes else {}))
+
+    return (jax.vmap(run, axes) if axes else run)(*leaves)
 
 
-def _run_reference(*leaves: Any, options: Options, tree: Any, **_: Any) -> Any:
+def _run_reference(*leaves: Any, options: Options, tree: Any, axes: tuple | None, **_: Any) -> Any:
     """The reference back end, with results shaped as the native kernel's."""
-    plan, chains = tree.unflatten(leaves)
-    reference = ReferenceBackEnd()
-    end = reference.run(options, reference.prepare(plan.machine, plan.order), chains)
-    shapes = _abstract_results(*leaves, options=options, tree=tree)
-    return [
-        np.zeros(result.shape, result.dtype) if array is None else array
-        for array, result in zip(end, shapes, strict=True)
-    ]
+
+    def run(*leaves: Any) -> list:
+        (plan, chains), reference = tree.unflatten(leaves), ReferenceBackEnd()
+        end = reference.run(options, reference.prepare(plan.machine, plan.order), chains)
+        shapes = arguments.result_shapes(options, plan, chains)
+        return [
+            np.zeros(shape, np.float32) if array is None else array
+            for array, shape in zip(end, shapes, strict=True)
+        ]
+
+    return (jax.vmap(run, axes) if axes else run)(*leaves)
 
 
-def _abstract_results(*leaves: Any, options: Options, tree: Any, **_: Any) -> list:
+def _abstract_results(
+    *leaves: Any, options: Options, tree: Any, axes: tuple | None, **_: Any
+) -> list:
+    batch: tuple[int, ...] = ()
+    if axes:
+        batch = leaves[axes.index(0)].shape[:1]
+        leaves = tuple(
+            leaf if axis is None else jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype)
+            for leaf, axis in zip(leaves, axes, strict=True)
+        )
     shapes = arguments.result_shapes(options, *tree.unflatten(leaves))
-    return [jax.core.ShapedArray(shape, np.float32) for shape in shapes]
+    return [jax.core.ShapedArray(batch + shape, np.float32) for shape in shapes]
 
 
 # A traced program may yet be compiled for an accelerator, where the C++ cannot run. This primitive

@@ -11,11 +11,12 @@
 
 class BitSweep : public BitStates {
  public:
-  // The chains must be numbered under one key, and a ladder must fit in a word. With fewer chains,
-  // most of a plane would be empty. Then bytes are quicker, but only at a single temperature.
+  // The chains must be numbered under one key, and a ladder must fit in a word. A plane cannot be
+  // shared among threads, so with fewer chains bytes are quicker, but only at a single temperature.
   static bool suits(const Problem& problem) {
-    const int min_chains = problem.temperatures_differ ? 16 : 96;
-    const bool pays_for_graph = problem.sparse || problem.total_cycles >= 1024 / min_chains;
+    const int min_chains = problem.temperatures_differ ? 16 : 257;
+    const bool pays_for_graph =
+        problem.sparse || problem.total_cycles >= std::max(8, 1024 / min_chains);
     return !problem.random_order && !problem.has_one_hot_units && problem.shared_biases &&
            problem.has_one_key && problem.rungs <= 64 && problem.total_chains >= min_chains &&
            pays_for_graph;

@@ -196,21 +196,50 @@ struct UninterruptedRun {
 
 namespace ffi = xla::ffi;
 
+ffi::AnyBuffer buffer_in(ffi::AnyBuffer argument) { return argument; }
+ffi::AnyBuffer buffer_in(ffi::Result<ffi::AnyBuffer> result) { return *result; }
+
+// XLA's buffers. With a `run`, they are those of one run in a batch, or all if their batch is 1.
+template <class Buffers>
+std::vector<Array> arrays_of(const Buffers& buffers, int64_t run = -1) {
+  std::vector<Array> arrays;
+  for (size_t k = 0; k < buffers.size(); k++) {
+    const auto entry = buffers.template get<ffi::AnyBuffer>(k);
+    require(entry.has_value(), "arguments");
+    const ffi::AnyBuffer buffer = buffer_in(*entry);
+    const int64_t runs = run < 0 ? 1 : buffer.dimensions()[0], bytes = buffer.size_bytes() / runs;
+    arrays.push_back({static_cast<char*>(buffer.untyped_data()) + run % runs * bytes, bytes});
+  }
+  return arrays;
+}
+
 template <class Kernel>
-ffi::Error call_from_xla(ffi::ThreadPool pool, ffi::RemainingArgs arguments,
-                         ffi::RemainingRets results) {
-  std::vector<Array> in, out;
-  for (size_t k = 0; k < arguments.size(); k++)
-    if (auto buffer = arguments.get<ffi::AnyBuffer>(k); buffer.has_value())
-      in.push_back({buffer->untyped_data(), int64_t(buffer->size_bytes())});
-  for (size_t k = 0; k < results.size(); k++)
-    if (auto buffer = results.get<ffi::AnyBuffer>(k); buffer.has_value())
-      out.push_back({(*buffer)->untyped_data(), int64_t((*buffer)->size_bytes())});
+void run_kernel(const std::vector<Array>& in, const std::vector<Array>& out) {
+  Kernel{Reader(in.data(), in.size()), Reader(out.data(), out.size())}.run();
+}
+
+template <class Compute>
+ffi::Error on_pool(ffi::ThreadPool pool, Compute compute) {
   schedule_on_pool = [&](std::function<void()> job) { pool.Schedule(std::move(job)); };
-  const char* message =
-      error_of([&] { Kernel{Reader(in.data(), in.size()), Reader(out.data(), out.size())}.run(); });
+  const char* message = error_of(compute);
   schedule_on_pool = nullptr;
   return message ? ffi::Error::InvalidArgument(message) : ffi::Error::Success();
+}
+
+template <class Kernel>
+ffi::Error call_from_xla(ffi::ThreadPool pool, ffi::RemainingArgs in, ffi::RemainingRets out) {
+  return on_pool(pool, [&] { run_kernel<Kernel>(arrays_of(in), arrays_of(out)); });
+}
+
+// The runs of a `vmap`, such as samples of a glass's disorder.
+ffi::Error call_batch(ffi::ThreadPool pool, int32_t threads, ffi::RemainingArgs in,
+                      ffi::RemainingRets out) {
+  return on_pool(pool, [&] {
+    const int64_t runs = buffer_in(*out.get<ffi::AnyBuffer>(0)).dimensions()[0];
+    in_parallel(threads, runs, [&](int64_t run) {
+      run_kernel<UninterruptedRun>(arrays_of(in, run), arrays_of(out, run));
+    });
+  });
 }
 
 }  // namespace
@@ -226,6 +255,12 @@ EXPORTED const char* bmjax_run(const Array* arguments, int64_t argument_count, c
 XLA_FFI_DEFINE_HANDLER_SYMBOL(
     bmjax_chains, call_from_xla<UninterruptedRun>,
     ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().RemainingArgs().RemainingRets());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(bmjax_batch, call_batch,
+                              ffi::Ffi::Bind()
+                                  .Ctx<ffi::ThreadPool>()
+                                  .Attr<int32_t>("threads")
+                                  .RemainingArgs()
+                                  .RemainingRets());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(
     bmjax_sparse_product, call_from_xla<SparseProduct>,
     ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().RemainingArgs().RemainingRets());

@@ -19,7 +19,7 @@ def load(name: str) -> ctypes.CDLL | None:
     library = ctypes.CDLL(str(path))
     library.bmjax_run.restype = ctypes.c_char_p
     library.bmjax_run.argtypes = (ctypes.c_void_p, ctypes.c_int64) * 2 + (ctypes.c_void_p,)
-    for handler in ("bmjax_chains", "bmjax_sparse_product", "bmjax_pair_counts"):
+    for handler in ("bmjax_chains", "bmjax_batch", "bmjax_sparse_product", "bmjax_pair_counts"):
         jax.ffi.register_ffi_target(f"{handler}_{name}", jax.ffi.pycapsule(library[handler]))
     return library
 
