@@ -198,9 +198,9 @@ def _temper(
     options: Any = {"history": history, "every": every, "order_too": observer.needs_order}
 
     def run_part(memories: tuple, old: Run, first: Any, length: int) -> tuple[tuple, Run]:
-        arrays = old.states, clamps, jnp.broadcast_to(temperatures[:, None], (rungs, length))
-        part: Any = {"part": (first, cycles), "tallies": old.tallies}
-        return cycle.run(memories, plan, keys[2], *arrays, rungs=rungs, **part, **options)
+        held = jnp.broadcast_to(temperatures[:, None], (rungs, length))
+        part = options | {"part": (first, cycles), "tallies": old.tallies, "rungs": rungs}
+        return cycle.run(memories, plan, keys[2], old.states, clamps, held, **part)
 
     def by_rung(records: Array) -> Array:
         return records.reshape(chains, rungs, *records.shape[1:]).swapaxes(1, 2)
