@@ -122,6 +122,18 @@ def test_the_main_programs_lower_for_accelerators_in_full_precision(platform):
     assert all("HIGHEST" in product for product in products)
 
 
+def test_an_accelerators_learning_steps_have_no_branch_for_its_host_to_wait_at():
+    machine = oracle.example("completion")
+    data = training_data.prepare(machine.layout, to_clamp(oracle.random_rows(machine), "rows"))
+    learner = Learner(estimators.persistent(), optax.adam(0.1))
+    state = jax.eval_shape(learner.init, KEY, machine, data)
+    program = jax.jit(lambda state: learner.advance(state, data, 3, 4))
+    text = jax.export.export(program, platforms=["cuda"])(state).mlir_module()
+    # A choice between platforms has a constant index, and is gone after compiling.
+    constants = re.findall(r"(%\w+) = stablehlo.constant", text)
+    assert set(re.findall(r'stablehlo.(?:case|if)"\((%\w+)', text)) <= set(constants)
+
+
 @pytest.mark.parametrize(
     ("rows", "max_rows", "shape"),
     [(10, 4, (3, 4)), (10, 9, (2, 5)), (10, 10, (1, 10)), (3, 0.25, (3, 1)), (0, 4, (0, 0))],

@@ -1,5 +1,6 @@
 """The one learning step: gradient = (p⁻ - p⁺) / T, handed to an Optax optimiser."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
@@ -176,14 +177,19 @@ class Learner:
             audited=audited if self.is_audited else None,
         )
 
-    def step(self, state: State, data: Data) -> State:
+    def step(self, state: State, data: Data, may_branch: bool = True) -> State:
         """Change the weights by the phases in hand, then estimate those of the new machine.
 
         The first step only estimates, so the estimator is compiled once. A change that is not
-        finite is not made: the last good machine stays, and the status says so.
+        finite is not made: the last good machine stays, and the status says so. The host of an
+        accelerator waits at a branch, so there the first step computes a change, and drops it.
         """
+
+        def compute_both(condition: Array, if_true: Callable, if_false: Callable) -> tuple:
+            return optax.tree.where(condition, if_true(), if_false())
+
         has_started = state.step >= 0
-        params, optimizer_state, is_good = lax.cond(
+        params, optimizer_state, is_good = (lax.cond if may_branch else compute_both)(
             has_started,
             lambda: self.apply_optimizer(state, data),
             lambda: (state.machine.params, state.optimizer, jnp.bool_(True)),
@@ -228,7 +234,7 @@ class Learner:
 
         def masked_step(state: State, _: None) -> tuple[State, None]:
             select = partial(lax.select, is_running(state))
-            new = self.step(state, data)
+            new = self.step(state, data, may_branch=False)
             return jax.tree.map(lambda a, b: a if a is b else select(a, b), new, state), None
 
         if stride is None:

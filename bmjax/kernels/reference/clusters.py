@@ -50,7 +50,7 @@ def cycles(
         change_key, bond_key, cluster_key = jax.random.split(keys[0], 3)
         if together == 2:
             change = _exchange(units, states, free.all(axis=0))
-            thresholds, changes = 0.0, jnp.stack([change, -change])
+            thresholds, changes = jnp.float32(0), jnp.stack([change, -change])
         else:
             change = _flips(change_key, layout, states[0], free[0])
             uniforms = noise.uniform(jax.random.bits(bond_key, edges.values.shape, jnp.uint32))
