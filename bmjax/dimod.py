@@ -1,4 +1,4 @@
-"""dimod samplers: one with the arguments of dwave-samplers' annealer, and the solver."""
+"""bmjax as dimod samplers, machines as dimod models, and dimod samplers for learning."""
 
 import math
 import secrets
@@ -22,7 +22,10 @@ try:
 except ImportError as error:
     raise ImportError('bmjax.dimod needs dimod: pip install "bmjax[dimod]"') from error
 
-__all__ = ["SimulatedAnnealingSampler", "Solver"]
+from bmjax.hardware.conversions import from_bqm, to_bqm
+from bmjax.hardware.free_phase import estimator
+
+__all__ = ["SimulatedAnnealingSampler", "Solver", "estimator", "from_bqm", "to_bqm"]
 
 DEFAULT_SWEEPS = 1000  # This is the default of dwave-samplers.
 # From this share of all possible edges, or up to this many units, a matrix is faster than a list.

@@ -1,17 +1,21 @@
 """Sparse machines: from lists of edges, lattices, SciPy matrices and NetworkX graphs."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from math import prod
 from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 
 from bmjax import checks, kernels
 from bmjax.checks import Numbers
 from bmjax.machine import Machine, Params, precision
 from bmjax.machine.conversions import check_symmetric
 from bmjax.machine.layout import Group, Layout, Link
+from bmjax.machine.naming import Names
+from bmjax.randomness import checked_key
 
 MAX_UNITS, MAX_EDGES = 10_000_000, 50_000_000  # Larger graphs are refused before they fill memory.
 
@@ -250,23 +254,62 @@ def from_scipy(weights: Any, biases: Numbers | None = None, *, hidden: int = 0) 
     return from_edges(pairs, entries.data[upper], biases, hidden=hidden)
 
 
-def from_networkx(graph: Any, *, weight: str = "weight", bias: str = "bias") -> Machine:
-    """A sparse machine with a unit for each node, in the order of `graph.nodes`.
+def from_networkx(
+    graph: Any,
+    *,
+    weight: str = "weight",
+    bias: str = "bias",
+    hidden: Iterable[Hashable] = (),
+    key: Array | None = None,
+    scale: float = 0.1,
+) -> Machine:
+    """A sparse machine with a unit for each node. `machine.nodes` has their labels, in order.
 
-    Edges without the attribute `weight` weigh 1, and nodes without the attribute `bias` have 0.
+    Visible units come first, and each part has the order of `graph.nodes`. A DataFrame's columns
+    are matched to the visible labels, unless those just count from 0.
+
+    Args:
+        graph: An undirected NetworkX graph.
+        weight: The attribute that holds an edge's weight. Without it, an edge weighs 1.
+        bias: The attribute that holds a node's bias. Without it, a node has 0.
+        hidden: The labels of the nodes that are hidden.
+        key: With a JAX random key the machine is untrained, as an architecture is: the attributes
+            are unused, and the weights are normal with the standard deviation `scale`.
 
     >>> import networkx
-    >>> bmjax.from_networkx(networkx.petersen_graph()).layout.sizes
-    {'visible': 10}
+    >>> bmjax.from_networkx(networkx.path_graph("abc"), hidden=["b"]).nodes
+    ('a', 'c', 'b')
     """
     if graph.is_directed():
         raise ValueError("links are symmetric, so the graph must be undirected")
     check_size(len(graph), graph.number_of_edges())
     if looped := [node for node in graph if graph.has_edge(node, node)]:
         raise ValueError(f"the node {looped[0]!r} is joined to itself: use its bias")
-    number, edges = {node: k for k, node in enumerate(graph)}, graph.edges(data=weight, default=1)
-    return from_edges(
-        [(number[first], number[second]) for first, second, _ in edges],
-        [value for *_, value in edges],
-        [value for _, value in graph.nodes(data=bias, default=0)],
-    )
+    nodes, hidden_count = hidden_last(graph, hidden)
+    number, edges = {node: k for k, node in enumerate(nodes)}, graph.edges(data=weight, default=1)
+    pairs = [(number[first], number[second]) for first, second, _ in edges]
+    weights: Any = [value for *_, value in edges]
+    biases: Any = [graph.nodes[node].get(bias, 0) for node in nodes]
+    if key is not None:
+        noise = jax.random.normal(checked_key(key), (len(pairs),), np.float32)
+        weights, biases = checks.finite(scale, "scale") * noise, np.zeros(len(nodes))
+    return with_nodes(from_edges(pairs, weights, biases, hidden=hidden_count), nodes)
+
+
+def hidden_last(
+    nodes: Iterable[Hashable], hidden: Iterable[Hashable]
+) -> tuple[list[Hashable], int]:
+    """The labels of the visible nodes and then of the hidden ones, and how many are hidden."""
+    if isinstance(hidden, str) or not isinstance(hidden, Iterable):
+        raise ValueError(f"hidden must be a list of nodes, got {hidden!r}")
+    nodes, hidden = list(nodes), dict.fromkeys(hidden)
+    if absent := hidden.keys() - nodes:
+        raise ValueError(f"hidden names {min(map(repr, absent))}, which is not among the nodes")
+    return sorted(nodes, key=hidden.__contains__), len(hidden)
+
+
+def with_nodes(machine: Machine, nodes: Sequence[Hashable]) -> Machine:
+    """`machine` with these labels. The visible ones name its columns, unless they count from 0."""
+    visible = list(nodes[: machine.layout.observed])
+    names = None if visible == list(range(len(visible))) else Names(tuple(map(str, visible)))
+    return replace(machine, nodes=tuple(nodes), encoding=names)

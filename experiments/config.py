@@ -61,6 +61,8 @@ class Learning(Section):
     field_prior: PositiveFloat | None = None
     full_rate_units: PositiveInt | None = None
     target_fit: Annotated[float, Field(gt=0, le=1)] | None = None
+    coupling_range: tuple[float, float] | None = None
+    field_range: tuple[float, float] | None = None
 
 
 class Contacts(Section):

@@ -27,7 +27,7 @@ LIBRARY_LAYERS = """
     learning
     io
     solver tables datasets
-    families migrations
+    families migrations hardware
     data_rows saving problems dimod sklearn
     imputation sparse tiling
 """

@@ -44,12 +44,12 @@ SPECIAL_ARGUMENTS = {
 # These take no array, or the objects of other libraries.
 SKIPPED = "load encode search from_networkx from_scipy schedules.table architectures.custom"
 SKIPPED += " families.read families.sequence_weights families.fit families.read_distances"
-SKIPPED += " families.mutant_effects families.precision"
+SKIPPED += " families.mutant_effects families.precision dimod.from_bqm dimod.estimator"
 CONCRETE = """
     ais.log_partition architectures.find_codes architectures.masked decode evaluate fit from_edges
     diagnostics.autocorrelation_time diagnostics.effective_sample_size diagnostics.split_rhat save
     exact.distribution exact.kl_divergence inverse.moments inverse.standard_errors solve
-    families.coupling_scores families.mutation_effects pretrain
+    families.coupling_scores families.mutation_effects pretrain dimod.to_bqm
 """
 PUBLIC = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "reference.py"))["public"]()
 FUNCTIONS = {

@@ -106,7 +106,7 @@ def log_partition(
     checks.require_eager(
         "ais.log_partition", key=key, machine=machine, rows=rows, temperature=temperature
     )
-    machine, (layout, encoding, modes, _) = unwrap(machine)
+    machine, (layout, encoding, modes, *_) = unwrap(machine)
     settings = Settings(chains, steps, effort)
     if rows is None:
         rows = ClampArray.unclamped(1, layout.observed)

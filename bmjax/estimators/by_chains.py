@@ -36,7 +36,7 @@ def persistent(
     >>> estimator = bmjax.estimators.persistent(chains=64, cycles=2)
     """
     free = phases.persistent(chains, cycles, order)
-    estimator = _combine_phases(
+    estimator = combine_phases(
         phases.sampled(cycles, order), free, chains, temperature, uniform_rows
     )
     return estimator._replace(
@@ -80,7 +80,7 @@ def mixture_tempered(
     """
     free = mixture_phase.mixture_tempered(chains, rungs)
     clamped = phases.sampled(cycles=2, order="sequential")
-    return _combine_phases(
+    return combine_phases(
         clamped, free, chains=1, temperature=1.0, uniform_rows=uniform_rows
     )._replace(
         report=lambda state: {"swap_rate": state.free.ladder.rates.min()},
@@ -113,7 +113,7 @@ def tempered(
         raise ValueError(f"hottest must be above 1, got {hottest}")
     ladder = schedules.geometric(hottest, 1, checks.count(rungs, "rungs", 2))
     free = phases.tempered(chains, cycles, ladder, order)
-    estimator = _combine_phases(phases.sampled(cycles, order), free, chains, temperature)
+    estimator = combine_phases(phases.sampled(cycles, order), free, chains, temperature)
 
     def report(state: _PhaseStates) -> dict[str, Array]:
         _, ladder = state.free
@@ -134,7 +134,7 @@ def contrastive(cycles: int = 1, *, temperature: float = 1.0) -> Estimator:
 
     >>> estimator = bmjax.estimators.contrastive(cycles=10)
     """
-    return _combine_phases(
+    return combine_phases(
         phases.sampled(cycles, "sequential"), phases.contrastive(cycles), 1, temperature
     )
 
@@ -151,7 +151,7 @@ def mean_field(
     >>> estimator = bmjax.estimators.mean_field(iterations=20)
     """
     free = phases.persistent(checks.count(chains, "chains"), cycles, "sequential")
-    estimator = _combine_phases(phases.mean_field(iterations), free, 1, temperature)
+    estimator = combine_phases(phases.mean_field(iterations), free, 1, temperature)
     return estimator._replace(chains=lambda state: state.free)
 
 
@@ -161,7 +161,7 @@ class _PhaseStates(NamedTuple):
     temperature: Array
 
 
-def _combine_phases(
+def combine_phases(
     clamped: Phase, free: Phase, chains: int, temperature: float, uniform_rows: float = 0.0
 ) -> Estimator:
     """The estimator with these phases. A batch of fewer rows than `chains` repeats its rows."""

@@ -13,6 +13,7 @@ from bmjax.estimators.mixture_phase import Probes
 from bmjax.estimators.statistics import Phases
 from bmjax.estimators.training_data import Data
 from bmjax.machine import Machine
+from bmjax.machine.ranges import Ranges
 
 Arguments = ParamSpec("Arguments")
 
@@ -33,6 +34,7 @@ class Estimator(NamedTuple):
     - `is_audited`: whether the trainer follows the likelihood, and goes back if that falls.
     - `for_clusters`: the estimator that takes its place if the rows fall into clusters.
     - `takes_folded`: whether it can learn a Potts model that stores each pair of units once.
+    - `ranges(state)`: bounds in spin units, which the machine of its next step must keep.
     """
 
     init: Callable[[Array, Machine, Data], Any]
@@ -47,6 +49,7 @@ class Estimator(NamedTuple):
     is_audited: bool = False
     for_clusters: "Estimator | None" = None
     takes_folded: bool = False
+    ranges: Callable[[Any], Ranges] | None = None
 
 
 def equal_by_arguments(build: Callable[Arguments, Estimator]) -> Callable[Arguments, Estimator]:

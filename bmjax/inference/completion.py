@@ -68,7 +68,7 @@ def complete(
     >>> print(bmjax.complete(key, machine, [1, np.nan]).answer)
     [1. 1.]
     """
-    machine, (layout, encoding, modes, originals) = unwrap(machine)
+    machine, (layout, encoding, modes, originals, _) = unwrap(machine)
     patterns = by_name(encoding, patterns)
     clamp = as_clamp(layout, patterns, "patterns")
     rows = row_clamp(machine.layout, clamp.as_rows())

@@ -85,7 +85,7 @@ def draw(
     progress: Progress = lambda share: None,
 ) -> Any:
     """`sample` in standard units, clamped to `rows` in turn. Plain chains make `cycles` or more."""
-    machine, (layout, _, modes, originals) = unwrap(machine)
+    machine, (layout, _, modes, originals, _) = unwrap(machine)
     if temperature is not None:
         machine = machine.rescaled(temperature)
         originals = {} if checks.traced(machine) else originals

@@ -81,7 +81,7 @@ def evaluate(
     checks.require_eager("evaluate", key=key, machine=machine, rows=rows)
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}, got {method!r}")
-    machine, (layout, encoding, modes, originals) = unwrap(machine)
+    machine, (layout, encoding, modes, originals, _) = unwrap(machine)
     clamp = data_clamp(layout, by_name(encoding, rows, for_likelihood=True))
     evaluator = Evaluator(layout, clamp, method, machine=machine)
     settings = ais.Settings(chains, steps, effort)

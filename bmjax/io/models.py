@@ -1,6 +1,6 @@
 """Model files. docs/model.md describes the format."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, Protocol, Self
 
@@ -52,12 +52,14 @@ def write(
         if group["kind"] != "gaussian":  # The formats before 4 do not have these fields.
             del group["kind"], group["location"], group["scale"]
     header: dict[str, Any] = {"groups": groups, "links": layout.links, "columns": names}
+    if machine.nodes is not None:
+        header["nodes"] = _checked_nodes(layout, map(_stored_label, machine.nodes))
     if encoding:
         header["encoding"], encoding_arrays = encoding.to_stored()
         arrays |= encoding_arrays
     # The file gets the oldest format that holds all of it.
     is_sparse_potts = machine.edges and any(group.categories for group in layout.groups)
-    needs_format_5 = machine.modes is not None or is_sparse_potts
+    needs_format_5 = machine.modes is not None or is_sparse_potts or "nodes" in header
     needs = {5: needs_format_5, 4: not layout.is_discrete, 2: machine.edges, 1: True}
     version = next(number for number, needed in needs.items() if needed)
     version = max(version, encoding.format_version if encoding else 1)
@@ -72,6 +74,9 @@ def read(path: PathLike, encoding_type: type[StoredEncoding]) -> Machine:
             tuple(Link(*link) for link in header["links"]),
         )
         machine, pairs = _build_machine(layout, arrays, header["columns"])
+        if "nodes" in header:
+            nodes = _checked_nodes(layout, map(_stored_label, header["nodes"]))
+            machine = replace(machine, nodes=nodes)
         encoding = None
         if "encoding" in header:
             encoding = encoding_type.from_stored(header["encoding"], arrays)
@@ -86,6 +91,23 @@ def read(path: PathLike, encoding_type: type[StoredEncoding]) -> Machine:
     names = Names(tuple(header["columns"]), not layout.is_discrete) if header["columns"] else None
     machine = replace(kernels.with_edges(machine, pairs), encoding=encoding or names)
     return precision.with_originals(machine, originals)
+
+
+def _stored_label(label: Any) -> Hashable:
+    """A node's label as JSON can hold it: a number, text or a tuple of those, or else its text."""
+    if isinstance(label, tuple | list):
+        return tuple(map(_stored_label, label))
+    label = label.item() if isinstance(label, np.generic) else label
+    return label if isinstance(label, str | int | float) else str(label)
+
+
+def _checked_nodes(layout: Layout, labels: Iterable[Hashable]) -> tuple[Hashable, ...]:
+    nodes = tuple(labels)
+    if not len(set(nodes)) == len(nodes) == layout.state_size:
+        raise ValueError(
+            f"the nodes must be {layout.state_size} distinct labels, one for each unit"
+        )
+    return nodes
 
 
 def _build_machine(

@@ -48,6 +48,7 @@ class Fit:
         history: An array for "step" and for each of the callback's metrics, or None.
         state: For `fit` to go on from.
         checks: The figures of `final_checks`, under their names in a run's summary, or None.
+        report: The estimator's own metrics at the last step, such as `effective_temperature`.
     """
 
     machine: Machine
@@ -58,6 +59,7 @@ class Fit:
     history: dict[str, np.ndarray] | None = None
     state: FitState | None = field(default=None, repr=False)
     checks: dict[str, float] | None = None
+    report: dict[str, float] = field(default_factory=dict)
 
 
 def fit(
@@ -95,6 +97,8 @@ def fit(
     weight_decay: float | None = None,
     hidden_bias_decay: float = 0.0,
     final_checks: bool = False,
+    coupling_range: tuple[float, float] | None = None,
+    field_range: tuple[float, float] | None = None,
 ) -> Fit:
     """Learn the distribution of `rows` by lowering G(P⁺, P⁻), starting from `machine`.
 
@@ -148,6 +152,8 @@ def fit(
         hidden_bias_decay: The same for the hidden biases.
         final_checks: Whether to end as a run does: with the gap of the final machine, exact or
             averaged, and with a `target_fit`, the fit of fresh chains beside the training chains'.
+        coupling_range: (low, high) for the couplings J of `to_ising`, at every step and at the end.
+            `field_range` is the same for its fields h. With either, learning is centred on ½.
 
     >>> bmjax.fit(key, machine, rows, steps=100).status
     'finished'
@@ -187,6 +193,8 @@ def fit(
         noise=noise,
         tolerance=tolerance,
         target_fit=target_fit,
+        coupling_range=coupling_range,
+        field_range=field_range,
         patience=None if valid is None else checks.count(patience, "patience"),
     )
     steps_done = 0 if state is None else int(state.learning.step)
@@ -218,6 +226,7 @@ def fit(
         history=watcher.history() if history else None,
         state=FitState(end, first_machine),
         checks=_final_checks(trainer, end) if final_checks else None,
+        report=jax.tree.map(float, trainer.learner.estimator.report(end.estimator)),
     )
 
 

@@ -21,6 +21,7 @@ from bmjax.learning.natural_gradient import natural_gradient
 from bmjax.learning.optimizer import Optimizer, Penalties, build_optimizer, needs_loss
 from bmjax.learning.step import Learner
 from bmjax.machine import Layout, Link, Machine
+from bmjax.machine.ranges import Ranges, checked_range
 
 STEPS, RATE, WEIGHT_DECAY = 10_000, 0.03, 0.008  # The defaults of a run.
 # A step of the natural gradient goes much further, and costs more. Past this many weights it costs
@@ -58,6 +59,8 @@ class Settings:
     tolerance: float | None = None
     target_fit: float | None = None
     patience: int | None = None
+    coupling_range: tuple[float, float] | None = None
+    field_range: tuple[float, float] | None = None
     evaluation: ais.Settings = ais.Settings()  # noqa: RUF009
 
     def __post_init__(self) -> None:
@@ -73,6 +76,12 @@ class Settings:
             raise ValueError(f"decay must be 'constant', 'linear' or 'cosine', got {self.decay!r}")
         if self.target_fit is not None and not 0 < self.target_fit <= 1:
             raise ValueError(f"target_fit must be from 0 to 1, got {self.target_fit}")
+
+    @property
+    def spin_ranges(self) -> Ranges | None:
+        couplings = checked_range(self.coupling_range, "coupling_range")
+        ranges = Ranges(couplings, checked_range(self.field_range, "field_range"))
+        return None if ranges == Ranges() else ranges
 
 
 def as_line_search(optimizer: Optimizer | None) -> optax.GradientTransformation | None:
@@ -146,7 +155,8 @@ def with_defaults(settings: Settings, layout: Layout, row_weights: np.ndarray) -
         is_large = _count_weights(layout, layout.links) > MAX_WEIGHTS_FOR_FULL_STEPS
         defaults["steps"] = NATURAL_STEPS // 2 if is_large else NATURAL_STEPS
     suits_natural_gradient = settings.estimator.probes and settings.centre and not layout.continuous
-    if settings.optimizer is None and suits_natural_gradient:
+    # The natural gradient mixes the coordinates, so its steps cannot be clipped to ranges.
+    if settings.optimizer is None and suits_natural_gradient and not settings.spin_ranges:
         defaults["optimizer"] = natural_gradient(settings.rate)
         if not (settings.l1 or settings.l2):
             defaults["weight_prior"] = _default_weight_prior(layout, row_weights)
@@ -199,8 +209,10 @@ def _with_adjustable_penalties(arguments: tuple, fixed: Penalties) -> optax.Grad
 
 
 def moves_biases(settings: Settings, machine: Machine) -> bool:
-    """Whether the optimiser lets the visible biases change. One that a user built may hold them."""
+    """Whether the visible biases are free to change. A user's optimiser may hold them."""
     optimizer = settings.optimizer
+    if settings.field_range is not None:  # A bias may have no room to move.
+        return False
     if optimizer is None or callable(optimizer):
         return settings.rate > 0
     ones = optax.tree.ones_like(machine.params)

@@ -16,7 +16,7 @@ from bmjax.estimators import Estimator
 from bmjax.estimators.statistics import Phases, mean_square
 from bmjax.estimators.training_data import Data
 from bmjax.learning import centring, stopping, whitening
-from bmjax.machine import Machine, Params, folding, restrict, split
+from bmjax.machine import Machine, Params, folding, ranges, restrict, split
 
 SCORING_STREAM = 2**32 - 1  # No step folds this number into a run's key.
 
@@ -134,6 +134,7 @@ class Learner:
     bound: optax.GradientTransformationExtraArgs | None = None  # It shortens too long a step.
     is_audited: bool = False
     folds: bool = False  # Whether the state holds a Potts model folded: see `machine.folding`.
+    spin_ranges: ranges.Ranges | None = None  # On the couplings and fields of the machine at T = 1.
 
     def __post_init__(self) -> None:
         if self.with_loss and self.estimator.loss is None:
@@ -142,12 +143,19 @@ class Learner:
                 f" the {self.estimator.name} estimator gives only its gradient:"
                 " use the exact or the pseudolikelihood estimator, or an optimiser such as Adam"
             )
+        if self.with_loss and self._is_bounded:
+            raise ValueError("a line search, as in L-BFGS, cannot keep to ranges: use Adam")
+
+    @property
+    def _is_bounded(self) -> bool:
+        return bool(self.spin_ranges or self.estimator.ranges)
 
     @property
     def _optimizer(self) -> optax.GradientTransformationExtraArgs:
         if self.with_loss:
             return self.optimizer
-        wrap = centring.with_centring if self.centre else optax.with_extra_args_support
+        is_centred = self.centre or self._is_bounded
+        wrap = centring.with_centring if is_centred else optax.with_extra_args_support
         return optax.chain(wrap(self.optimizer), self.bound) if self.bound else wrap(self.optimizer)
 
     def init(self, key: Array, machine: Machine, data: Data) -> State:
@@ -195,6 +203,10 @@ class Learner:
             lambda: (state.machine.params, state.optimizer, jnp.bool_(True)),
         )
         machine = state.machine.with_params(params)
+        if self.spin_ranges:
+            machine = ranges.clip(machine, self.spin_ranges.scaled(state.phases.temperature))
+        if self.estimator.ranges:
+            machine = ranges.clip(machine, self.estimator.ranges(state.estimator))
         indices = state.order[(state.position + jnp.arange(data.batch_size)) % len(state.order)]
         key = jax.random.fold_in(state.key, state.step + 1)
         estimator_state, phases = self.estimator.step(key, state.estimator, machine, data, indices)
@@ -271,6 +283,10 @@ class Learner:
         extra: dict[str, Any] = {}
         if self.with_loss and (loss := self.estimator.loss):
             extra = {"loss": lambda at: loss(state.estimator, machine.with_params(at), data)}
+        elif self._is_bounded:
+            # Clipping finds the best machine within the bounds only if the optimiser steps in
+            # their coordinates. Those of spins are centred on ½.
+            extra = {"machine": machine, "means": optax.tree.full_like(machine.params.biases, 0.5)}
         elif self.centre:
             observed = split(machine.layout, data.means)
             inputs = {name: observed[name] for name in machine.layout.names("input")}

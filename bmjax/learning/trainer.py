@@ -34,7 +34,7 @@ from bmjax.learning.settings import (
     with_defaults,
 )
 from bmjax.learning.step import Learner, State, Status
-from bmjax.machine import Layout, Machine, blank, folding
+from bmjax.machine import Layout, Machine, blank, folding, ranges
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.metadata import Metadata, wrap
 
@@ -78,6 +78,8 @@ class Trainer:
             rehearsal: Only check the settings. Nothing is computed from the rows.
         """
         monitor, layout = Monitor(layout, rows, weights), layout.without_scales()
+        if settings.spin_ranges:
+            ranges.require_spins(layout, "a range of couplings or fields")
         line_search = as_line_search(settings.optimizer)
         with_loss = line_search is not None
         options: Any = {"batch_size": settings.batch_size, "noise": settings.noise}
@@ -105,6 +107,7 @@ class Trainer:
             with_loss=with_loss,
             bound=bound_divergence(settings.decay) if estimator.probes else None,
             is_audited=estimator.is_audited and not any(settings.noise),
+            spin_ranges=settings.spin_ranges,
         )
         if estimator.chains:
             template = machine or blank(layout)
@@ -152,7 +155,8 @@ class Trainer:
         """One replica's machine with its modes, and with the scales and names of `like`."""
         machine = state.learned
         originals = linear_relations.tighten_relations(machine, self.data)
-        return wrap(machine, Metadata(like.layout, like.encoding, self.modes(state), originals))
+        metadata = Metadata(like.layout, like.encoding, self.modes(state), originals, like.nodes)
+        return wrap(machine, metadata)
 
     def modes(self, state: State) -> Array | None:
         """One replica's modes. They are mean-field states of the machine, and hold no data row."""

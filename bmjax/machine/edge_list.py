@@ -19,14 +19,16 @@ class EdgeList(NamedTuple):
     biases: np.ndarray
 
     @classmethod
-    def of(cls, machine: Machine) -> "EdgeList":
-        """The nonzero links, with any float64 originals. It uses NumPy, so nothing compiles."""
+    def of(cls, machine: Machine, keep_zeros: bool = False) -> "EdgeList":
+        """The nonzero links or all, with any float64 originals. In NumPy, so nothing compiles."""
         layout, arrays = machine.layout, machine.named_arrays() | precision.valid_originals(machine)
         parts = [(*np.zeros((2, 0), np.int32), np.zeros(0))]  # There may be no links.
         biases = np.zeros(layout.state_size)
         for link in layout.links:
             weights = np.asarray(arrays[f"weights/{link.name}"])
-            exists = (weights != 0) & np.asarray(machine.masks.get(link.name, True), bool)
+            exists = ((weights != 0) | keep_zeros) & np.asarray(
+                machine.masks.get(link.name, True), bool
+            )
             if edges := machine.edges.get(link.name):
                 first, second = (np.asarray(ends)[exists] for ends in edges[:2])
             else:

@@ -4,6 +4,7 @@ Compiled programs see only what is left: float32 arrays, and a layout with no sc
 thus serves every table of the same shape, whatever its columns are called and wherever they lie.
 """
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ class Metadata(NamedTuple):
     encoding: TableEncoding | None
     modes: Array | None
     originals: NamedArrays
+    nodes: tuple[Hashable, ...] | None = None
 
 
 def unwrap(machine: Machine) -> tuple[Machine, Metadata]:
@@ -31,11 +33,13 @@ def unwrap(machine: Machine) -> tuple[Machine, Metadata]:
         machine = precision.to_float32(machine)
     plain, originals = machine.without_metadata(), precision.valid_originals(machine)
     continuous.check(plain)
-    return plain, Metadata(machine.layout, machine.encoding, machine.modes, originals)
+    return plain, Metadata(
+        machine.layout, machine.encoding, machine.modes, originals, machine.nodes
+    )
 
 
 def wrap(machine: Machine, metadata: Metadata) -> Machine:
     """The inverse of `unwrap`."""
-    layout, encoding, modes, originals = metadata
-    machine = replace(machine, layout=layout, encoding=encoding, modes=modes)
+    layout, encoding, modes, originals, nodes = metadata
+    machine = replace(machine, layout=layout, encoding=encoding, modes=modes, nodes=nodes)
     return precision.with_originals(machine, originals)

@@ -1,6 +1,7 @@
 """The machine itself: an immutable pytree of weights and biases, with a static layout."""
 
 import hashlib
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -54,14 +55,14 @@ class Params(NamedTuple):
 @partial(
     jax.tree_util.register_dataclass,
     data_fields=["params", "offset", "masks", "edges", "modes"],
-    meta_fields=["layout", "encoding"],
+    meta_fields=["layout", "encoding", "nodes"],
     drop_fields=["originals"],
 )
 @dataclass(frozen=True)
 class Machine:
     """A Boltzmann machine, as an immutable pytree.
 
-    The first five attributes are all that computes. The last three, and the locations and scales of
+    The first five attributes are all that computes. The last four, and the locations and scales of
     Gaussian groups, are its metadata, which public calls take off before they compile anything.
 
     Attributes:
@@ -77,6 +78,8 @@ class Machine:
         originals: The float64 numbers that it was built from, if float32 rounds them, for exact
             answers. They count only until a parameter changes, so a machine that JAX has rebuilt
             from its leaves has none.
+        nodes: For a machine from a labelled graph, each unit's label, in the order of a state.
+            It is static.
     """
 
     layout: Layout
@@ -87,6 +90,7 @@ class Machine:
     encoding: TableEncoding | None = field(default=None, repr=False)
     modes: Array | None = field(default=None, repr=False)
     originals: Originals | None = field(default=None, repr=False, compare=False)
+    nodes: tuple[Hashable, ...] | None = field(default=None, repr=False)
 
     @property
     def sparse(self) -> bool:

@@ -21,5 +21,7 @@ start: matched
 noise: [0.0, 0.0]
 tolerance: null
 target_fit: null
+coupling_range: null
+field_range: null
 patience: null
 watch_mixing: false

@@ -25,6 +25,7 @@ DATA_KEYS = (
     "dataset.test",
     "dataset.structure",
     "architecture.mask",
+    "architecture.edges",
     "init",
 )
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")

@@ -1,17 +1,21 @@
 """The `architecture` group. A component takes a key and the `Dataset`, and returns a machine."""
 
+from collections import Counter
 from dataclasses import replace
 from itertools import accumulate, groupby
 from typing import cast
 
+import jax
 import numpy as np
 from jax import Array
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from bmjax import Machine, architectures
+from bmjax import Machine, architectures, from_edges
 from bmjax.architectures import Group
 from bmjax.tables import matching
-from bmjax.tables.formats import reading
+from bmjax.tables.cells.words import fold_text
+from bmjax.tables.formats import edge_lists, reading
+from bmjax.tables.formats.edge_lists import Label
 
 from .datasets import Dataset
 
@@ -56,6 +60,49 @@ def masked(key: Array, dataset: Dataset, mask: str, scale: NonNegativeFloat) -> 
     if len(links) < dataset.width:
         raise ValueError(f"{mask} has {len(links)} units, but the data has {dataset.width} columns")
     return architectures.masked(key, links, len(links) - dataset.width, scale=scale)
+
+
+def graph(
+    key: Array, dataset: Dataset, edges: str, hidden: list[str] | None, scale: NonNegativeFloat
+) -> Machine:
+    """The links of the file `edges`. A column is the node of its name, or else the next node."""
+    _require_binary(dataset)
+    pairs = edge_lists.read(edges)
+    nodes = list(dict.fromkeys(end for pair in pairs for end in pair))
+    nodes = sorted(nodes) if all(isinstance(node, int) for node in nodes) else nodes
+    visible = dict.fromkeys(_visible_nodes(dataset, nodes, hidden, edges))
+    number = {node: k for k, node in enumerate(visible | dict.fromkeys(nodes))}
+    ends = np.unique(np.sort([[number[end] for end in pair] for pair in pairs]), axis=0)
+    weights = scale * jax.random.normal(key, (len(ends),), np.float32)
+    machine = from_edges(ends, weights, np.zeros(len(nodes)), hidden=len(nodes) - len(visible))
+    return replace(machine, nodes=tuple(number))
+
+
+def _visible_nodes(
+    dataset: Dataset, nodes: list[Label], hidden: list[str] | None, path: str
+) -> list[Label]:
+    """The node of each of the data's columns."""
+    encoding, hidden_nodes = dataset.encoding, set(map(edge_lists.label, hidden or ()))
+    if absent := hidden_nodes.difference(nodes):
+        raise ValueError(f"architecture.hidden names {min(map(repr, absent))}, which {path} lacks")
+    names = dataset.columns
+    if encoding and encoding.named:
+        names = [encoding.columns[number].name for number in encoding.units]
+    candidates = [node for node in nodes if node not in hidden_nodes]
+    if len(candidates) < dataset.width or (hidden is not None and len(candidates) > dataset.width):
+        raise ValueError(
+            f"{path} has {len(candidates)} nodes that are not hidden, but the data has"
+            f" {dataset.width} columns"
+        )
+    named_nodes = list(map(edge_lists.label, names or ()))
+    if set(map(fold_text, names or ())).isdisjoint(fold_text(str(node)) for node in nodes):
+        return candidates[: dataset.width]
+    if wrong := Counter(named_nodes) - Counter(candidates):
+        raise ValueError(
+            f"columns are matched to the nodes of {path} by name, but {next(iter(wrong))!r} is"
+            " hidden, repeated or not among them"
+        )
+    return named_nodes
 
 
 def encoder(

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -46,6 +46,7 @@ class Assembly:
     rows: dict[str, ClampArray]  # by split
     trainer: Trainer
     init_model: Machine | None = None  # the model that the config's `init` key names
+    nodes: tuple[Hashable, ...] | None = None  # the units' labels, if they come from a graph
 
     def initial_machine(self, key: Array) -> Machine:
         return self.init_model or _build_machine(self.config, self.dataset, key).without_metadata()
@@ -104,7 +105,7 @@ def assemble(
     trainer = Trainer.of(
         settings, layout, splits, dataset.row_weights, model, adjustable=trial, rehearsal=rehearsal
     )
-    return Assembly(config, dataset, layout, rows, trainer, model)
+    return Assembly(config, dataset, layout, rows, trainer, model, machine_shapes.nodes)
 
 
 def learning_options(learning: Learning) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The end of a run: models, measurements, figures and the summary."""
 
 import math
+from dataclasses import replace
 from functools import cache, partial
 from itertools import takewhile
 from typing import Any
@@ -36,7 +37,7 @@ def write(
     arrays: dict[str, np.ndarray] = {}  # The figures show the first replica, so its arrays win.
     for replica, path in enumerate(folder.replicas(config.replicas)):
         state = states[replica]
-        machine = replicas.final_machine(trainer, state)
+        machine = replace(replicas.final_machine(trainer, state), nodes=assembly.nodes)
         models.write(path / "model.npz", machine, dataset.columns, dataset.encoding)
         final = {"status": state.outcome} | lines[replica] | {"parameters": parameter_count}
         if final["status"] != "diverged":

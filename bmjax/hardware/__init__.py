@@ -1,0 +1,1 @@
+"""Machines on sampling hardware, through dimod. `bmjax.dimod` has the public names."""

@@ -1,0 +1,4 @@
+_target_: bmjax.experiments.components.architectures.graph
+edges: ???
+hidden: null
+scale: 0.1
