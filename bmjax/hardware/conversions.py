@@ -38,7 +38,9 @@ def to_bqm(machine: Machine, vartype: Any = "SPIN", *, temperature: float = 1.0)
     first, second, weights, biases = EdgeList.of(machine, keep_zeros=True).as_floats()
     offset = float(precision.valid_originals(machine).get("offset", machine.offset))
     nodes, quadratic = machine.nodes or range(len(biases)), (first, second, -weights)
-    bqm = dimod.BQM.from_numpy_vectors(-biases, quadratic, offset, dimod.BINARY, variable_order=nodes)
+    bqm = dimod.BQM.from_numpy_vectors(
+        -biases, quadratic, offset, dimod.BINARY, variable_order=nodes
+    )
     bqm.scale(float(temperature))
     return bqm.change_vartype(vartype)
 

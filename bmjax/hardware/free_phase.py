@@ -109,7 +109,9 @@ class _Source:
             raise ValueError("the sampler returned no read")
         return record.sample[:, columns].repeat(record.num_occurrences, axis=0)
 
-    def calibrate(self, h_range: tuple[float, float], j_range: tuple[float, float]) -> temperature.Reading:
+    def calibrate(
+        self, h_range: tuple[float, float], j_range: tuple[float, float]
+    ) -> temperature.Reading:
         """Measure the temperature on spin glasses that have the machine's graph."""
         random, model = np.random.default_rng(0), to_bqm(self.machine)
         nodes, edges = list(model.variables), list(model.quadratic)
