@@ -17,18 +17,24 @@ $(INSTALLED): pyproject.toml constraints.txt setup.py $(NATIVE)
 		--reinstall-package bmjax -e '.[dev,bench,sweeps]'
 	touch $@
 
+# XLA's older code generator compiles sooner. JAX after 0.10 has none, and refuses its flag.
+OLDER := $$($(BIN)/uv pip show -p $(VENV) jaxlib 2>&1 | grep -q "Version: 0.10" && echo --xla_cpu_use_fusion_emitters=false)
+
+# Half of so short a run is compiling, so the demo asks XLA for less polish. The sweep runs beside
+# the digits, and its table is shown after them.
+DEMO := XLA_FLAGS="--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true $(OLDER)" $(BIN)/bmjax train
+
 demo: $(INSTALLED)
-	$(BIN)/bmjax train
-	$(BIN)/bmjax train -m experiment=parity architecture.hidden=0,8
-	$(BIN)/bmjax train experiment=digits
+	@mkdir -p outputs
+	$(DEMO) -m experiment=parity architecture.hidden=0,8 > outputs/parity.txt 2>&1 & \
+	$(DEMO) experiment=digits evaluation.effort=0.25; digits=$$?; \
+	wait $$!; parity=$$?; cat outputs/parity.txt; exit $$((digits | parity))
 
 # Compiling is most of the suite's time, and XLA's older code generator, unoptimised, takes a third
 # as long. Only the tests marked `default_compiler` get the one that users get, in
 # `make thorough`. What is compiled stays in .pytest_cache, so a second run is far quicker.
 # There is a worker for each core, so NumPy gets one thread in each.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
-# JAX after 0.10 has no older generator, and refuses its flag.
-OLDER := $$($(BIN)/uv pip show -p $(VENV) jaxlib 2>&1 | grep -q "Version: 0.10" && echo --xla_cpu_use_fusion_emitters=false)
 QUICK_COMPILER := XLA_FLAGS="--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1 $(OLDER)"
 
 test: $(INSTALLED)
