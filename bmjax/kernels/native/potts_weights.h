@@ -57,7 +57,7 @@ class PottsWeights {
     }
     for (Unit& unit : units)
       unit.offset = std::exchange(size, size + int64_t(unit.padded) * windows[unit.window].width);
-    values_ = Buffer<Weight>::of_zeros(size);
+    values_ = Buffer<Weight>::of_zeros(size + WIDTH);  // A vector may reach past the last row.
   }
 
   const Weight* of(const Columns& columns) const { return &values_[columns.offset]; }

@@ -111,7 +111,9 @@ class SparseProduct {
   // Compute the result's columns from `first` on, as many as a tile has.
   void multiply_strip(int first) const {
     const int width = std::min(TILE_COLUMNS, columns_ - first);
-    alignas(64) float tile[MAX_TILE_ROWS * TILE_COLUMNS], last_columns[TILE_COLUMNS] = {};
+    alignas(64) float tile[MAX_TILE_ROWS * TILE_COLUMNS], last_columns[TILE_COLUMNS];
+    // Between bands the sums are kept on whole cache lines, which the result's rows may not be.
+    const Buffer<float> partial_sums(inner_ > tile_rows_ ? int64_t(rows_) * TILE_COLUMNS : 0);
     if (width < TILE_COLUMNS || sums_triples_)
       std::fill_n(tile, (tile_rows_ + 2 * sums_triples_) * TILE_COLUMNS, 0);
     const int64_t* start = starts_.data();
@@ -126,25 +128,31 @@ class SparseProduct {
       if (sums_triples_) add_sums_of_triples(tile, count);
       for (int64_t row = 0; row < rows_; row++, start++) {
         float* result = result_ + row * columns_ + first;
-        float* sums = width == TILE_COLUMNS ? result : last_columns;
-        if (from && sums != result) copy_row(result, width, sums);
-        add_terms(tile, &terms_[start[0]], &terms_[start[1]], from == 0, sums);
-        if (sums != result) copy_row(sums, width, result);
+        const float* old_sums = from ? &partial_sums[row * TILE_COLUMNS] : nullptr;
+        float* sums = from + count < inner_   ? &partial_sums[row * TILE_COLUMNS]
+                      : width == TILE_COLUMNS ? result
+                                              : last_columns;
+        add_terms(tile, &terms_[start[0]], &terms_[start[1]], old_sums, sums);
+        if (sums == last_columns) copy_row(sums, width, result);
       }
     }
   }
 
-  // A copy of known length is a few instructions, and any other is a call.
+  // This is quicker than a call of memcpy. The last vector may overlap the one before.
   static void copy_row(const float* from, int width, float* to) {
-    if (width < TILE_COLUMNS) return (void)std::memcpy(to, from, width * sizeof(float));
-    for (int k = 0; k < TILE_COLUMNS; k += WIDTH) store(to + k, load<Floats>(from + k));
+    if (width < WIDTH) return (void)std::memcpy(to, from, width * sizeof(float));
+#pragma GCC unroll 8
+    for (int k = 0; k < TILE_COLUMNS; k += WIDTH) {
+      const int at = std::min(k, width - WIDTH);
+      store(to + at, load<Floats>(from + at));
+    }
   }
 
-  static void add_terms(const float* tile, const Term* term, const Term* end, bool is_first,
+  static void add_terms(const float* tile, const Term* term, const Term* end, const float* old_sums,
                         float* result) {
     Floats sums[VECTORS];
     for (int v = 0; v < VECTORS; v++)
-      sums[v] = is_first ? Floats{} : load<Floats>(result + v * WIDTH);
+      sums[v] = old_sums ? load<Floats>(old_sums + v * WIDTH) : Floats{};
     for (; term < end; term++) {
       const float* row = tile + term->offset;
       for (int v = 0; v < VECTORS; v++) sums[v] += term->factor * load<Floats>(row + v * WIDTH);

@@ -124,6 +124,10 @@ inline Floats load_as_floats(const int8_t* from) {
 // `COUNT` floats or 16-bit integers, as floats.
 template <int COUNT, class Element>
 inline VectorOf<float, COUNT> load_widened(const Element* from) {
+#if defined(__AVX512BW__)
+  if constexpr (COUNT == 16 && std::is_same_v<Element, int16_t>)
+    return to_floats(Ints(_mm512_maskz_cvtepi16_epi32(-1, load<__m256i>(from))));
+#endif
 #if defined(__AVX2__)
   if constexpr (COUNT == 8 && std::is_same_v<Element, int16_t>)
     return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(load<__m128i>(from)));
@@ -239,22 +243,27 @@ inline float sum_lanes(Floats values) {
   return values[0];
 }
 
+__attribute__((always_inline)) inline void transpose_tile(Floats (&tile)[WIDTH]) {
+#pragma GCC unroll 4
+  for (int round = 1; round < WIDTH; round *= 2) {
+    Floats next[WIDTH];
+    for (int k = 0; k < WIDTH / 2; k++) {
+      next[2 * k] = zip<0>(tile[k], tile[k + WIDTH / 2]);
+      next[2 * k + 1] = zip<WIDTH / 2>(tile[k], tile[k + WIDTH / 2]);
+    }
+    for (int k = 0; k < WIDTH; k++) tile[k] = next[k];
+  }
+}
+
 // Write the transpose of a matrix of `rows` × `columns`.
 inline void transpose(const float* from, int64_t from_stride, float* to, int64_t to_stride,
                       int rows, int columns) {
   const int whole_rows = rows / WIDTH * WIDTH, whole_columns = columns / WIDTH * WIDTH;
   for (int i = 0; i < whole_rows; i += WIDTH) {
     for (int j = 0; j < whole_columns; j += WIDTH) {
-      Floats tile[WIDTH], next[WIDTH];
+      Floats tile[WIDTH];
       for (int k = 0; k < WIDTH; k++) tile[k] = load<Floats>(from + (i + k) * from_stride + j);
-#pragma GCC unroll 4
-      for (int round = 1; round < WIDTH; round *= 2) {
-        for (int k = 0; k < WIDTH / 2; k++) {
-          next[2 * k] = zip<0>(tile[k], tile[k + WIDTH / 2]);
-          next[2 * k + 1] = zip<WIDTH / 2>(tile[k], tile[k + WIDTH / 2]);
-        }
-        for (int k = 0; k < WIDTH; k++) tile[k] = next[k];
-      }
+      transpose_tile(tile);
       for (int k = 0; k < WIDTH; k++) store(to + (j + k) * to_stride + i, tile[k]);
     }
   }
