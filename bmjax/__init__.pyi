@@ -1,4 +1,5 @@
 from . import ais as ais
+from . import analysis as analysis
 from . import architectures as architectures
 from . import datasets as datasets
 from . import diagnostics as diagnostics

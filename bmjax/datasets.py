@@ -3,11 +3,22 @@
 from itertools import product
 
 import numpy as np
+from scipy.special import logsumexp
 
 from bmjax import checks
+from bmjax.checks import Numbers
 from bmjax.io.downloads import density, mnist
 
-__all__ = ["bars_and_stripes", "density", "digits", "encoder", "mnist", "parity", "shifter"]
+__all__ = [
+    "NoisyCopies",
+    "bars_and_stripes",
+    "density",
+    "digits",
+    "encoder",
+    "mnist",
+    "parity",
+    "shifter",
+]
 
 MAX_BITS = 20  # This makes a million patterns.
 
@@ -68,6 +79,48 @@ def digits(*, grey: bool = False) -> np.ndarray:
     from sklearn.datasets import load_digits  # slow to import
 
     return load_digits().data / 16 if grey else (load_digits().data >= 8).astype(np.int8)
+
+
+class NoisyCopies:
+    """A distribution whose likelihood is known: one of the `patterns`, with some bits flipped.
+
+    Each bit flips with the probability `noise`. The patterns are drawn by their `weights`, or
+    equally often. Patterns that differ in many bits make clusters that plain chains cannot cross.
+
+    >>> copies = bmjax.datasets.NoisyCopies([[0, 0], [1, 1]], noise=0.1)
+    >>> copies.rows(500).shape, round(copies.log_likelihood(rows), 3)
+    ((500, 2), -0.892)
+    """
+
+    def __init__(
+        self, patterns: Numbers, noise: float = 0.1, weights: Numbers | None = None
+    ) -> None:
+        if not 0 < noise < 1:
+            raise ValueError(f"noise must be between 0 and 1, got {noise}")
+        self.patterns, self.noise = _checked_bits(patterns, "patterns"), noise
+        self.shares = checks.row_weights(weights, len(self.patterns))
+
+    def rows(self, count: int, seed: int = 0) -> np.ndarray:
+        """`count` independent rows."""
+        random = np.random.default_rng(seed)
+        copies = random.choice(self.patterns, checks.count(count, "count"), p=self.shares)
+        return copies ^ (random.random(copies.shape) < self.noise)
+
+    def log_likelihood(self, rows: Numbers) -> float:
+        """The mean over `rows`, in nats. No model can expect to do better on rows from here."""
+        bits, width = _checked_bits(rows, "rows").astype(float), self.patterns.shape[1]
+        if bits.shape[1] != width:
+            raise ValueError(f"rows have {bits.shape[1]} columns, and the patterns {width}")
+        flips = bits @ (1 - self.patterns.T) + (1 - bits) @ self.patterns.T
+        log_probs = flips * np.log(self.noise) + (width - flips) * np.log1p(-self.noise)
+        return float(logsumexp(log_probs, axis=1, b=self.shares).mean())
+
+
+def _checked_bits(rows: Numbers, name: str) -> np.ndarray:
+    array = checks.precise(rows, name)
+    if array.ndim != 2 or not array.size or not np.isin(array, (0, 1)).all():
+        raise ValueError(f"{name} must be a table of zeros and ones, with at least one row")
+    return array.astype(np.int8)
 
 
 def _bit_patterns(bits: int, name: str) -> np.ndarray:

@@ -88,7 +88,7 @@ def moments(
         inputs = clamp[row_indices.clip(max=len(clamp) - 1), : layout.count("input")]
         draws = np.asarray(draw(checked_key(key), machine, samples, inputs.padded(layout.observed)))
         drawn = ClampArray(draws, ~np.isnan(draws))
-        method, model = "sampled", _weighted_moments(drawn, np.full(samples, 1 / samples))
+        method, model = "sampled", weighted_moments(drawn, np.full(samples, 1 / samples))
     shifts, factors = scales.locations_and_scales(layout, layout.observed)
     if spins:
         shifts, factors = shifts - 1, 2 * factors
@@ -96,19 +96,26 @@ def moments(
     def convert(means: np.ndarray, correlations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return shifts + factors * means, factors[:, None] * correlations * factors
 
-    data, model = convert(*_weighted_moments(clamp, row_weights)), convert(*model)
+    data, model = convert(*weighted_moments(clamp, row_weights)), convert(*model)
     error = 0.0 if method == "exact" else 1 / np.sqrt(samples) * np.sqrt(model[1].diagonal().max())
     return Moments(*data, *model, method, error)
 
 
-def _weighted_moments(rows: ClampArray, row_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The means and connected correlations of the known values."""
-    values, known = rows.values.astype(float), rows.mask * row_weights[:, None]
+def weighted_moments(
+    rows: ClampArray, row_weights: np.ndarray, paired: np.ndarray | slice = slice(None)
+) -> tuple[np.ndarray, np.ndarray]:
+    """The means of the known values, and their connected correlations in the `paired` columns."""
     with np.errstate(invalid="ignore"):
-        means = (values * known).sum(axis=0) / known.sum(axis=0)
-        centred = np.where(rows.mask, values - means, 0)
-        both = 1 if rows.mask.all() else known.T @ rows.mask
-        return means, (centred * known).T @ centred / both
+        totals, counts = (np.einsum("r,rc", row_weights, x) for x in (rows.values, rows.mask))
+        means = totals / counts
+        products, both, is_whole = np.zeros(()), np.zeros(()), rows.mask.all()
+        for start, stop in devices.spans(0, len(rows), ROWS_AT_ONCE):
+            batch = rows[start:stop][:, paired]
+            known = batch.mask * row_weights[start:stop, None]
+            centred = np.where(batch.mask, batch.values - means[paired], 0)
+            products = products + (centred * known).T @ centred
+            both = np.ones(()) if is_whole else both + known.T @ batch.mask
+        return means, products / both
 
 
 def _is_enumerable(machine: Machine) -> bool:

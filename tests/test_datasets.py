@@ -7,6 +7,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pooch
 import pytest
+from scipy import stats
 
 from bmjax import datasets
 from bmjax.architectures import find_codes
@@ -78,3 +79,13 @@ def test_codes_are_found_between_other_columns():
         for k in (1, 3, 4, 1)
     ]
     assert find_codes(np.hstack(parts).astype(np.int8)) == (1, 3, 4, 1)
+
+
+def test_noisy_copies_are_drawn_as_often_as_their_likelihood_says():
+    source = datasets.NoisyCopies([[0, 0, 1], [1, 1, 1]], noise=0.2, weights=[1, 3])
+    states, counts = np.unique(source.rows(20_000), axis=0, return_counts=True)
+    probs = np.exp([source.log_likelihood([state]) for state in states])
+    assert probs[0] == pytest.approx(0.25 * 0.8**2 * 0.2 + 0.75 * 0.2**3)
+    assert stats.chisquare(counts, 20_000 * probs).pvalue > 1e-6
+    with pytest.raises(ValueError, match="zeros and ones"):
+        datasets.NoisyCopies([[-1, 1]])

@@ -23,7 +23,7 @@ LIBRARY_LAYERS = """
     ais
     inference
     inverse
-    estimators
+    analysis estimators
     learning
     io
     solver tables datasets
@@ -50,6 +50,7 @@ BEYOND_PUBLIC_NAMES = {
     "the trainer, its callbacks and its final checks": """
         learning.trainer learning.settings learning.driver learning.replicas learning.final_checks
         learning.final_completion learning.step.State learning.step.Status inference.mixing
+        learning.snapshots
     """,
     "the types of arguments and results": """
         machine.Layout machine.clamps.ClampArray inference.conditionals.Effort

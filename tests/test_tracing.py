@@ -20,6 +20,7 @@ ARRAYS = {
     "key": KEY,
     "machine": MACHINE,
     "rows": ROWS,
+    "train": ROWS,
     "patterns": np.where(np.eye(5, 6), np.nan, ROWS),
     "known": np.float32([1, *[np.nan] * 5]),
     "state": ROWS[0],
@@ -38,6 +39,10 @@ STATIC |= {"inputs": 2, "outputs": 2, "shape": (3, 3), "path": "never written"}
 SPECIAL_ARGUMENTS = {
     "from_dense": {"weights": SQUARE},
     "from_edges": {"weights": HALVES[:1]},
+    **{
+        f"analysis.{name}": {"samples": ROWS}
+        for name in ("moment_errors", "nearest_neighbours", "principal_components")
+    },
     "architectures.deep": {"hidden": (2, 2)},
     "architectures.masked": {"hidden": 0},
 }
@@ -45,11 +50,14 @@ SPECIAL_ARGUMENTS = {
 SKIPPED = "load encode search from_networkx from_scipy schedules.table architectures.custom"
 SKIPPED += " families.read families.sequence_weights families.fit families.read_distances"
 SKIPPED += " families.mutant_effects families.precision dimod.from_bqm dimod.estimator"
+SKIPPED += " analysis.course"
 CONCRETE = """
     ais.log_partition architectures.find_codes architectures.masked decode evaluate fit from_edges
     diagnostics.autocorrelation_time diagnostics.effective_sample_size diagnostics.split_rhat save
     exact.distribution exact.kl_divergence inverse.moments inverse.standard_errors solve
     families.coupling_scores families.mutation_effects pretrain dimod.to_bqm
+    analysis.independent_log_likelihood analysis.mixing_time analysis.moment_errors
+    analysis.nearest_neighbours analysis.principal_components analysis.singular_values
 """
 PUBLIC = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "reference.py"))["public"]()
 FUNCTIONS = {

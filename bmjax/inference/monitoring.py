@@ -79,6 +79,23 @@ class Monitor:
             metrics["valid_log_likelihood"] = valid.mean()
         return metrics
 
+    def log_likelihoods(
+        self, key: Array, machine: Machine, modes: Array | None, effort: float
+    ) -> dict[str, float]:
+        """Each split's, and the "standard_error" of log Z: exact, or by a quick AIS both ways."""
+        if plans := self.exact(cheap=True):
+            means = {
+                split: np.asarray(plan.of_rows(machine), float) @ plan.row_weights
+                for split, plan in plans.items()
+            }
+            return means | {"standard_error": 0.0}
+        evaluator, count, _ = self._subset
+        quick = ais.Settings(effort=effort * QUICK_EFFORT, good_variance=QUICK_VARIANCE / effort)
+        evaluation = evaluator(key, machine, quick, modes)
+        splits = zip(self.rows, np.split(evaluation.of_rows, [count]), strict=False)
+        means = {split: of_rows.mean() for split, of_rows in splits}
+        return means | {"standard_error": evaluation.standard_error}
+
     def _quick_evaluation(
         self, key: Array, machine: Machine, settings: ais.Settings, modes: Array | None
     ) -> Evaluation:
@@ -94,19 +111,8 @@ class Monitor:
     def _independent_log_likelihood(self) -> float:
         """The log-likelihood of the audited rows under units with those rows' own frequencies."""
         evaluator, count, _ = self._subset
-        layout, rows = self.layout, evaluator.clamp[:count]
-        width, table, counts = layout.observed, layout.unit_table, rows.mask.sum(axis=0)
-        pseudocounts = layout.conditional().uniform_mean()[:width]
-        means = (rows.values.sum(axis=0) + pseudocounts) / (counts + 1)
-        is_real, is_binary = layout.is_real[:width], table.binary[table.unit[:width]]
-        probs = np.where(is_real, 0.5, means)
-        log_probs = rows.values * np.log(probs) + is_binary * (1 - rows.values) * np.log1p(-probs)
-        squares = (rows.values - means) ** 2 * rows.mask
-        variances = (squares.sum(axis=0) + 1) / (counts + 1)
-        log_densities = -(squares / variances + np.log(2 * np.pi * variances)) / 2
-        log_probs = np.where(is_real, log_densities, log_probs)
-        outputs = (log_probs * rows.mask)[:, layout.count("input") :]
-        return float(np.mean(outputs.sum(axis=1) - scales.log_volume(layout, rows.mask)))
+        rows = evaluator.clamp[:count]
+        return independent_log_likelihood(self.layout, rows, rows)
 
     @cached_property
     def _plans(self) -> dict:
@@ -137,6 +143,25 @@ class Monitor:
             if evaluator.clamped is not None:
                 break
         return evaluator, len(subsets[0]), data_entropy(self.layout, self.rows["train"], weights)
+
+
+def independent_log_likelihood(
+    layout: Layout, rows: ClampArray, train: ClampArray, weights: Numbers | None = None
+) -> float:
+    """That of `rows` under independent units with the moments of `train` and of one more row."""
+    width, table = layout.observed, layout.unit_table
+    row_counts = (len(train) * checks.row_weights(weights, len(train))).astype(np.float32)
+    counts, pseudocounts = row_counts @ train.mask, layout.conditional().uniform_mean()[:width]
+    means = (row_counts @ train.values + pseudocounts) / (counts + 1)
+    is_real, is_binary = layout.is_real[:width], table.binary[table.unit[:width]]
+    probs = np.where(is_real, 0.5, means)
+    log_probs = rows.values * np.log(probs) + is_binary * (1 - rows.values) * np.log1p(-probs)
+    if is_real.any():
+        variances = (row_counts @ ((train.values - means) ** 2 * train.mask) + 1) / (counts + 1)
+        squares = (rows.values - means) ** 2 / variances
+        log_probs = np.where(is_real, -(squares + np.log(2 * np.pi * variances)) / 2, log_probs)
+    outputs = (log_probs * rows.mask)[:, layout.count("input") :]
+    return float(np.mean(outputs.sum(axis=1) - scales.log_volume(layout, rows.mask)))
 
 
 def _training_metric(log_likelihood: Any, entropy: float | None) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from bmjax.learning.driver import Callback, Progress
 from bmjax.learning.final_checks import final_gap, fresh_fit
 from bmjax.learning.optimizer import Optimizer
 from bmjax.learning.settings import RATE, Settings
+from bmjax.learning.snapshots import Snapshots, taking
 from bmjax.learning.starts import is_untrained
 from bmjax.learning.step import State
 from bmjax.learning.trainer import Trainer
@@ -49,6 +50,7 @@ class Fit:
         state: For `fit` to go on from.
         checks: The figures of `final_checks`, under their names in a run's summary, or None.
         report: The estimator's own metrics at the last step, such as `effective_temperature`.
+        snapshots: The machine at each step that was asked for and reached.
     """
 
     machine: Machine
@@ -60,6 +62,7 @@ class Fit:
     state: FitState | None = field(default=None, repr=False)
     checks: dict[str, float] | None = None
     report: dict[str, float] = field(default_factory=dict)
+    snapshots: dict[int, Machine] = field(default_factory=dict, repr=False)
 
 
 def fit(
@@ -87,6 +90,7 @@ def fit(
     callback: Callable[[FitProgress], object] | None = None,
     every: int = 100,
     history: bool = False,
+    snapshots: Snapshots = None,
     progress: bool = False,
     state: FitState | None = None,
     target_fit: float | None = None,
@@ -134,9 +138,11 @@ def fit(
         callback: Called at step 0 (unless going on), at each multiple of `every` and at the end,
             with an object that has `step`, `machine`, `metrics` and `state`. The metrics are the
             gap, and if they are quick to enumerate `kl` (for real values `train_log_likelihood`)
-            and `valid_log_likelihood`. They are computed only if read. To stop learning, raise
-            `StopIteration`.
+            and `valid_log_likelihood`. Each is computed only if it is read. To stop learning,
+            raise `StopIteration`.
         history: Whether to keep those metrics.
+        snapshots: How many machines to keep, at log-spaced steps from the first to the last, or a
+            list of their steps. They change nothing in learning. See `analysis.course`.
         progress: Whether to show a progress bar.
         state: The state of an earlier fit with these rows and settings, to go on from for `steps`
             more. It brings its own key. The result is that of one fit, but the default rate falls
@@ -212,6 +218,7 @@ def fit(
     if callback or history or progress:
         due = range(0, trainer.steps, checks.count(every, "every"))
         callbacks.insert(0, Callback(partial(watcher.measure, callback), due, bool(callback)))
+    callbacks = taking(snapshots, trainer.steps, watcher.keep_snapshot, steps_done) + callbacks
     with closing(watcher):
         try:
             end = trainer.run(start, callbacks, consume=state is None).state
@@ -227,6 +234,7 @@ def fit(
         state=FitState(end, first_machine),
         checks=_final_checks(trainer, end) if final_checks else None,
         report=jax.tree.map(float, trainer.learner.estimator.report(end.estimator)),
+        snapshots=watcher.snapshots,
     )
 
 

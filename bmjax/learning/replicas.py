@@ -102,6 +102,11 @@ def final_machine(trainer: Trainer, state: State) -> Machine:
     return replace(state.learned, layout=trainer.monitor.layout, modes=trainer.modes(state))
 
 
+def machine_reader(trainer: Trainer) -> Callable[[State, int], Machine]:
+    """`final_machine` of a numbered replica, compiled so that it copies no more of the states."""
+    return jax.jit(lambda states, replica: final_machine(trainer, states.replica(replica)))
+
+
 class Scorer:
     """The replicas' metrics, with those of `measures`. It never changes the state that learns."""
 

@@ -1,6 +1,6 @@
 """What `fit` shows of itself on the way, and the state that it can go on from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -43,6 +43,32 @@ def _same_params(machine: Machine, other: Machine) -> bool:
     return jax.tree.all(jax.tree.map(np.array_equal, machine.params, other.params))
 
 
+class LazyMetrics(dict[str, Any]):
+    """A dict in which a function stands for a value until that value is first read.
+
+    It is a real dict, since `json` and `wandb.log` take no other mapping.
+    """
+
+    # These read each value by `__getitem__`, which those of `dict` do not.
+    get, items, values = Mapping.get, Mapping.items, Mapping.values  # type: ignore[assignment]
+    __eq__, __ne__ = Mapping.__eq__, object.__ne__
+
+    def __getitem__(self, name: str) -> float:
+        if callable(value := super().__getitem__(name)):
+            value = self[name] = value()
+        return value
+
+    def __iter__(self) -> Iterator[str]:
+        # With an iterator of its own, `dict(self)` and `|` read the values by `__getitem__`.
+        return super().__iter__()
+
+    def pop(self, name: str, *default: Any) -> Any:
+        return value() if callable(value := super().pop(name, *default)) else value
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
 @dataclass(frozen=True)
 class FitProgress:
     """What a callback of `fit` is given. The machine and the metrics are computed when read."""
@@ -57,9 +83,14 @@ class FitProgress:
 
     @cached_property
     def metrics(self) -> dict[str, float]:
-        report, monitor = self._trainer.learner.estimator.report, self._trainer.monitor
-        arrays = _metrics(report, self.state.learning, monitor.exact(cheap=True))
-        return {name: float(value) for name, value in jax.device_get(arrays).items()}
+        state, report = self.state.learning, self._trainer.learner.estimator.report
+        arrays = jax.device_get(_step_metrics(report, state))
+        metrics = LazyMetrics({name: float(value) for name, value in arrays.items()})
+        for split, plan in self._trainer.monitor.exact(cheap=True).items():
+            is_kl = split == "train" and plan.entropy is not None
+            name = "kl" if is_kl else f"{split}_log_likelihood"
+            metrics[name] = partial(_exact_metric, name, {split: plan}, state)
+        return metrics
 
 
 class Watcher:
@@ -69,6 +100,7 @@ class Watcher:
         self.trainer, self.first_machine = trainer, first_machine
         self.keeps_metrics = keeps_metrics
         self.lines: list[dict[str, float]] = []
+        self.snapshots: dict[int, Machine] = {}
         self.latest: Progress | None = None
         self.bar: Any = None
 
@@ -79,6 +111,10 @@ class Watcher:
             self.lines.append({"step": progress.step} | progress.metrics)
         if callback:
             callback(progress)
+
+    def keep_snapshot(self, now: Progress) -> None:
+        machine = self.trainer.user_machine(now.state, self.first_machine)
+        self.snapshots[int(now.state.step)] = machine
 
     def show(self, now: Progress) -> None:
         if self.bar is None:  # The step has compiled by now, so its pace is the real one.
@@ -111,5 +147,15 @@ class Watcher:
 
 
 @partial(jax.jit, static_argnums=0)
-def _metrics(report: Callable, state: State, exact: dict) -> dict[str, Array]:
-    return state.gap_metrics() | Monitor.scores(exact, state.learned) | report(state.estimator)
+def _step_metrics(report: Callable, state: State) -> dict[str, Array]:
+    """Those that the last step has left in the state."""
+    return state.gap_metrics() | report(state.estimator)
+
+
+def _exact_metric(name: str, plans: dict, state: State) -> float:
+    return float(_exact_scores(plans, state)[name])
+
+
+@jax.jit
+def _exact_scores(plans: dict, state: State) -> dict[str, Array]:
+    return Monitor.scores(plans, state.learned)

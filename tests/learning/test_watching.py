@@ -1,3 +1,7 @@
+import copy
+import json
+import pickle
+
 import jax
 import numpy as np
 import optax
@@ -44,13 +48,32 @@ def test_going_on_compiles_nothing(compilations):
     assert compilations == []
 
 
-def test_metrics_are_computed_only_if_they_are_read(monkeypatch):
-    calls, metrics, reports = [], watching._metrics, []
-    monkeypatch.setattr(watching, "_metrics", lambda *args: calls.append(1) or metrics(*args))
+def test_a_metric_is_computed_only_if_it_is_read(monkeypatch):
+    calls, scores, reports = [], watching._exact_scores, []
+
+    def counted_scores(plans, state):
+        calls.extend(plans)
+        return scores(plans, state)
+
+    monkeypatch.setattr(watching, "_exact_scores", counted_scores)
     bmjax.fit(KEY, START, ROWS, steps=40, callback=reports.append, every=20)
-    assert ([report.step for report in reports], calls) == ([0, 20, 40], [])
-    assert reports[0].metrics["kl"] > reports[2].metrics["kl"]
-    assert len(calls) == 2
+    first, _, last = (report.metrics for report in reports)
+    assert (first["cooccurrence_gap"] > 0, "kl" in first, len(first), calls) == (True, True, 3, [])
+    assert first["kl"] > last["kl"] == last.get("kl")
+    assert calls == ["train", "train"]
+
+
+@pytest.mark.parametrize(
+    "read",
+    [dict, json.dumps, repr, copy.copy, dict.copy, pickle.dumps, lambda x: x | {}, lambda x: {**x}],
+)
+def test_unread_metrics_pass_for_a_plain_dict(read):
+    copied = read(watching.LazyMetrics(gap=1.0, kl=lambda: 2.0))
+    copied = pickle.loads(copied) if isinstance(copied, bytes) else copied
+    assert watching.LazyMetrics(kl=lambda: 2.0) == {
+        "kl": watching.LazyMetrics(kl=lambda: 2.0).pop("kl")
+    }
+    assert str(copied).replace('"', "'") == "{'gap': 1.0, 'kl': 2.0}"
 
 
 def test_lbfgs_finds_the_penalised_optimum_and_stays_there():
