@@ -94,6 +94,8 @@ class Tracking(Section):
     every: PositiveInt | None
     figures: bool
     upload_rows: bool = False
+    snapshots: NonNegativeInt | list[NonNegativeInt] | None = None
+    samples: NonNegativeInt | None = None
 
 
 class Config(Section):

@@ -22,7 +22,8 @@ def start(path: Path, values: dict[str, Any], overrides: list[str], sweep: str |
         try:
             run(folder, config)
         except Exception:
-            if not any(path.glob("**/metrics.jsonl")) and not folder.summary_file.exists():
+            has_results = folder.summary_file.exists() or folder.study_file.exists()
+            if not (has_results or any(path.glob("**/metrics.jsonl"))):
                 folder.release()  # The corrected command may then use the same folder.
             raise
 
@@ -57,8 +58,7 @@ def finish_sweep(sweep: Path) -> None:
     rows, keys = sweeps.collect(sweep)
     figures.draw_sweep(sweep, rows, keys)
     say(*sweep_table.write(sweep, rows, keys), f"results: {sweep / 'results.csv'}")
-    successes = "finished", "converged", "stopped_early"
-    if failed := dict.fromkeys(row["job"] for row in rows if row["status"] not in successes):
+    if failed := dict.fromkeys(row["job"] for row in rows if row["status"] not in sweeps.SUCCESSES):
         job_count = len({row["job"] for row in rows})
         raise ValueError(f"{len(failed)} of {job_count} jobs failed: {', '.join(failed)}")
 

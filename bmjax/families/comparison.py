@@ -1,12 +1,11 @@
-"""The points of the usual figures that compare a model's samples with its family."""
+"""The points of the usual figure that compares a model's samples with its family."""
 
 import numpy as np
-from scipy.sparse.linalg import svds
 
 from bmjax.learning.final_checks import FreshFit
 from bmjax.learning.trainer import Trainer
 
-SCATTER_POINTS, PROJECTED_ROWS = 20_000, 2000  # More points would only hide each other.
+SCATTER_POINTS = 20_000  # More points would only hide each other.
 
 
 def scatter_points(trainer: Trainer, fresh: FreshFit) -> dict[str, np.ndarray]:
@@ -22,19 +21,4 @@ def scatter_points(trainer: Trainer, fresh: FreshFit) -> dict[str, np.ndarray]:
     others = np.random.default_rng(0).choice(len(sizes), min(half, len(sizes)), replace=False)
     shown = np.union1d(largest, others[is_pair[others]])
     correlations = np.stack([side[shown] for side in sides])
-    fit = {"correlations": correlations, "fit": np.array(fresh.metrics["fit"])}
-    return fit | _principal_components(trainer, fresh.samples)
-
-
-def _principal_components(trainer: Trainer, samples: np.ndarray) -> dict[str, np.ndarray]:
-    """Rows drawn by their weights, and `samples`, on the data's first two principal axes."""
-    train, weights = trainer.monitor.rows["train"], trainer.monitor.weights["train"]
-    probs = None if weights is None else weights / np.sum(weights)
-    rows = train[np.random.default_rng(0).choice(len(train), PROJECTED_ROWS, p=probs)]
-    means = np.asarray(trainer.data.means)
-    centred = np.where(rows.mask, rows.values - means, 0)
-    if centred.shape[1] < 3 or not centred.std(axis=0).any():
-        return {}
-    start = np.sin(np.arange(1, min(centred.shape) + 1))  # A fixed start makes the figure repeat.
-    axes = svds(centred, 2, v0=start, return_singular_vectors="vh")[2][::-1].T
-    return {"data_components": centred @ axes, "sample_components": (samples - means) @ axes}
+    return {"correlations": correlations, "fit": np.array(fresh.metrics["fit"])}

@@ -1,18 +1,22 @@
 # @package _global_
-# Pseudolikelihood is left out: it cannot learn a machine with linked hidden units.
+# The keys `dataset` and `architecture` are the easy data and the fully connected machine.
 defaults:
-  - /learning@study.compared.persistent: persistent
-  - /learning@study.compared.tempered: tempered
-  - /learning@study.compared.contrastive: contrastive
-  - /learning@study.compared.mean_field: mean_field
-  - /learning@study.compared.exact: exact
-  - /learning@study.compared.classic: classic
-  - /learning@study.compared.classic_to_equilibrium: classic
+  - costs
+  - /architecture@study.architectures.restricted: restricted
+  - _self_
+  - /dataset@study.datasets.clustered: clusters
+  - /learning@study.compared.automatic: automatic
+  - override /dataset: noisy_bars
 
-replicas: 3
+replicas: 5
+evaluation:
+  effort: 0.1
 study:
-  _target_: bmjax.experiments.studies.costs.estimators
-  compared:
-    exact: { steps: 100 }
-    classic: { steps: 2000, tolerance: null }
-    classic_to_equilibrium: { steps: 60, tolerance: null, estimator: { until_equilibrium: true } }
+  _target_: bmjax.experiments.studies.comparison.comparison
+  skipped: [mean_field, exact, classic, classic_to_equilibrium]
+  datasets:
+    easy: ${dataset}
+  architectures:
+    completion: ${architecture}
+  shares: [0.01, 0.03, 0.1, 0.3]
+  clock: wall

@@ -4,3 +4,5 @@ entity: ${oc.env:WANDB_ENTITY,null}
 every: null
 figures: true
 upload_rows: false
+snapshots: null
+samples: null

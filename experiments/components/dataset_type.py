@@ -29,6 +29,7 @@ class Dataset:
         with_released_bins: For a table: gives it in the bins of a run from before 0.2.0.
         family: For an alignment: the part of it that these rows are.
         split_rows: From the rows' weights, the numbers of the rows to train and to validate on.
+        true_log_likelihood: That of the test rows under the distribution that made them.
     """
 
     train: np.ndarray
@@ -49,6 +50,7 @@ class Dataset:
     with_released_bins: Callable[[], "Dataset"] | None = None
     family: Trimmed | None = None
     split_rows: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]] | None = None
+    true_log_likelihood: float | None = None
 
     @property
     def width(self) -> int:

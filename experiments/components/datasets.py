@@ -1,5 +1,6 @@
 """The `dataset` group. A component takes its keys and returns a `Dataset`."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -20,6 +21,31 @@ def bars_and_stripes(side: int, inputs: PositiveInt | None) -> Dataset:
     return Dataset(
         datasets.bars_and_stripes(side), inputs=inputs, image=(side, side), exhaustive=True
     )
+
+
+def noisy_bars(side: int, noise: float, rows: PositiveInt, inputs: PositiveInt | None) -> Dataset:
+    source = datasets.NoisyCopies(datasets.bars_and_stripes(side), noise)
+    return replace(_draw_splits(source, rows, inputs), image=(side, side))
+
+
+def clusters(
+    patterns: PositiveInt,
+    bits: PositiveInt,
+    noise: float,
+    rows: PositiveInt,
+    inputs: PositiveInt | None,
+) -> Dataset:
+    """Noisy copies of random patterns, whose shares are as 1 to 2 to 3 and so on."""
+    centres = np.random.default_rng(len(SPLITS)).integers(2, size=(patterns, bits))
+    source = datasets.NoisyCopies(centres, noise, weights=1 + np.arange(patterns))
+    return _draw_splits(source, rows, inputs)
+
+
+def _draw_splits(source: datasets.NoisyCopies, rows: int, inputs: int | None) -> Dataset:
+    """Each split has so many `rows`. The source does not say how likely they are given inputs."""
+    train, valid, test = (source.rows(rows, seed) for seed in range(len(SPLITS)))
+    truth = None if inputs else source.log_likelihood(test)
+    return Dataset(train, valid, test, inputs, true_log_likelihood=truth)
 
 
 def parity(bits: int, inputs: PositiveInt | None) -> Dataset:

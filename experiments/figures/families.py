@@ -17,8 +17,6 @@ def draw(folder: Path, arrays: dict[str, np.ndarray]) -> None:
         _draw_precision(folder, arrays["scores"], arrays["distances"])
     if "correlations" in arrays:
         _draw_correlations(folder, arrays["correlations"], arrays["fit"])
-    if "data_components" in arrays:
-        _draw_components(folder, arrays["data_components"], arrays["sample_components"])
 
 
 def _draw_contact_map(folder: Path, scores: np.ndarray, distances: np.ndarray | None) -> None:
@@ -72,13 +70,3 @@ def _draw_correlations(folder: Path, correlations: np.ndarray, fit: np.ndarray) 
         )
         axes.set_title(f"Pearson correlation {fit:.3f}", loc="right")
         numbers.add({"data": correlations[0], "model": correlations[1]})
-
-
-def _draw_components(folder: Path, data: np.ndarray, samples: np.ndarray) -> None:
-    with figure(folder, "components", 3.2) as (drawing, numbers):
-        axes = drawing.subplots()
-        for name, points, colour in (("Data", data, "0.65"), ("Samples", samples, COLOURS[1])):
-            axes.scatter(points[:, 0], points[:, 1], 3, colour, alpha=0.7, linewidths=0, label=name)
-            numbers.add({"kind": name, "first": points[:, 0], "second": points[:, 1]})
-        axes.set(xlabel="PC 1", ylabel="PC 2")
-        drawing.legend(loc="outside lower center", ncols=2, markerscale=2.5)

@@ -11,7 +11,7 @@ from ..config import Config
 from ..folders import schemas
 from ..folders.run_folder import FORMAT_VERSION, RunFolder, read_json, report_as_damage
 from ..messages import warn
-from . import families, pictures, studies, weights
+from . import course, families, pictures, samples, studies, weights
 from .curves import draw_learning
 from .style import COLOURS, band, figure, logarithmic
 
@@ -29,6 +29,7 @@ def draw_run(folder: RunFolder) -> None:
         with report_as_damage(folder.study_file):
             studies.draw(folder.path, study["study"], study["rows"])
     draw_learning(folder.path, replicas)
+    course.draw(folder, replicas[0])
     if not (replicas[0] / "model.npz").exists():
         return
     machine = bmjax.load(replicas[0] / "model.npz")
@@ -43,6 +44,7 @@ def draw_run(folder: RunFolder) -> None:
         _draw_energy(folder.path, arrays["temperatures"], arrays["energies"])
         pictures.draw_completions(folder.path, arrays, image, names)
         families.draw(folder.path, arrays)
+        samples.draw(folder.path, arrays)
         for name in {"data", "samples"} & set(arrays):
             pictures.draw_rows(folder.path, name, arrays[name], image, names)
         if "samples" in arrays:

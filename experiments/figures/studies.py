@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .comparison import comparison
 from .style import COLOURS, DASHES, MARKERS, band, figure, label, logarithmic
 
 Rows = list[dict[str, Any]]
@@ -13,8 +14,8 @@ Rows = list[dict[str, Any]]
 def draw(folder: Path, study: str, rows: Rows) -> None:
     """Only the built-in studies have figures."""
     if study.startswith("bmjax."):
-        drawers = {draw.__name__: draw for draw in (schedules, estimators, equilibrium, neurons)}
-        drawers[study.rpartition(".")[2]](folder, rows)
+        drawers = schedules, estimators, comparison, equilibrium, neurons
+        {drawer.__name__: drawer for drawer in drawers}[study.rpartition(".")[2]](folder, rows)
 
 
 def _grid(rows: Rows, series: str, sample: str, value: str) -> dict[str, np.ndarray]:

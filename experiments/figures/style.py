@@ -26,6 +26,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 SHADES = mpl.colormaps["gray_r"].with_extremes(bad=COLOURS[5])
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 DASHES = ("-", "--", "-.", ":")
+FAILURE_MARK: dict[str, Any] = {"marker": "x", "linestyle": "", "markersize": 4, "mew": 0.9}
 LABELS = {
     "hottest": "Highest temperature",
     "swap_rate": "Lowest swap\nacceptance rate",
@@ -40,7 +41,10 @@ LABELS = {
     "training_fit": "Pearson $r$, training chains\n(noise-corrected)",
     "valid_log_likelihood": "Validation log-likelihood\n(nats per row)",
     "test_log_likelihood": "Test log-likelihood (nats per row)",
-    "learning_seconds": "Time spent learning (s)",
+    "learning_seconds": "Training time (s)",
+    "fit": "Pearson $r$ of the correlations",
+    "precision": "Contact precision (PPV)",
+    "success": "Success rate",
     "completion_accuracy": "Completion accuracy",
 }
 STYLE: dict[Any, Any] = {
@@ -85,10 +89,13 @@ def _to_cells(array: np.ndarray) -> list[str]:
 
 
 @contextmanager
-def figure(folder: Path, name: str, height: float) -> Iterator[tuple[Figure, Numbers]]:
-    """A figure one column wide and `height` inches high, saved under `folder`/figures."""
+def figure(
+    folder: Path, name: str, height: float, columns: int = 1
+) -> Iterator[tuple[Figure, Numbers]]:
+    """A figure so many `columns` wide and `height` inches high, saved under `folder`/figures."""
     with mpl.rc_context(STYLE):
-        drawing, numbers = Figure((COLUMN_INCHES, height), layout="constrained"), Numbers()
+        drawing = Figure((columns * COLUMN_INCHES, height), layout="constrained")
+        numbers = Numbers()
         yield drawing, numbers
         ConstrainedLayoutEngine().execute(drawing)  # Otherwise every file would do it again.
         drawing.set_layout_engine(None)

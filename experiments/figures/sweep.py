@@ -8,14 +8,25 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 
+from ..folders.labels import key_label, value_labels
 from ..folders.run_folder import RunFolder, read_metrics, report_as_damage
-from ..folders.sweep_table import key_label, value_labels
-from ..folders.sweeps import Row, group_rows, is_estimate
+from ..folders.sweeps import Row, group_rows, is_estimate, pooled_values, quartiles
 from ..messages import note
 from .curves import align_curves
-from .style import COLOURS, DASHES, MARKERS, band, figure, label, log_scale_if_wide, verbatim
+from .style import (
+    COLOURS,
+    DASHES,
+    FAILURE_MARK,
+    MARKERS,
+    band,
+    figure,
+    label,
+    log_scale_if_wide,
+    verbatim,
+)
 
 PREFERRED_METRICS = ("test_log_likelihood", "valid_log_likelihood", "kl", "cooccurrence_gap")
+FAILURE_LINE = 0.06  # A line of crosses takes this share of the axes' height.
 
 
 def draw_sweep(
@@ -30,7 +41,8 @@ def draw_sweep(
     metric = metric or next((name for name in PREFERRED_METRICS if name in numeric), None)
     if metric is None:
         return
-    count, rows = len(rows), [row for row in rows if isinstance(row.get(metric), float | int)]
+    count = len(rows)
+    rows = [row for row in rows if row["failure"] or isinstance(row.get(metric), float | int)]
     if missing := count - len(rows):
         note(f"{missing} of {count} rows have no {metric}, and are left out of the figures")
     settings = [name for name in keys if name != "seed"]
@@ -42,8 +54,8 @@ def draw_sweep(
 
 def _metric_label(metric: str, rows: list[Row]) -> str:
     """The metric's label, which says so if any of its values is an estimate."""
-    has_estimates = any(is_estimate(row, metric) for row in rows)
-    return label(metric) + ("\nwith estimates" if has_estimates else "")
+    has_estimates = any(is_estimate(row, metric) for row in rows if not row.get("failure"))
+    return label(metric) + ("\nwith AIS estimates" if has_estimates else "")
 
 
 def _series(rows: list[Row], keys: list[str]) -> dict[str, list[Row]]:
@@ -72,37 +84,63 @@ def _draw_final_values(
     """Draw the final `metric` against the swept `key`, with a series for the `others`."""
     groups, stem = _series(rows, others), f"{metric}_by_{key.replace('/', '.')}"
     with figure(sweep, stem, _height(len(groups), others)) as (drawing, numbers):
-        axes, max_runs = drawing.subplots(), 1
+        axes, run_counts = drawing.subplots(), [1]
         positions, is_numeric = _set_x_axis(axes, key, list(_series(rows, [key])))
         labels = value_labels(key, (str(row[key]) for row in rows))
         for number, (name, members) in enumerate(groups.items()):
             cells = {labels[value]: cell for (value,), cell in group_rows(members, [key]).items()}
             cells = dict(sorted(cells.items(), key=lambda cell: positions[cell[0]]))
-            samples = [[row[metric] for row in cell] for cell in cells.values()]
-            quartiles = [np.quantile(values, [0.25, 0.5, 0.75]) for values in samples]
-            low, middle, high = np.transpose(quartiles)
-            dodge = 0 if is_numeric else 0.3 * (number - (len(groups) - 1) / 2) / len(groups)
+            samples = [pooled_values(cell, metric) for cell in cells.values()]
+            statistics = [quartiles(values, metric) for values in samples]
+            middle, low, high = np.transpose([list(cell.values()) for cell in statistics])
+            dodge = 0 if is_numeric else 0.5 * (number - (len(groups) - 1) / 2) / len(groups)
             x = np.array([positions[value] + dodge for value in cells])
-            counts = [len(values) for values in samples]
-            style: dict = {
-                "color": COLOURS[number % len(COLOURS)],
-                "marker": MARKERS[number % len(MARKERS)],
-            }
-            if metric == "success":
-                low = middle = high = np.array([np.mean(values) for values in samples])
-            elif (max_runs := max(max_runs, *counts)) > 1:
-                axes.plot(
-                    x.repeat(counts), np.concatenate(samples), ls="", alpha=0.3, mew=0, **style
-                )
+            counts, colour = list(map(len, cells.values())), COLOURS[number % len(COLOURS)]
+            failures = [sum(bool(row["failure"]) for row in cell) for cell in cells.values()]
+            style: dict = {"color": colour, "marker": MARKERS[number % len(MARKERS)]}
+            if metric != "success" and max(counts) > 1:
+                each_x = x.repeat(list(map(len, samples)))
+                axes.plot(each_x, np.concatenate(samples), ls="", alpha=0.3, mew=0, **style)
+                run_counts += counts
             style |= {"ls": "-" if is_numeric else "", "capsize": 3, "label": verbatim(name)}
             axes.errorbar(x, middle, [middle - low, high - middle], **style)
-            quantiles = {"median": middle, "q25": low, "q75": high}
-            numbers.add({"series": name, key: list(cells), "runs": counts} | quantiles)
+            _mark_failures(axes, x, failures, colour, line=number if is_numeric else 0)
+            columns = {"series": name, key: list(cells), "runs": counts, "failed": failures}
+            numbers.add(columns | {"median": middle, "q25": low, "q75": high})
         axes.set(xlabel=verbatim(key_label(key)), ylabel=_metric_label(metric, rows))
-        if max_runs > 1:
-            axes.set_title(f"Median and quartiles of {max_runs} runs; each run faint", loc="right")
+        title = [f"Median and quartiles of {max(run_counts)} runs; each run faint"]
+        title = title if max(run_counts) > 1 else []
         log_scale_if_wide(axes)
+        if failed := sum(bool(row["failure"]) for row in rows):
+            verb = "counted as no success" if metric == "success" else "left out"
+            title.append(f"×: failed runs ({failed} of {len(rows)}), {verb}")
+            _make_room_below(axes, len(groups) if is_numeric else 1)
+        axes.set_title("\n".join(title), loc="right")
         _add_legend(axes, others)
+
+
+def _mark_failures(axes: Axes, x: np.ndarray, counts: list[int], colour: str, line: int) -> None:
+    """A cross and a count at the foot of the axes, where a failed run cannot set their range."""
+    height, transform = FAILURE_LINE * (line + 0.7), axes.get_xaxis_transform()
+    for position, count in zip(x, counts, strict=True):
+        if count:
+            axes.plot(position, height, color=colour, transform=transform, **FAILURE_MARK)
+            offset: dict = {
+                "xytext": (3, 0),
+                "textcoords": "offset points",
+                "va": "center_baseline",
+            }
+            axes.annotate(
+                str(count), (position, height), xycoords=transform, color=colour, size=7, **offset
+            )
+
+
+def _make_room_below(axes: Axes, lines: int) -> None:
+    top = axes.get_ylim()[1]  # Reading the limits brings the transform up to date.
+    to_data = (axes.transScale + axes.transLimits).inverted()
+    share = min(FAILURE_LINE * (lines + 0.3), 0.5)
+    bottom = to_data.transform((0.5, -share / (1 - share)))[1]
+    axes.set_ylim(bottom, top)
 
 
 def _set_x_axis(axes: Axes, key: str, values: list[str]) -> tuple[dict[str, float], bool]:
@@ -135,7 +173,8 @@ def _draw_curves(sweep: Path, rows: list[Row], keys: list[str], metric: str) -> 
             raise ValueError(f"{folder / 'metrics.jsonl'} is missing or empty")
         return lines
 
-    runs = {name: list(map(metrics, members)) for name, members in _series(rows, keys).items()}
+    groups = _series(rows, keys)
+    runs = {name: [metrics(row) for row in groups[name] if not row["failure"]] for name in groups}
     lines = [line for logs in runs.values() for run in logs for line in run]
     logged = {name for line in lines for name in line}
     if not (metric := next((name for name in (metric, *PREFERRED_METRICS) if name in logged), "")):
@@ -144,12 +183,24 @@ def _draw_curves(sweep: Path, rows: list[Row], keys: list[str], metric: str) -> 
         axes = drawing.subplots()
         for number, (name, logs) in enumerate(runs.items()):
             steps, values = align_curves(logs, metric)
-            if steps.size:
-                dashes = DASHES[number % len(DASHES)]
-                quartiles = band(axes, steps, values, label=verbatim(name), linestyle=dashes)
-                numbers.add({"series": name, "metric": metric, "step": steps} | quartiles)
+            failed, count = len(groups[name]) - len(logs), len(groups[name])
+            style: dict = {
+                "label": verbatim(name) + (f" ({failed} of {count} failed)" if failed else ""),
+                "color": COLOURS[number % len(COLOURS)],
+                "linestyle": DASHES[number % len(DASHES)],
+            }
+            if not steps.size:
+                axes.plot([], label=style["label"], color=style["color"], **FAILURE_MARK)
+                continue
+            values = values.mean(axis=0, keepdims=True) if metric == "success" else values
+            statistics = band(axes, steps, values, **style)
+            numbers.add({"series": name, "metric": metric, "step": steps} | statistics)
         axes.set(xlabel=label("step"), ylabel=_metric_label(metric, lines))
         log_scale_if_wide(axes)
-        if (max_runs := max(map(len, runs.values()))) > 1:
-            axes.set_title(f"Median and quartiles of {max_runs} runs", loc="right")
+        title = []
+        if (max_runs := max(map(len, groups.values()))) > 1 and metric != "success":
+            title.append(f"Median and quartiles of {max_runs} runs")
+        if failed := sum(bool(row["failure"]) for row in rows):
+            title.append(f"Failed runs ({failed} of {len(rows)}) are left out")
+        axes.set_title("\n".join(title), loc="right")
         _add_legend(axes, keys)

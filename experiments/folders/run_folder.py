@@ -31,6 +31,7 @@ class RunFolder:
         self.summary_file = path / "summary.json"  # It is written last, and marks a finished run.
         self.measurements_file = path / "measurements.npz"
         self.study_file = path / "study.json"
+        self.course_file = path / "course.json"
         self.search_file = path / "search.json"
         self.pretrained_file = path / "pretrained.npz"
         self.init_file = path / "init.npz"  # a copy of the model that the run began from
@@ -60,7 +61,7 @@ class RunFolder:
         run_files = (
             "config.yaml provenance.json summary.json metrics.jsonl model.npz checkpoint.npz"
             " measurements.npz search.json study.json init.npz replicas figures multirun.yaml"
-            " couplings.csv checkpoint.previous.npz"
+            " couplings.csv checkpoint.previous.npz snapshots course.json"
         )
         for name in run_files.split():
             if os.path.lexists(self.path / name):
@@ -78,7 +79,7 @@ class RunFolder:
 
     def release(self) -> None:
         """Undo `claim`, for a run that could not start."""
-        optional = self.init_file, self.search_file, self.study_file, self.pretrained_file
+        optional = self.init_file, self.search_file, self.pretrained_file
         for path in (self.config_file, self.provenance_file, *optional):
             path.unlink(missing_ok=True)
 

@@ -59,5 +59,15 @@ class Study(BaseModel):
     rows: Any
 
 
+class Course(BaseModel):
+    steps: list[int]
+    train_log_likelihood: list[float | None]
+    valid_log_likelihood: list[float | None] | None
+    method: str
+    singular_values: list[list[float]]
+    mixing_time: list[float]
+    is_mixed: list[bool]
+
+
 class Job(BaseModel):
     overrides: dict[str, str]

@@ -1,37 +1,28 @@
 """A sweep's table over seeds and replicas, as CSV, Markdown and LaTeX."""
 
 import math
-import os
 import re
-from collections.abc import Iterable
+from collections import Counter
 from pathlib import Path
 from statistics import mean, stdev
+from typing import NamedTuple
 
 from bmjax.io import atomic
 
-from .sweeps import Row, group_rows, is_estimate, write_csv
+from .labels import FAILURE_LABELS, key_label, value_labels
+from .sweeps import QUARTILES, Row, group_rows, is_estimate, pooled_values, quartiles, write_csv
 
-KEY_LABELS = {
-    "architecture.hidden": "Hidden units",
-    "learning": "Learning method",
-    "learning.rate": "Learning rate",
-    "learning.steps": "Gradient steps",
-    "learning.l1": "L1 penalty",
-    "learning.l2": "L2 penalty",
-    "dataset.train": "Training data",
-}
-VALUE_LABELS = {"semi_restricted": "semi-restricted", "input_output": "input-output"}
 HEADINGS = {
     "test_log_likelihood": "Test log-likelihood",
     "valid_log_likelihood": "Validation log-likelihood",
     "kl": "KL divergence",
     "train_log_likelihood": "Training log-likelihood",
-    "fit": "Fit",
-    "precision": "Precision",
+    "fit": "Pearson r",
+    "precision": "Contact PPV",
     "test_recall": "Test recall",
     "completion_accuracy": "Completion accuracy",
-    "success": "Success",
-    "learning_seconds": "Seconds",
+    "success": "Success rate",
+    "learning_seconds": "Training time (s)",
 }
 LATEX_ESCAPES = str.maketrans(
     {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -40,11 +31,26 @@ LATEX_ESCAPES = str.maketrans(
 )
 
 
-def write(sweep: Path, rows: list[Row], keys: list[str]) -> list[str]:
+class Cell(NamedTuple):
+    """A number as it is printed, with its quartiles if it has any."""
+
+    value: str
+    quartiles: tuple[str, str] | None = None
+    is_estimate: bool = False
+
+    def markdown(self) -> str:
+        spread = " [{}, {}]".format(*self.quartiles) if self.quartiles else ""
+        return (self.value or "n/a") + "*" * self.is_estimate + spread
+
+    def latex(self) -> str:
+        spread = r"\;{{\scriptstyle[{},\,{}]}}".format(*self.quartiles) if self.quartiles else ""
+        formula = self.value.replace(",", "{,}") + "^{*}" * self.is_estimate + spread
+        return f"${formula}$" if formula else "n/a"
+
+
+def write(folder: Path, rows: list[Row], keys: list[str], note: str = "") -> list[str]:
     """Write table.csv, table.md and table.tex, and return the lines to print."""
     keys = [key for key in keys if key != "seed"]
-    count = len(rows)
-    rows = [row for row in rows if row["status"] not in ("failed", "unfinished", "diverged")]
     metrics = [name for name in HEADINGS if any(row.get(name) is not None for row in rows)]
     if not metrics:
         return []
@@ -52,76 +58,86 @@ def write(sweep: Path, rows: list[Row], keys: list[str]) -> list[str]:
         dict(zip(keys, values, strict=True)) | _pool_rows(members, metrics)
         for values, members in group_rows(rows, keys).items()
     ]
-    write_csv(sweep / "table.csv", lines)
+    write_csv(folder / "table.csv", lines)
     if "test_log_likelihood" in metrics and "valid_log_likelihood" in metrics:
         metrics.remove("valid_log_likelihood")  # The table must fit a page.
     labels = {key: value_labels(key, (line[key] for line in lines)) for key in keys}
-    headings = [HEADINGS[name] for name in metrics]
-    words = [[*map(key_label, keys), "Runs", "Parameters", *headings]]
+    counts = [name for name in ("runs", "failed", "parameters") if any(x[name] for x in lines)]
+    words = [
+        [*map(key_label, keys), *map(str.capitalize, counts), *map(HEADINGS.__getitem__, metrics)]
+    ]
     words += [[labels[key][line[key]] for key in keys] for line in lines]
-    numbers: list[list[str]] = [[]] + [_cells(line, lines, metrics) for line in lines]
-    caption = "Likelihoods and KL are in nats per row."
-    if len(rows) > len(lines):
-        caption = f"Means ± standard deviations over the runs. {caption}"
-    if left_out := count - len(rows):
-        caption += f" {left_out} of {count} runs diverged or did not finish, and are left out."
-    if any("*" in cell for cells in numbers for cell in cells):
-        caption += " * Estimated."
-    markdown = _markdown(words, numbers, len(keys))
+    columns = [[Cell("" if x[name] is None else f"{x[name]:,}") for x in lines] for name in counts]
+    columns += [_column(lines, name) for name in metrics]
+    cells = [(), *zip(*columns, strict=True)]
+    caption = _caption(rows, [cell for column in columns for cell in column], note)
+    markdown = _markdown(words, cells, len(keys))
     escaped_caption = caption.replace("*", r"\*")
-    atomic.write_text(sweep / "table.md", "\n".join([*markdown, "", escaped_caption, ""]))
-    atomic.write_text(sweep / "table.tex", _latex(words, numbers, len(keys), caption))
-    return [*markdown, caption, f"tables: {sweep / 'table'}.csv, .md and .tex"]
-
-
-def key_label(key: str) -> str:
-    return KEY_LABELS.get(key) or key.rpartition(".")[2].replace("_", " ").capitalize()
-
-
-def value_labels(key: str, values: Iterable[str]) -> dict[str, str]:
-    """An option of a config group is spelled as words, and paths lose the folder they share."""
-    values = list(values)
-    if "." not in key and key != "init":
-        return {value: VALUE_LABELS.get(value, value.replace("_", " ")) for value in values}
-    folder_length = len(os.path.commonprefix(values).rpartition("/")[0])  # noqa: RUF071
-    return {value: value[folder_length:].lstrip("/") for value in values}
+    atomic.write_text(folder / "table.md", "\n".join([*markdown, "", escaped_caption, ""]))
+    atomic.write_text(folder / "table.tex", _latex(words, cells, len(keys), caption))
+    return [*markdown, caption, f"tables: {folder / 'table'}.csv, .md and .tex"]
 
 
 def _pool_rows(rows: list[Row], metrics: list[str]) -> Row:
-    """The mean and the standard deviation of each metric over the runs of one setting."""
+    """The statistics of each metric over those runs of one setting that did not fail."""
     line: Row = {
         "runs": len(rows),
+        "failed": sum(bool(row["failure"]) for row in rows),
         "parameters": max(row.get("parameters", 0) for row in rows) or None,
     }
     for name in metrics:
-        values = [row[name] for row in rows if row.get(name) is not None]
+        values = pooled_values(rows, name)
+        for statistic, value in quartiles(values, name).items():
+            line[f"{name}_{statistic}"] = value if values else None
         line[f"{name}_mean"] = mean(values) if values else None
         line[f"{name}_deviation"] = stdev(values) if len(values) > 1 else None
         if name == "kl" or name.endswith("likelihood"):
-            has_estimates = any(is_estimate(row, name) for row in rows)
+            has_estimates = any(is_estimate(row, name) for row in rows if not row["failure"])
             line[f"{name}_method"] = "estimate" if has_estimates else "exact"
     return line
 
 
-def _cells(line: Row, lines: list[Row], metrics: list[str]) -> list[str]:
-    cells = [str(line["runs"]), f"{line['parameters']:,}" if line["parameters"] else ""]
-    for name in metrics:
-        # A column has enough decimals to show one digit of its smallest deviation.
-        deviations = sorted(filter(None, (other[f"{name}_deviation"] for other in lines)))
-        places = -math.floor(math.log10(deviations[0])) if deviations else 3
-        places = min(max(places, 2), 4)
-        if name == "learning_seconds":
-            places = 1 if min(other[f"{name}_mean"] or 0 for other in lines) >= 1 else 3
-        statistics = line[f"{name}_mean"], line[f"{name}_deviation"]
-        cell = " ± ".join(f"{value:.{places}f}" for value in statistics if value is not None)
-        cells.append(f"{cell}*" if line.get(f"{name}_method") == "estimate" else cell)
-    return cells
+def _column(lines: list[Row], metric: str) -> list[Cell]:
+    """A metric's cells, with enough decimals to show one digit of a typical range."""
+    filled = [line for line in lines if line[f"{metric}_median"] is not None]
+    ranges = sorted(filter(None, (x[f"{metric}_q75"] - x[f"{metric}_q25"] for x in filled)))
+    places = min(max(-math.floor(math.log10(ranges[len(ranges) // 2])), 2), 4) if ranges else 3
+    if metric == "learning_seconds":
+        shortest = min((line[f"{metric}_median"] for line in filled), default=1)
+        places = 1 if shortest >= 1 else 2 if shortest >= 0.1 else 3
+
+    def cell(line: Row) -> Cell:
+        if line[f"{metric}_median"] is None:
+            return Cell("")
+        middle, low, high = (f"{line[f'{metric}_{name}']:.{places}f}" for name in QUARTILES)
+        has_spread = line[f"{metric}_deviation"] is not None and metric != "success"
+        is_estimated = line.get(f"{metric}_method") == "estimate"
+        return Cell(middle, (low, high) if has_spread else None, is_estimated)
+
+    return list(map(cell, lines))
 
 
-def _markdown(words: list[list[str]], numbers: list[list[str]], key_count: int) -> list[str]:
+def _caption(rows: list[Row], cells: list[Cell], note: str) -> str:
+    sentences = ["Likelihoods and KL are in nats per row.", note]
+    if any(cell.quartiles for cell in cells):
+        sentences.insert(0, "Median [lower quartile, upper quartile] over the runs.")
+    if causes := Counter(row["failure"] for row in rows if row["failure"]):
+        counts = (f"{count} {FAILURE_LABELS.get(name, name)}" for name, count in causes.items())
+        sentences.append(
+            f"Failed runs ({causes.total()} of {len(rows)}) are left out: {', '.join(counts)}."
+        )
+    if any("success" in row for row in rows):
+        sentences.append("The success rate is the share of all runs.")
+    if any(cell.is_estimate for cell in cells):
+        sentences.append("* Estimated by annealed importance sampling.")
+    return " ".join(filter(None, sentences))
+
+
+def _markdown(words: list[list[str]], numbers: list[tuple], key_count: int) -> list[str]:
     """A row is its `words`, which are escaped, and then its `numbers`. Keys align left."""
     rows = [
-        [re.sub(r"([\\`*_|<\[$])", r"\\\1", word) for word in labels] + cells
+        [re.sub(r"([\\`*_|<\[$])", r"\\\1", word) for word in labels]
+        + list(map(Cell.markdown, cells))
         for labels, cells in zip(words, numbers, strict=True)
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -131,19 +147,14 @@ def _markdown(words: list[list[str]], numbers: list[list[str]], key_count: int) 
     return [f"| {' | '.join(row)} |" for row in padded]
 
 
-def _latex(words: list[list[str]], numbers: list[list[str]], key_count: int, caption: str) -> str:
+def _latex(words: list[list[str]], numbers: list[tuple], key_count: int, caption: str) -> str:
     """The same table for booktabs, with its numbers in math mode."""
-
-    def mathematics(cell: str) -> str:
-        formula = cell.replace("±", r"\pm").replace(",", "{,}").replace("*", "^{*}")
-        return f"${formula}$" if cell else ""
-
     head, *rows = (
-        " & ".join([*(word.translate(LATEX_ESCAPES) for word in labels), *map(mathematics, cells)])
+        " & ".join([*(word.translate(LATEX_ESCAPES) for word in labels), *map(Cell.latex, cells)])
         + r" \\"
         for labels, cells in zip(words, numbers, strict=True)
     )
-    caption = caption.replace("±", r"$\pm$").replace("* ", "$^{*}$")
+    caption = caption.translate(LATEX_ESCAPES).replace("* ", "$^{*}$")
     lines = [
         r"% Needs \usepackage{booktabs}.",
         r"\begin{table}",

@@ -10,17 +10,23 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bmjax.io import atomic
 from bmjax.tables.cells.labels import escape_formula
 
 from ..messages import cause, is_mistake, note
 from . import schemas
-from .run_folder import RunFolder, read_json, write_json
+from .run_folder import RunFolder, read_json, read_metrics, write_json
 
 JOB_FILE = "job.json"
 SWEEP_FILES = ("results.csv", "table.csv", "table.md", "table.tex", "figures")
 # A summary has these once, for all its replicas.
 PER_RUN_METRICS = ("learning_seconds", "valid_unseen_rows", "test_unseen_rows")
+SUCCESSES = ("finished", "converged", "stopped_early")
+# A run has failed if it is below a baseline by more than a nat and this share of the baseline.
+FAILURE_NATS, FAILURE_SHARE = 1.0, 0.03
+QUARTILES = {"median": 0.5, "q25": 0.25, "q75": 0.75}
 Row = dict[str, Any]
 
 
@@ -83,9 +89,10 @@ def collect(sweep: Path) -> tuple[list[Row], list[str]]:
     rows = []
     for folder, job in jobs.items():
         swept = {key: job["overrides"].get(key) for key in keys}
+        first_line = next(iter(read_metrics(folder)), {})
         for replica, final in enumerate(_final_rows(folder, job)):
             place = {"job": folder.relative_to(sweep).as_posix(), "replica": replica}
-            rows.append(place | swept | final)
+            rows.append(place | swept | final | {"failure": failure(final, first_line)})
     write_csv(sweep / "results.csv", rows)
     return rows, keys
 
@@ -123,3 +130,45 @@ def is_estimate(row: Row, metric: str) -> bool:
     """Whether the metric was estimated. A logged likelihood shares the method of the KL."""
     is_logged = metric in ("train_log_likelihood", "valid_log_likelihood")
     return row.get(f"{metric}_method", row.get("kl_method") if is_logged else None) == "estimate"
+
+
+def failure(row: Row, first_line: Row | None = None) -> str | None:
+    """Why a run's results are not to be pooled with the others', or None if they may be.
+
+    The textbook estimators do not audit themselves, so a ruined machine's status may be "finished".
+    `first_line` holds the run's metrics at step 0.
+    """
+    if row["status"] not in SUCCESSES:
+        return row["status"]
+    held_out = row.get("test_log_likelihood", row.get("valid_log_likelihood"))
+    if _is_far_below(held_out, row.get("independent_log_likelihood")):
+        return "worse_than_independent"
+    if first_line and _is_far_below(_training_score(row), _training_score(first_line)):
+        return "worse_than_start"
+    return None
+
+
+def _training_score(metrics: Row) -> float | None:
+    """The training log-likelihood, but for the data's entropy."""
+    return metrics.get("train_log_likelihood") if metrics.get("kl") is None else -metrics["kl"]
+
+
+def _is_far_below(score: float | None, baseline: float | None) -> bool:
+    if score is None or baseline is None:
+        return False
+    return score < baseline - FAILURE_NATS - FAILURE_SHARE * abs(baseline)
+
+
+def pooled_values(rows: list[Row], metric: str) -> list[float]:
+    """The values of the runs that did not fail. For `success`, a failed run counts as a 0."""
+    if metric == "success":
+        return [0 if row["failure"] else row.get(metric) or 0 for row in rows]
+    values = (row.get(metric) for row in rows if not row["failure"])
+    return [value for value in values if isinstance(value, float | int)]
+
+
+def quartiles(values: list[float], metric: str = "") -> dict[str, float]:
+    """The one statistic of every table and figure. For `success`, all three are the share."""
+    if not values or metric == "success":
+        return dict.fromkeys(QUARTILES, float(np.mean(values)) if values else np.nan)
+    return {name: float(np.quantile(values, share)) for name, share in QUARTILES.items()}

@@ -2,6 +2,9 @@
 
 import jax
 
+from bmjax.learning.snapshots import snapshot_steps
+from bmjax.learning.step import State
+
 from ..components.datasets import Dataset
 from ..config import Config, ConfigKeyError, build
 from . import tracking
@@ -21,7 +24,7 @@ class Rehearsal:
         self._checked_configs.add(settings)
         tracking.check(config)
         if config.study is None and (dataset := self._read_dataset(config)):
-            jax.eval_shape(lambda: assemble(config, dataset=dataset, rehearsal=True).start().state)
+            jax.eval_shape(lambda: _first_state(config, dataset))
 
     def _read_dataset(self, config: Config) -> Dataset | None:
         """The dataset, or None if it cannot be read here. The job's own host may still read it."""
@@ -33,3 +36,9 @@ class Rehearsal:
             except (ValueError, OSError):
                 self._dataset = config.dataset, None
         return self._dataset[1]
+
+
+def _first_state(config: Config, dataset: Dataset) -> State:
+    start = assemble(config, dataset=dataset, rehearsal=True).start()
+    snapshot_steps(config.tracking.snapshots, start.steps)  # This refuses a step past the end.
+    return start.state

@@ -22,7 +22,7 @@ from ..folders.run_folder import Metrics, RunFolder, read_json, read_metrics, wr
 from ..messages import say, warn
 from ..reports import likelihood_lines
 from ..reports.progress import phase
-from . import contacts, figure_data, pooling
+from . import contacts, figure_data, generated, pooling, snapshots
 from .assembly import Assembly
 
 
@@ -33,7 +33,7 @@ def write(
     config, dataset, trainer = assembly.config, assembly.dataset, assembly.trainer
     parameter_count = replicas.count_parameters(states[0])
     contact_machine = cache(partial(contacts.second_fit, assembly))
-    finals, first_ends = [], None
+    finals, first_ends, fresh_samples = [], None, None
     arrays: dict[str, np.ndarray] = {}  # The figures show the first replica, so its arrays win.
     for replica, path in enumerate(folder.replicas(config.replicas)):
         state = states[replica]
@@ -56,6 +56,7 @@ def write(
                     warn(fresh.warning)
                 final |= fresh.metrics
                 arrays = scatter_points(trainer, fresh) | arrays
+                fresh_samples = fresh.samples if replica == 0 else fresh_samples
                 del fresh  # It is as large as the weights.
             final |= _held_out_likelihood(assembly, machine, replica)
         if "success" in final:
@@ -69,7 +70,11 @@ def write(
         summary[f"{name}_unseen_rows"] = unseen_rows
     if config.search:
         summary["chosen"] = read_json(folder.search_file, schemas.Search)["chosen"]
+    if config.tracking.figures:
+        snapshots.write_course(folder, assembly)
     if config.tracking.figures and first_ends is not None:  # The first replica did not diverge.
+        entries, sample_arrays = generated.measure(assembly, first_ends[1], fresh_samples)
+        summary, arrays = summary | entries, arrays | sample_arrays
         with phase("completing and sampling"):
             summary |= figure_data.write(folder, assembly, *first_ends, arrays)
     finish(folder, config, summary)
@@ -77,7 +82,7 @@ def write(
     if "couplings_method" in summary:
         where = folder.replicas(config.replicas)[0] / "couplings.csv"
         say(f"couplings: {where}; their scores are {summary['couplings_method']}")
-    for name in ("completions", "contacts"):
+    for name in ("completions", "contacts", "course"):
         if (picture := folder.path / "figures" / f"{name}.png").exists():
             say(f"{name}: {picture}")
     # A target of 1 only asks for the fit to be measured.
@@ -114,6 +119,9 @@ def _held_out_likelihood(assembly: Assembly, machine: bmjax.Machine, replica: in
         warn(warning)
     name = f"{split}_log_likelihood"
     fields = {f"{name}_{key}": value for key, value in likelihood_lines.fields(evaluation).items()}
+    fields["independent_log_likelihood"] = bmjax.analysis.independent_log_likelihood(
+        machine, rows, assembly.rows["train"], weights=assembly.dataset.row_weights
+    )
     return {name: evaluation.log_likelihood} | fields
 
 
@@ -165,6 +173,7 @@ def _report_lines(summary: dict[str, Any]) -> list[str]:
         lines.append(f"{prefix}solved from step {summary['solved_step']:g} on")
     for name in (name for name in summary if name.endswith("_recall")):
         lines.append(f"{prefix}{name.replace('_', ' ')}: {summary[name]:.2%}")
+    lines += generated.report_lines(summary)
     count, source = summary.get("completion_rows"), summary.get("completion_split")
     subject = f"completion of {count} {source} rows"
     if "completion_accuracy" in summary:

@@ -1,5 +1,6 @@
 """The run's metrics, mirrored to Weights & Biases: online with credentials, else offline."""
 
+import math
 import os
 import shlex
 from collections.abc import Callable, Iterator
@@ -8,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ..config import Config
-from ..folders.run_folder import Metrics, RunFolder, read_metrics
+from ..folders import schemas
+from ..folders.run_folder import Metrics, RunFolder, read_json, read_metrics
 from ..messages import note, warn
 from ..reports.progress import phase
 
@@ -17,11 +19,22 @@ CONNECT_SECONDS = 20  # A run waits this long for W&B, and then logs offline.
 # completions and components do, samples and weights can copy one, and their axes quote cells.
 AGGREGATE_FIGURES = (
     *("learning", "cooccurrences", "energy", "contacts", "precision", "correlations"),
-    *("schedules", "estimators", "equilibrium", "probabilities", "synchrony"),
+    *(
+        "schedules",
+        "estimators",
+        "equilibrium",
+        "probabilities",
+        "synchrony",
+        "course",
+        "neighbours",
+    ),
 )
 PUBLIC_DATASETS = tuple(
     f"bmjax.experiments.components.datasets.{name}"
-    for name in ("bars_and_stripes", "parity", "encoder", "shifter", "digits", "density", "mnist")
+    for name in (
+        *("bars_and_stripes", "noisy_bars", "clusters", "parity", "encoder", "shifter"),
+        *("digits", "density", "mnist"),
+    )
 )
 
 
@@ -69,6 +82,7 @@ def wandb_logger(folder: RunFolder, config: Config) -> Iterator[Callable[[Metric
         for metrics in read_metrics(folder.path):
             log(metrics)
         yield log
+        _log_course(run, folder)
         summary = folder.summary()
         run.summary.update({name: summary[name] for name in summary if name != "provenance"})
         for picture in sorted(folder.path.glob("figures/*.png")):
@@ -81,6 +95,23 @@ def wandb_logger(folder: RunFolder, config: Config) -> Iterator[Callable[[Metric
             run.finish(exit_code=exit_code)
     if offline:
         note(f"W&B is offline; to upload: wandb login && wandb sync {shlex.quote(str(files))}")
+
+
+def _log_course(run: Any, folder: RunFolder) -> None:
+    """Log a line for each snapshot, with the logarithm of its step as the charts' x axis."""
+    if not folder.course_file.exists():
+        return
+    course = read_json(folder.course_file, schemas.Course)
+    run.define_metric("course/log10_step")
+    run.define_metric("course/*", step_metric="course/log10_step")
+    names = "train_log_likelihood", "valid_log_likelihood", "mixing_time", "is_mixed"
+    for number, step in enumerate(course["steps"]):
+        if step:
+            line = {"step": step, "log10_step": math.log10(step)}
+            line |= {name: course[name][number] for name in names if course[name] is not None}
+            spectrum = enumerate(course["singular_values"][number], start=1)
+            line |= {f"singular_value_{rank}": value for rank, value in spectrum}
+            run.log({f"course/{name}": value for name, value in line.items()})
 
 
 def _is_disabled(config: Config) -> bool:

@@ -13,7 +13,7 @@ from ..folders.provenance import hardware
 from ..folders.run_folder import Metrics, RunFolder, read_metrics, write_json
 from ..messages import note, say, warn
 from ..reports.progress import phase
-from . import checkpoints, introduction, pretraining, results, tracking, trials
+from . import checkpoints, introduction, pretraining, results, snapshots, tracking, trials
 from .assembly import Assembly, assemble
 from .callbacks import Logger, checkpointing
 
@@ -52,11 +52,12 @@ def run(folder: RunFolder, config: Config) -> None:
         # Some mistakes in the config show only when the learning step is compiled.
         progress = checkpoints.restore(folder.path, start) or replicas.warm_up(trainer, start)
         del start  # It holds several arrays as large as the weights.
+    snapshot_callbacks = snapshots.callbacks(folder, assembly, progress)
     logger = Logger(folder, assembly, replicas.Scorer(trainer, measures), progress.step)
     if trainer.estimates_kl and not trainer.monitor.exact(cheap=True):
         note("the machine is too large to enumerate as it learns, so the logged kl is an estimate")
     with tracking.wandb_logger(folder, config) as track:
-        progress = _learn(folder, logger, track, progress)
+        progress = _learn(folder, logger, track, progress, snapshot_callbacks)
         states = replicas.take_apart(progress.state)
         results.write(folder, assembly, states, progress.seconds, [log.last for log in logger.logs])
     _warn_if_worse(read_metrics(folder.path), config)
@@ -73,6 +74,8 @@ def run_study(folder: RunFolder, config: Config) -> None:
     write_json(folder.study_file, {"study": config.study["_target_"], "rows": rows})
     with tracking.wandb_logger(folder, config):
         results.finish(folder, config, summary)
+    if (table := folder.path / "figures" / "table.md").exists():
+        say(table.read_text(encoding="utf-8"))
     say(f"run folder: {folder.path}")
 
 
@@ -125,9 +128,13 @@ def _record_data(folder: RunFolder, assembly: Assembly) -> None:
 
 
 def _learn(
-    folder: RunFolder, logger: Logger, track: Callable[[Metrics], None], progress: Progress
+    folder: RunFolder,
+    logger: Logger,
+    track: Callable[[Metrics], None],
+    progress: Progress,
+    snapshot_callbacks: list[Callback],
 ) -> Progress:
-    """Learn to the end, with the log, the progress bar and the checkpoints."""
+    """Learn to the end, with the log, the snapshots, the progress bar and the checkpoints."""
     assembly, config, steps = logger.assembly, logger.assembly.config, progress.steps
     if progress.step >= 0 and logger.is_missing_lines(progress):
         warn(f"a metrics.jsonl in {folder.path} was cut short: its curves will have a gap")
@@ -147,5 +154,5 @@ def _learn(
         if progress.over:
             save.call(progress)
         lines = Callback(log, range(0, steps, logger.every), keeps_state=False)
-        callbacks = [lines, Callback(show, keeps_state=False), save]
+        callbacks = [lines, *snapshot_callbacks, Callback(show, keeps_state=False), save]
         return assembly.trainer.run(progress, callbacks, consume=True)

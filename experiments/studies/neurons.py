@@ -13,7 +13,7 @@ from ..config import Config, build
 from ..messages import say, warn
 from ..reports import likelihood_lines
 from ..reports.progress import phase
-from ..run.assembly import learning_options
+from .fitting import prepared_fit
 
 
 def neurons(config: Config, samples: PositiveInt) -> list[dict[str, Any]]:
@@ -58,19 +58,11 @@ def neurons(config: Config, samples: PositiveInt) -> list[dict[str, Any]]:
 
 def _learn(name: str, config: Config, dataset: Dataset, **sizes: int) -> bmjax.Machine:
     """Learn the config's architecture, with `sizes` in place of its own, by `bmjax.fit`."""
-    machine_key, key = jax.random.split(jax.random.fold_in(jax.random.key(config.seed), 0))
-    machine = build("architecture", config.architecture | sizes, machine_key, dataset)
-    if config.learning.start == "zero":
-        machine = machine.with_params(jax.tree.map(np.zeros_like, machine.params))
-    options = learning_options(config.learning)
-    if options["patience"]:
-        dataset = dataset.with_validation() if dataset.valid is None else dataset
-        options["valid"] = dataset.valid
-    options |= {"weights": dataset.row_weights, "match_biases": config.learning.start == "matched"}
+    fit = prepared_fit(config.learning, config.architecture | sizes, dataset, config.seed)
     with phase(f"learning: {name}") as bar:
         if steps := config.learning.steps:
-            options["callback"] = lambda progress: bar.update(progress.step / steps)
-        return bmjax.fit(key, machine, dataset.train, **options).machine
+            return fit(callback=lambda progress: bar.update(progress.step / steps)).machine
+        return fit().machine
 
 
 def _synchrony(rows: np.ndarray) -> np.ndarray:

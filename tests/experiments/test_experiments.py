@@ -129,7 +129,7 @@ def test_the_equilibrium_study_agrees_with_enumeration(command):
         )
 
 
-def test_the_estimators_study_follows_kl_over_time(command):
+def test_the_study_of_costs_follows_kl_over_time(command):
     others = ["tempered", "contrastive", "mean_field", "exact", "classic", "classic_to_equilibrium"]
     small = (
         *runs.SMALL[:2],
@@ -138,14 +138,42 @@ def test_the_estimators_study_follows_kl_over_time(command):
         *(f"~study.compared.{n}" for n in others),
     )
     assert (
-        command(
-            "train", "experiment=estimators", *small, "tracking=none", "hydra.run.dir=run"
-        ).status
+        command("train", "experiment=costs", *small, "tracking=none", "hydra.run.dir=run").status
         == 0
     )
     first, *_, last = figure_table("estimators")
     assert float(first["seconds"]) < float(last["seconds"])
     assert float(first["median"]) > float(last["median"])
+
+
+@pytest.mark.slow
+def test_the_estimators_study_times_whole_runs_and_sets_failures_apart(command):
+    one_case = "~study.datasets.clustered", "~study.architectures.restricted", *runs.SMALL[:2]
+    one_case += "~study.compared.tempered", "~study.compared.automatic", "study.shares=[0.01]"
+    lengths = "study.compared.persistent.steps=1000", "study.compared.contrastive.steps=100"
+    ruin = "study.compared.contrastive.rate=30", "study.compared.contrastive.weight_decay=0"
+    job = "experiment=estimators", *one_case, *lengths, *ruin, "replicas=2", "study.clock=cpu"
+    done = command("train", *job, "tracking=none", "hydra.run.dir=run")
+    assert "Failed runs (2 of 4) are left out" in done.out
+    rows = json.loads((RUN / "study.json").read_text())["rows"]
+    brief, whole = (row for row in rows if (row["estimator"], row["replica"]) == ("persistent", 0))
+    assert (brief["step"], whole["step"]) == (10, 1000)
+    assert whole["learning_seconds"] == whole["cpu_seconds"]
+    baseline, truth = whole["independent_log_likelihood"], whole["true_log_likelihood"]
+    assert max(baseline, brief["test_log_likelihood"]) < whole["test_log_likelihood"] < truth + 0.01
+    point, line = figure_table("estimators")[-1], figure_table("table")[-1]
+    assert point["median"] == line["test_log_likelihood_median"]
+    refusal = command("train", "experiment=estimators", "dataset=parity", "tracking=none")
+    refusal.assert_refused("study.datasets.easy has no test rows")
+
+
+def test_the_study_s_clock_leaves_out_compiling():
+    from bmjax.experiments.studies.comparison import _timed
+
+    calls, double = [], jax.jit(lambda x: 2 * x)
+    for expected_calls in (2, 3):  # Only the first has to compile, and is made again.
+        _timed(lambda: calls.append(double(1)))
+        assert len(calls) == expected_calls
 
 
 @pytest.mark.slow
@@ -198,3 +226,14 @@ def test_training_warns_when_its_chains_stick(command):
     done = command("train", *job, "learning=persistent", *QUIET[:2], "hydra.run.dir=run")
     assert done.err.count("stopped mixing") == 1
     assert "try learning=automatic" in done.err
+
+
+def test_a_study_s_rows_outlast_a_failure_to_draw_them(command, monkeypatch):
+    def draw_run(folder):
+        raise OSError("the disk is full")
+
+    monkeypatch.setattr("bmjax.experiments.figures.draw_run", draw_run)
+    Path("slow.py").write_text("def study(config):\n    return [{'answer': 42}]\n")
+    done = command("train", "study={_target_:slow.study}", "tracking=none", "hydra.run.dir=run")
+    done.assert_refused("the disk is full")
+    assert json.loads((RUN / "study.json").read_text())["rows"] == [{"answer": 42}]

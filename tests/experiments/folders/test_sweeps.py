@@ -38,7 +38,7 @@ def test_a_joblib_sweep_gives_four_wandb_runs_a_table_and_a_comparison(command):
     assert (first["runs"], first["parameters"]) == ("2", "21")
     assert float(first["kl_mean"]) == pytest.approx(sum(kls) / 2)
     assert float(first["kl_deviation"]) == pytest.approx(abs(kls[0] - kls[1]) / 2**0.5)
-    assert (SWEEP / "table.tex").read_text().count(r"\pm") == 5
+    assert (SWEEP / "table.tex").read_text().count("scriptstyle") == 4
     assert command("figures", SWEEP, "--key", "seed", "--metric", "cooccurrence_gap").status == 0
     assert (SWEEP / "figures" / "cooccurrence_gap_by_seed.csv").exists()
     command("train", "-m", "seed=0", "hydra.sweep.dir=sweep").assert_refused("already holds")
@@ -107,9 +107,7 @@ def test_a_key_that_does_not_fit_the_last_job_is_refused_before_the_first(comman
 
 
 def test_users_words_stay_words_in_latex(tmp_path):
-    rows = [
-        {"status": "finished", "dataset.train": f"/a/{name}", "kl": 1.0} for name in ("5%_x", "$&")
-    ]
+    rows = [{"failure": None, "dataset.train": f"/a/{name}", "kl": 1.0} for name in ("5%_x", "$&")]
     sweep_table.write(tmp_path, rows, ["dataset.train"])
     assert r"5\%\_x & $1$" in (tmp_path / "table.tex").read_text()
     assert r"\$\& & $1$" in (tmp_path / "table.tex").read_text()

@@ -1,0 +1,60 @@
+"""Keeping a run's snapshots, and measuring the course of learning from them."""
+
+from dataclasses import asdict
+
+import jax
+import numpy as np
+
+import bmjax
+from bmjax.io import models
+from bmjax.learning import replicas
+from bmjax.learning.driver import Callback, Progress
+from bmjax.learning.snapshots import taking
+
+from ..folders.run_folder import RunFolder, write_json
+from ..folders.snapshot_folder import SnapshotFolder
+from ..messages import warn
+from ..reports.progress import phase
+from .assembly import Assembly
+
+
+def callbacks(folder: RunFolder, assembly: Assembly, start: Progress) -> list[Callback]:
+    """What writes the snapshots after `start`. It must come before the checkpoint's callback."""
+    config, dataset = assembly.config, assembly.dataset
+    if not config.tracking.snapshots:
+        return []
+    stores = list(map(SnapshotFolder, folder.replicas(config.replicas)))
+    machine_of = replicas.machine_reader(assembly.trainer)
+
+    def write(progress: Progress) -> None:
+        for replica, step in enumerate(np.asarray(progress.state.step)):
+            stores[replica].path.mkdir(parents=True, exist_ok=True)
+            machine = machine_of(progress.state, replica)
+            models.write(stores[replica].file(step), machine, dataset.columns, dataset.encoding)
+
+    for store in stores:  # A killed run may have gone further than its last checkpoint.
+        for step in filter(lambda step: step > start.step, store):
+            store.file(step).unlink()
+    return taking(config.tracking.snapshots, start.steps, write)
+
+
+def write_course(folder: RunFolder, assembly: Assembly) -> None:
+    """Write `course.json` from the first replica's snapshots, if it has any."""
+    config, rows = assembly.config, assembly.rows
+    if not (snapshots := SnapshotFolder(folder.replicas(config.replicas)[0])):
+        return
+    try:
+        with phase("measuring the snapshots") as bar:
+            course = bmjax.analysis.course(
+                jax.random.key(config.seed),
+                snapshots,
+                rows["train"],
+                rows.get("valid"),
+                weights=assembly.dataset.row_weights,
+                effort=config.evaluation.effort,
+                progress=bar.update,
+            )
+    except ValueError as error:  # The run still ends, with its model and its summary.
+        warn(f"the course of learning is left out: {error}")
+        return
+    write_json(folder.course_file, {k: np.asarray(v).tolist() for k, v in asdict(course).items()})
