@@ -10,8 +10,9 @@ from bmjax.machine.edge_list import EdgeList
 from bmjax.solver import penalties
 from bmjax.solver.chains import Population
 from bmjax.solver.knapsack import INTEGER_SLOWDOWN
+from bmjax.solver.permutations import Swaps
 from bmjax.solver.reduction import NO_GUESS, Reduced
-from bmjax.solver.strategies import Annealing, OneHot, Stage, Strategy, Swaps
+from bmjax.solver.strategies import Annealing, OneHot, Stage, Strategy
 
 FIRST_ROUND_CYCLES, ROUND_GROWTH = 64, 1.4  # With no plan, anneals start short and grow.
 # Past this many cycles for each unit, and this many in all, restarts beat a longer anneal.

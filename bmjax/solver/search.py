@@ -18,8 +18,8 @@ from bmjax.randomness import checked_key
 from bmjax.solver import budget, enumeration, penalties, reduction
 from bmjax.solver.chains import Chains, cycle_nanoseconds, is_dense, suits_bits
 from bmjax.solver.energies import Energies, energies_of
+from bmjax.solver.permutations import Swaps
 from bmjax.solver.portfolio import Portfolio
-from bmjax.solver.strategies import Swaps
 
 DEFAULT_SECONDS = 10.0
 MAX_NUMBERS = 2**30  # The states of all chains then take 4 GiB.
