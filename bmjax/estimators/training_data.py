@@ -87,11 +87,13 @@ def prepare(
     batch_size: int | None = None,
     noise: tuple[float, float] = (0.0, 0.0),
     whole: bool = False,
+    merge: bool = True,
 ) -> Data:
     """Put the checked rows `clamp` on the device.
 
     If the distinct rows fit in a batch, every step sees them all. `whole` asks for that whatever
-    their number, for an optimiser that needs the loss.
+    their number, for an optimiser that needs the loss. Without `merge` equal rows stay apart, so
+    that any table of one shape runs the same program.
     """
     if whole and any(noise):
         raise ValueError("an optimiser that needs the loss cannot have noise in the rows")
@@ -106,7 +108,7 @@ def prepare(
         raise ValueError("the data has no known cell to learn from")
     means = column_means(layout, clamp, row_weights)
     total_weight = len(clamp) if weights is None else np.sum(np.asarray(weights))
-    unique, inverse = distinct(clamp)
+    unique, inverse = distinct(clamp) if merge else (clamp, np.arange(len(clamp)))
     if whole or batch_size is None or len(unique) <= checks.count(batch_size, "batch_size"):
         clamp, batch_size = unique, len(unique)
         row_weights = np.bincount(inverse, row_weights)

@@ -68,6 +68,7 @@ class Trainer:
         steps_done: int = 0,
         adjustable: bool = False,
         rehearsal: bool = False,
+        merge: bool = True,
     ) -> "Trainer":
         """The trainer for `rows["train"]` with their `weights`, and `rows["valid"]` if it is there.
 
@@ -76,6 +77,7 @@ class Trainer:
             steps_done: The steps of an earlier run, which this one goes on from.
             adjustable: Hold `l1` and `l2` in the optimiser's state, to be changed there.
             rehearsal: Only check the settings. Nothing is computed from the rows.
+            merge: That of `training_data.prepare`.
         """
         monitor, layout = Monitor(layout, rows, weights), layout.without_scales()
         if settings.spin_ranges:
@@ -84,7 +86,7 @@ class Trainer:
         with_loss = line_search is not None
         options: Any = {"batch_size": settings.batch_size, "noise": settings.noise}
         data = training_data.prepare(
-            layout, rows["train"], weights=weights, whole=with_loss, **options
+            layout, rows["train"], weights=weights, whole=with_loss, merge=merge, **options
         )
         estimator = settings.estimator
         if not rehearsal:

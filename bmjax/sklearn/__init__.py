@@ -1,6 +1,7 @@
-"""scikit-learn estimators: an imputer for tables, and a machine with `BernoulliRBM`'s methods."""
+"""scikit-learn estimators: a classifier, an imputer, and a machine like `BernoulliRBM`."""
 
+from bmjax.sklearn._classifier import BoltzmannClassifier
 from bmjax.sklearn._imputer import BoltzmannImputer
 from bmjax.sklearn._machine import BoltzmannMachine
 
-__all__ = ["BoltzmannImputer", "BoltzmannMachine"]
+__all__ = ["BoltzmannClassifier", "BoltzmannImputer", "BoltzmannMachine"]

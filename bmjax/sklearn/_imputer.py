@@ -11,12 +11,12 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from bmjax.inference.conditionals import Effort
 from bmjax.machine import Machine
 from bmjax.machine.naming import quote_words
-from bmjax.tables import matching
+from bmjax.sklearn._tables import declared_types, requested_types, validate_table
 from bmjax.tables.cells import numerals
 from bmjax.tables.cells.spellings import is_tick_box
 from bmjax.tables.cells.words import UNKNOWN, Words
@@ -76,22 +76,12 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Infer each column's kind, and learn a machine from the known cells of X."""
-        columns = frames.columns(self._validate_input(X, reset=True))
+        columns = frames.columns(validate_table(self, X, reset=True))
         sheets.check_size("X", len(columns[0]), len(columns))
         if not isinstance(self.n_replicas, Integral) or self.n_replicas < 1:
             raise ValueError(f"n_replicas must be a whole number from 1, got {self.n_replicas!r}")
         cells, names = list(map(frames.words, columns)), list(super().get_feature_names_out())
-        for name in self.types or ():
-            if not isinstance(name, str) and name not in range(len(names)):
-                raise ValueError(f"types names position {name}, but X has {len(names)} columns")
-        # Positions count from 0 here, and from 1 in the names that `column_choices` takes.
-        types = {
-            name if isinstance(name, str) else str(name + 1): kind
-            for name, kind in (self.types or {}).items()
-        }
-        typed = frames.columns(X) if frames.is_polars(X) else columns
-        choices = {k: choice for k, column in enumerate(typed) if (choice := frames.choice(column))}
-        requested = matching.column_choices(names, types)
+        choices, requested = declared_types(X, columns), requested_types(names, self.types)
         choices |= _tick_boxes(names, cells, {*choices, *requested}) | requested
         encoding = Encoding.of(cells, names, choices)
         for column, words in zip(encoding.columns, cells, strict=True):
@@ -116,7 +106,7 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         """A copy of X with its unknown cells filled."""
         check_is_fitted(self)
-        table = self._validate_input(X, reset=False).copy()
+        table = validate_table(self, X, reset=False).copy()
         decimals = (column.decimal for column in self._encoding.columns)
         cells = list(map(frames.words, frames.columns(table), decimals))
         for column, words in zip(self._encoding.columns, cells, strict=True):
@@ -169,17 +159,6 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         from bmjax import migrations
 
         super().__setstate__(migrations.update_imputer(state))
-
-    def _validate_input(self, X: Any, reset: bool) -> Any:
-        if hasattr(X, "iloc") and X.ndim == 2 and X.size:
-            return validate_data(self, X, reset=reset, skip_check_array=True)
-        if frames.is_polars(X) and X.height and not all(dtype.is_float() for dtype in X.dtypes):
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            return np.array([series.to_list() for series in X], object).T  # Cells keep their types.
-        has_text = isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U"
-        X = np.array(X, object) if has_text else X  # NumPy would turn a NaN into the word "nan".
-        table = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite="allow-nan")
-        return table.astype(object) if table.dtype.kind in "US" else table
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -7,12 +7,14 @@ import jax
 import numpy as np
 from jax import Array
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bmjax import architectures, checks, schedules
 from bmjax.inference.evaluation import evaluate
 from bmjax.learning.fitting import fit
+from bmjax.learning.streaming import learn_batch
+from bmjax.learning.watching import FitState
 from bmjax.machine import Group, Machine, scales
 from bmjax.machine.clamps import Clamp, ClampArray
 from bmjax.machine.known import clamped_phase, data_clamp
@@ -21,17 +23,20 @@ from bmjax.sampling.mean_field import mean_field_means
 
 ARCHITECTURES = ("restricted", "semi_restricted", "completion", "deep")
 SETTLING_CYCLES = MEAN_FIELD_ITERATIONS = 50  # For hidden units that are linked to each other.
+CELLS_AT_ONCE = 2**22  # Sparse rows are made dense in chunks of this size.
 ROUNDING = 1e-6  # A probability may lie so far outside 0 to 1: a few steps of float32.
 
 
 class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Learns rows of zeros and ones, of probabilities, or of real values. NaN is unknown.
 
+    X may be a SciPy sparse matrix.
+
     Args:
         n_components: The hidden units, or for "deep" a list of layers.
         architecture: "restricted", "semi_restricted", "completion", "deep", or any `Machine` to
             start from.
-        steps: The gradient steps. It and `batch_size` are those of `bmjax.fit`.
+        steps: The gradient steps of `fit`. It and `batch_size` are those of `bmjax.fit`.
         binarize: Values above this are 1 and the others 0. By default values from 0 to 1 are
             probabilities, as `BernoulliRBM` takes them, and any others are refused.
         visible: "binary", or "gaussian" for real values, which are not binarized.
@@ -41,7 +46,10 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         machine_: What was learned.
     """
 
-    visible = "binary"  # An older pickle lacks this attribute.
+    # An older pickle lacks these attributes.
+    visible = "binary"
+    _stream: FitState | None = None  # The optimiser and the chains of `partial_fit`.
+    machine_: Machine
 
     def __init__(
         self,
@@ -63,16 +71,29 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        rows = self._rows(X, reset=True)
-        self._seed = int(check_random_state(self.random_state).randint(2**31))
-        self._drawing = np.random.default_rng(self._seed)
-        start_key, key = jax.random.split(jax.random.key(self._seed))
-        start, is_new = self._start(start_key), not isinstance(self.architecture, Machine)
+        rows, is_new = self._rows(X, reset=True), not isinstance(self.architecture, Machine)
+        start, key = self._reset()
         self.machine_ = fit(
             key, start, rows, steps=self.steps, batch_size=self.batch_size, match_biases=is_new
         ).machine
-        self._n_features_out = self.machine_.layout.count("hidden")
         return self
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Make one pass over these rows, going on from any earlier `fit` or `partial_fit`."""
+        is_fitted = hasattr(self, "machine_")
+        rows = self._rows(X, reset=not is_fitted)
+        start, key = (self.machine_, jax.random.key(self._seed)) if is_fitted else self._reset()
+        self.machine_, self._stream = learn_batch(key, self._stream or start, rows, self.batch_size)
+        return self
+
+    def _reset(self) -> tuple[Machine, Array]:
+        """Forget what was learned. Gives the machine to start from, and a key to learn with."""
+        self._seed = int(check_random_state(self.random_state).randint(2**31))
+        self._drawing, self._stream = np.random.default_rng(self._seed), None
+        start_key, key = jax.random.split(jax.random.key(self._seed))
+        start = self._start(start_key)
+        self._n_features_out = start.layout.count("hidden")
+        return start, key
 
     def transform(self, X: Any) -> np.ndarray:
         """Each hidden unit's chance of being on: exact, or by mean field for linked free units."""
@@ -123,9 +144,15 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     def _rows(self, X: Any, reset: bool = False) -> Clamp:
         """X as checked rows, binarized if that was asked for, with NaN as unknown."""
         X = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan")
-        X = X.toarray() if hasattr(X, "toarray") else X
         if self.visible not in ("binary", "gaussian"):
             raise ValueError(f"visible must be 'binary' or 'gaussian'; got {self.visible!r}")
+        chunks = gen_batches(X.shape[0], max(1, CELLS_AT_ONCE // X.shape[1]))
+        parts = [self._dense_rows(X[chunk], chunk.start) for chunk in chunks]
+        return Clamp(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _dense_rows(self, X: Any, first_row: int) -> Clamp:
+        """Some of the rows, which may be sparse. Zeros and ones take a byte each."""
+        X = X.toarray() if hasattr(X, "toarray") else X
         real: Any = self.visible == "gaussian"
         if isinstance(self.architecture, Machine):
             real = np.resize(self.architecture.layout.is_real, X.shape[1])
@@ -137,11 +164,12 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         if (is_outside := np.logical_not(real) & ((values < 0) | (values > 1))).any():
             row, column = checks.first_index(is_outside)
             raise ValueError(
-                f"X has {X[row, column]:g} in row {row}, column {column}, and binary units take"
-                " values from 0 to 1: set visible='gaussian' for real values, binarize= for a"
-                " threshold, or scale X with MinMaxScaler(clip=True)"
+                f"X has {X[row, column]:g} in row {first_row + row}, column {column}, and binary"
+                " units take values from 0 to 1: set visible='gaussian' for real values, binarize="
+                " for a threshold, or scale X with MinMaxScaler(clip=True)"
             )
-        return Clamp(values, X == X)
+        are_bits = ((values == 0) | (values == 1) | (X != X)).all()
+        return Clamp((values == 1).astype(np.int8) if are_bits else values, X == X)
 
     def _clamp(self, X: Any) -> ClampArray:
         check_is_fitted(self)

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.utils.estimator_checks import check_estimator
 
 import bmjax
@@ -52,3 +53,18 @@ def test_real_values_and_probabilities():
     np.testing.assert_allclose(
         grey.gibbs(np.tile([0.1, 0.4], (2000, 1))).mean(0), [0.1, 0.4], atol=0.06
     )
+
+
+def test_sparse_batches_are_learned_one_after_another(compilations):
+    patterns, random = bmjax.datasets.bars_and_stripes(2), np.random.default_rng(0)
+    model = BoltzmannMachine(8)
+    for number in range(300):
+        model.partial_fit(sparse.csr_matrix(random.choice(patterns, 16)))
+        if number == 2:
+            model, programs = pickle.loads(pickle.dumps(model)), len(compilations)
+    assert len(compilations) == programs
+    # The patterns themselves have -1.79, and independent units -2.77.
+    assert oracle.log_likelihoods(model.machine_, patterns).mean() > -2.1
+    as_sparse = sparse.coo_array(patterns)
+    np.testing.assert_array_equal(model.transform(as_sparse), model.transform(patterns))
+    assert model.gibbs(as_sparse).shape == patterns.shape

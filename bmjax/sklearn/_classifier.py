@@ -1,0 +1,215 @@
+"""An input-output machine as a scikit-learn classifier."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jax import Array
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+
+from bmjax import architectures, checks
+from bmjax.estimators.by_classes import discriminative
+from bmjax.inference.classes import class_log_probabilities
+from bmjax.learning.fitting import fit
+from bmjax.machine import Group, Machine
+from bmjax.machine.naming import quote_words
+from bmjax.sklearn._tables import declared_types, requested_types, validate_table
+from bmjax.tables.encoding import frames
+from bmjax.tables.encoding.inputs import Input
+
+BATCH_SIZE = 64
+# By default a fit goes through the rows this often, in a number of steps within these bounds.
+PASSES, STEP_BOUNDS = 20, (1000, 20_000)
+
+
+class BoltzmannClassifier(ClassifierMixin, BaseEstimator):
+    """Learns P(class | row) from numbers, categories and holes, and from rows with no label.
+
+    The columns are inputs, linked to the class and to hidden units that sum out. So the
+    probabilities and the gradient are exact.
+
+    Args:
+        n_components: The hidden units. With 0 the machine is a logistic regression.
+        weight_prior: The standard deviation of a normal prior on the weights. A larger one allows a
+            more curved boundary.
+        dropout: The share of the inputs that are erased in each step.
+        unlabelled: The label of a row that has none, besides NaN, None and blank text. "auto" is
+            -1, as in `sklearn.semi_supervised`, if there are two or more other labels and all are
+            0 or above. With None, -1 is a class.
+        unlabelled_weight: How much the rows without labels count. With 0 they only set the scales.
+        types: "category", "number" or "keep" (to leave it out) for some columns, by name or by
+            position from 0.
+        steps: The gradient steps, of 64 rows. By default 20 passes, but from 1,000 to 20,000 steps.
+        random_state: As in scikit-learn.
+
+    Attributes:
+        classes_: The labels, in the order of the columns of `predict_proba`.
+        kinds_: How each column was read, by name.
+        machine_: The input-output machine. `encode` gives its inputs.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 32,
+        *,
+        weight_prior: float = 2.0,
+        dropout: float = 0.25,
+        unlabelled: Any = "auto",
+        unlabelled_weight: float = 1.0,
+        types: Mapping[str | int, str] | None = None,
+        steps: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.weight_prior = weight_prior
+        self.dropout = dropout
+        self.unlabelled = unlabelled
+        self.unlabelled_weight = unlabelled_weight
+        self.types = types
+        self.steps = steps
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Infer each column's kind, and learn the classes `y` of the rows X."""
+        estimator = discriminative(self.dropout, self.unlabelled_weight)
+        if not self.weight_prior > 0:
+            raise ValueError(f"weight_prior must be above 0, got {self.weight_prior}")
+        if y is None:
+            raise ValueError("the classifier requires y to be passed, but the target y is None")
+        columns, labels = self._columns(X, reset=True), _as_labels(y)
+        check_consistent_length(columns[0], labels)
+        self._mark = _mark_of_no_label(labels, self.unlabelled)
+        is_labelled, known_labels = self._known_labels(labels)
+        check_classification_targets(known_labels)
+        self.classes_, numbers = np.unique(known_labels, return_inverse=True)
+        if len(self.classes_) < 2:
+            count = ("no class", "one class")[len(self.classes_)]
+            raise ValueError(f"the labels hold {count}, and a classifier needs two or more")
+        inputs = self._fit_inputs(X, columns)
+        outputs = np.full((len(inputs), len(self.classes_)), np.nan)
+        outputs[is_labelled] = np.eye(len(self.classes_))[numbers]
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        start_key, key = jax.random.split(jax.random.key(seed))
+        usual_steps = int(np.clip(PASSES * len(inputs) // BATCH_SIZE, *STEP_BOUNDS))
+        result = fit(
+            key,
+            self._untrained(start_key, inputs.shape[1]),
+            np.hstack([inputs, outputs]),
+            steps=usual_steps if self.steps is None else self.steps,
+            estimator=estimator,
+            batch_size=BATCH_SIZE,
+            centre=False,  # The inputs are centred already.
+            l2=1 / (self.weight_prior**2 * len(numbers)),
+            weight_decay=0.0,
+        )
+        self.machine_ = jax.device_get(result.machine)
+        return self
+
+    def encode(self, X: Any) -> np.ndarray:
+        """The rows as the inputs of `machine_`."""
+        check_is_fitted(self)
+        return np.hstack(list(map(Input.encode, self._inputs, self._columns(X, reset=False))))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        inputs = self.encode(X)
+        return class_log_probabilities(self.machine_, inputs)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_log_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that have a label."""
+        answers, labels = self.predict(X), _as_labels(y)
+        check_consistent_length(answers, labels, sample_weight)
+        is_labelled, known_labels = self._known_labels(labels)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[is_labelled]
+        return accuracy_score(known_labels, answers[is_labelled], sample_weight=weights)
+
+    def _columns(self, X: Any, reset: bool) -> list[Any]:
+        return frames.columns(validate_table(self, X.toarray() if sparse.issparse(X) else X, reset))
+
+    def _known_labels(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which rows have a label, and those labels in the type that they have among themselves."""
+        is_labelled = np.array(
+            [not _is_blank(y) and y != self._mark for y in labels.tolist()], bool
+        )
+        known_labels = labels[is_labelled]
+        is_text = all(isinstance(label, str) for label in known_labels)
+        return is_labelled, known_labels if is_text else _without_objects(known_labels)
+
+    def _fit_inputs(self, X: Any, columns: list[Any]) -> np.ndarray:
+        names = list(getattr(self, "feature_names_in_", (f"x{k}" for k in range(len(columns)))))
+        choices = declared_types(X, columns) | (requested := requested_types(names, self.types))
+        self._inputs = list(map(Input.of, names, columns, map(choices.get, range(len(names)))))
+        self.kinds_ = {part.column.name: part.column.kind for part in self._inputs}
+        parts = list(map(Input.encode, self._inputs, columns))
+        if not any(part.size for part in parts):
+            raise ValueError("no column of X holds numbers or categories: give types")
+        if unused := [
+            names[k] for k, part in enumerate(parts) if not (part.size or k in requested)
+        ]:
+            advice = "as identifiers, dates, text or empty; give types to use them"
+            warnings.warn(f"left out {quote_words(unused, 5)} {advice}", stacklevel=3)
+        return np.hstack(parts)
+
+    def _untrained(self, key: Array, input_count: int) -> Machine:
+        """A machine whose hidden units' local fields start with a deviation of about 1."""
+        groups = (
+            Group("input", input_count, "input", kind="gaussian", location=(0,), scale=(1,)),
+            Group("output", len(self.classes_), categories=(len(self.classes_),)),
+            Group("hidden", checks.count(self.n_components, "n_components", 0), "hidden"),
+        )
+        scales = {"input:output": 0.0, "input:hidden": input_count**-0.5, "output:hidden": 0.1}
+        machine = architectures.custom(key, groups, [link.split(":") for link in scales], scale=1)
+        weights = {name: scales[name] * np.asarray(w) for name, w in machine.params.weights.items()}
+        return machine.with_params(machine.params._replace(weights=weights))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
+        return tags
+
+
+def _as_labels(y: Any) -> np.ndarray:
+    """A flat array. In a list, words may stand beside NaN or -1, which NumPy would make words."""
+    if isinstance(y, list | tuple) and np.asarray(y).dtype.kind == "U":
+        y = np.array(y, object)
+    if getattr(y, "hasnans", False):
+        y = y.astype(object)  # Whole numbers and truth values would otherwise become floats.
+    return column_or_1d(y, warn=True)
+
+
+def _is_blank(label: Any) -> bool:
+    return not label.strip() if isinstance(label, str) else frames.is_missing(label)
+
+
+def _without_objects(labels: np.ndarray) -> np.ndarray:
+    return np.array(labels.tolist()) if labels.dtype == object else labels
+
+
+def _mark_of_no_label(labels: np.ndarray, unlabelled: Any) -> Any:
+    """What the parameter `unlabelled` stands for with these labels."""
+    if unlabelled != "auto":
+        return unlabelled
+    distinct = {label for label in labels.tolist() if not _is_blank(label)}
+    others = distinct - {-1}
+    if len(others) < 2 or any(not isinstance(label, str) and label < 0 for label in others):
+        return None
+    if distinct == {-1, 0, 1}:
+        warnings.warn(
+            "the label -1 is taken for no label: say so with unlabelled=-1, or make it a third"
+            " class with unlabelled=None",
+            stacklevel=3,
+        )
+    return -1
