@@ -84,6 +84,7 @@ bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.intervals
 	$(BIN)/python -m benchmarks.imputation
 	$(BIN)/python -m benchmarks.pooling
+	$(BIN)/python -m benchmarks.classifier
 	$(BIN)/python -m benchmarks.gaussian
 	$(BIN)/python -m benchmarks.cuts
 	$(BIN)/python -m benchmarks.constraints

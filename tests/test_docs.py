@@ -14,7 +14,7 @@ from bmjax.experiments.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SLOW_PAGES = {"examples.md", "hardware.md", "physics.md"}
+SLOW_PAGES = {"classifiers.md", "examples.md", "hardware.md", "physics.md"}
 BLOCK = re.compile(r'^```(python|console|yaml|csv)(?: title="(.*?)")?\n(.*?)^```', re.M | re.S)
 
 

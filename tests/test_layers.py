@@ -49,7 +49,8 @@ APPLICATION_LAYERS = """
 BEYOND_PUBLIC_NAMES = {
     "the trainer, its callbacks and its final checks": """
         learning.trainer learning.settings learning.driver learning.replicas learning.final_checks
-        learning.final_completion learning.step.State learning.step.Status inference.mixing
+        learning.final_classification learning.final_completion
+        learning.step.State learning.step.Status inference.mixing
         learning.snapshots
     """,
     "the types of arguments and results": """

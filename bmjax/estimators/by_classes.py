@@ -45,8 +45,9 @@ def discriminative(dropout: float = 0.0, unlabelled_weight: float = 0.0) -> Esti
     ) -> tuple[Array, Phases]:
         keys, input_count = jax.random.split(key), machine.layout.count("input")
 
-        def inputs_and_classes(rows: Array) -> list[Array]:
-            return jnp.hsplit(data.rows.values[rows].astype(jnp.float32), [input_count])
+        def inputs_and_classes(rows: Array) -> tuple[Array, Array]:
+            values = data.rows.values[rows].astype(jnp.float32)
+            return values[:, :input_count], values[:, input_count:]
 
         inputs, classes = inputs_and_classes(indices)
         row_weights = data.row_weights[indices] * len(data.rows) / len(indices)

@@ -171,7 +171,8 @@ class BoltzmannClassifier(ClassifierMixin, BaseEstimator):
             Group("hidden", checks.count(self.n_components, "n_components", 0), "hidden"),
         )
         scales = {"input:output": 0.0, "input:hidden": input_count**-0.5, "output:hidden": 0.1}
-        machine = architectures.custom(key, groups, [link.split(":") for link in scales], scale=1)
+        links = ("input", "output"), ("input", "hidden"), ("output", "hidden")
+        machine = architectures.custom(key, groups, links, scale=1)
         weights = {name: scales[name] * np.asarray(w) for name, w in machine.params.weights.items()}
         return machine.with_params(machine.params._replace(weights=weights))
 

@@ -11,7 +11,7 @@ from ..config import Config
 from ..folders import schemas
 from ..folders.run_folder import FORMAT_VERSION, RunFolder, read_json, report_as_damage
 from ..messages import warn
-from . import course, families, pictures, samples, studies, weights
+from . import confusion, course, families, pictures, samples, studies, weights
 from .curves import draw_learning
 from .style import COLOURS, band, figure, logarithmic
 
@@ -43,6 +43,7 @@ def draw_run(folder: RunFolder) -> None:
         _draw_cooccurrences(folder.path, arrays, header)
         _draw_energy(folder.path, arrays["temperatures"], arrays["energies"])
         pictures.draw_completions(folder.path, arrays, image, names)
+        confusion.draw(folder.path, arrays)
         families.draw(folder.path, arrays)
         samples.draw(folder.path, arrays)
         for name in {"data", "samples"} & set(arrays):

@@ -32,6 +32,7 @@ LABELS = {
     "swap_rate": "Lowest swap\nacceptance rate",
     "train_recall": "Training recall",
     "valid_recall": "Validation recall",
+    "test_accuracy": "Test accuracy",
     "test_recall": "Test recall",
     "step": "Gradient steps",
     "kl": "KL divergence (nats)",

@@ -61,7 +61,7 @@ class RunFolder:
         run_files = (
             "config.yaml provenance.json summary.json metrics.jsonl model.npz checkpoint.npz"
             " measurements.npz search.json study.json init.npz replicas figures multirun.yaml"
-            " couplings.csv checkpoint.previous.npz snapshots course.json"
+            " couplings.csv confusion.csv checkpoint.previous.npz snapshots course.json"
         )
         for name in run_files.split():
             if os.path.lexists(self.path / name):

@@ -19,6 +19,7 @@ HEADINGS = {
     "train_log_likelihood": "Training log-likelihood",
     "fit": "Pearson r",
     "precision": "Contact PPV",
+    "test_accuracy": "Test accuracy",
     "test_recall": "Test recall",
     "completion_accuracy": "Completion accuracy",
     "success": "Success rate",

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,6 +15,7 @@ from jax import Array
 
 from bmjax import Machine, ais, load
 from bmjax.families import recipe
+from bmjax.io import models
 from bmjax.learning import replicas
 from bmjax.learning.driver import Progress
 from bmjax.learning.settings import Settings, as_line_search, can_fold
@@ -56,6 +58,11 @@ class Assembly:
         config, key = self.config, jax.random.key(self.config.seed)
         origin = self.initial_machine, config.learning.start, self.init_model
         return replicas.start(self.trainer, key, config.replicas, *origin)
+
+    def write_model(self, path: Path, machine: Machine) -> None:
+        """Save a machine of this run, with the names of its columns and of its nodes."""
+        labelled = replace(machine, nodes=self.nodes)
+        models.write(path, labelled, self.dataset.columns, self.dataset.encoding)
 
     def data_hash(self) -> str:
         digest = hashlib.sha256()

@@ -1,7 +1,6 @@
 """The end of a run: models, measurements, figures and the summary."""
 
 import math
-from dataclasses import replace
 from functools import cache, partial
 from itertools import takewhile
 from typing import Any
@@ -11,7 +10,6 @@ import numpy as np
 
 import bmjax
 from bmjax.families.comparison import scatter_points
-from bmjax.io import models
 from bmjax.learning import replicas
 from bmjax.learning.final_checks import final_gap, fresh_fit
 from bmjax.learning.step import State
@@ -22,7 +20,7 @@ from ..folders.run_folder import Metrics, RunFolder, read_json, read_metrics, wr
 from ..messages import say, warn
 from ..reports import likelihood_lines
 from ..reports.progress import phase
-from . import contacts, figure_data, generated, pooling, snapshots
+from . import classification, contacts, figure_data, generated, pooling, snapshots
 from .assembly import Assembly
 
 
@@ -37,8 +35,8 @@ def write(
     arrays: dict[str, np.ndarray] = {}  # The figures show the first replica, so its arrays win.
     for replica, path in enumerate(folder.replicas(config.replicas)):
         state = states[replica]
-        machine = replace(replicas.final_machine(trainer, state), nodes=assembly.nodes)
-        models.write(path / "model.npz", machine, dataset.columns, dataset.encoding)
+        machine = replicas.final_machine(trainer, state)
+        assembly.write_model(path / "model.npz", machine)
         final = {"status": state.outcome} | lines[replica] | {"parameters": parameter_count}
         if final["status"] != "diverged":
             if contacts.can_score(assembly):  # This needs the most memory, so it comes first.
@@ -59,6 +57,8 @@ def write(
                 fresh_samples = fresh.samples if replica == 0 else fresh_samples
                 del fresh  # It is as large as the weights.
             final |= _held_out_likelihood(assembly, machine, replica)
+            entries, confusion = classification.write(path, assembly, machine)
+            final, arrays = final | entries, confusion | arrays
         if "success" in final:
             final["solved_step"] = _solved_step(read_metrics(path))
         if state.best is not None:
@@ -82,7 +82,7 @@ def write(
     if "couplings_method" in summary:
         where = folder.replicas(config.replicas)[0] / "couplings.csv"
         say(f"couplings: {where}; their scores are {summary['couplings_method']}")
-    for name in ("completions", "contacts", "course"):
+    for name in ("completions", "confusion", "contacts", "course"):
         if (picture := folder.path / "figures" / f"{name}.png").exists():
             say(f"{name}: {picture}")
     # A target of 1 only asks for the fit to be measured.
@@ -169,6 +169,7 @@ def _report_lines(summary: dict[str, Any]) -> list[str]:
             lines += likelihood_lines.unseen_rows_lines(
                 summary.get(f"{split}_unseen_rows", 0), f"the {split} split"
             )
+    lines += classification.report_lines(summary, prefix)
     if math.isfinite(summary.get("solved_step", math.inf)):
         lines.append(f"{prefix}solved from step {summary['solved_step']:g} on")
     for name in (name for name in summary if name.endswith("_recall")):

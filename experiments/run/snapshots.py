@@ -6,7 +6,6 @@ import jax
 import numpy as np
 
 import bmjax
-from bmjax.io import models
 from bmjax.learning import replicas
 from bmjax.learning.driver import Callback, Progress
 from bmjax.learning.snapshots import taking
@@ -20,7 +19,7 @@ from .assembly import Assembly
 
 def callbacks(folder: RunFolder, assembly: Assembly, start: Progress) -> list[Callback]:
     """What writes the snapshots after `start`. It must come before the checkpoint's callback."""
-    config, dataset = assembly.config, assembly.dataset
+    config = assembly.config
     if not config.tracking.snapshots:
         return []
     stores = list(map(SnapshotFolder, folder.replicas(config.replicas)))
@@ -30,7 +29,7 @@ def callbacks(folder: RunFolder, assembly: Assembly, start: Progress) -> list[Ca
         for replica, step in enumerate(np.asarray(progress.state.step)):
             stores[replica].path.mkdir(parents=True, exist_ok=True)
             machine = machine_of(progress.state, replica)
-            models.write(stores[replica].file(step), machine, dataset.columns, dataset.encoding)
+            assembly.write_model(stores[replica].file(step), machine)
 
     for store in stores:  # A killed run may have gone further than its last checkpoint.
         for step in filter(lambda step: step > start.step, store):

@@ -63,7 +63,7 @@ def test_the_gradient_is_that_of_enumeration(unlabelled):
 
 
 def survey(seed):
-    """The class is whether a colour is red or a mass is large, but not both. Some cells are holes."""
+    """The class is whether a colour is red or a mass is large, but not both."""
     random = np.random.default_rng(seed)
     colour, is_heavy = random.choice(["red", "green", "blue"], ROWS), random.random(ROWS) < 0.5
     mass = 1e9 + 30 * is_heavy + random.normal(size=ROWS)
