@@ -16,6 +16,9 @@ from .graphs import from_edges as from_edges
 from .graphs import from_networkx as from_networkx
 from .graphs import from_scipy as from_scipy
 from .graphs import lattice as lattice
+from .higher_orders import add_terms as add_terms
+from .higher_orders import from_terms as from_terms
+from .higher_orders import to_terms as to_terms
 from .inference.completion import complete as complete
 from .inference.drawing import sample as sample
 from .inference.evaluation import evaluate as evaluate

@@ -162,6 +162,7 @@ def standard_errors(
     checks.require_eager("standard_errors", key=key, machine=machine, rows=rows)
     layout, size = machine.layout, machine.layout.state_size
     layout.require_discrete("standard_errors")
+    layout.require_pairs("standard_errors")
     if layout.count("input", "hidden") or any(group.categories for group in layout.groups):
         raise ValueError(
             "standard errors need binary visible units alone: with other units, different weights"

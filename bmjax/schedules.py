@@ -12,6 +12,8 @@ from bmjax.machine import Machine, continuous, entries, join
 from bmjax.machine.conversions import from_dense, to_dense
 from bmjax.machine.edge_list import EdgeList
 from bmjax.machine.metadata import unwrap
+from bmjax.machine.terms import TERMS
+from bmjax.machine.weight_blocks import without_terms
 
 __all__ = [
     "constant",
@@ -103,24 +105,45 @@ def temperature_range(machine: Machine) -> tuple[float, float]:
             machine = _discrete_marginal(unwrap(machine)[0])
     if is_traced := checks.traced(machine):
         machine = jax.lax.stop_gradient(machine)
+    xp, of_terms = checks.numpy_for(machine), _term_field_moments(machine)
+    machine = without_terms(machine)
+    if is_traced:
         weights, first, second, _ = entries(machine)
         biases = join(machine.layout, machine.params.biases)
     else:
         first, second, weights, biases = cast(Any, EdgeList.of(machine))
-    xp = checks.numpy_for(machine)
     size = {"length" if is_traced else "minlength": len(biases)}
     sums, squares = (
         xp.bincount(first, values, **size) + xp.bincount(second, values, **size)
         for values in (weights, weights**2)
     )
     # Over random states, a local field has the mean θ + Σ w / 2 and the variance Σ w² / 4.
-    rms_fields = xp.hypot(biases + sums / 2, xp.sqrt(squares) / 2)[machine.layout.count("input") :]
+    means, variances = biases + sums / 2, squares / 4
+    if of_terms:
+        means, variances = means + of_terms[0], variances + of_terms[1]
+        weights = xp.append(weights, of_terms[2])
+    rms_fields = xp.hypot(means, xp.sqrt(variances))[machine.layout.count("input") :]
     hot, cold = rms_fields.max(), rms_fields.min(where=rms_fields > 0, initial=np.inf) / 40
     # Cold is also under these shares of a small weight and a small bias, ignoring any near zero.
     for values, share in ((weights, 1 / 2), (biases, 1 / 6)):
         cold = xp.fmin(cold, share * _lower_quartile(abs(values), 1e-6 * hot))
     ends = xp.where(hot > 0, xp.stack([hot, cold]), 1.0)
     return tuple(ends if is_traced else ends.tolist())
+
+
+def _term_field_moments(machine: Machine) -> tuple:
+    """The rough mean and variance of the terms' local fields in random states, and weights."""
+    if machine.terms is None:
+        return ()
+    xp = checks.numpy_for(machine)
+    weights = xp.asarray(machine.params.weights[TERMS])
+    numbers, entries, factors = map(xp.asarray, machine.terms[:3])
+    length = "length" if checks.traced(machine) else "minlength"
+    orders = xp.bincount(numbers, **{length: len(weights)})
+    chances, gains = 0.5 ** (orders - 1.0)[numbers], factors * weights[numbers]
+    size = {length: machine.layout.state_size}
+    means = xp.bincount(entries, gains * chances, **size)
+    return means, xp.bincount(entries, gains**2 * chances * (1 - chances), **size), weights
 
 
 @jax.jit

@@ -11,6 +11,7 @@ import bmjax
 from bmjax import architectures
 from bmjax.architectures import Group
 from bmjax.machine import restrict
+from bmjax.machine.weight_blocks import without_terms
 
 KEY = jax.random.key(0)
 # A correct sampler fails one of a thousand such tests about once in a thousand seeds.
@@ -44,6 +45,28 @@ ARCHITECTURES = {
     # A triangle of Potts units, one of them hidden, and an isolated one.
     "sparse_potts": lambda: bmjax.from_edges(
         [[0, 1], [1, 3], [3, 0]], np.ones(3), np.zeros(4), hidden=1, categories=3
+    ),
+    # Terms of orders 1 to 5, with complements, a hidden unit and a unit that has only a bias.
+    "terms": lambda: bmjax.from_terms(
+        dict.fromkeys(
+            [
+                (0, 1),
+                (2, 6),
+                (~4,),
+                (0, 1, 2),
+                (1, ~2, 6),
+                (0, 2, 4, 5),
+                (0, ~1, 4, ~5, 6),
+                (~0, 5),
+            ],
+            1,
+        ),
+        hidden=1,
+    ),
+    # Terms on a dense machine with a categorical unit, whose hidden group still sums out.
+    "added_terms": lambda: bmjax.add_terms(
+        architectures.semi_restricted(KEY, Group("v", 6, categories=(1, 3, 1, 1)), 1),
+        dict.fromkeys([(0, 2, 4), (0, ~3, 5), (1, 4, 5), (0, 4, 5)], 1),
     ),
     "encoder": lambda: architectures.custom(
         KEY,
@@ -104,9 +127,12 @@ def dense(machine):
 
 
 def energies(machine, states):
-    weights, biases = dense(machine)
-    states = np.asarray(states, np.float64)
-    return float(machine.offset) - ((states @ weights) * states).sum(-1) / 2 - states @ biases
+    (weights, biases), states = dense(without_terms(machine)), np.asarray(states, np.float64)
+    total = float(machine.offset) - ((states @ weights) * states).sum(-1) / 2 - states @ biases
+    for members, weight in bmjax.to_terms(machine).items():
+        factors = [states[..., i] if i >= 0 else 1 - states[..., ~i] for i in members]
+        total = total - weight * np.prod(factors, axis=0)
+    return total
 
 
 def states(machine, known=None):

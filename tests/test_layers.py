@@ -18,7 +18,7 @@ LIBRARY_LAYERS = """
     architectures information schedules
     kernels
     graphs
-    sampling
+    higher_orders sampling
     diagnostics exact
     ais
     inference

@@ -104,6 +104,7 @@ def mean_field(iterations: int) -> Phase:
     checks.count(iterations, "iterations")
 
     def step(key: Array, _: None, machine: Machine, batch: Batch) -> tuple[None, Array, Params]:
+        machine.layout.require_pairs("the mean-field estimator")
         means = mean_field_means(machine, batch.clamp, iterations, batch.data.held)
         statistics = sufficient_statistics(machine, means, batch.row_weights)
         statistics.weights.update(

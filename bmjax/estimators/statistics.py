@@ -16,6 +16,7 @@ from bmjax.machine import (
     Params,
     continuous,
     folding,
+    join,
     matmul,
     on_links,
     outer_product,
@@ -26,6 +27,7 @@ from bmjax.machine import (
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import conditional_means, group_fields
 from bmjax.machine.sparse import Product, transposing_matmul
+from bmjax.machine.terms import TERMS
 
 # For units with this many values, counting pairs by index beats a product of one-hot matrices.
 MIN_WIDTH_FOR_INDEXING = 12
@@ -59,8 +61,17 @@ def sufficient_statistics(machine: Machine, states: Array, row_weights: Array) -
         for link in machine.layout.links
     }
     biases = {name: matmul(row_weights, parts[name]) for name in machine.params.biases}
-    weights |= continuous.self_statistics(machine, parts, row_weights)
+    weights |= _statistics_beyond_links(machine, parts, row_weights)
     return restrict(machine, Params(weights, biases))
+
+
+def _statistics_beyond_links(
+    machine: Machine, parts: dict[str, Array], row_weights: Array
+) -> dict[str, Array]:
+    """Those of continuous units' own weights, or how often all the units of each term are on."""
+    if machine.terms is None:
+        return continuous.self_statistics(machine, parts, row_weights)
+    return {TERMS: matmul(row_weights, machine.terms.values(join(machine.layout, parts)))}
 
 
 def has_wide_units(layout: Layout, link: Link) -> bool:
@@ -144,7 +155,7 @@ def rao_blackwellized_statistics(
         means = conditional_means(machine, states, split(layout, clamp), held, product)
     not_averaged = (*held, *layout.names("input"), *layout.continuous)
     unlinked = [name for name in layout.names("hidden") if layout.independent((name,))]
-    weights = continuous.self_statistics(machine, states, row_weights)
+    weights = _statistics_beyond_links(machine, states, row_weights)
     for link in layout.links:
         first, second = link
         if folding.is_folded(machine, link):
@@ -191,6 +202,11 @@ def mix_with_uniform(machine: Machine, statistics: Params, share: Array) -> Para
     for link in (link for link in layout.links if set(link) <= set(names)):
         uniform = outer_product(machine, link, *(jnp.asarray(means[name]) for name in link))
         weights[link.name] += share * (uniform - weights[link.name])
+    if (terms := machine.terms) is not None:
+        uniform = terms.independent_means(jnp.asarray(layout.conditional().uniform_mean()))
+        is_other = jnp.asarray(~layout.within(names))[terms.entries]
+        has_others = jnp.zeros(len(uniform), bool).at[terms.numbers].max(is_other)
+        weights[TERMS] += jnp.where(has_others, 0, share * (uniform - weights[TERMS]))
     for name in names:
         biases[name] += share * (means[name] - biases[name])
     return restrict(machine, Params(weights, biases))

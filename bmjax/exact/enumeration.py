@@ -21,8 +21,10 @@ from bmjax import checks, devices
 from bmjax.machine import Layout, Machine, Matrix, continuous, entries, join, matmul, split
 from bmjax.machine.clamps import ClampArray, distinct
 from bmjax.machine.conversions import dense_weights
+from bmjax.machine.energies import term_energy
 from bmjax.machine.layout import heaviest_independent_set
 from bmjax.machine.sparse import Sparse
+from bmjax.machine.terms import TERMS
 from bmjax.machine.units.binary import Binary
 from bmjax.machine.units.categorical import Categorical, impossible_log_weight
 
@@ -60,13 +62,17 @@ class Plan:
 
     def terms(self, layout: Layout) -> int:
         """The number of terms that are added up for one row."""
-        closed = sum(layout.sizes[name] for name in self.summed)
+        closed = sum(layout.sizes[name] for name in self.summed) + _term_count(layout)
         return self.states(layout) * (1 + closed) + self.continuous * layout.state_size**2
+
+
+def _term_count(layout: Layout) -> int:
+    return layout.terms.size if layout.terms else 0
 
 
 def isolated_units(machine: Machine | None) -> tuple[int, ...]:
     """The entries of a sparse machine's units that are known to have no edge."""
-    if machine is None or not machine.edges or checks.traced(machine.edges):
+    if machine is None or not machine.edges or checks.traced(machine.edges, machine.terms):
         return ()
     layout, table = machine.layout, machine.layout.unit_table
     is_isolated = np.ones(layout.state_size, bool)
@@ -74,6 +80,8 @@ def isolated_units(machine: Machine | None) -> tuple[int, ...]:
         for end, name in enumerate(link):
             edges = machine.edges.get(link.name)
             is_isolated[layout.slices[name]][np.asarray(edges[end]) if edges else ...] = False
+    if machine.terms is not None:
+        is_isolated[np.asarray(machine.terms.entries)] = False
     return tuple(np.flatnonzero(table.by_unit(is_isolated).all(axis=1)[table.unit]).tolist())
 
 
@@ -207,8 +215,7 @@ def _sparse_size(machine: Machine) -> int:
 @partial(jax.jit, static_argnames="plan")
 def planned_log_sums(machine: Machine, clamp: ClampArray, plan: Plan) -> Array:
     """log Σ exp(-E) over the free units of each row. `clamp` may be traced, but must fit `plan`."""
-    layout, biases = machine.layout, join(machine.layout, machine.params.biases)
-    one_row = partial(_log_sum, layout, plan, _weights(machine), biases)
+    layout, one_row = machine.layout, partial(_log_sum, machine, plan, _weights(machine))
     enumerated = plan.binary + int(layout.unit_table.sizes[list(plan.categorical)].sum())
     row_size = _sparse_size(machine) * (1 + enumerated) if machine.sparse else layout.state_size
     at_once = max(1, NUMBERS_AT_ONCE // (plan.terms(layout) + row_size))
@@ -269,11 +276,9 @@ class _Table(NamedTuple):
     log_weights: Any = None
 
 
-def _log_sum(
-    layout: Layout, plan: Plan, weights: Matrix, biases: Array, clamp: ClampArray
-) -> Array:
+def _log_sum(machine: Machine, plan: Plan, weights: Matrix, clamp: ClampArray) -> Array:
     """log Σ exp(-E) for one row, without the offset."""
-    table = _table(layout, plan, weights, biases, clamp)
+    table = _table(machine, plan, weights, clamp)
     if table.indices is None:
         return table.constant
 
@@ -290,7 +295,7 @@ def enumerated_states(
 ) -> Array:
     """`count` draws of the enumerated units under one row of `clamp`. Other free ones are 0."""
     layout, keys = machine.layout, jax.random.split(key)
-    table = _table(layout, plan, _weights(machine), join(layout, machine.params.biases), clamp)
+    table = _table(machine, plan, _weights(machine), clamp)
     states = jnp.broadcast_to(table.on, (count, layout.state_size))
     if table.indices is None:
         return states
@@ -309,8 +314,9 @@ def enumerated_states(
     return states.at[:, table.indices].add(jnp.hstack([table.lows[low], highs[high]]))
 
 
-def _table(layout: Layout, plan: Plan, weights: Matrix, biases: Array, clamp: ClampArray) -> _Table:
+def _table(machine: Machine, plan: Plan, weights: Matrix, clamp: ClampArray) -> _Table:
     """Fold one row's clamped and continuous units into local fields, and tabulate the others."""
+    layout, biases = machine.layout, join(machine.layout, machine.params.biases)
     table, summed = layout.unit_table, layout.within(plan.summed)
     is_categorical, summed_indices = np.isin(table.unit, plan.categorical), np.flatnonzero(summed)
     is_isolated = _index_mask(layout, plan.isolated) & ~summed
@@ -332,6 +338,7 @@ def _table(layout: Layout, plan: Plan, weights: Matrix, biases: Array, clamp: Cl
         return units.log_normalizer(local_fields, clamp[summed_indices]).sum(-1)
 
     if plan.states(layout) == 1:
+        constant -= term_energy(machine, split(layout, on))
         return _Table(constant + closed_form(fields[summed_indices]), on)
 
     # The first columns hold the row's free binary units. Any that are left over stay off.
@@ -361,9 +368,26 @@ def _table(layout: Layout, plan: Plan, weights: Matrix, biases: Array, clamp: Cl
     def chunk(highs: Array) -> Array:
         terms = log_weights(highs, high)[:, None] + low_weights
         terms += matmul(matmul(highs, among_enumerated[high, low]), lows.T)
+        if machine.terms is not None:
+            terms += _higher_terms(machine, on, indices, lows, highs)
         return terms + closed_form(matmul(highs, to_summed[high])[:, None] + low_fields)
 
-    max_highs = max(1, NUMBERS_AT_ONCE // (len(lows) * (1 + summed_indices.size)))
+    max_highs = max(
+        1, NUMBERS_AT_ONCE // (len(lows) * (1 + summed_indices.size + _term_count(layout)))
+    )
     at_once = next(n for n in range(min(max_highs, len(highs)), 0, -1) if len(highs) % n == 0)
     chunks = highs.reshape(len(highs) // at_once, at_once, highs.shape[1])
     return _Table(constant, on, indices, lows, chunks, chunk)
+
+
+def _higher_terms(machine: Machine, on: Array, indices: Array, lows: Array, highs: Array) -> Array:
+    """Minus the energy of the terms beyond pairs, (highs, lows). Their counts add over halves."""
+    assert machine.terms is not None
+    fixed = machine.terms.counts(on)
+    factors = machine.terms.counts(on + jax.nn.one_hot(indices, len(on), dtype=on.dtype)) - fixed
+    from_lows, from_highs = (
+        matmul(lows, factors[: lows.shape[1]]),
+        matmul(highs, factors[lows.shape[1] :]),
+    )
+    values = jnp.maximum(from_highs[:, None] + (fixed + from_lows), 0)
+    return matmul(values, machine.params.weights[TERMS])

@@ -14,7 +14,11 @@ MAX_CONTACT_DISTANCE = 8.0  # The usual limit, in Å, between two residues in co
 
 
 def is_pairwise(layout: Layout) -> bool:
-    return bool(layout.links) and not layout.count("hidden") and len(layout.widths) > 1
+    return (
+        bool(layout.links)
+        and not (layout.count("hidden") or layout.terms)
+        and len(layout.widths) > 1
+    )
 
 
 def coupling_scores(machine: Machine, *, gaps: bool = False) -> np.ndarray:

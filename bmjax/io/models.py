@@ -12,8 +12,10 @@ from bmjax.io import archives
 from bmjax.io.atomic import PathLike
 from bmjax.machine import Group, Layout, Link, Machine, Params, continuous, precision
 from bmjax.machine.naming import Names, TableEncoding
+from bmjax.machine.terms import TERMS
+from bmjax.machine.weight_blocks import with_products
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 
 class StoredEncoding(TableEncoding, Protocol):
@@ -45,6 +47,9 @@ def write(
         arrays |= {f"{kind}/{name}": array for name, array in leaves.items()}
     arrays |= {f"edges/{name}": np.stack(edges[:2], 1) for name, edges in machine.edges.items()}
     arrays |= {} if machine.modes is None else {"modes": machine.modes}
+    if (terms := jax.device_get(machine.terms)) is not None:
+        members = np.where(terms.factors > 0, terms.entries, ~terms.entries)
+        arrays[TERMS] = np.stack([terms.numbers, members], axis=1)
     names = None if columns is None else [str(name) for name in columns]
     _build_machine(layout, arrays, names)  # This refuses what `read` would refuse.
     groups = [{f.name: getattr(group, f.name) for f in fields(group)} for group in layout.groups]
@@ -60,7 +65,13 @@ def write(
     # The file gets the oldest format that holds all of it.
     is_sparse_potts = machine.edges and any(group.categories for group in layout.groups)
     needs_format_5 = machine.modes is not None or is_sparse_potts or "nodes" in header
-    needs = {5: needs_format_5, 4: not layout.is_discrete, 2: machine.edges, 1: True}
+    needs = {
+        6: layout.terms,
+        5: needs_format_5,
+        4: not layout.is_discrete,
+        2: machine.edges,
+        1: True,
+    }
     version = next(number for number, needed in needs.items() if needed)
     version = max(version, encoding.format_version if encoding else 1)
     archives.write(path, version, header, arrays)
@@ -142,5 +153,9 @@ def _build_machine(
     if "modes" in arrays:
         modes = read_array("modes", len(arrays["modes"]), layout.state_size)
     machine = Machine(layout, Params(weights, biases), read_array("offset"), masks, modes=modes)
+    if TERMS in arrays:
+        numbers, members = np.asarray(arrays[TERMS], np.int64).reshape(-1, 2).T
+        term_weights = read_array(f"weights/{TERMS}", int(numbers.max()) + 1)
+        machine = with_products(machine, numbers, members, term_weights)
     continuous.check(machine)
     return machine, pairs

@@ -29,7 +29,7 @@ from jax import Array, lax
 from bmjax import checks, devices
 from bmjax.kernels import real_values, reference, stepwise
 from bmjax.kernels.choice import choose_back_end
-from bmjax.kernels.types import UPDATES, Chains, Options, Plan, Run
+from bmjax.kernels.types import CLUSTER_UPDATES, UPDATES, Chains, Options, Plan, Run
 from bmjax.machine import Link, Machine
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import energy
@@ -126,6 +126,8 @@ def run(
     """
     if update not in UPDATES:
         raise ValueError(f"update must be one of {UPDATES}, got {update!r}")
+    if update in CLUSTER_UPDATES:
+        plan.machine.layout.require_pairs(f"the {update} move")
     names = dict.fromkeys((*first, *plan.machine.layout.names("visible", "hidden")))
     moving = tuple(name for name in names if name not in held)
     count, start = (states, None) if isinstance(states, int) else (len(states), states)

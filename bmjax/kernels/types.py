@@ -15,7 +15,8 @@ CLUSTER_UPDATES = UPDATES[2:]
 def work_per_cycle(machine: Machine) -> int:
     """The weights that one chain visits in a cycle. A unit's noise costs about as much as 20."""
     weight_count = sum(block.size for block in machine.params.weights.values())
-    return weight_count + 20 * machine.layout.state_size
+    members = 0 if machine.terms is None else len(machine.terms.entries)
+    return weight_count + 4 * members + 20 * machine.layout.state_size
 
 
 class BackEnd(Protocol):

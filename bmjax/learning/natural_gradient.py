@@ -97,6 +97,9 @@ def _gram_matrix(machine: Machine, states: Array) -> Array:
             edge_count = len(machine.edges[link.name].first)
             share = edge_count / layout.sizes[link.first] / layout.sizes[link.second]
         gram += share * products[link.first] * products[link.second]
+    if machine.terms is not None:
+        values = machine.terms.values(states)
+        gram += matmul(values, values.T)
     return gram
 
 

@@ -14,6 +14,7 @@ import optax
 
 from bmjax.learning.whitening import add_variance_floor, variance_floor, with_whitening
 from bmjax.machine import Layout, Params
+from bmjax.machine.terms import TERMS
 
 Transform: TypeAlias = optax.GradientTransformation
 # A user gives a transform, or a function such as `optax.adam` that makes one from a schedule.
@@ -37,7 +38,7 @@ class Penalties(NamedTuple):
 
     def total(self, layout: Layout, params: Params) -> Any:
         """The value of the penalties. The `add_` transforms below add its gradient."""
-        blocks = (params.weights[link.name].ravel() for link in layout.links)
+        blocks = (params.weights[name].ravel() for name in layout.coupling_names)
         weights, reach = jnp.concatenate([jnp.zeros(0, "f"), *blocks]), self.l1_reach
         sizes = reach * jnp.log1p(abs(weights) / reach) if reach else abs(weights)
         on_weights = jnp.sum(self.l1 * sizes + self.l2 * weights**2 / 2)
@@ -122,12 +123,12 @@ def _chain_around(
 
 def add_l2_penalty(layout: Layout, l2: Any) -> Transform:
     """g ← g + l2 w, for every link."""
-    return _add_scaled("weights", [link.name for link in layout.links], l2)
+    return _add_scaled("weights", layout.coupling_names, l2)
 
 
 def add_l1_penalty(layout: Layout, l1: Any, reach: float | None) -> Transform:
     """g ← g + l1 sign(w) / (1 + |w| / reach), for every link. With no reach it is the lasso."""
-    names = [link.name for link in layout.links]
+    names = layout.coupling_names
     return _add_scaled(
         "weights", names, l1, lambda w: jnp.sign(w) / (1 + abs(w) / (reach or jnp.inf))
     )
@@ -172,7 +173,7 @@ def decay_weights(layout: Layout, fraction: Any) -> Transform:
     continuous, inputs = set(layout.continuous), set(layout.names("input"))
     links = [link for link in layout.links if link.name not in layout.constrained]
     names = [link.name for link in links if not (set(link) & continuous and set(link) & inputs)]
-    return _add_scaled("weights", names, -fraction)
+    return _add_scaled("weights", names + [TERMS] * bool(layout.terms), -fraction)
 
 
 def decay_hidden_biases(layout: Layout, fraction: Any) -> Transform:

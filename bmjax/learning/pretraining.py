@@ -45,6 +45,7 @@ def pretrain(key: Array, machine: Machine, rows: Known, **options: Any) -> Machi
     'finished'
     """
     checks.require_eager("pretrain", key=key, machine=machine, rows=rows)
+    machine.layout.require_pairs("pretrain")
     layers = machine.layout.names("hidden")
     if len(layers) < 2:
         raise ValueError(f"pretraining needs two or more hidden groups, got {len(layers)}")

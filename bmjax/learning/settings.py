@@ -104,7 +104,7 @@ def choose_estimator(estimator: Estimator, layout: Layout, data: Data) -> tuple[
         return estimator, data
     if layout.continuous and _is_quick_to_enumerate(layout, data):
         return estimators.exact()._replace(is_audited=True), data
-    if len(layout.widths) == 1 or not layout.links:
+    if len(layout.widths) == 1 or not layout.coupling_names:
         return estimator, data
     mixture = clusters.find_clusters(layout, data)
     if not layout.continuous and clusters.barrier(layout, mixture) <= clusters.MAX_PLAIN_BARRIER:
@@ -126,7 +126,11 @@ def _is_quick_to_enumerate(layout: Layout, data: Data) -> bool:
 def can_fold(machine: Machine) -> bool:
     """Whether this is a large Potts model of equally wide units, on a back end that folds them."""
     layout = machine.layout
-    if not len(layout.groups) == len(layout.links) == 1 or machine.masks or machine.edges:
+    if (
+        not len(layout.groups) == len(layout.coupling_names) == len(layout.links) == 1
+        or machine.masks
+        or machine.edges
+    ):
         return False
     is_large = len(layout.widths) >= MIN_UNITS_TO_FOLD and has_wide_units(layout, layout.links[0])
     return is_large and len(set(layout.widths)) == 1 and kernels.choose_back_end().prefers_folded

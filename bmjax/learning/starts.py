@@ -17,6 +17,7 @@ from bmjax.estimators.training_data import Data
 from bmjax.learning import centring
 from bmjax.learning.step import Learner, State
 from bmjax.machine import Layout, Machine, Params, folding, restrict, split
+from bmjax.machine.terms import TERMS
 
 # At this length, in the columns' standard deviations, a hidden unit tells an axis's ends apart.
 AXIS_LENGTH = 2.0
@@ -33,6 +34,8 @@ def is_untrained(machine: Machine) -> bool:
     """
     layout, (weights, biases) = machine.layout, machine.params
     links = [link for link in layout.links if not set(link) & set(layout.names("input"))]
+    if layout.terms and np.abs(weights[TERMS]).max() >= MAX_UNTRAINED_WEIGHT:
+        return False
     if any(np.asarray(bias).any() for bias in biases.values()):
         return False
     return all(np.abs(weights[link.name]).max(initial=0) < MAX_UNTRAINED_WEIGHT for link in links)

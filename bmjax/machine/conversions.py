@@ -52,6 +52,7 @@ def to_dense(machine: Machine) -> tuple[Array, Array]:
     >>> [array.tolist() for array in bmjax.to_dense(machine)]
     [[[0.0, 2.0], [2.0, 0.0]], [-1.0, -1.0]]
     """
+    machine.layout.require_pairs("a matrix of weights")
     weights, biases = _dense_parameters(machine.without_metadata())
     if not machine.layout.has_scales:
         return weights, biases
@@ -87,6 +88,7 @@ def to_edges(machine: Machine) -> tuple[Array, Array, Array]:
     [[[0, 1]], [2.0], [-1.0, -1.0]]
     """
     machine.layout.require_discrete("to_edges")
+    machine.layout.require_pairs("to_edges")
     return _edge_parameters(machine.without_metadata())
 
 

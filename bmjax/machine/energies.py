@@ -12,13 +12,15 @@ from bmjax.machine import Machine, blocks, join, matmul, scales, split
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.known import checked_states
 from bmjax.machine.sparse import Product, Sparse, symmetric, transposing_matmul
+from bmjax.machine.terms import TERMS
 from bmjax.machine.units import Concatenated, Conditional, Continuous
 
 
 def energy(machine: Machine, states: Numbers) -> Array:
     """E(s) = -(Σ_{i<j} w_ij s_i s_j + Σ_i θ_i s_i) for states (..., units).
 
-    A Gaussian unit adds λ s² / 2, where s is its standardised value.
+    A Gaussian unit adds λ s² / 2, where s is its standardised value. A term beyond pairs adds -w
+    times the product of its units.
 
     >>> print(bmjax.energy(machine, [1, 0]))
     1.0
@@ -33,7 +35,14 @@ def energy(machine: Machine, states: Numbers) -> Array:
             total -= jnp.sum(first[..., block.rows] * block.values * second[..., block.columns], -1)
         else:
             total -= jnp.sum(matmul(first, block) * second, -1)
-    return total
+    return total + term_energy(machine, parts) if machine.layout.terms else total
+
+
+def term_energy(machine: Machine, parts: dict[str, Array]) -> Any:
+    """What the terms beyond pairs add to the energy of states, which are given by group."""
+    if machine.terms is None:
+        return 0.0
+    return -matmul(machine.terms.values(join(machine.layout, parts)), machine.params.weights[TERMS])
 
 
 def continuous_groups(machine: Machine) -> dict[str, Continuous]:
@@ -91,6 +100,11 @@ def group_fields(
             local_fields += product(parts[link.first], block, (False, False))
         elif link.first == name:
             local_fields += product(parts[link.second], block, (False, True))
+    if machine.terms is not None and machine.layout.linked(name, name):
+        states, weights = join(machine.layout, parts), machine.params.weights[TERMS]
+        local_fields += machine.terms.local_fields(weights, states)[
+            ..., machine.layout.slices[name]
+        ]
     return local_fields
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bmjax import checks
+from bmjax.machine.terms import TERMS, TermShape
 from bmjax.machine.units import Concatenated, Conditional
 from bmjax.machine.units.binary import Binary
 from bmjax.machine.units.categorical import Categorical, Sizes, UnitTable, unit_table
@@ -124,6 +125,7 @@ class Layout:
 
     groups: tuple[Group, ...]
     links: tuple[Link, ...]
+    terms: TermShape | None = None  # Those of any order, if the machine has some.
 
     def __post_init__(self) -> None:
         roles = {group.name: group.role for group in self.groups}
@@ -140,6 +142,8 @@ class Layout:
                 raise ValueError(f"the link {link.name} names a group that does not exist")
             if roles[link.first] == roles[link.second] == "input":
                 raise ValueError(f"inputs cannot be linked to each other, as in {link.name}")
+        if self.terms and any(group.kind != "discrete" or group.codes for group in self.groups):
+            raise ValueError("terms beyond pairs need binary or categorical units, with no codes")
 
     def count(self, *roles: str) -> int:
         return sum(group.size for group in self.groups if group.role in roles)
@@ -219,6 +223,15 @@ class Layout:
                 f"{function} is for discrete units, and this machine has Gaussian ones"
             )
 
+    def require_pairs(self, function: str) -> None:
+        if self.terms:
+            raise ValueError(f"{function} is for pairs alone, and this machine has further terms")
+
+    @property
+    def coupling_names(self) -> list[str]:
+        """The keys of the weights that couple units: the links' and the terms'."""
+        return [link.name for link in self.links] + [TERMS] * bool(self.terms)
+
     def group(self, name: str) -> Group:
         return next(group for group in self.groups if group.name == name)
 
@@ -233,6 +246,9 @@ class Layout:
         return {g.name: slice(end - g.size, end) for g, end in zip(self.groups, ends, strict=True)}
 
     def linked(self, first: str, second: str) -> bool:
+        """Whether a link joins these groups, or a term may."""
+        if self.terms and {first, second} <= set(self.terms.groups):
+            return True
         return (first, second) in self.links or (second, first) in self.links
 
     def independent(self, names: tuple[str, ...]) -> bool:

@@ -15,6 +15,7 @@ from bmjax.checks import Numbers
 from bmjax.machine.layout import Layout
 from bmjax.machine.naming import TableEncoding
 from bmjax.machine.sparse import Edges
+from bmjax.machine.terms import Terms
 
 # Arrays under their names in a model file: "offset", "weights/visible:hidden", "biases/hidden".
 NamedArrays = dict[str, Any]
@@ -45,7 +46,8 @@ class Params(NamedTuple):
 
     A block within one group is read from above its diagonal alone. Each link is thus one
     parameter, and `jax.grad` gives the textbook gradient. A sparse block is a list, with one
-    weight for each edge. A Gaussian group's precisions stand among the weights, as "x.precision".
+    weight for each edge. A Gaussian group's precisions stand among the weights, as "x.precision",
+    and so do the weights of all terms beyond pairs, as "terms".
     """
 
     weights: dict[str, Array]
@@ -54,7 +56,7 @@ class Params(NamedTuple):
 
 @partial(
     jax.tree_util.register_dataclass,
-    data_fields=["params", "offset", "masks", "edges", "modes"],
+    data_fields=["params", "offset", "masks", "edges", "modes", "terms"],
     meta_fields=["layout", "encoding", "nodes"],
     drop_fields=["originals"],
 )
@@ -62,8 +64,8 @@ class Params(NamedTuple):
 class Machine:
     """A Boltzmann machine, as an immutable pytree.
 
-    The first five attributes are all that computes. The last four, and the locations and scales of
-    Gaussian groups, are its metadata, which public calls take off before they compile anything.
+    The first five attributes and `terms` are all that computes. The others, and the locations and
+    scales of Gaussian groups, are its metadata, which public calls take off before compiling.
 
     Attributes:
         layout: The groups and links. It is static: programs compile for it.
@@ -80,6 +82,7 @@ class Machine:
             from its leaves has none.
         nodes: For a machine from a labelled graph, each unit's label, in the order of a state.
             It is static.
+        terms: Which units the terms beyond pairs join, if it has any: see `from_terms`.
     """
 
     layout: Layout
@@ -91,6 +94,7 @@ class Machine:
     modes: Array | None = field(default=None, repr=False)
     originals: Originals | None = field(default=None, repr=False, compare=False)
     nodes: tuple[Hashable, ...] | None = field(default=None, repr=False)
+    terms: Terms | None = field(default=None, repr=False)
 
     @property
     def sparse(self) -> bool:
@@ -108,7 +112,7 @@ class Machine:
     def without_metadata(self) -> "Machine":
         """The plain machine, whose Gaussian units take and give (x - location) / scale."""
         layout = self.layout.without_scales()
-        return Machine(layout, self.params, self.offset, self.masks, self.edges)
+        return Machine(layout, self.params, self.offset, self.masks, self.edges, terms=self.terms)
 
     def named_arrays(self) -> NamedArrays:
         """The offset, weights and biases, under their names in a model file."""

@@ -1,10 +1,12 @@
 """A machine's weights block by block, and its states group by group."""
 
 from collections.abc import Iterator
-from typing import TypeVar
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bmjax.machine import folding
@@ -12,6 +14,7 @@ from bmjax.machine.clamps import ClampArray
 from bmjax.machine.layout import Layout, Link
 from bmjax.machine.pytree import Machine, Params
 from bmjax.machine.sparse import Matrix, Sparse, matmul, symmetric
+from bmjax.machine.terms import TERMS, TermShape, lay_out
 
 Flat = TypeVar("Flat", Array, ClampArray)
 
@@ -19,6 +22,7 @@ Flat = TypeVar("Flat", Array, ClampArray)
 def restrict(machine: Machine, params: Params) -> Params:
     """`params` with zeros in the entries that are not links of `machine`."""
     weights = {name: params.weights[name] for name in machine.layout.self_weights.values()}
+    weights |= {TERMS: params.weights[TERMS]} if machine.layout.terms else {}
     for link in machine.layout.links:
         block = params.weights[link.name]
         if folding.is_folded(machine, link):
@@ -122,3 +126,51 @@ def with_biases(machine: Machine, biases: Array) -> Machine:
     parts = split(machine.layout, biases)
     by_group = {name: parts[name] for name in machine.params.biases}
     return machine.with_params(machine.params._replace(biases=by_group))
+
+
+def with_terms(
+    machine: Machine,
+    weights: Any,
+    numbers: np.ndarray,
+    entries: np.ndarray,
+    factors: np.ndarray,
+    thresholds: np.ndarray,
+) -> Machine:
+    """`machine` with these as its terms, whose members are listed as in `Terms`."""
+    layout, unit_of_entry = machine.layout, machine.layout.unit_table.unit
+    terms = lay_out(numbers, entries, factors, thresholds, unit_of_entry)
+    is_member = np.isin(np.arange(layout.state_size), terms.entries)
+    groups = tuple(name for name, part in layout.slices.items() if is_member[part].any())
+    degree = int(np.bincount(unit_of_entry[terms.entries], minlength=1).max())
+    layout = replace(layout, terms=TermShape(len(weights), groups, degree))
+    params = machine.params._replace(weights=machine.params.weights | {TERMS: weights})
+    return replace(machine.with_params(params), layout=layout, terms=jax.device_put(terms))
+
+
+def with_products(
+    machine: Machine, numbers: np.ndarray, members: np.ndarray, weights: Any
+) -> Machine:
+    """`with_terms` for products. Each of the `members` is an entry i, or ~i for its complement."""
+    layout, entries = machine.layout, np.maximum(members, ~members)
+    if entries.max() >= layout.state_size:
+        raise ValueError(
+            f"a term names unit {entries.max()}, but the units are 0 to {layout.state_size - 1}"
+        )
+    if not np.array_equal(np.unique(numbers), np.arange(len(weights))):
+        raise ValueError("every term needs a weight, and at least one unit")
+    units = numbers.astype(np.int64) << 32 | layout.unit_table.unit[entries]
+    if len(np.unique(units)) < len(units):
+        raise ValueError("a term names one unit twice, or two values of a categorical unit")
+    if not np.bincount(numbers, entries >= layout.count("input")).all():
+        raise ValueError("a term needs a unit that is no input")
+    thresholds = np.bincount(numbers, members >= 0) - 1
+    return with_terms(machine, weights, numbers, entries, np.where(members < 0, -1, 1), thresholds)
+
+
+def without_terms(machine: Machine) -> Machine:
+    """The part of `machine` that is pairs and biases."""
+    if machine.terms is None:
+        return machine
+    weights = {name: block for name, block in machine.params.weights.items() if name != TERMS}
+    pairwise = machine.with_params(machine.params._replace(weights=weights))
+    return replace(pairwise, layout=replace(machine.layout, terms=None), terms=None)

@@ -247,7 +247,9 @@ def _peer_labels(clamp: ClampArray) -> Array:
 
 def _energy_resolution(machine: Machine, states: Array) -> Array:
     """The largest difference between these states' energies that could be float32 rounding."""
-    absolute = jax.tree.map(jnp.abs, machine)
+    absolute = replace(
+        machine, params=jax.tree.map(jnp.abs, machine.params), offset=abs(machine.offset)
+    )
     sum_of_magnitudes = absolute.offset + (absolute.offset - energy(absolute, states))
     return 1e-6 * jnp.max(sum_of_magnitudes)
 

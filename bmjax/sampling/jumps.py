@@ -16,7 +16,7 @@ from jax import Array, lax
 
 from bmjax.machine import Layout, Machine, continuous, couplings, join, matmul, split
 from bmjax.machine.clamps import ClampArray
-from bmjax.machine.energies import group_fields
+from bmjax.machine.energies import group_fields, term_energy
 from bmjax.machine.layout import heaviest_independent_set
 from bmjax.sampling import mixtures
 from bmjax.sampling.mixtures import Mixture
@@ -130,7 +130,8 @@ def _log_marginal(machine: Machine, clamp: ClampArray, states: Array) -> Array:
     layout, summed = machine.layout, summed_groups(machine.layout)
     if layout.continuous:
         return continuous.log_marginal(machine, states, clamp)
-    parts, clamps, total = split(layout, states), split(layout, clamp), jnp.float32(0)
+    parts, clamps = split(layout, states), split(layout, clamp)
+    total = jnp.float32(0) - term_energy(machine, parts)  # No term has a unit that is summed out.
     for name in parts:
         blocks = [pair for pair in couplings(machine, name) if pair[0] not in summed]
         coupling_fields = sum((matmul(parts[n], block.T) for n, block in blocks), jnp.float32(0))

@@ -19,6 +19,8 @@ from bmjax import devices, kernels
 from bmjax.machine import Machine, Params, continuous, split
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.energies import group_fields
+from bmjax.machine.terms import TERMS
+from bmjax.machine.weight_blocks import without_terms
 from bmjax.sampling import jumps
 
 # The scouts of a row take these eight pairs of a start and an initial temperature in turn.
@@ -52,11 +54,17 @@ class Survey(NamedTuple):
 
 def melting_temperature(machine: Machine) -> Array:
     """1.5 max_i Σ_j |w_ij| / 4, and at least 1. Above that maximum, mean field has one solution."""
+    from_terms = jnp.float32(0)
+    if (terms := machine.terms) is not None:  # A product of k units acts at most as k / 2 pairs do.
+        orders = jnp.bincount(terms.numbers, length=len(terms.thresholds))
+        sizes = (abs(machine.params.weights[TERMS]) * orders)[terms.numbers]
+        from_terms = jnp.bincount(terms.entries, sizes, length=machine.layout.state_size).max() / 4
+    machine = without_terms(machine)
     weights, biases = machine.params
     absolute = Params(jax.tree.map(jnp.abs, weights), jax.tree.map(jnp.zeros_like, biases))
     halves = split(machine.layout, jnp.asarray(machine.layout.conditional().uniform_mean()))
     half_sums = [group_fields(machine.with_params(absolute), name, halves).max() for name in biases]
-    return jnp.maximum(1.5 / 2 * jnp.stack(half_sums).max(), 1)
+    return jnp.maximum(1.5 / 2 * (jnp.stack(half_sums).max() + from_terms), 1)
 
 
 @partial(devices.program, gather=True)

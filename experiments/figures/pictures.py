@@ -73,7 +73,7 @@ def draw_filters(folder: Path, machine: Machine, image: Image) -> None:
     """The weights from the pixels to hidden units, chosen evenly by the size of their weights."""
     layout, pixels = machine.layout, machine.layout.groups[0]
     hidden = [name for name in layout.names("hidden") if layout.linked(pixels.name, name)]
-    if not hidden or pixels.size != layout.observed:
+    if layout.terms or not hidden or pixels.size != layout.observed:
         return
     weights = to_dense(machine.without_metadata())[0]
     filters = np.asarray(weights)[layout.slices[hidden[0]], : pixels.size]

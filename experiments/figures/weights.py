@@ -48,7 +48,11 @@ def _matrix_sides(machine: Machine) -> tuple[list[list[str]], list[np.ndarray]]:
 
 def draw_matrix(folder: Path, machine: Machine) -> None:
     """Each weight as a colour. The scale leaves out the largest thousandth."""
-    if not machine.layout.links or machine.layout.state_size > MAX_DENSE_UNITS:
+    if (
+        machine.layout.terms
+        or not machine.layout.links
+        or machine.layout.state_size > MAX_DENSE_UNITS
+    ):
         return
     sides, (rows, columns) = _matrix_sides(machine)
     if max(len(rows), len(columns)) > MAX_MATRIX_SIDE:
@@ -67,7 +71,7 @@ def draw_matrix(folder: Path, machine: Machine) -> None:
 
 def draw_hinton(folder: Path, machine: Machine) -> None:
     """Each weight as a square, with its size as the area and its sign as the colour."""
-    if machine.layout.state_size > MAX_HINTON_UNITS:
+    if machine.layout.terms or machine.layout.state_size > MAX_HINTON_UNITS:
         return
     weights, biases = map(np.asarray, to_dense(machine.without_metadata()))
     groups, (down, across) = _matrix_sides(machine)

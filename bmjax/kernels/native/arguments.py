@@ -7,6 +7,7 @@ import numpy as np
 
 from bmjax import checks
 from bmjax.kernels.types import UPDATES, Chains, Options, Plan, Run
+from bmjax.machine.terms import TERMS
 
 EMPTY = np.zeros(0, np.float32)
 
@@ -40,6 +41,10 @@ def pack(options: Options, plan: Plan, chains: Chains, threads: int) -> Iterator
     yield xp.asarray(chains.clamp.map(xp.asarray).coded, np.int8)
     yield xp.asarray(chains.temperatures, np.float32)
     yield EMPTY if chains.tallies is None else xp.asarray(chains.tallies, np.float32)
+    if (terms := machine.terms) is not None:
+        numbers = machine.params.weights[TERMS], terms.factors, terms.thresholds
+        yield from (xp.asarray(array, np.float32) for array in numbers)
+        yield from (xp.asarray(array, np.int32) for array in (terms.numbers, terms.entries))
 
 
 def result_shapes(options: Options, plan: Plan, chains: Chains) -> Run:

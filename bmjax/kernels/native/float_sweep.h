@@ -70,45 +70,17 @@ class FloatSweep : public ChainLanes<FloatSweep, float> {
     }
   }
 
-  // Draw each unit from softmax(h / T), with one uniform number and a running sum. A unit of one
-  // entry is binary, so it has a further value, with no entry on.
   __attribute__((noinline)) void sweep_categorical(const Group& group, bool track_energy) {
-    float* states = states_.data();
-    const float* free = clamped_ ? free_.data() : nullptr;
-    Row betas, falls = {};
-    for (int v = 0; v < VECTORS; v++) betas[v] = 1 / load<Floats>(temperatures_ + v * WIDTH);
     for (int first = group.begin, width; first < group.end; first += width) {
       width = problem_.unit_end[problem_.index[first]] - problem_.index[first];
       if (values_.size() < size_t(width)) values_.resize(width);
-      Value* values = values_.data();
-      for (int k = 0; k < width; k++) values[k].fields = neighbour_sum(states, first + k);
-      for (int v = 0; v < VECTORS; v++) {
-        float* cells = states + at(first) + v * WIDTH;
-        auto is_free = [&](int k) {
-          return free ? load<Floats>(free + at(first + k) + v * WIDTH) != 0 : ~Ints{};
-        };
-        Floats max_field = splat(width == 1 ? 0 : -INF);
-        for (int k = 0; k < width; k++) {
-          const Floats field = values[k].fields[v] += biases_[first + k];
-          max_field = maximum(is_free(k) ? field : -INF, max_field);
-        }
-        Floats total{};
-        for (int k = 0; k < width; k++) {
-          total += is_free(k) ? exponential((values[k].fields[v] - max_field) * betas[v]) : 0;
-          values[k].running_sum = total;
-        }
-        if (width == 1) total += exponential(-max_field * betas[v]);
-        const Floats level = total * uniform(keys_[v].words(uint32_t(first)) >> 1);
-        Ints has_passed{};
-        for (int k = 0; k < width; k++) {
-          const Ints passes = values[k].running_sum > level;
-          const Floats old = load<Floats>(cells + at(k));
-          const Floats updated = is_free(k) ? (passes & ~has_passed ? splat(1) : 0) : old;
-          store(cells + at(k), updated), has_passed = passes;
-          if (track_energy) falls[v] += (updated - old) * values[k].fields[v];
-        }
+      for (int k = 0; k < width; k++) {
+        Row fields = neighbour_sum(states_.data(), first + k);
+        for (Floats& field : fields) field += biases_[first + k];
+        values_[k].fields = fields;
       }
-      if (track_energy) lower_energies(std::exchange(falls, Row{}));
+      const Row falls = draw_categorical(first, width, first, ALL_LANES);
+      if (track_energy) lower_energies(falls);
     }
   }
 
@@ -145,12 +117,5 @@ class FloatSweep : public ChainLanes<FloatSweep, float> {
     return tile_sums;
   }
 
-  // One value of the categorical unit that is being drawn.
-  struct Value {
-    Row fields;
-    Floats running_sum;
-  };
-
   const TiledWeights& tiles_;
-  std::vector<Value> values_;
 };

@@ -8,6 +8,7 @@
 #include "pair_counts.h"
 #include "potts_sweep.h"
 #include "sparse_product.h"
+#include "term_sweep.h"
 #include "threads.h"
 #include "word_sweep.h"
 #include "xla/ffi/api/ffi.h"
@@ -121,8 +122,19 @@ void run_in_lanes(const Runner& runner, const Graph& graph, float step) {
   runner.run<FloatSweep>(LANES, graph.weight_bounds, graph, biases, TiledWeights(problem, graph));
 }
 
+void run_with_terms(const Problem& problem, const StopFlag& stop) {
+  const Graph graph(problem);
+  const double visits =
+      20. * problem.size + graph.row_starts.back() + 4 * problem.terms.member_count;
+  const double turns =
+      problem.random_order ? problem.chains : std::ceil(problem.chains / double(LANES));
+  const Runner runner{problem, stop, 2 * visits * turns * (problem.cycles() + 1)};
+  runner.run<TermSweep>(LANES, {0}, graph, Memberships(problem));
+}
+
 // Lay the weights out for the cheapest sweep that suits the problem, and run it.
 void run(Problem problem, const StopFlag& stop) {
+  if (problem.terms.count) return run_with_terms(problem, stop);
   const bool binary_in_sequence = !problem.random_order && !problem.has_one_hot_units;
   const bool has_codes = std::any_of(problem.groups.begin(), problem.groups.end(),
                                      [](const Group& group) { return group.codes; });

@@ -1,4 +1,4 @@
-// What `FloatSweep` and `Int8Sweep` share: sequential updates, with one chain in each SIMD lane.
+// What `FloatSweep`, `Int8Sweep` and `TermSweep` share: one chain in each SIMD lane.
 // Every update sums its local field h_p = b_p + Σ_q w_pq s_q from scratch.
 #pragma once
 
@@ -15,11 +15,7 @@ class ChainLanes {
   using Row = std::array<Floats, VECTORS>;  // One number for each chain.
 
   void cycle(int64_t number, int stage, bool track_energy) {
-    for (int lane = 0; lane < LANES; lane++) {
-      cycle_keys_[lane] = stream_key(problem_.key(chain(lane)), number, THRESHOLDS);
-      keys_[lane / WIDTH].set(lane % WIDTH, cycle_keys_[lane]);
-      temperatures_[lane] = problem_.temperature(chain(lane), stage);
-    }
+    start_cycle(number, stage);
     Sweep& derived = static_cast<Sweep&>(*this);
     for (int g : problem_.group_order) {
       const Group& group = problem_.groups[g];
@@ -115,6 +111,51 @@ class ChainLanes {
   static int64_t at(int p) { return int64_t(p) * LANES; }
   int64_t chain(int lane) const { return first_ + std::min(lane, count_ - 1); }
 
+  void start_cycle(int64_t number, int stage) {
+    for (int lane = 0; lane < LANES; lane++) {
+      cycle_keys_[lane] = stream_key(problem_.key(chain(lane)), number, THRESHOLDS);
+      keys_[lane / WIDTH].set(lane % WIDTH, cycle_keys_[lane]);
+      temperatures_[lane] = problem_.temperature(chain(lane), stage);
+    }
+  }
+
+  // A mask of the lanes of vector `v` in which position `p` may move: all free ones, or one `lane`.
+  Ints is_free(int p, int v, int lane) const {
+    const Ints free = clamped_ ? load_as_floats(&free_[at(p) + v * WIDTH]) != 0 : ~Ints{};
+    return lane == ALL_LANES ? free : free & (Ints(iota()) == lane - v * WIDTH);
+  }
+
+  // Draw a unit from softmax(h / T), with one uniform number and a running sum. `values_` has its
+  // local fields. A unit of one entry is binary, so it has a further value, with no entry on.
+  // Returns the fall in energy.
+  __attribute__((always_inline)) Row draw_categorical(int first, int width, uint32_t counter,
+                                                      int lane) {
+    Value* values = values_.data();
+    Row falls = {};
+    for (int v = 0; v < VECTORS; v++) {
+      float* cells = &states_[at(first) + v * WIDTH];
+      const Floats beta = 1 / load<Floats>(temperatures_ + v * WIDTH);
+      Floats max_field = splat(width == 1 ? 0 : -INF), total{};
+      for (int k = 0; k < width; k++)
+        max_field = maximum(is_free(first + k, v, lane) ? values[k].fields[v] : -INF, max_field);
+      for (int k = 0; k < width; k++) {
+        const Floats weight = exponential((values[k].fields[v] - max_field) * beta);
+        values[k].running_sum = total += is_free(first + k, v, lane) ? weight : 0;
+      }
+      if (width == 1) total += exponential(-max_field * beta);
+      const Floats level = total * uniform(keys_[v].words(counter) >> 1);
+      Ints has_passed{};
+      for (int k = 0; k < width; k++) {
+        const Ints passes = values[k].running_sum > level;
+        const Floats old = load<Floats>(cells + at(k)), drawn = passes & ~has_passed ? splat(1) : 0;
+        const Floats updated = is_free(first + k, v, lane) ? drawn : old;
+        store(cells + at(k), updated), has_passed = passes;
+        falls[v] += (updated - old) * values[k].fields[v];
+      }
+    }
+    return falls;
+  }
+
   // Call `visit(lane, index, cell of the states)` for all entries, in a cache-friendly order.
   template <class Visit>
   void for_each_cell(int lanes, Visit visit) const {
@@ -156,6 +197,13 @@ class ChainLanes {
     for (int lane = 0; lane < LANES; lane++) energies_[lane] -= factor * fall_by_lane[lane];
   }
 
+  // One value of the categorical unit that is being drawn.
+  struct Value {
+    Row fields;
+    Floats running_sum;
+  };
+  static constexpr int ALL_LANES = -1;
+
   const Problem& problem_;
   const Graph& graph_;
   const float* biases_;
@@ -168,6 +216,7 @@ class ChainLanes {
   Keys keys_[VECTORS] = {};
   float temperatures_[LANES];
   double energies_[LANES] = {};
+  std::vector<Value> values_;
 };
 
 // A mask of the lanes whose unit is on after its update.

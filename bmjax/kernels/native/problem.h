@@ -77,6 +77,13 @@ struct Link {
   bool is_folded = false;  // Whether it holds each pair of units once: see machine/folding.py.
 };
 
+// Terms of any order, as lists of their members: see machine/terms.py.
+struct Terms {
+  int64_t count = 0, member_count = 0;
+  const float *weights = nullptr, *thresholds = nullptr, *factors = nullptr;
+  const int32_t *numbers = nullptr, *entries = nullptr;
+};
+
 // In a folded block, the number of units after `unit` whose weights its rows hold.
 inline int folded_partners(int unit, int units) {
   return units / 2 - (units % 2 == 0 && unit >= units / 2);
@@ -100,6 +107,7 @@ struct Problem {
   std::vector<Group> groups;
   std::vector<int> group_order;  // The groups' numbers, in order of position.
   std::vector<Link> links;
+  Terms terms;
   std::vector<int> unit_begin, unit_end;  // For each index, the range of its unit's indices.
   std::vector<int> position, index;       // Inverse maps. A padding position has the index -1.
   Table<uint32_t> seeds;
@@ -136,6 +144,7 @@ struct Problem {
     clamp = in.take<int8_t>("clamp", size, {1, chains});
     temperatures = in.take<float>("temperatures", stages, {rungs, rungs > 1 ? rungs : chains});
     first_tallies = in.take<float>("tallies", 3, {0, chains});
+    if (!in.done()) read_terms(in);
     states = out.take<float>("results", size, {chains});
     energies = out.take<float>("results", 1, {0, chains});
     history = out.take<float>("results", stages, {0, chains / rungs});
@@ -255,6 +264,24 @@ struct Problem {
     for (int i = group.first_index; i < group.first_index + group.size; i += width)
       require(unit_end[i] == i + width, "weights");
     return group.size / width / 2 * width;
+  }
+
+  void read_terms(Reader& in) {
+    const auto weights = in.take<float>("terms", 1), factors = in.take<float>("terms", 1);
+    const int64_t count = weights.rows, member_count = factors.rows;
+    terms = {count,
+             member_count,
+             weights.data,
+             in.take<float>("terms", 1, {count}).data,
+             factors.data,
+             in.take<int32_t>("terms", 1, {member_count}).data,
+             in.take<int32_t>("terms", 1, {member_count}).data};
+    for (int64_t m = 0; m < member_count; m++)
+      require(uint32_t(terms.numbers[m]) < count && uint32_t(terms.entries[m]) < uint32_t(size),
+              "terms");
+    require(count > 0 && update < CLUSTER_UPDATE, "terms");
+    for (const Group& group : groups) require(!group.codes, "terms");
+    for (const Link& link : links) require(!link.is_folded, "terms");
   }
 
   void read_links(Reader& in) {

@@ -59,6 +59,7 @@ inline void store(void* to, Vector vector) {
 inline Floats splat(float value) { return value - Floats{}; }
 inline Floats to_floats(Ints integers) { return __builtin_convertvector(integers, Floats); }
 inline Floats maximum(Floats a, Floats b) { return a > b ? a : b; }
+inline Floats minimum(Floats a, Floats b) { return a < b ? a : b; }
 inline int round_up(int count, int step) { return (count + step - 1) / step * step; }
 
 // The vector 0, 1, 2, ...

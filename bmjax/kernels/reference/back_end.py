@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from bmjax import devices
 from bmjax.kernels import stepwise
-from bmjax.kernels.reference import clusters, random_order, sequential_order, tiling
+from bmjax.kernels.reference import clusters, random_order, sequential_order, term_sweep, tiling
 from bmjax.kernels.types import CLUSTER_UPDATES, Chains, Options, Plan, Run
 from bmjax.machine import Group, Machine, folding, matmul
 from bmjax.machine.clamps import ClampArray
@@ -32,7 +32,9 @@ class ReferenceBackEnd:
 
     @partial(jax.jit, static_argnames=("self", "order"))
     def prepare(self, machine: Machine, order: str) -> Plan:
-        return Plan(machine, ORDERS[order].prepare(lax.stop_gradient(machine)), order, self)
+        return Plan(
+            machine, _sweep(machine, order).prepare(lax.stop_gradient(machine)), order, self
+        )
 
     def run(self, options: Options, plan: Plan, chains: Chains) -> Run:
         if options.rungs > 1 or options.every:
@@ -48,6 +50,11 @@ class ReferenceBackEnd:
 
     def threads(self) -> int:
         return 1
+
+
+def _sweep(machine: Machine, order: str) -> Any:
+    """The module whose `prepare` and `cycles` serve this machine."""
+    return term_sweep if machine.layout.terms else ORDERS[order]
 
 
 def prepare_graph(first: np.ndarray, second: np.ndarray, group: Group | None) -> Any:
@@ -69,7 +76,7 @@ def run_chains(options: Options, plan: Plan, chains: Chains, cycles: Callable | 
     """
     clamp, repeats = chains.clamp, chains.repeats
     keys, states = jax.vmap(partial(_start_chain, plan.machine), chains.axes()[:3])(*chains[:3])
-    make_cycles = cycles or ORDERS[plan.order].cycles
+    make_cycles = cycles or _sweep(plan.machine, plan.order).cycles
     working, cycle, states_of = make_cycles(options, plan, clamp, states)
 
     def stage(carry: tuple, inputs: tuple[Array, Array]) -> tuple[tuple, Array | None]:

@@ -91,7 +91,7 @@ def _binary_cycle(
 
         def update_unit(state: Array, pick: tuple[Array, ...]) -> tuple[Array, None]:
             unit, bias, if_off, if_on = pick
-            local_field = _neighbour_sum(weights, unit, state) + bias
+            local_field = neighbour_sum(weights, unit, state) + bias
             is_on = local_field > jnp.where(state[unit] == 1, if_on, if_off)
             return state.at[unit].set(is_on.astype(state.dtype)), None
 
@@ -100,7 +100,7 @@ def _binary_cycle(
     return cycle
 
 
-def _neighbour_sum(weights: Neighbours | Array, unit: Array, state: Array) -> Array:
+def neighbour_sum(weights: Neighbours | Array, unit: Array, state: Array) -> Array:
     """Σ_j w_ij s_j for one unit i."""
     if not isinstance(weights, Neighbours):
         return matmul(weights[unit], state)
@@ -131,7 +131,7 @@ def _categorical_cycle(
         def update_unit(state: Array, pick: tuple[Array, Array]) -> tuple[Array, None]:
             unit, bits = pick
             indices, binary = table.indices[unit], table.binary[unit]
-            neighbour_sums = jax.vmap(_neighbour_sum, (None, 0, None))(weights, indices, state)
+            neighbour_sums = jax.vmap(neighbour_sum, (None, 0, None))(weights, indices, state)
             local_fields = neighbour_sums + biases[indices]
             free = table.valid[unit] & clamp[indices].free
             noise = categorical_sweep.noise(bits, temperature, binary)
