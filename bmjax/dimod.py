@@ -15,6 +15,7 @@ from bmjax.machine import Machine
 from bmjax.machine.conversions import from_ising
 from bmjax.machine.edge_list import EdgeList
 from bmjax.sampling.annealing import anneal
+from bmjax.solver.formats import dimod_models
 from bmjax.solver.search import solve
 
 try:
@@ -105,8 +106,8 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
         return sample_set
 
 
-class Solver(dimod.Sampler):
-    """`bmjax.solve` behind dimod's `sample`, `sample_ising` and `sample_qubo`."""
+class Solver(dimod.Sampler, dimod.PolySampler):
+    """`bmjax.solve` behind dimod's `sample`, `sample_poly` and `sample_cqm`, and their variants."""
 
     properties: ClassVar[dict] = {}
     parameters: ClassVar[dict] = {
@@ -129,10 +130,49 @@ class Solver(dimod.Sampler):
         The `seed`, `cycles` and `chains` in its `info` repeat it.
         """
         self.remove_unknown_kwargs(**unknown)
-        key = jax.random.key(np.uint32(seed := _seed(seed)))
-        solution = solve(key, bqm, seconds=time_limit, target=target, cycles=cycles, chains=chains)
-        info = {name: getattr(solution, name) for name in ("method", "cycles", "chains", "seconds")}
-        return _sample_set(bqm, solution.state[None], list(bqm.variables), info | {"seed": seed})
+        state, info = _solve(bqm, time_limit, seed, target=target, cycles=cycles, chains=chains)
+        return _sample_set(bqm, state[None], list(bqm.variables), info)
+
+    def sample_poly(
+        self,
+        polynomial: Any,
+        time_limit: float | None = None,
+        seed: int | None = None,
+        **limits: Any,
+    ) -> Any:
+        """`sample` for a `BinaryPolynomial` of any order, in 0/1 variables or in spins."""
+        if not isinstance(polynomial, dimod.BinaryPolynomial):
+            raise TypeError(
+                "sample_poly takes a dimod.BinaryPolynomial: for a dict, use sample_hubo"
+            )
+        energies, labels = dimod_models.of_polynomial(polynomial)
+        state, info = _solve(energies, time_limit, seed, **self.remove_unknown_kwargs(**limits))
+        samples = np.where(state[None], 1, min(polynomial.vartype.value)).astype(np.int8), labels
+        energy = polynomial.energies(samples)
+        return dimod.SampleSet.from_samples(samples, polynomial.vartype, energy, info)
+
+    def sample_cqm(
+        self, model: Any, time_limit: float | None = None, seed: int | None = None, **limits: Any
+    ) -> Any:
+        """`sample` for a `ConstrainedQuadraticModel` with linear constraints.
+
+        Its variables must be binary, spins or discrete. The read's `is_feasible` says whether it
+        keeps all the constraints. If no such state was found, it is the one that broke them least.
+        """
+        if not isinstance(model, dimod.ConstrainedQuadraticModel):
+            raise TypeError("sample_cqm takes a dimod.ConstrainedQuadraticModel")
+        energies, labels = dimod_models.of_constrained_model(model)
+        state, info = _solve(energies, time_limit, seed, **self.remove_unknown_kwargs(**limits))
+        lowest = [min(model.vartype(label).value) for label in labels]
+        samples = np.where(state[None], 1, lowest).astype(np.int8), labels
+        return dimod.SampleSet.from_samples_cqm(samples, model, info=info)
+
+
+def _solve(problem: Any, seconds: Any, seed: int | None, **limits: Any) -> tuple[np.ndarray, dict]:
+    key = jax.random.key(np.uint32(seed := _seed(seed)))
+    solution = solve(key, problem, seconds=seconds, **limits)
+    info = {name: getattr(solution, name) for name in ("method", "cycles", "chains", "seconds")}
+    return solution.state, info | {"seed": seed}
 
 
 def _sample_set(bqm: Any, states: np.ndarray, variables: Any, info: dict) -> Any:

@@ -123,16 +123,19 @@ def padded(machine, row):
 
 
 def dense(machine):
-    return [np.asarray(array, np.float64) for array in bmjax.to_dense(machine)]
+    return [np.asarray(array, np.float64) for array in bmjax.to_dense(without_terms(machine))]
 
 
 def energies(machine, states):
-    (weights, biases), states = dense(without_terms(machine)), np.asarray(states, np.float64)
+    (weights, biases), states = dense(machine), np.asarray(states, np.float64)
     total = float(machine.offset) - ((states @ weights) * states).sum(-1) / 2 - states @ biases
     for members, weight in bmjax.to_terms(machine).items():
-        factors = [states[..., i] if i >= 0 else 1 - states[..., ~i] for i in members]
-        total = total - weight * np.prod(factors, axis=0)
+        total = total - weight * product_of(members, states)
     return total
+
+
+def product_of(members, states):
+    return np.prod([states[..., i] if i >= 0 else 1 - states[..., ~i] for i in members], axis=0)
 
 
 def states(machine, known=None):
@@ -177,17 +180,26 @@ def moment_errors(machine, rows, temperature=1.0, weights=None):
     """p⁺ - p⁻ as a matrix: links off the diagonal, biases on it, and 0 where there is neither."""
     inputs = machine.layout.count("input")
     differences = [
-        cooccurrences(machine, temperature, padded(machine, row))
-        - cooccurrences(machine, temperature, padded(machine, row[:inputs]))
+        statistics(machine, temperature, padded(machine, row))
+        - statistics(machine, temperature, padded(machine, row[:inputs]))
         for row in rows
     ]
     exists = as_matrix(machine, jax.tree.map(np.ones_like, machine.params)) != 0
     return np.average(differences, axis=0, weights=weights) * exists
 
 
+def statistics(machine, temperature, known):
+    """The co-occurrences, and below them a row for each term, filled with its mean."""
+    all_states, probs = distribution(machine, temperature, known)
+    means = [probs @ product_of(members, all_states) for members in bmjax.to_terms(machine)]
+    pairs = all_states.T @ (all_states * probs[:, None])
+    return np.vstack([pairs, np.outer(means, np.ones(len(pairs)))])
+
+
 def as_matrix(machine, params):
     weights, biases = dense(machine.with_params(params))
-    return weights + np.diag(biases)
+    of_terms = np.outer(params.weights.get("terms", []), np.ones(len(biases)))
+    return np.vstack([weights + np.diag(biases), of_terms])
 
 
 def p_value(samples, machine, temperature=1.0, known=None):

@@ -50,12 +50,12 @@ SPECIAL_ARGUMENTS = {
 SKIPPED = "load encode search from_networkx from_scipy schedules.table architectures.custom"
 SKIPPED += " families.read families.sequence_weights families.fit families.read_distances"
 SKIPPED += " families.mutant_effects families.precision dimod.from_bqm dimod.estimator"
-SKIPPED += " analysis.course"
+SKIPPED += " analysis.course from_terms add_terms"
 CONCRETE = """
     ais.log_partition architectures.find_codes architectures.masked decode evaluate fit from_edges
     diagnostics.autocorrelation_time diagnostics.effective_sample_size diagnostics.split_rhat save
     exact.distribution exact.kl_divergence inverse.moments inverse.standard_errors solve
-    families.coupling_scores families.mutation_effects pretrain dimod.to_bqm
+    families.coupling_scores families.mutation_effects pretrain dimod.to_bqm to_terms
     analysis.independent_log_likelihood analysis.mixing_time analysis.moment_errors
     analysis.nearest_neighbours analysis.principal_components analysis.singular_values
 """

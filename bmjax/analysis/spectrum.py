@@ -14,7 +14,7 @@ from bmjax.machine.sparse import Matrix, Sparse
 
 
 def singular_values(machine: Machine, count: int = 10, *, block: str | None = None) -> np.ndarray:
-    """The `count` largest singular values of the weights, or all if there are fewer.
+    """The `count` largest singular values of the pairs' weights, or all if there are fewer.
 
     The matrix has a row for each input or visible unit, and a column for each unit that is linked
     to one. For a restricted machine that is W, and for a pairwise one the symmetric matrix of

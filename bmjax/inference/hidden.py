@@ -200,6 +200,7 @@ def _free_energies(machine: Machine, clamp: ClampArray, plan: Plan | None) -> Ar
 
 def _mean_field(machine: Machine, clamp: ClampArray) -> tuple[Array, Array]:
     """The mean-field means, and the local fields that give exactly those."""
+    machine.layout.require_pairs("mean field")
     local_fields = energy_gaps(machine, mean_field_means(machine, clamp, MEAN_FIELD_ITERATIONS))
     return conditional(machine).mean(local_fields, clamp), local_fields
 

@@ -19,9 +19,12 @@ class EdgeList(NamedTuple):
     biases: np.ndarray
 
     @classmethod
-    def of(cls, machine: Machine, keep_zeros: bool = False) -> "EdgeList":
+    def of(
+        cls, machine: Machine, keep_zeros: bool = False, ignore_terms: bool = False
+    ) -> "EdgeList":
         """The nonzero links or all, with any float64 originals. In NumPy, so nothing compiles."""
-        machine.layout.require_pairs("a list of edges")
+        if not ignore_terms:
+            machine.layout.require_pairs("a list of edges")
         layout, arrays = machine.layout, machine.named_arrays() | precision.valid_originals(machine)
         parts = [(*np.zeros((2, 0), np.int32), np.zeros(0))]  # There may be no links.
         biases = np.zeros(layout.state_size)

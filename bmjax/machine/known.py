@@ -76,6 +76,8 @@ def row_clamp(layout: Layout, rows: Known, *, soft: bool = False) -> ClampArray:
         raise ValueError(
             f"the data has {clamp.shape[1]} columns, but the machine has {layout.observed}"
         )
+    if is_soft(layout, clamp).any():
+        layout.require_pairs("a row with values between 0 and 1")
     _require_inputs(layout, clamp)
     return layout.conditional(layout.names("input", "visible")).consistent(clamp)
 

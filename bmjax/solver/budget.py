@@ -15,6 +15,7 @@ from bmjax import devices
 from bmjax.machine.edge_list import EdgeList
 from bmjax.solver.chains import Chains, Random
 from bmjax.solver.portfolio import Portfolio
+from bmjax.solver.rounds import Rounds
 from bmjax.solver.strategies import HOT_FRACTION, Stage, geometric_cooling, random_state_fields
 
 MAX_CYCLES = 2**32 - 1  # The count of cycles must fit in 32 bits.
@@ -48,7 +49,7 @@ def plan_lengths() -> Iterator[int]:
     yield MAX_CYCLES
 
 
-def run_cycles(search: Portfolio, cycles: int, is_planned: bool, report: Report) -> int:
+def run_cycles(search: Rounds, cycles: int, is_planned: bool, report: Report) -> int:
     """Search for this many cycles or until the target is met, and return the cycles made."""
     length = next(length for length in plan_lengths() if length >= cycles) if is_planned else None
     for done in search.stages(length):
@@ -58,7 +59,7 @@ def run_cycles(search: Portfolio, cycles: int, is_planned: bool, report: Report)
     return cycles
 
 
-def run_growing_anneals(search: Portfolio, deadline: float, clock: Clock, report: Report) -> int:
+def run_growing_anneals(search: Rounds, deadline: float, clock: Clock, report: Report) -> int:
     """Search with no plan while two more stages fit the time, and return the cycles made."""
     before, stage_seconds = clock(), 0.0
     for done in search.stages(None):
@@ -156,7 +157,7 @@ def _longest_plans(search: Portfolio, pace: Pace, seconds: float) -> tuple[int, 
 def measure_pace(search: Portfolio, seconds: float, clock: Clock) -> Pace:
     """Time ever longer stages, until one takes 1% of the `seconds` and outweighs its overhead."""
     strategy, random = search.annealing, np.random.default_rng(0)
-    temperature = np.array([HOT_FRACTION * strategy.strong_field / 2])
+    temperature = np.array([HOT_FRACTION * strategy.scales.strong / 2])
 
     def time_call(function: Callable[..., object], *arguments: object) -> float:
         began = clock()

@@ -16,6 +16,9 @@ from bmjax.machine import Group, Layout, Link, Machine, Params
 from bmjax.machine.clamps import ClampArray
 from bmjax.machine.edge_list import EdgeList
 from bmjax.machine.sparse import Edges
+from bmjax.machine.terms import TERMS
+from bmjax.machine.weight_blocks import with_terms
+from bmjax.solver.term_lists import TermList
 
 # From this share of all possible edges and this many units, a matrix is faster than a list.
 MIN_DENSE_SHARE, MIN_DENSE_UNITS = 1 / 5, 128
@@ -57,20 +60,38 @@ def suits_bits(graph: EdgeList) -> bool:
 class Chains:
     """The graph in float32. Binary units take Metropolis updates, and categorical ones Gibbs."""
 
-    def __init__(self, graph: EdgeList, categories: tuple[int, ...] = ()) -> None:
-        dense, link = bool(categories) or is_dense(graph), Link("visible", "visible")
+    def __init__(
+        self, graph: EdgeList, categories: tuple[int, ...] = (), terms: TermList | None = None
+    ) -> None:
+        dense, link = (
+            is_dense(graph) or (bool(categories) and not terms),
+            Link("visible", "visible"),
+        )
         self.size, self.nanoseconds = len(graph.biases), cycle_nanoseconds(graph, dense)
-        layout = Layout((Group("visible", self.size, categories=categories),), (link,))
+        links = (link,) * (dense or len(graph.weights) > 0)
+        layout = Layout((Group("visible", self.size, categories=categories),), links)
         rounded = graph._replace(weights=graph.weights.astype("f"))
-        weights: Any = rounded.dense() if dense else rounded.weights
-        params = Params({link.name: weights}, {"visible": graph.biases.astype("f")})  # type: ignore[dict-item]
+        weights: Any = {link.name: rounded.dense() if dense else rounded.weights for link in links}
+        params = Params(weights, {"visible": graph.biases.astype("f")})  # type: ignore[dict-item]
         machine = Machine(layout, params, np.float32(0))  # type: ignore[arg-type]
-        if not dense and kernels.runs_at_once():  # The native kernel needs no colouring.
+        if links and not dense and kernels.runs_at_once():  # The native kernel needs no colouring.
             machine = replace(machine, edges={link.name: Edges(graph.first, graph.second)})
-        elif not dense:
+        elif links and not dense:
             machine = kernels.with_edges(machine, {link: np.c_[graph.first, graph.second]})
+        if terms and terms.matrix.nnz:
+            members = terms.matrix.tocoo()
+            arrays = members.row, members.col, members.data, terms.thresholds
+            machine = with_terms(machine, terms.weights.astype("f"), *arrays)
+            self.nanoseconds += self.size + members.nnz / 10
         plan = kernels.prepare(machine)
         self.plan = plan if kernels.runs_at_once() else devices.copy_to_devices(plan)
+
+    def set_term_weights(self, weights: np.ndarray) -> None:
+        """No back end lays these out, so the plan stands."""
+        if (machine := self.plan.machine).terms is not None:
+            blocks = machine.params.weights | {TERMS: weights.astype("f")}
+            machine = machine.with_params(machine.params._replace(weights=blocks))
+            self.plan = replace(self.plan, machine=machine)
 
     def run(
         self, random: Random, states: np.ndarray, temperatures: ArrayLike, repeats: int

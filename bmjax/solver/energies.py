@@ -7,9 +7,12 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
+from bmjax.higher_orders import to_terms
 from bmjax.machine import Machine, precision
 from bmjax.machine.edge_list import EdgeList, from_spins, merge_edges
+from bmjax.solver.term_lists import Constraints, TermList, product_matrix, split_by_order
 
 MAX_WEIGHT = 1e32  # Sums of weights must stay finite in float32.
 MAX_FRACTIONS = 20_000  # The exact steps on this many of Python's integers take up to 0.25 s.
@@ -19,16 +22,29 @@ FLOAT_DIGITS = 15  # Decimals of this many digits all differ in float64.
 
 
 class Energies(NamedTuple):
-    """The energy of a state is `offset + unit × graph.energy(state)`.
+    """The energy of a state is `offset + unit × whole_energy(state)`.
 
     If `is_exact`, the graph holds whole numbers, in float64 where their sums fit and as Python's
-    integers otherwise. If not, it holds the problem's numbers in float64, and proves nothing.
+    integers otherwise. If not, it holds the problem's numbers in float64, and proves nothing. The
+    same goes for any `terms` beyond pairs. No energy is under the `floor`, if one is known.
     """
 
     graph: EdgeList
     offset: Fraction
     unit: Fraction
     is_exact: bool
+    terms: TermList | None = None
+    constraints: Constraints | None = None
+    floor: Fraction | None = None
+
+    def whole_energy(self, state: np.ndarray) -> Any:
+        return self.graph.energy(state) + (self.terms.energy(state) if self.terms else 0)
+
+    def violations(self, states: np.ndarray) -> np.ndarray:
+        """How far each of `states` is from feasible."""
+        if self.constraints is None:
+            return np.zeros(len(states))
+        return self.constraints.excesses(states).sum(axis=0)
 
 
 def whole_numbers(values: np.ndarray | Sequence[str]) -> tuple[np.ndarray, Fraction, bool]:
@@ -60,7 +76,9 @@ def whole_numbers(values: np.ndarray | Sequence[str]) -> tuple[np.ndarray, Fract
 
 def energies_of(problem: Any) -> Energies:
     """Convert a machine, a `problems.Problem` or dimod's BQM, and list each pair of units once."""
-    if isinstance(problem, Machine):
+    if isinstance(problem, Energies):
+        energies = problem
+    elif isinstance(problem, Machine):
         energies = _of_machine(problem)
     elif hasattr(problem, "energies") and hasattr(problem, "edge_list"):
         energies = problem.energies()
@@ -76,7 +94,26 @@ def _of_machine(machine: Machine) -> Energies:
     if machine.layout.count("input") or any(group.categories for group in machine.layout.groups):
         raise ValueError("solve takes binary units and no inputs: use bmjax.anneal")
     offset = precision.valid_originals(machine).get("offset", machine.offset)
-    return _of_graph(EdgeList.of(machine), float(offset))
+    if machine.terms is None:
+        return _of_graph(EdgeList.of(machine), float(offset))
+    graph, products = EdgeList.of(machine, ignore_terms=True), to_terms(machine)
+    keys = [*products, *zip(graph.first, graph.second, strict=True), *zip(range(len(graph.biases)))]
+    numbers = np.repeat(np.arange(len(keys)), list(map(len, keys)))
+    members = np.array([member for key in keys for member in key], np.int64)
+    costs = -np.concatenate([list(products.values()), graph.weights, graph.biases])
+    matrix, thresholds = product_matrix(numbers, members, len(keys), len(graph.biases))
+    return of_terms(matrix, thresholds, costs, Fraction(float(offset)))
+
+
+def of_terms(
+    matrix: csr_array, thresholds: np.ndarray, costs: np.ndarray | Sequence[str], offset: Fraction
+) -> Energies:
+    """The energy is `offset`, plus `costs` times these terms. Under order 3 they are products."""
+    multiples, unit, is_exact = whole_numbers(costs)
+    graph, terms, constant = split_by_order(TermList(matrix, thresholds, -multiples))
+    return Energies(
+        graph, offset + unit * Fraction(_python_number(constant)), unit, is_exact, terms
+    )
 
 
 def _of_bqm(bqm: Any) -> Energies:

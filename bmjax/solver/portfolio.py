@@ -1,8 +1,4 @@
-"""A search whose course follows from its seed and length: which strategies run, and how long."""
-
-import itertools
-from collections.abc import Iterator
-from typing import Any
+"""The search of a problem of pairs: which strategies suit it, and its best state so far."""
 
 import numpy as np
 
@@ -12,16 +8,14 @@ from bmjax.solver.chains import Population
 from bmjax.solver.knapsack import INTEGER_SLOWDOWN
 from bmjax.solver.permutations import Swaps
 from bmjax.solver.reduction import NO_GUESS, Reduced
+from bmjax.solver.rounds import Rounds
 from bmjax.solver.strategies import Annealing, OneHot, Stage, Strategy
 
-FIRST_ROUND_CYCLES, ROUND_GROWTH = 64, 1.4  # With no plan, anneals start short and grow.
-# Past this many cycles for each unit, and this many in all, restarts beat a longer anneal.
-MAX_CYCLES_PER_UNIT, MIN_CYCLES_BEFORE_RESTART = 200, 4000
 MAX_RANKING_EDGES = 10**6  # Ranking the final chains exactly adds up this many edges at most.
 MAX_DESCENT_EDGES = 2e7  # The steps of one descent visit this many in a fraction of a second.
 
 
-class Portfolio:
+class Portfolio(Rounds):
     """Strategies take turns, and the best state by the problem's exact energy is recorded."""
 
     def __init__(self, seed: np.ndarray, problem: Reduced, count: int, plain_count: int) -> None:
@@ -29,7 +23,7 @@ class Portfolio:
 
         If there are no penalties, the one strategy has `plain_count`.
         """
-        self.seed, self.graph, components = seed, problem.graph, problem.components
+        self.graph, components = problem.graph, problem.components
         graph, random = problem.graph.as_floats(), np.random.default_rng([*seed, 0])
         softer, groups = penalties.soften(problem.graph), penalties.one_hot_groups(graph)
         count = count if softer or groups else plain_count
@@ -44,7 +38,7 @@ class Portfolio:
         self.strategies.append(self.annealing)
         for strategy in self.strategies:  # An empty step compiles whatever it needs.
             strategy.step(random, strategy.init(random), Stage(np.zeros(1), 0))
-        self.max_cycles = max(MIN_CYCLES_BEFORE_RESTART, MAX_CYCLES_PER_UNIT * len(graph.biases))
+        super().__init__(seed, self.strategies, len(graph.biases))
         # Over a wide range of weights, float32 may misrank chains and miss a last step downhill.
         max_field = np.max(abs(graph.biases) + graph.totals(abs(graph.weights), abs(graph.weights)))
         self.is_rounded = bool(softer or groups) or max_field > 2**12 * abs(graph.weights).min()
@@ -56,7 +50,7 @@ class Portfolio:
 
     def reset(self) -> None:
         self.best_state, self.leader = self.guess, self.strategies[0]
-        self.best_energy: Any = self.graph.energy(self.best_state)
+        self.best_energy = self.graph.energy(self.best_state)
 
     @property
     def method(self) -> str:
@@ -64,40 +58,8 @@ class Portfolio:
         is_guess = self.is_guessed.all() and self.best_state is self.guess
         return "dynamic programming" if is_guess else self.leader.name
 
-    def plan(self, length: int) -> list[list[Stage]]:
-        """The anneals of a search whose `length` is known from the start."""
-        rounds = max(1, length // self.max_cycles)
-        return [self.annealing.schedule(length // rounds)] * rounds
-
-    def rounds(self, length: int | None) -> Iterator[tuple[Strategy, list[Stage]]]:
-        """The anneals to run. With no `length` they grow, and the leader gets every other one."""
-        if length is not None:
-            yield from ((self.annealing, schedule) for schedule in self.plan(length))
-            return
-        cycles = dict.fromkeys(self.strategies, float(FIRST_ROUND_CYCLES))
-        for number, challenger in enumerate(itertools.cycle(self.strategies)):
-            all_have_run = number >= len(cycles) > 1
-            for strategy in [challenger, self.leader] if all_have_run else [challenger]:
-                yield strategy, strategy.schedule(int(cycles[strategy]))
-                cycles[strategy] = min(cycles[strategy] * ROUND_GROWTH, self.max_cycles)
-
-    def stages(self, length: int | None) -> Iterator[int]:
-        """Yield the cycles made after each stage. A caller who stops early must call `finish`."""
-        random, done = np.random.default_rng([*self.seed, 1]), 0
-        for strategy, schedule in self.rounds(length):
-            population = strategy.init(random)
-            self._offer_lowest(strategy, population, 1)
-            for stage in schedule[:-1]:
-                population = strategy.step(random, population, stage)
-                self._offer_lowest(strategy, population, 1)
-                self._current_anneal = random, strategy, population, schedule[-1]
-                yield (done := done + stage.cycles)
-            self.finish()
-
-    def finish(self) -> None:
-        """Quench the current anneal, and polish its best states in exact arithmetic."""
-        random, strategy, population, quench = self._current_anneal
-        population = strategy.step(random, population, quench)
+    def _polish(self, strategy: Strategy, population: Population) -> None:
+        """Rank the states, and bring the best to a local minimum, in exact arithmetic."""
         count = max(2, MAX_RANKING_EDGES // len(self.graph.weights)) if self.is_rounded else 1
         self._offer_lowest(strategy, population, count)
         state = strategy.decode(population.states[[population.energies.argmin()]])[0]
@@ -106,11 +68,6 @@ class Portfolio:
             self._offer(strategy, state)
         if self.is_guessed.any():
             self._offer(strategy, np.where(self.is_guessed, self.guess, state))
-
-    def _offer_lowest(self, strategy: Strategy, population: Population, count: int) -> None:
-        lowest = np.argsort(population.energies, kind="stable")[:count]
-        for state in strategy.decode(population.states[lowest]):
-            self._offer(strategy, state)
 
     def _offer(self, strategy: Strategy, state: np.ndarray) -> None:
         if (energy := self.graph.energy(state)) < self.best_energy:

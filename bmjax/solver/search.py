@@ -1,9 +1,8 @@
 """The lowest state that can be found in a given time. docs/solving.md describes the method."""
 
 import math
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 from numbers import Real
 from typing import Any, NamedTuple
@@ -20,11 +19,17 @@ from bmjax.solver.chains import Chains, cycle_nanoseconds, is_dense, suits_bits
 from bmjax.solver.energies import Energies, energies_of
 from bmjax.solver.permutations import Swaps
 from bmjax.solver.portfolio import Portfolio
+from bmjax.solver.solution import (
+    CHAIN_OVERHEAD,
+    FREE_SECONDS,
+    MAX_NUMBERS,
+    Progress,
+    Solution,
+    allow_for_rounding,
+)
+from bmjax.solver.term_search import solve_with_terms
 
 DEFAULT_SECONDS = 10.0
-MAX_NUMBERS = 2**30  # The states of all chains then take 4 GiB.
-CHAIN_OVERHEAD = 4096  # A chain is counted as this many numbers besides its state.
-FREE_SECONDS = 0.25  # So much setting up is not counted as searching.
 # These are rough times per unit and edge: of a round of exact steps, of the portfolio's setting
 # up, and of that setting up when the units are few enough to stay in cache.
 REDUCTION_SECONDS_PER_TERM, PORTFOLIO_SECONDS_PER_TERM, CACHED_SECONDS_PER_TERM = 1.5e-7, 4e-6, 5e-7
@@ -35,39 +40,6 @@ ENUMERATED_PER_CYCLE = 8
 # With one bit for each chain, a core runs this many in the time of the second number without.
 # That pays if each still makes this many cycles, and one for every unit.
 CHAINS_IN_BITS, COST_OF_BITS, MIN_CYCLES_IN_BITS = 512, 160, 4000
-
-Progress = Callable[[float, float], None]
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Solution:
-    """The end of a search.
-
-    Attributes:
-        state: (units,), int8 zeros and ones, ordered as in `to_dense` or as a BQM's variables.
-        energy: Its energy, from the numbers that the problem was built of. They are added up
-            exactly, or in float64 if there are over 20,000 and not all are whole.
-        cycles: With `chains`, any `target` and the same key, this repeats the search. None if the
-            clock decided its course: after Ctrl-C, for a very large problem in a short time, or if
-            the computer's pace changed so much that the best state is from a plan that was dropped.
-        chains: How many ran.
-        seconds: The time spent searching.
-        setup_seconds: The time spent before that: converting the problem's numbers, compiling, and
-            up to 0.25 s of setting up.
-        path: "dense" or "sparse".
-        method: The strategy that found the state, or "exact" if exact arithmetic has proved that
-            no state is lower.
-    """
-
-    state: np.ndarray
-    energy: float
-    cycles: int | None
-    chains: int
-    seconds: float
-    setup_seconds: float
-    path: str = field(metadata={"static": True})
-    method: str = field(default="", metadata={"static": True})
 
 
 def solve(
@@ -101,6 +73,10 @@ def solve(
     clock = budget.start_clock()
     energies = energies_of(machine)
     count = _chain_count(energies.graph, seconds, chains)
+    if energies.terms or energies.constraints:
+        return solve_with_terms(seed, energies, chains, clock, seconds, cycles, target, progress)
+    if target is None and energies.floor is not None:
+        target = float(energies.floor)
     search = _Search(seed, energies, clock, seconds, cycles, target, progress)
     if not (outcome := search.enumerate()):
         if search.has_no_time_for_portfolio():  # One long chain then beats many short ones.
@@ -140,7 +116,7 @@ class _Search:
 
     def __post_init__(self) -> None:
         """Make the exact steps that fit the time, and allow for rounding in the target."""
-        energies, target = self.energies, self.target
+        energies = self.energies
         self.latest_start = self.clock() + FREE_SECONDS  # Later setting up counts as searching.
         self.is_rushed = not self.cycles and _is_slow_to_set_up(energies.graph, self.seconds / 4)
         # With few units the exact steps run in any case, since only they solve a knapsack.
@@ -148,10 +124,7 @@ class _Search:
         self.problem = reduction.reduce_problem(energies.graph, self._has_time_to_reduce)
         self.zeros = np.zeros(len(self.problem.graph.biases), np.int8)
         self.constant = self.energy(self.zeros)
-        if target is None:
-            self.target = -math.inf
-        elif not energies.is_exact or energies.unit < 1 or target % 1:
-            self.target = target + 1e-12 * max(abs(target), abs(float(self.constant)))
+        self.target = allow_for_rounding(self.target, energies, self.constant)
 
     def _has_time_to_reduce(self, graph: EdgeList) -> bool:
         """Whether one more round of exact steps fits in their quarter of the time."""
@@ -167,7 +140,7 @@ class _Search:
 
     def energy(self, state: np.ndarray) -> Fraction:
         """The energy, in the user's terms, of a state of the reduced problem."""
-        graph, offset, unit, _ = self.energies
+        graph, offset, unit, *_ = self.energies
         return offset + unit * Fraction(graph.energy(self.problem.expand(state)))
 
     def report(self, share: float, energy: Fraction) -> bool:

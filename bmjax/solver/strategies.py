@@ -37,7 +37,8 @@ class Stage(NamedTuple):
 
     Attributes:
         move: "resample" the chains for the coming rise of 1 / T, which is `beta_step`; "cross" each
-            chain with its former state and then with another chain; "merge" the best; or nothing.
+            chain with its former state and then with another chain; "merge" the best; "adapt" the
+            penalties of constraints, and resample; or nothing.
         crossovers: How many crossovers of two states the move makes.
     """
 
@@ -100,6 +101,38 @@ def random_state_fields(graph: EdgeList) -> tuple[np.ndarray, np.ndarray]:
     return means, np.hypot(means, np.sqrt(graph.totals(graph.weights**2, graph.weights**2)) / 2)
 
 
+def resample(random: Random, energies: np.ndarray, beta_step: float) -> np.ndarray:
+    """Each chain's ancestor, by systematic resampling with the weights exp(-Δβ E)."""
+    cumulative = np.cumsum(np.exp(-max(beta_step, 0) * (energies - energies.min())))
+    points = (np.arange(len(energies)) + random.random()) / len(energies) * cumulative[-1]
+    return np.searchsorted(cumulative[:-1], points)
+
+
+class FieldScales(NamedTuple):
+    """A `weak` and a `strong` local field in a local minimum, and the ends of an anneal."""
+
+    weak: float
+    strong: float
+    hottest: float
+    coldest: float
+
+    @classmethod
+    def of(cls, in_minima: np.ndarray, at_random: np.ndarray, weights: np.ndarray) -> "FieldScales":
+        """From the sizes of the units' local fields, in minima and in random states."""
+        # The anneal ends far below the smallest weights, and below the weakest unit's field.
+        coldest = min(temperature_bounds(weights)[1], at_random.min() / 40)
+        weak, strong = np.quantile(in_minima, FIELD_QUANTILES)
+        return cls(weak, strong, at_random.max(), coldest)
+
+    def cooling(self, fractions: np.ndarray) -> np.ndarray:
+        """Linear from hot to cold, with a short geometric stretch beyond either end."""
+        hot, cold = HOT_FRACTION * self.strong, COLD_FRACTION * self.weak
+        knots = [0, HOTTER_SHARE, 1 - COLDER_SHARE, 1]
+        log_factors = np.log([max(1, self.hottest / hot), 1, 1, min(1, self.coldest / cold)])
+        linear = np.interp(fractions, knots[1:3], [hot, cold])
+        return linear * np.exp(np.interp(fractions, knots, log_factors))
+
+
 class Annealing:
     """Simulated annealing (Kirkpatrick, Gelatt and Vecchi, 1983), scaled by a short pilot anneal.
 
@@ -112,10 +145,6 @@ class Annealing:
         graph, size = _equalize_components(graph, components), len(graph.biases)
         self.chains, self.count = Chains(graph), count
         external_fields, rms_fields = random_state_fields(graph)
-        self.hottest = rms_fields.max()
-        # The anneal ends far below the smallest weights, and below the weakest unit's field.
-        self.coldest = min(temperature_bounds(graph.weights)[1], rms_fields.min() / 40)
-
         median = np.median(rms_fields)
         pilot = Stage(np.append(np.geomspace(median, median / PILOT_COOLING, 4), 0), PILOT_CYCLES)
         self.pilot = self.step(random, self.init(random), pilot)
@@ -123,10 +152,10 @@ class Annealing:
         minima = self.pilot.states[: int(np.clip(10**6 // len(graph.weights), 2, 8))]
         local_fields = np.mean([abs(graph.local_fields(state)) for state in minima], axis=0)
         local_fields = local_fields[local_fields > 0] if local_fields.any() else rms_fields
-        self.weak_field, self.strong_field = np.quantile(local_fields, FIELD_QUANTILES)
+        self.scales = scales = FieldScales.of(local_fields, rms_fields, graph.weights)
         if np.mean(external_fields > rms_fields / 4) > 0.5:  # Most feel a strong external field.
-            self.weak_field *= COLD_FACTOR_IN_FIELDS
-            self.strong_field *= HOT_FACTOR_IN_FIELDS
+            weak, strong = COLD_FACTOR_IN_FIELDS * scales.weak, HOT_FACTOR_IN_FIELDS * scales.strong
+            self.scales = scales._replace(weak=weak, strong=strong)
 
         is_sparse = len(graph.weights) <= MAX_CROSSOVER_EDGES_PER_UNIT * size
         self.crossover, self.resamples = None, size >= MIN_RESAMPLED_UNITS
@@ -143,20 +172,12 @@ class Annealing:
         reheats = min(MAX_REHEATS, cycles // CYCLES_PER_REHEAT) if self.reheats else 0
         # No one reheat takes more than an eighth of their share.
         repeats = int(REHEAT_SHARE * cycles / max(reheats, 8)) // REHEAT_TEMPERATURES
-        hot, cold = HOT_FRACTION * self.strong_field, COLD_FRACTION * self.weak_field
-        knots = [0, HOTTER_SHARE, 1 - COLDER_SHARE, 1]
-        log_factors = np.log([max(1, self.hottest / hot), 1, 1, min(1, self.coldest / cold)])
-
-        def cooling(fractions: np.ndarray) -> np.ndarray:
-            """Linear from hot to cold, with a short geometric stretch beyond either end."""
-            linear = np.interp(fractions, knots[1:3], [hot, cold])
-            return linear * np.exp(np.interp(fractions, knots, log_factors))
-
-        ramp = np.linspace(REHEAT_FRACTION * self.strong_field, cold, REHEAT_TEMPERATURES - 1)
+        ends = REHEAT_FRACTION * self.scales.strong, COLD_FRACTION * self.scales.weak
+        ramp = np.linspace(*ends, REHEAT_TEMPERATURES - 1)
         # A crossover for each chain with its former state, and one for each pair of chains.
         reheat = Stage(np.append(ramp, 0), repeats, "cross", crossovers=self.count * 3 // 2)
         move, cycles_left = "resample" if self.resamples else "", cycles - reheats * reheat.cycles
-        anneal = anneal_stages(cooling, cycles_left, self.chains.nanoseconds, move)
+        anneal = anneal_stages(self.scales.cooling, cycles_left, self.chains.nanoseconds, move)
         merges = min(self.count - 1, cycles // CYCLES_PER_MERGE) if self.crossover else 0
         quench = QUENCH._replace(move="merge", crossovers=merges) if merges else QUENCH
         return [*anneal, *[reheat] * reheats, quench]
@@ -169,10 +190,8 @@ class Annealing:
         """Run the stage's cycles, and then its move."""
         parents = population.states
         states, energies = self.chains.run(random, parents, stage.temperatures, stage.repeats)
-        if stage.move == "resample":  # Systematic resampling, by the weights exp(-Δβ E).
-            cumulative = np.cumsum(np.exp(-max(stage.beta_step, 0) * (energies - energies.min())))
-            points = (np.arange(len(states)) + random.random()) / len(states) * cumulative[-1]
-            ancestors = np.searchsorted(cumulative[:-1], points)
+        if stage.move == "resample":
+            ancestors = resample(random, energies, stage.beta_step)
             return Population(states[ancestors], energies[ancestors])
         if not (stage.move and self.crossover):
             return Population(states, energies)

@@ -1,4 +1,4 @@
-"""`bmjax solve`: the best solution of a max-cut, QUBO or Ising file."""
+"""`bmjax solve`: the best solution of a max-cut, QUBO, Ising or satisfiability file."""
 
 import json
 import time
@@ -28,8 +28,7 @@ def solve(
     began = time.perf_counter()
     problem = bmjax.problems.read(file, format, number=number, maximize=maximize)
     reading_seconds = time.perf_counter() - began
-    counts = f"{problem.variables:,} variables, {len(problem.pairs):,} entries"
-    note(f"read {file} as {problem.source}: {counts}")
+    note(f"read {file} as {problem.source}: {problem.counts}")
     if problem.other_formats:
         note(f"it also fits {problem.other_readings}")
     if target is not None:
@@ -46,7 +45,11 @@ def solve(
         solution = bmjax.solve(jax.random.key(seed), problem, progress=stage_done, **limits)
     value = problem.objective(solution.state)
     assignment = problem.assignment(solution.state).tolist()
-    reached = {} if target is None else {"target_reached": problem.sign * (value - target) <= 0}
+    reached = (
+        {}
+        if target is None
+        else {"target_reached": solution.feasible and problem.sign * (value - target) <= 0}
+    )
     if as_json:
         fields = {
             "assignment": assignment,
@@ -54,6 +57,7 @@ def solve(
             "format": problem.format,
             "other_formats": problem.other_formats,
             "goal": problem.goal,
+            "feasible": solution.feasible,
             "path": solution.path,
             "method": solution.method,
             "seed": seed,
@@ -81,5 +85,12 @@ def solve(
             say(f"to repeat: {flags}" + ("" if target is None else f" --target {target}"))
     if signal_number:
         raise Interrupted(signal_number, "interrupted: that is the best answer so far")
+    if not solution.feasible:
+        outcome = (
+            "no assignment keeps"
+            if solution.method == "exact"
+            else "no assignment was found that keeps"
+        )
+        raise ValueError(f"{outcome} all the hard clauses: the one above breaks the fewest")
     if not solution.cycles:
         note("the clock decided the course of this search, so no --cycles repeats this answer")

@@ -22,6 +22,8 @@ FORMATS = {
     "edges": "a max-cut graph as a list of edges with no header",
     "binary": "a model of 0/1 variables (dimod COO)",
     "spin": "a model of ±1 spins (dimod COO)",
+    "cnf": "clauses (DIMACS CNF)",
+    "wcnf": "weighted clauses (DIMACS WCNF)",
 }
 
 
@@ -38,7 +40,8 @@ class Problem:
 
     Attributes:
         format: "maxcut"; "qubo", where an entry off the diagonal counts twice; or "binary" or
-            "spin", where each counts once.
+            "spin", where each counts once. For "cnf" and "wcnf" there is a value for each clause,
+            and `failing(state)` says which of them fail.
         variables: How many there are, those in no entry included.
         pairs: (entries, 2).
         values: Each entry's number, as a decimal string.
@@ -71,6 +74,10 @@ class Problem:
     @property
     def on_diagonal(self) -> np.ndarray:
         return self.pairs[:, 0] == self.pairs[:, 1]
+
+    @property
+    def counts(self) -> str:
+        return f"{self.variables:,} variables, {len(self.pairs):,} entries"
 
     @property
     def other_readings(self) -> str:

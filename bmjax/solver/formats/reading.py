@@ -8,7 +8,7 @@ from itertools import chain, compress, islice
 from bmjax import checks, graphs
 from bmjax.io import files
 from bmjax.io.atomic import PathLike
-from bmjax.solver.formats import dimod_files, headed, layouts, lines
+from bmjax.solver.formats import clauses, dimod_files, headed, layouts, lines
 from bmjax.solver.formats.lines import FormatError, Line
 from bmjax.solver.formats.problem import FORMATS, Problem
 
@@ -17,7 +17,6 @@ _NETWORKX_WEIGHT = re.compile(r"\{(?:'weight': ([^,}]+))?\}")
 _VARTYPE = re.compile(r"^[ \t]*#.*?vartype[ \t]*[:=][ \t]*(\w+)", re.I | re.M)
 # Other formats, by a line that only they have. Most would pass for entries under a title.
 _FOREIGN = {
-    r"p[ \t]+w?cnf[ \t]+\d": "a DIMACS satisfiability problem",
     r"p[ \t]+(?!qubo\b)[a-z_-]+[ \t]+\d+[ \t]+\d+[ \t\r]*$": "a DIMACS network",
     r"subject[ \t]+to[ \t\r]*$": "an LP file",
     r"ENDATA\b": "an MPS file",
@@ -34,7 +33,7 @@ def read(
     Args:
         path: The file, which may be gzipped.
         format: Needed only where the file does not tell: "maxcut", "qubo", "mqlib", "bq", "edges",
-            "binary" or "spin".
+            "binary", "spin", "cnf" or "wcnf".
         number: Which of the problems in an OR-Library file.
         maximize: Seek the largest objective of a file that would be minimised.
 
@@ -64,6 +63,9 @@ def _parse(path: PathLike, format: str | None, maximize: bool) -> list[Problem]:
     text = files.decode_text(path, raw).text.replace("\r\n", "\n").replace("\r", "\n")
     if re.match(r'\s*\{\s*"', text):
         return [dimod_files.from_json(text, format)]
+    is_named = format in ("cnf", "wcnf") or (not format and files.suffix(path) in (".cnf", ".wcnf"))
+    if is_named or clauses.HEADER.search(text) or clauses.HARD_CLAUSE.search(text):
+        return [clauses.read(text, format, files.suffix(path))]
     if banner := headed.MATRIX_MARKET.match(text):
         return [headed.matrix_market(text, format, banner[1], maximize)]
     if headed.QBSOLV.search(text):
