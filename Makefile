@@ -88,6 +88,7 @@ bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.gaussian
 	$(BIN)/python -m benchmarks.cuts
 	$(BIN)/python -m benchmarks.constraints
+	$(BIN)/python -m benchmarks.higher_orders
 	$(BIN)/python -m benchmarks.families
 
 # Each experiment gets a folder under $(PAPER). An interrupted one is resumed, a finished one kept.

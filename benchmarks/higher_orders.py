@@ -43,7 +43,9 @@ def satisfiability(seconds: float) -> None:
 def random_polynomial(vartype: str, variables: int, terms: int, orders: list[int]) -> Any:
     random = np.random.default_rng(0)
     keys = [random.choice(variables, k, replace=False) for k in random.choice(orders, terms)]
-    return dimod.BinaryPolynomial({tuple(k.tolist()): random.normal() for k in keys}, vartype)
+    return dimod.BinaryPolynomial(
+        {tuple(np.ravel(key).tolist()): random.normal() for key in keys}, vartype
+    )
 
 
 def polynomials(seconds: float) -> None:

@@ -15,10 +15,8 @@ from .data_rows import encode as encode
 from .graphs import from_edges as from_edges
 from .graphs import from_networkx as from_networkx
 from .graphs import from_scipy as from_scipy
+from .graphs import from_terms as from_terms
 from .graphs import lattice as lattice
-from .higher_orders import add_terms as add_terms
-from .higher_orders import from_terms as from_terms
-from .higher_orders import to_terms as to_terms
 from .inference.completion import complete as complete
 from .inference.drawing import sample as sample
 from .inference.evaluation import evaluate as evaluate
@@ -39,6 +37,8 @@ from .machine.conversions import to_ising as to_ising
 from .machine.conversions import to_spins as to_spins
 from .machine.energies import energy as energy
 from .machine.energies import energy_gaps as energy_gaps
+from .machine.products import add_terms as add_terms
+from .machine.products import to_terms as to_terms
 from .sampling.annealing import anneal as anneal
 from .sampling.chains import cycle as cycle
 from .sampling.equilibrium import equilibrate as equilibrate

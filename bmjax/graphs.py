@@ -1,6 +1,6 @@
-"""Sparse machines: from lists of edges, lattices, SciPy matrices and NetworkX graphs."""
+"""Sparse machines: from edges, terms, lattices, SciPy matrices and NetworkX graphs."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -15,6 +15,7 @@ from bmjax.machine import Machine, Params, precision
 from bmjax.machine.conversions import check_symmetric
 from bmjax.machine.layout import Group, Layout, Link
 from bmjax.machine.naming import Names
+from bmjax.machine.products import add_products, merged_products
 from bmjax.randomness import checked_key
 
 MAX_UNITS, MAX_EDGES = 10_000_000, 50_000_000  # Larger graphs are refused before they fill memory.
@@ -62,6 +63,34 @@ def from_edges(
     entry_pairs, weights = _entry_edges(pairs, weights, len(biases), width)
     biases = _biases_by_value(biases, biases.shape[:1], width, "biases")
     return _sparse_machine(entry_pairs, weights, biases.ravel(), hidden, 0.0, width)
+
+
+def from_terms(terms: Mapping[Any, float], units: int | None = None, *, hidden: int = 0) -> Machine:
+    """The machine with E = -Σ coefficient × the product of those 0/1 units.
+
+    Args:
+        terms: For each tuple of unit numbers, from 0, its coefficient. `~i` stands for 1 - s_i.
+            Tuples with the same units add up, and `()` is a constant.
+        units: How many there are. By default, up to the highest that is named.
+        hidden: How many units, the last ones, are hidden.
+
+    >>> triple = bmjax.from_terms({(0, 1, 2): 1.5, (3,): -1})
+    >>> print(bmjax.energy(triple, [[1, 1, 1, 0], [1, 0, 1, 1]]))
+    [-1.5  1. ]
+    """
+    products = merged_products(terms)
+    named = 1 + max((int(max(i, ~i)) for key in terms for i in key), default=-1)
+    size = checks.count(named if units is None else units, "units")
+    if named > size:
+        raise ValueError(f"a term names unit {named - 1}, but the units are 0 to {size - 1}")
+    check_size(size, sum(map(len, products)) // 2)
+    offset, biases = -products.pop((), 0.0), np.zeros(size)
+    plain = [key for key in products if len(key) <= 2 and min(key) >= 0]
+    pairs = {key: products.pop(key) for key in plain if len(key) == 2}
+    for (unit,) in (key for key in plain if len(key) == 1):
+        biases[unit] = products.pop((unit,))
+    machine = from_edges_and_offset(list(pairs), list(pairs.values()), biases, hidden, offset)
+    return add_products(machine, products)
 
 
 def from_edges_and_offset(

@@ -3,6 +3,7 @@
 A block with a title is a file, which is written. `sh` blocks are too long to run here.
 """
 
+import os
 import re
 import shlex
 import subprocess
@@ -14,7 +15,7 @@ from bmjax.experiments.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SLOW_PAGES = {"classifiers.md", "examples.md", "hardware.md", "physics.md"}
+SLOW_PAGES = {"classifiers.md", "examples.md", "hardware.md", "physics.md", "terms.md"}
 BLOCK = re.compile(r'^```(python|console|yaml|csv)(?: title="(.*?)")?\n(.*?)^```', re.M | re.S)
 
 
@@ -41,6 +42,18 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
                 assert main(shlex.split(line)[1:]) == 0, line
             else:
                 subprocess.run(line, shell=True, check=True)
+
+
+@pytest.mark.slow
+def test_the_retina_example_runs(monkeypatch):
+    folder = Path(os.environ.get("BMJAX_DATA", ""), "neurons")
+    if not (folder / "bint_fishmovie32_100.mat").exists():
+        pytest.skip("BMJAX_DATA has no recording")
+    monkeypatch.chdir(folder)
+    blocks = re.findall(
+        r"^```py(?:thon)?\n(.*?)^```", (ROOT / "docs/terms.md").read_text(), re.M | re.S
+    )
+    exec("\n".join(blocks[:2]), {})
 
 
 def test_links_lead_somewhere():

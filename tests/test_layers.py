@@ -18,7 +18,7 @@ LIBRARY_LAYERS = """
     architectures information schedules
     kernels
     graphs
-    higher_orders sampling
+    sampling
     diagnostics exact
     ais
     inference

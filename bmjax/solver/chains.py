@@ -89,7 +89,7 @@ class Chains:
     def set_term_weights(self, weights: np.ndarray) -> None:
         """No back end lays these out, so the plan stands."""
         if (machine := self.plan.machine).terms is not None:
-            blocks = machine.params.weights | {TERMS: weights.astype("f")}
+            blocks: Any = machine.params.weights | {TERMS: weights.astype("f")}
             machine = machine.with_params(machine.params._replace(weights=blocks))
             self.plan = replace(self.plan, machine=machine)
 

@@ -76,7 +76,7 @@ def _positive(sizes: np.ndarray) -> np.ndarray:
 
 
 class ConstrainedAnnealing:
-    """Population annealing under `constraints`, in which each of the `groups` has exactly one unit on.
+    """Population annealing under `constraints`, with exactly one unit on in each of the `groups`.
 
     A group of two or more units is one categorical unit. The feasible chains rank first.
     """
@@ -119,7 +119,9 @@ class ConstrainedAnnealing:
             max(MIN_STAGE_CYCLES, nanoseconds / self.chains.nanoseconds)
             for nanoseconds in (MIN_STAGE_NANOSECONDS, MAX_STAGE_NANOSECONDS)
         )
-        repeats = int(np.clip(cycles / MAX_ADAPTATIONS, min(shortest, 1 + cycles / 8), longest))
+        repeats = int(
+            np.clip(cycles / MAX_ADAPTATIONS, np.minimum(shortest, 1 + cycles / 8), longest)
+        )
         cooling = geometric_cooling(HOT_SHARE * self.field, HOT_SHARE * self.field / COOLING_FACTOR)
         temperatures = cooling(np.linspace(0, 1, max(1, cycles // repeats)))
         beta_steps = np.append(np.diff(1 / temperatures), 0)
@@ -152,7 +154,7 @@ class ConstrainedAnnealing:
 
     def _adapt(self, breaking_shares: np.ndarray, temperature: float) -> None:
         progress = math.log(HOT_SHARE * self.field / temperature, COOLING_FACTOR)
-        target = min(MAX_BREAKING_SHARE, MAX_BROKEN / max(1, np.count_nonzero(breaking_shares)))
+        target = min(MAX_BREAKING_SHARE, MAX_BROKEN / max(1, int(np.sum(breaking_shares > 0))))
         target *= 1 - FINAL_TIGHTENING * progress**4
         self.log_penalties += ADAPTATION_RATE * (breaking_shares - target)
         self.log_penalties.clip(-MAX_LOG_PENALTY / 2, MAX_LOG_PENALTY, out=self.log_penalties)
@@ -190,7 +192,7 @@ def take_groups(constraints: Constraints) -> tuple[Constraints, list[np.ndarray]
         part = slice(*matrix.indptr[row : row + 2])
         if np.all(matrix.data[part] == bounds[row]):
             members = np.sort(matrix.indices[part]).astype(np.int64).tobytes()
-            rows_by_members.setdefault(members, {})[bounds[row] > 0] = row
+            rows_by_members.setdefault(members, {})[bounds[row] > 0] = int(row)
     groups, is_grouped, is_left = [], np.zeros(matrix.shape[1], bool), np.ones(len(bounds), bool)
     for members, rows in rows_by_members.items():
         group = np.frombuffer(members, np.int64)

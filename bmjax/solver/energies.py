@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from bmjax.higher_orders import to_terms
 from bmjax.machine import Machine, precision
 from bmjax.machine.edge_list import EdgeList, from_spins, merge_edges
+from bmjax.machine.products import to_terms
 from bmjax.solver.term_lists import Constraints, TermList, product_matrix, split_by_order
 
 MAX_WEIGHT = 1e32  # Sums of weights must stay finite in float32.

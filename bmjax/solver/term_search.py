@@ -99,12 +99,13 @@ class TermSearch(Rounds):
         scale = 2.0 ** math.frexp(largest)[1]
         graph = graph._replace(weights=graph.weights / scale, biases=graph.biases / scale)
         terms = terms and terms._replace(weights=term_weights / scale)
-        random, strategy = np.random.default_rng([*seed, 0]), None
-        if energies.constraints is not None:
-            strategy = ConstrainedAnnealing(graph, *take_groups(energies.constraints), count, terms)
-        elif terms is not None:
+        random = np.random.default_rng([*seed, 0])
+        strategy: Strategy
+        if energies.constraints is None:
+            assert terms is not None
             strategy = TermAnnealing(random, graph, terms, count)
-        assert strategy is not None
+        else:
+            strategy = ConstrainedAnnealing(graph, *take_groups(energies.constraints), count, terms)
         strategy.step(random, strategy.init(random), Stage(np.zeros(1), 0))  # This compiles.
         super().__init__(seed, [strategy], len(graph.biases))
         self.best_state, self.best_energy = np.zeros(len(graph.biases), np.int8), math.inf

@@ -122,7 +122,6 @@ MATRIX_MARKET = "%%MatrixMarket matrix coordinate integer symmetric\n3 3 2\n2 1 
     ("text", "name"),
     [
         ("p sp 3 2\na 1 2 1\n", "DIMACS network"),
-        ("p cnf 3 2\n1 2 0\n2 3 0\n", "DIMACS satisfiability"),
         ("Minimize\n obj: x + y\nSubject To\nBinary\n x y\nEnd\n", "LP file"),
         ("NAME: a\nNODE_COORD_SECTION\n1 2 3\n2 4 5\n", "TSPLIB"),
     ],

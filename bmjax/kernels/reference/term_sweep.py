@@ -91,7 +91,7 @@ def _updater(
 
         free = table.valid[unit] & clamp[indices].free
         as_binary = local_fields > update_thresholds(update, bits, temperature, old)
-        noise = categorical_sweep.noise(bits, temperature, False)
+        noise = categorical_sweep.noise(bits, temperature, jnp.bool_(False))
         as_categorical = categorical_sweep.draw_entries(local_fields, free, noise, jnp.bool_(False))
         new = jnp.where(free, jnp.where(is_binary, as_binary, as_categorical), old)
         counts = counts.at[numbers].add(factors * new[values])

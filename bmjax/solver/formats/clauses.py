@@ -8,7 +8,6 @@ from fractions import Fraction
 import numpy as np
 
 from bmjax import graphs
-from bmjax.higher_orders import from_terms
 from bmjax.machine import Machine
 from bmjax.solver.energies import Energies, of_terms
 from bmjax.solver.formats import lines
@@ -56,7 +55,7 @@ class Clauses(Problem):
         for literals, value in zip(np.split(~self.pairs[:, 1], ends), self.values, strict=False):
             key = tuple(literals.tolist())
             terms[key] = terms.get(key, 0) - (hard_cost if value == HARD else float(value))
-        return from_terms(terms, self.variables)
+        return graphs.from_terms(terms, self.variables)
 
     def edge_list(self) -> tuple:
         raise ValueError("clauses are no list of edges: use `machine()`")

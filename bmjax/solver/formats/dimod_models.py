@@ -40,7 +40,8 @@ def of_constrained_model(model: Any) -> tuple[Energies, list[Hashable]]:
     energies = _of_products(
         terms | dict(objective.quadratic) | {(): objective.offset}, labels, spins
     )
-    rows, units, factors, bounds = [], [], [], []
+    rows, units, factors = [], [], []
+    bounds: list[float] = []
     for name, constraint in model.constraints.items():
         left, linear = constraint.lhs, dict(constraint.lhs.linear)
         if any(left.quadratic.values()):
@@ -72,7 +73,7 @@ def _of_products(
             f"the polynomial is past the limit of {MAX_MEMBERS:,} variables in its terms"
         )
     hinges: list[Hinge] = []
-    for term, cost in sorted(terms.items(), key=lambda item: sorted(map(number_of.get, item[0]))):
+    for term, cost in sorted(terms.items(), key=lambda item: sorted(number_of[x] for x in item[0])):
         plain, of_spins = (
             sorted(number_of[label] for label in term if (label in spins) == is_spin)
             for is_spin in (False, True)

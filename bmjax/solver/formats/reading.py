@@ -17,7 +17,7 @@ _NETWORKX_WEIGHT = re.compile(r"\{(?:'weight': ([^,}]+))?\}")
 _VARTYPE = re.compile(r"^[ \t]*#.*?vartype[ \t]*[:=][ \t]*(\w+)", re.I | re.M)
 # Other formats, by a line that only they have. Most would pass for entries under a title.
 _FOREIGN = {
-    r"p[ \t]+(?!qubo\b)[a-z_-]+[ \t]+\d+[ \t]+\d+[ \t\r]*$": "a DIMACS network",
+    r"p[ \t]+(?!(?:qubo|w?cnf)\b)[a-z_-]+[ \t]+\d+[ \t]+\d+[ \t\r]*$": "a DIMACS network",
     r"subject[ \t]+to[ \t\r]*$": "an LP file",
     r"ENDATA\b": "an MPS file",
     r"(?:NODE_COORD|EDGE_WEIGHT)_SECTION\b": "a TSPLIB file",
@@ -63,9 +63,6 @@ def _parse(path: PathLike, format: str | None, maximize: bool) -> list[Problem]:
     text = files.decode_text(path, raw).text.replace("\r\n", "\n").replace("\r", "\n")
     if re.match(r'\s*\{\s*"', text):
         return [dimod_files.from_json(text, format)]
-    is_named = format in ("cnf", "wcnf") or (not format and files.suffix(path) in (".cnf", ".wcnf"))
-    if is_named or clauses.HEADER.search(text) or clauses.HARD_CLAUSE.search(text):
-        return [clauses.read(text, format, files.suffix(path))]
     if banner := headed.MATRIX_MARKET.match(text):
         return [headed.matrix_market(text, format, banner[1], maximize)]
     if headed.QBSOLV.search(text):
@@ -75,6 +72,9 @@ def _parse(path: PathLike, format: str | None, maximize: bool) -> list[Problem]:
     if header := headed.QPLIB.search(text):
         return [headed.qplib(text, format, header)]
     _refuse_foreign(text)
+    is_named = format in ("cnf", "wcnf") or (not format and files.suffix(path) in (".cnf", ".wcnf"))
+    if is_named or clauses.HEADER.search(text) or clauses.HARD_CLAUSE.search(text):
+        return [clauses.read(text, format, files.suffix(path))]
 
     rest = lines.split(text)
     if (start := next((line for line in rest if lines.is_data(line.words)), None)) is None:

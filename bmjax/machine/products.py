@@ -1,4 +1,4 @@
-"""Machines with terms of any order, from dictionaries of products."""
+"""Terms of any order as users write them: dictionaries of products."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,42 +8,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from bmjax import checks, graphs
+from bmjax import checks
 from bmjax.machine import Machine, precision
 from bmjax.machine.terms import TERMS
 from bmjax.machine.weight_blocks import with_products
 
 Product = tuple[int, ...]  # Entries of a state, where ~i stands for the complement 1 - s_i.
-
-
-def from_terms(terms: Mapping[Any, float], units: int | None = None, *, hidden: int = 0) -> Machine:
-    """The machine with E = -Σ coefficient × the product of those 0/1 units.
-
-    Args:
-        terms: For each tuple of unit numbers, from 0, its coefficient. `~i` stands for 1 - s_i.
-            Tuples with the same units add up, and `()` is a constant.
-        units: How many there are. By default, up to the highest that is named.
-        hidden: How many units, the last ones, are hidden.
-
-    >>> triple = bmjax.from_terms({(0, 1, 2): 1.5, (3,): -1})
-    >>> print(bmjax.energy(triple, [[1, 1, 1, 0], [1, 0, 1, 1]]))
-    [-1.5  1. ]
-    """
-    products = _merged_products(terms)
-    named = 1 + max((max(i, ~i) for key in terms for i in _as_tuple(key)), default=-1)
-    size = checks.count(named if units is None else units, "units")
-    if named > size:
-        raise ValueError(f"a term names unit {named - 1}, but the units are 0 to {size - 1}")
-    graphs.check_size(size, sum(map(len, products)) // 2)
-    offset, biases = -products.pop((), 0.0), np.zeros(size)
-    plain = [key for key in products if len(key) <= 2 and min(key) >= 0]
-    pairs = {key: products.pop(key) for key in plain if len(key) == 2}
-    for (unit,) in (key for key in plain if len(key) == 1):
-        biases[unit] = products.pop((unit,))
-    machine = graphs.from_edges_and_offset(
-        list(pairs), list(pairs.values()), biases, hidden, offset
-    )
-    return _with_products(machine, products)
 
 
 def add_terms(machine: Machine, terms: Mapping[Any, float]) -> Machine:
@@ -56,10 +26,10 @@ def add_terms(machine: Machine, terms: Mapping[Any, float]) -> Machine:
     -2.0
     """
     checks.require_concrete(machine=machine)
-    products = _merged_products(terms)
+    products = merged_products(terms)
     if () in products:
         raise ValueError("a term that is added needs at least one unit")
-    return _with_products(machine, products)
+    return add_products(machine, products)
 
 
 def to_terms(machine: Machine) -> dict[Product, float]:
@@ -88,7 +58,7 @@ def _as_tuple(key: Any) -> tuple:
     return tuple(map(int, members))
 
 
-def _merged_products(terms: Mapping[Any, float]) -> dict[Product, float]:
+def merged_products(terms: Mapping[Any, float]) -> dict[Product, float]:
     """Each product once, with its units in order. One with a unit and its complement is 0."""
     if not isinstance(terms, Mapping):
         raise ValueError("terms must be a dictionary, such as {(0, 1, 2): 1.5}")
@@ -105,7 +75,8 @@ def _merged_products(terms: Mapping[Any, float]) -> dict[Product, float]:
     return products
 
 
-def _with_products(machine: Machine, new: dict[Product, float]) -> Machine:
+def add_products(machine: Machine, new: dict[Product, float]) -> Machine:
+    """`add_terms` for `merged_products`."""
     if not new:
         return machine
     products, originals = to_terms(machine), precision.valid_originals(machine)
