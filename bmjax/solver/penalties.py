@@ -25,16 +25,38 @@ def one_hot_groups(graph: EdgeList) -> list[np.ndarray]:
     return groups if 4 * sum(map(len, groups)) >= len(graph.biases) else []
 
 
-def permutation_table(graph: EdgeList, groups: list[np.ndarray]) -> np.ndarray | None:
-    """The units as a square table, if `groups` are its rows and its columns are one-hot too."""
-    excludes, size = _exclusions(graph), len(groups)
-    if excludes is None or size**2 != len(excludes) or set(map(len, groups)) != {size}:
+def permutation_table(graph: EdgeList) -> np.ndarray | None:
+    """The units as a square table whose rows and columns are one-hot, if they make one.
+
+    The penalties are sought among the weights that are repeated often enough to fill all the rows,
+    since they may be as small as the costs. Failing that, they are each unit's strongest weights.
+    """
+    size = math.isqrt(len(graph.biases))
+    pairs_in_rows = size**2 * (size - 1) // 2
+    if not 1 < size**2 == len(graph.biases) <= MAX_GROUPED_UNITS:
+        return None
+    values, counts = np.unique(graph.weights[graph.weights < 0], return_counts=True)
+    if counts.sum() < 2 * pairs_in_rows:
+        return None
+    values, counts = values[counts >= pairs_in_rows], counts[counts >= pairs_in_rows]
+    if counts.sum() >= 2 * pairs_in_rows:  # Rows and columns have one penalty, or one each.
+        is_penalty = np.isin(graph.weights, values[: 1 + (counts[0] < 2 * pairs_in_rows)])
+        excludes = graph._replace(weights=is_penalty).dense()
+        if (table := _square_table(excludes.astype(np.int8))) is not None:
+            return table
+    if (strongest := _exclusions(graph)) is None:
+        return None
+    return _square_table(np.where(strongest, -graph.dense(), 0))
+
+
+def _square_table(penalties: np.ndarray) -> np.ndarray | None:
+    """The table whose rows and columns hold the units that have positive `penalties`."""
+    groups = _greedy_cliques(excludes := penalties > 0)
+    if (size := len(groups)) ** 2 != len(excludes) or set(map(len, groups)) != {size}:
         return None
     rows = np.array(groups)
-    excludes[rows[:, :, None], rows[:, None]] = False
     # A column takes from each row the unit that its unit of the first row repels most.
-    penalties = np.where(excludes, graph.dense(), 0)
-    table = np.take_along_axis(rows, penalties[rows[0]][:, rows].argmin(axis=2).T, axis=1)
+    table = np.take_along_axis(rows, penalties[rows[0]][:, rows].argmax(axis=2).T, axis=1)
     table[0] = rows[0]
     in_columns = excludes[table[:, None], table[None]] | np.eye(size, dtype=bool)[..., None]
     return table if in_columns.all() and len(np.unique(table)) == table.size else None

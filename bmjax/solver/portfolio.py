@@ -6,7 +6,7 @@ from bmjax.machine.edge_list import EdgeList
 from bmjax.solver import penalties
 from bmjax.solver.chains import Population
 from bmjax.solver.knapsack import INTEGER_SLOWDOWN
-from bmjax.solver.permutations import Swaps
+from bmjax.solver.permutations import permutation_strategy
 from bmjax.solver.reduction import NO_GUESS, Reduced
 from bmjax.solver.rounds import Rounds
 from bmjax.solver.strategies import Annealing, OneHot, Stage, Strategy
@@ -26,11 +26,13 @@ class Portfolio(Rounds):
         self.graph, components = problem.graph, problem.components
         graph, random = problem.graph.as_floats(), np.random.default_rng([*seed, 0])
         softer, groups = penalties.soften(problem.graph), penalties.one_hot_groups(graph)
-        count = count if softer or groups else plain_count
+        table = penalties.permutation_table(graph)
+        has_penalties = bool(softer or groups) or table is not None
+        count = count if has_penalties else plain_count
         self.annealing = Annealing(random, graph, components, count)
         self.strategies: list[Strategy] = []
-        if groups and (table := penalties.permutation_table(graph, groups)) is not None:
-            self.strategies.append(Swaps(problem.graph, table, count))
+        if table is not None:
+            self.strategies.append(permutation_strategy(problem.graph, table, count))
         elif groups:
             self.strategies += [OneHot(variant, groups, count) for variant in softer or [graph]]
         else:
@@ -41,7 +43,7 @@ class Portfolio(Rounds):
         super().__init__(seed, self.strategies, len(graph.biases))
         # Over a wide range of weights, float32 may misrank chains and miss a last step downhill.
         max_field = np.max(abs(graph.biases) + graph.totals(abs(graph.weights), abs(graph.weights)))
-        self.is_rounded = bool(softer or groups) or max_field > 2**12 * abs(graph.weights).min()
+        self.is_rounded = has_penalties or max_field > 2**12 * abs(graph.weights).min()
         self.is_guessed = problem.guess != NO_GUESS  # A knapsack's recursion gave these units.
         self.guess = (problem.guess == 1).astype(np.int8)
         if self.is_guessed.any():

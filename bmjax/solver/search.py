@@ -17,7 +17,7 @@ from bmjax.randomness import checked_key
 from bmjax.solver import budget, enumeration, penalties, reduction
 from bmjax.solver.chains import Chains, cycle_nanoseconds, is_dense, suits_bits
 from bmjax.solver.energies import Energies, energies_of
-from bmjax.solver.permutations import Swaps
+from bmjax.solver.permutations import Permutations
 from bmjax.solver.portfolio import Portfolio
 from bmjax.solver.solution import (
     CHAIN_OVERHEAD,
@@ -187,6 +187,7 @@ class _Search:
         return _is_large(graph) or not (
             (self.problem.guess != reduction.NO_GUESS).any()
             or penalties.soften(graph)
+            or penalties.permutation_table(graph.as_floats()) is not None
             or penalties.one_hot_groups(graph.as_floats())
         )
 
@@ -213,7 +214,7 @@ class _Search:
         problem, before = self.problem._replace(graph=graph), clock()
         count_in_bits = may_use_bits and _count_in_bits(graph.as_floats(), self.seconds)
         search = Portfolio(self.seed, problem, count, count_in_bits or count)
-        compiles = not kernels.runs_at_once() or isinstance(search.strategies[0], Swaps)
+        compiles = not kernels.runs_at_once() or isinstance(search.strategies[0], Permutations)
         compiling_seconds = (clock() - before) * compiles
         is_planned = self.target == -math.inf and len(search.strategies) == 1
         pace = is_planned and not cycles and budget.measure_pace(search, self.seconds, clock)

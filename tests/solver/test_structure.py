@@ -69,7 +69,7 @@ def test_a_tour_is_the_shortest_at_any_penalty(penalty):
         bqm.add_quadratic(int(units[stop - 1, a]), int(units[stop, b]), distances[a, b])
     solution = bmjax.solve(KEY, bqm, cycles=300, chains=16)
     shortest = min(distances[np.roll(tour, 1), tour].sum() for tour in permutations(range(7)))
-    assert (solution.energy, solution.method) == (shortest, "swaps within a permutation")
+    assert (solution.energy, solution.method) == (shortest, "reversals and shifts within a tour")
 
 
 @pytest.mark.parametrize("penalty", [40, 10**9])
