@@ -1,6 +1,7 @@
 """Sparse machines: from edges, terms, lattices, SciPy matrices and NetworkX graphs."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -136,12 +137,14 @@ def _biases_by_value(values: Numbers, sites: tuple[int, ...], width: int, name: 
         return xp.broadcast_to(array, sites).reshape(-1, 1) * (np.arange(width) == 0)
     if array.shape == (prod(sites), width):
         return array
-    try:
-        return xp.broadcast_to(array, shape).reshape(-1, width)
-    except ValueError:
-        raise ValueError(
-            f"{name} must have shape {sites}, or broadcast to {shape}; got {array.shape}"
-        ) from None
+    # A last axis of length 1 would give all the values the same bias, which has no effect.
+    if array.shape[-1] == width:
+        with suppress(ValueError):
+            return xp.broadcast_to(array, shape).reshape(-1, width)
+    raise ValueError(
+        f"{name} must have shape {sites}, or broadcast to {shape} with {width} values on its last"
+        f" axis; got {array.shape}"
+    )
 
 
 def _sparse_machine(
@@ -227,6 +230,8 @@ def lattice(
     """
     checks.require_concrete(shape=shape, periodic=periodic)
     sides = tuple(checks.count(side, "a side") for side in np.ravel(shape).tolist())
+    if not sides:
+        raise ValueError("a lattice's shape needs at least one side")
     check_size(size := prod(sides), size * sum(side > 1 for side in sides))
     sites = np.arange(size, dtype=np.int32).reshape(sides)
     couplings = _broadcast(coupling, (len(sides), *sides), "coupling")

@@ -73,6 +73,8 @@ def test_edges_in_any_direction_and_repeated_give_the_potts_energy(width, hidden
         (lambda: bmjax.from_edges([[0, 2]], [1], [0, 0], categories=3), "names unit 2"),
         (lambda: bmjax.from_edges([[0, 1]], [[1, 1]], [0, 0], categories=3), r"\(1, 3, 3\)"),
         (lambda: bmjax.from_edges([[0, 1]], [1], np.eye(2), categories=3), r"\(2, 3\)"),
+        (lambda: bmjax.from_edges([[0, 1]], [1], [[1], [2]], categories=3), "3 values on its last"),
+        (lambda: bmjax.lattice((), categories=3), "at least one side"),
         (lambda: bmjax.from_edges([[0, 1]], [1], 0, categories=3), r"\(n, 3\)"),
         (lambda: bmjax.from_edges([[0, 1]], [1], [0, 0], hidden=2, categories=3), "none of the 2"),
     ],

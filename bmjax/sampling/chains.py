@@ -18,6 +18,8 @@ from bmjax.machine.known import checked_states, state_clamp
 from bmjax.machine.metadata import unwrap
 from bmjax.randomness import checked_key
 
+ONE_CHAIN_UPDATES = ("gibbs", "metropolis", "cluster")
+
 
 def cycle(
     key: Array,
@@ -39,6 +41,11 @@ def cycle(
     >>> print(bmjax.cycle(key, machine, [1, 0], temperature=0, known=[1, np.nan]))
     [1. 1.]
     """
+    if update not in ONE_CHAIN_UPDATES:
+        raise ValueError(
+            f"update must be one of {ONE_CHAIN_UPDATES}, got {update!r}: bmjax.anneal takes lists,"
+            " Moves and Houdayer's move"
+        )
     machine, metadata = unwrap(machine)
     start, clamp = checked_states(metadata.layout, state), state_clamp(metadata.layout, known)
     if start.ndim != 1 or clamp.ndim != 1:

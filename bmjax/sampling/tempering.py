@@ -82,12 +82,14 @@ class Tempered:
         """The free energy, entropy and heat capacity, at the rungs or at `temperatures` between."""
         if self.records is None:
             raise ValueError(
-                "thermodynamics needs the same `known` for all chains, and no Gaussian units:"
+                "thermodynamics needs one row of `known` for all chains, and no Gaussian units:"
                 " see bmjax.ais.log_partition"
             )
         if temperatures is None:
             return thermodynamics.estimate(self.records, self.temperatures, self.temperatures)
         values = checks.temperatures(temperatures, allow_zero=False)
+        if not values.size:
+            raise ValueError("temperatures must not be empty")
         if not checks.traced(values, self.temperatures):
             cold, hot = np.max(self.temperatures[..., -1]), np.min(self.temperatures[..., 0])
             if np.any((values < cold) | (values > hot)):

@@ -24,9 +24,9 @@ GROUPS = 16  # The jackknife's. Its error is then known to about a fifth.
 MAX_RECORDS = 256  # For each chain and rung. More would hardly lower the error.
 # The anneals to and from T = ∞ make this share of the run's updates, within these bounds.
 ANNEAL_SHARE, MIN_ANNEAL_CYCLES, MAX_ANNEAL_CYCLES, MAX_ANNEALS = 1 / 16, 16, 4096, 128
-# The early and the late records may differ by this many of the whole's standard errors, which is
-# two of their difference's. Any more is taken for drift, and added to the error.
-MAX_CHANCE_DRIFT = 4
+# The early and the late records may differ by this many standard errors. Any more is drift.
+MAX_CHANCE_DRIFT = 3
+BIAS_PER_DRIFT = 2  # Slow chains still have further to go than they went in the records.
 HOTTEST = 1e20  # This stands for T = ∞.
 
 
@@ -114,29 +114,48 @@ def _table(ladder: np.ndarray, temperatures: np.ndarray, *arrays: np.ndarray) ->
     energies = records.energies.reshape(-1, rungs).T
     if chains * count < GROUPS:
         raise ValueError(f"thermodynamics needs {GROUPS} records or more: raise cycles or chains")
-    is_late = np.tile(np.arange(count) >= count / 2, chains)
     links = [_bennett(records.cooling_works, records.heating_works)]
     links += [
-        _bennett(rise * energies[rung], rise * energies[rung + 1], is_late)
+        _bennett(rise * energies[rung], rise * energies[rung + 1])
         for rung, rise in enumerate(np.diff(betas))
     ]
-    ratios, replicates, variances, drifts = (np.cumsum(x, axis=0) for x in zip(*links, strict=True))
+    ratios, replicates, variances = (np.cumsum(x, axis=0) for x in zip(*links, strict=True))
     # The first column has all the records, and each of the others lacks one group of them.
     log_zs = records.log_state_count + np.column_stack([ratios, replicates])
-    is_kept = _groups(len(is_late)) != np.arange(-1, GROUPS)[:, None]
-    columns = []
-    for temperature in temperatures.astype(np.float64):
-        colder = int(np.clip(np.searchsorted(betas, 1 / temperature), 1, rungs - 1))
+    is_kept = _groups(chains * count) != np.arange(-1, GROUPS)[:, None]
+    drift, rung_means, columns = _drift(records.energies), energies.mean(axis=1), []
+    for beta in 1 / temperatures.astype(np.float64):
+        colder = int(np.clip(np.searchsorted(betas, beta), 1, rungs - 1))
         pair = slice(colder - 1, colder + 1)
-        estimates = _reweight(1 / temperature, betas[pair], log_zs[pair], energies[pair], is_kept)
+        estimates, effective = _reweight(beta, betas[pair], log_zs[pair], energies[pair], is_kept)
         errors = np.sqrt((GROUPS - 1) * estimates[:, 1:].var(axis=1))
         # The jackknife sees neither rungs that hardly overlap, nor chains that all still drift.
-        floor, drift = (np.interp(1 / temperature, betas, x) for x in (variances, drifts))
-        variance = max(errors[0] ** 2, floor)
-        added = variance - errors[0] ** 2 + max(0, drift**2 - MAX_CHANCE_DRIFT**2 * variance)
-        errors = np.sqrt(errors**2 + added * np.array([1, temperature**2, 0, 1, 0]))
-        columns.append([estimates[:, 0], errors])
+        # If one record has all the weight, ⟨E⟩ could be anywhere between the two rungs'.
+        mean_error = beta * (np.ptp(rung_means[pair]) / effective + BIAS_PER_DRIFT * drift)
+        log_z_error = np.sqrt(np.interp(beta, betas, variances))
+        log_z_error += (beta - betas[0]) * BIAS_PER_DRIFT * drift
+        variance_error = mean_error * (mean_error + np.sqrt(abs(estimates[4, 0])))
+        floors = abs(_quantities(beta, log_z_error, mean_error, variance_error))
+        columns.append([estimates[:, 0], np.maximum(errors, floors)])
     return np.moveaxis(np.array(columns), 0, -1)
+
+
+def _quantities(beta: float, log_z: Any, mean: Any, variance: Any) -> np.ndarray:
+    """The five quantities, from log Z and the `mean` and `variance` of βE."""
+    return np.stack([log_z, -log_z / beta, mean / beta, log_z + mean, variance])
+
+
+def _drift(energies: np.ndarray) -> float:
+    """How far a ladder's total energy moves from the early records to the late, beyond chance.
+
+    Swaps keep the total as it is. One rung's energy can be steady, and wrong, while heat flows by.
+    """
+    totals = energies.sum(axis=2)
+    is_late = np.arange(totals.shape[1]) >= totals.shape[1] / 2
+    terms = 4 * (is_late - is_late.mean()) * (totals - totals.mean()) / totals.size
+    by_group = np.bincount(_groups(terms.size), terms.ravel())
+    chance = MAX_CHANCE_DRIFT**2 * GROUPS * by_group.var(ddof=1)
+    return np.sqrt(np.maximum(by_group.sum() ** 2 - chance, 0))
 
 
 def _groups(count: int) -> np.ndarray:
@@ -148,10 +167,9 @@ class _Link(NamedTuple):
     log_ratio: float  # log(Z_cold / Z_hot)
     replicates: np.ndarray  # The same without each group.
     variance: float  # If all the works were independent.
-    drift: float  # The estimate of the late works, less that of the early ones.
 
 
-def _bennett(hot_works: np.ndarray, cold_works: np.ndarray, is_late: Any = None) -> _Link:
+def _bennett(hot_works: np.ndarray, cold_works: np.ndarray) -> _Link:
     """Solve Σ_hot σ(-W - x) = Σ_cold σ(W + x) for the log ratio x. The counts must be equal."""
     from scipy.optimize import brentq  # It is slow to import.
 
@@ -162,20 +180,22 @@ def _bennett(hot_works: np.ndarray, cold_works: np.ndarray, is_late: Any = None)
 
     works = np.concatenate([hot_works, cold_works])
     if not np.isfinite(works).all():
-        return _Link(np.nan, np.full(GROUPS, np.nan), np.nan, np.nan)
+        return _Link(np.nan, np.full(GROUPS, np.nan), np.nan)
     log_ratio = brentq(imbalance, -works.max() - 1, -works.min() + 1, xtol=1e-7)
     hot, cold = special.expit(-hot_works - log_ratio), special.expit(cold_works + log_ratio)
     slope = max(hot @ (1 - hot) + cold @ (1 - cold), 1e-100)
     influences = (hot - cold) / slope  # To first order, each pair of works adds this to x.
     replicates = log_ratio - np.bincount(_groups(len(hot)), influences) * GROUPS / (GROUPS - 1)
-    drift = 0 if is_late is None else 4 * influences[is_late].sum()
-    return _Link(log_ratio, replicates, max(1 / slope - 2 / len(hot), 0), drift)
+    return _Link(log_ratio, replicates, max(1 / slope - 2 / len(hot), 0))
 
 
 def _reweight(
     beta: float, betas: np.ndarray, log_zs: np.ndarray, energies: np.ndarray, is_kept: np.ndarray
-) -> np.ndarray:
-    """The five quantities at `beta`, from two rungs' `energies`, for each row of `is_kept`."""
+) -> tuple[np.ndarray, float]:
+    """The five quantities at `beta`, from two rungs' `energies`, for each row of `is_kept`.
+
+    It also gives the first row's effective number of records.
+    """
     pooled, is_kept = energies.ravel(), np.tile(is_kept, 2)
     log_densities = (beta - betas[:, None]) * pooled - log_zs[:, :1]
     log_weights = -np.logaddexp(*log_densities)
@@ -187,6 +207,5 @@ def _reweight(
     log_z = largest + np.log(2 * totals / is_kept.sum(axis=1))
     shift, square = weights @ deviations / totals, weights @ deviations**2 / totals
     mean = pooled.mean() + shift
-    return np.stack(
-        [log_z, -log_z / beta, mean, log_z + beta * mean, beta**2 * (square - shift**2)]
-    )
+    estimates = _quantities(beta, log_z, beta * mean, beta**2 * (square - shift**2))
+    return estimates, totals[0] ** 2 / (weights[0] @ weights[0])

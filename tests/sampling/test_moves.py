@@ -132,3 +132,9 @@ def test_the_memory_is_carried_and_every_record_follows_the_move():
 def test_what_cannot_work_with_a_move_is_refused_by_name(sampler, options, cause):
     with pytest.raises(ValueError, match=cause):
         sampler(KEY, MAGNET, [2, 1], **options)
+
+
+@pytest.mark.parametrize("update", ["houdayer", ["gibbs", "cluster"], CYCLE])
+def test_one_chain_s_cycle_refuses_what_only_the_samplers_take(update):
+    with pytest.raises(ValueError, match="anneal takes lists, Moves and Houdayer's move"):
+        bmjax.cycle(KEY, MAGNET, np.zeros(6), update=update)

@@ -65,10 +65,30 @@ def test_rungs_that_do_not_overlap_get_an_error_that_covers_the_miss():
     assert run.log_partition_error[1] > abs(run.log_partition[1] - 512 - np.log(2))
 
 
+def ring_quantities(size, temperatures):
+    """Those of a long ring of spins, in which the bonds are independent."""
+    betas = 1 / np.asarray(temperatures, float)
+    log_z, mean = size * np.log(2 * np.cosh(betas)), -size * np.tanh(betas)
+    heat_capacity = size * (betas / np.cosh(betas)) ** 2
+    return log_z, -log_z / betas, mean, log_z + betas * mean, heat_capacity
+
+
+@pytest.mark.parametrize("ladder", [[9, 1], [0.5, 0.4]], ids=["far apart", "still drifting"])
+def test_every_error_covers_the_miss_of_a_poor_run(ladder):
+    options = OPTIONS | {"cycles": 100}
+    run = bmjax.temper(KEY, bmjax.lattice((2000,)), ladder, **options)
+    temperatures = np.geomspace(*ladder, 5)[1:-1]
+    estimates = run.thermodynamics(temperatures)
+    values, errors = np.reshape(jax.tree.leaves(estimates), (2, 5, -1))
+    assert np.all(abs(values - ring_quantities(2000, temperatures)) < SIGMAS * errors)
+
+
 def test_what_has_no_answer_is_refused_by_name():
-    with pytest.raises(ValueError, match="must lie on the ladder"):
-        bmjax.temper(KEY, MAGNET, LADDER, **OPTIONS).thermodynamics(0.4)
+    run = bmjax.temper(KEY, MAGNET, LADDER, **OPTIONS)
+    for temperatures, cause in ((0.4, "must lie on the ladder"), ([], "must not be empty")):
+        with pytest.raises(ValueError, match=cause):
+            run.thermodynamics(temperatures)
     known = np.where(np.eye(32, 6), 1, np.nan)
     for machine, clamp in ((MAGNET, known), (closed_form.example("mixed"), None)):
-        with pytest.raises(ValueError, match="the same `known` for all chains, and no Gaussian"):
+        with pytest.raises(ValueError, match="one row of `known` for all chains, and no Gaussian"):
             bmjax.temper(KEY, machine, LADDER, known=clamp, **OPTIONS).thermodynamics()
