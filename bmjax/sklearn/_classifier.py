@@ -21,6 +21,7 @@ from bmjax.learning.fitting import fit
 from bmjax.machine import Group, Machine
 from bmjax.machine.naming import quote_words
 from bmjax.sklearn._tables import declared_types, requested_types, validate_table
+from bmjax.tables.cells import numerals
 from bmjax.tables.encoding import frames
 from bmjax.tables.encoding.inputs import Input
 
@@ -40,7 +41,7 @@ class BoltzmannClassifier(ClassifierMixin, BaseEstimator):
         weight_prior: The standard deviation of a normal prior on the weights. A larger one allows a
             more curved boundary.
         dropout: The share of the inputs that are erased in each step.
-        unlabelled: The label of a row that has none, besides NaN, None and blank text. "auto" is
+        unlabelled: The label of a row that has none, besides NaN, None, "" and "?". "auto" is
             -1, as in `sklearn.semi_supervised`, if there are two or more other labels and all are
             0 or above. With None, -1 is a class.
         unlabelled_weight: How much the rows without labels count. With 0 they only set the scales.
@@ -192,7 +193,7 @@ def _as_labels(y: Any) -> np.ndarray:
 
 
 def _is_blank(label: Any) -> bool:
-    return not label.strip() if isinstance(label, str) else frames.is_missing(label)
+    return label.strip() in ("", "?") if isinstance(label, str) else frames.is_missing(label)
 
 
 def _without_objects(labels: np.ndarray) -> np.ndarray:
@@ -200,17 +201,20 @@ def _without_objects(labels: np.ndarray) -> np.ndarray:
 
 
 def _mark_of_no_label(labels: np.ndarray, unlabelled: Any) -> Any:
-    """What the parameter `unlabelled` stands for with these labels."""
-    if unlabelled != "auto":
+    """What the parameter `unlabelled` stands for. Among words, -1 may have become a word too."""
+    if unlabelled not in ("auto", -1):
         return unlabelled
     distinct = {label for label in labels.tolist() if not _is_blank(label)}
-    others = distinct - {-1}
-    if len(others) < 2 or any(not isinstance(label, str) and label < 0 for label in others):
+    mark = "-1" if "-1" in distinct else -1
+    others = [numerals.value(str(label)) for label in distinct - {mark}]
+    if unlabelled == -1:
+        return mark
+    if len(others) < 2 or any(number and number < 0 for number in others):
         return None
-    if distinct == {-1, 0, 1}:
+    if mark in distinct and set(others) == {0, 1}:
         warnings.warn(
             "the label -1 is taken for no label: say so with unlabelled=-1, or make it a third"
             " class with unlabelled=None",
             stacklevel=3,
         )
-    return -1
+    return mark

@@ -66,7 +66,7 @@ def graph(
     key: Array, dataset: Dataset, edges: str, hidden: list[str] | None, scale: NonNegativeFloat
 ) -> Machine:
     """The links of the file `edges`. A column is the node of its name, or else the next node."""
-    _require_binary(dataset)
+    _require_binary(dataset, "; if its first row has nodes' numbers, give dataset.header=true")
     pairs = edge_lists.read(edges)
     nodes = list(dict.fromkeys(end for pair in pairs for end in pair))
     nodes = sorted(nodes) if all(isinstance(node, int) for node in nodes) else nodes
@@ -155,6 +155,8 @@ def _is_binary(dataset: Dataset) -> bool:
     return not (dataset.gaussian or np.any(np.nan_to_num(dataset.train) % 1))
 
 
-def _require_binary(dataset: Dataset) -> None:
+def _require_binary(dataset: Dataset, advice: str = "") -> None:
     if dataset.gaussian or cast(Group, _units(dataset)).categories:
-        raise ValueError("this architecture takes binary units only, and the data has others")
+        raise ValueError(
+            f"this architecture takes binary units only, and the data has others{advice}"
+        )

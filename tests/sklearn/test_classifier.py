@@ -80,9 +80,11 @@ def test_a_table_is_learned_as_users_have_it():
     probs = model.predict_proba(test)
     as_polars = polars.DataFrame({name: test[name].tolist() for name in test})
     np.testing.assert_array_equal(model.predict_proba(as_polars), probs)
-    with pytest.warns(UserWarning, match="not seen 'mauve' in 'colour'"):
+    with pytest.warns(UserWarning, match="in 'colour', what was not seen .* 'mauve'"):
         unseen = model.predict_proba(test.assign(colour="mauve"))
     np.testing.assert_array_equal(unseen, model.predict_proba(test.assign(colour=None)))
+    with pytest.warns(UserWarning, match="in 'mass', what is no number .* 'heavy'"):
+        model.predict(test.assign(mass="heavy"))
     rows = np.column_stack([model.encode(test), np.full((ROWS, 2), np.nan)])
     completion = bmjax.complete(KEY, model.machine_, rows, [1.0], chains=1)
     np.testing.assert_allclose(completion.probabilities[:, -2:], probs, atol=1e-4)
@@ -116,7 +118,8 @@ def test_rows_without_labels_are_learned_from():
         ([-1, 1], np.nan, np.array),
         (["no", "yes"], None, list),
         (["no", "yes"], -1, list),
-        (["no", "yes"], "", np.array),
+        (["no", "yes"], -1, np.array),
+        (["no", "yes"], "?", np.array),
         ([False, True], None, lambda y: pandas.Series(y, dtype="boolean")),
         ([3, 7], None, lambda y: pandas.Series(y, dtype="Int64")),
     ],

@@ -11,6 +11,7 @@ from bmjax.tables.formats import edge_lists
         "\ufeffqubit;neighbour\n3;10\n10;4\n4;7\n",
         "3 10 {}\n10 4 {}\n4 7 {}\n",
         "3 10 {'weight': 2}\n10 4 {'weight': 0.5}\n4 7 {'weight': 1}\n",
+        "Weight,Source,,Target\n1,3,,10\n2,10,,4\n1,4,,7\n",
         ",source,target\n0,3,10\n1,10,4\n2,4,7\n",
     ],
 )
@@ -25,10 +26,16 @@ def test_words_stay_labels(tmp_path, header):
     assert edge_lists.read(path) == [("x", "y"), ("NA", "007"), ("007", "New York")]
 
 
+def test_labels_that_look_like_a_header_are_an_edge_if_one_recurs(tmp_path):
+    (path := tmp_path / "edges.txt").write_text("node1 node2\nnode2 node3\n")
+    assert edge_lists.read(path) == [("node1", "node2"), ("node2", "node3")]
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("1\n2\n3\n", "two ends"),
+        ("target,weight\n1,2\n3,4\n", "two ends"),
         ("1,2\n2,2\n", "row 2 joins the node 2 to itself"),
         ("1,2\n2,\n3,4\n", "row 2 must start with two labels"),
         ("(0, 1) (0, 2) {}\n(0, 2) (1, 2) {}\n", "row 1 must start with two labels"),

@@ -24,7 +24,7 @@ class Input:
 
     column: Column
     location: float = 0.0
-    scale: float = 1.0
+    scale: float = np.inf  # A column that did not vary in training stays 0.
     has_holes: bool = False
     means: Any = 0.0
 
@@ -44,9 +44,7 @@ class Input:
             part = replace(part, location=numbers.mean(), scale=numbers.std())
         entries = part._entries(series)
         is_known = ~np.isnan(entries).any(axis=1)
-        means = (
-            entries[is_known].mean(axis=0) if is_known.any() else np.full(entries.shape[1], np.nan)
-        )
+        means = entries[is_known].sum(axis=0) / max(1, is_known.sum())
         if is_known.all() or not is_known.any():
             return replace(part, means=means)
         return replace(part, has_holes=True, means=np.append(means, 1 - is_known.mean()))
@@ -64,11 +62,7 @@ class Input:
             is_hole = np.isnan(numbers)
         elif column.size:
             cells = _words(series, column)
-            if new_words := column.unseen(cells)[1]:
-                subject = f"the classifier has not seen {quote_words(new_words, 3)}"
-                warnings.warn(
-                    f"{subject} in {column.name!r}, so they are no evidence", stacklevel=5
-                )
+            _warn_of_words(column, column.unseen(cells)[1], "was not seen in training")
             bins, is_hole = column.bins_of(column.nearest(cells))[:, None], cells.of_rows < 0
             entries = np.where(bins < 0, np.nan, bins == np.arange(column.size))
         else:
@@ -78,6 +72,12 @@ class Input:
 
 def _known(numbers: np.ndarray) -> np.ndarray:
     return numbers[~np.isnan(numbers)]
+
+
+def _warn_of_words(column: Column, words: list[str], fault: str) -> None:
+    if words:
+        subject = f"in {column.name!r}, what {fault} is no evidence"
+        warnings.warn(f"{subject}: {quote_words(words, 3)}", stacklevel=2)
 
 
 def _words(series: Any, column: Column) -> Words:
@@ -90,6 +90,8 @@ def _numbers(series: Any, column: Column) -> np.ndarray:
     if frames.choice(series) != kinds.NUMERIC:
         cells = _words(series, column)
         values = [numerals.value(word, cells.decimal) for word in cells.words]
+        strays = [word for word, value in zip(cells.words, values, strict=True) if value is None]
+        _warn_of_words(column, strays, "is no number")
         return np.array([*values, None], float)[cells.of_rows]
     is_pandas = hasattr(series, "iloc")
     numbers = series.to_numpy(float, na_value=np.nan) if is_pandas else np.asarray(series, float)

@@ -9,10 +9,8 @@ from bmjax.tables.formats import reading
 from bmjax.tables.formats.lines import Hints
 
 Label = int | str
-# Beside labels that are words, only these show that the first row is a header.
-_NAME_OF_AN_END = re.compile(
-    r"source|target|from|to|src|dst|first|second|(node|qubit|unit|spin|vertex)[ _]?[12abijuv]"
-)
+# These name the column of an edge's end. Above labels that are words, only they show a header.
+_END = re.compile(r"source|target|from|to|src|dst|(node|qubit|unit|spin|vertex)[ _]?[12abijuv]")
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d*")
 
 
@@ -23,18 +21,24 @@ def label(word: str) -> Label:
 
 
 def read(path: PathLike) -> list[tuple[Label, Label]]:
-    """The ends of each edge, from the first two columns. Further ones, such as weights, are unused.
+    """The ends of each edge: the two columns that a header names so, or else the first two.
 
-    There may be a header. A column that it leaves unnamed is an index, and does not count.
+    Other columns, such as weights, are unused.
     """
     table = reading.parse(path, reading.Options(header=False), Hints(), limited=False)
-    columns = [cells.typed.tolist() for cells in table.cells]
-    has_index = len(columns) > 2 and not columns[0][0]
-    ends = columns[has_index:][:2]
-    if len(ends) < 2:
-        raise ValueError(f"{path} must have the two ends of an edge in each row")
-    edges = [(label(first), label(second)) for first, second in zip(*ends, strict=True)]
-    start = int(has_index or _has_header(edges))
+    columns = [list(map(label, cells.typed)) for cells in table.cells]
+    counts = Counter(cell for column in columns for cell in column)
+    may_be_header = all(column[0] == "" or counts[column[0]] == 1 for column in columns)
+    named = [c for c in columns if may_be_header and _END.fullmatch(fold_text(str(c[0])))]
+    has_index = len(columns) > 2 and columns[0][0] == ""  # pandas leaves its index unnamed.
+    if len(ends := named or columns[has_index:][:2]) != 2:
+        raise ValueError(
+            f"{path} must have two columns with the two ends of an edge, such as source and target"
+        )
+    edges = list(zip(*ends, strict=True))
+    are_numbers = [isinstance(end, int) for edge in edges for end in edge]
+    has_words_above_numbers = len(edges) > 1 and not any(are_numbers[:2]) and all(are_numbers[2:])
+    start = int(bool(named) or has_index or has_words_above_numbers)
     for line, (first, second) in zip(table.rows[start:], edges[start:], strict=True):
         if not (_is_whole(str(first)) and _is_whole(str(second))):
             raise ValueError(
@@ -51,13 +55,3 @@ def read(path: PathLike) -> list[tuple[Label, Label]]:
 def _is_whole(word: str) -> bool:
     """Whether it can be a label: it is not blank, nor a piece of a tuple or of a dictionary."""
     return bool(word) and all(word.count(left) == word.count(right) for left, right in ("()", "{}"))
-
-
-def _has_header(edges: list[tuple[Label, Label]]) -> bool:
-    """Whether the first row's words stand nowhere else, and are names or stand above numbers."""
-    counts = Counter(end for edge in edges for end in edge)
-    if any(isinstance(end, int) or counts[end] > 1 for end in edges[0]):
-        return False
-    are_names = all(_NAME_OF_AN_END.fullmatch(fold_text(str(end))) for end in edges[0])
-    are_numbers = [isinstance(end, int) for edge in edges[1:] for end in edge]
-    return are_names or (bool(are_numbers) and all(are_numbers))
