@@ -9,6 +9,7 @@ from bmjax.solver.knapsack import INTEGER_SLOWDOWN
 from bmjax.solver.permutations import permutation_strategy
 from bmjax.solver.reduction import NO_GUESS, Reduced
 from bmjax.solver.rounds import Rounds
+from bmjax.solver.slack_search import slack_strategies
 from bmjax.solver.strategies import Annealing, OneHot, Stage, Strategy
 
 MAX_RANKING_EDGES = 10**6  # Ranking the final chains exactly adds up this many edges at most.
@@ -27,10 +28,10 @@ class Portfolio(Rounds):
         graph, random = problem.graph.as_floats(), np.random.default_rng([*seed, 0])
         softer, groups = penalties.soften(problem.graph), penalties.one_hot_groups(graph)
         table = penalties.permutation_table(graph)
-        has_penalties = bool(softer or groups) or table is not None
+        self.strategies: list[Strategy] = [*slack_strategies(graph, count)]
+        has_penalties = bool(softer or groups or self.strategies) or table is not None
         count = count if has_penalties else plain_count
         self.annealing = Annealing(random, graph, components, count)
-        self.strategies: list[Strategy] = []
         if table is not None:
             self.strategies.append(permutation_strategy(problem.graph, table, count))
         elif groups:

@@ -14,7 +14,7 @@ from jax import Array
 from bmjax import checks, devices, kernels
 from bmjax.machine.edge_list import EdgeList
 from bmjax.randomness import checked_key
-from bmjax.solver import budget, enumeration, penalties, reduction
+from bmjax.solver import budget, enumeration, penalties, reduction, slack
 from bmjax.solver.chains import Chains, cycle_nanoseconds, is_dense, suits_bits
 from bmjax.solver.energies import Energies, energies_of
 from bmjax.solver.permutations import Permutations
@@ -187,6 +187,7 @@ class _Search:
         return _is_large(graph) or not (
             (self.problem.guess != reduction.NO_GUESS).any()
             or penalties.soften(graph)
+            or slack.find_inequalities(graph.as_floats())[0]
             or penalties.permutation_table(graph.as_floats()) is not None
             or penalties.one_hot_groups(graph.as_floats())
         )
