@@ -6,6 +6,7 @@ or says that it breaks a constraint.
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -54,14 +55,20 @@ def colouring(random: np.random.Generator, size: int = 100, colours: int = 4) ->
     return Constrained(prices, violations, 30)
 
 
-def knapsack(random: np.random.Generator, size: int = 40) -> Constrained:
-    """The unused capacity is written in binary, in slack variables."""
-    sizes, values = random.integers(5, 60, (2, size)).tolist()
-    capacity, violations = sum(sizes) // 3, dimod.BQM("BINARY")
-    slack = [2**k for k in range(capacity.bit_length() - 1)]
-    violations.add_linear_equality_constraint(
-        list(enumerate([*sizes, *slack, capacity - sum(slack)])), 1, -capacity
-    )
+def knapsack(
+    random: np.random.Generator, size: int = 40, constraints: int = 1, is_one_hot: bool = False
+) -> Constrained:
+    """Each unused capacity is written in slack variables: in binary, or one for each amount."""
+    *all_sizes, values = random.integers(5, 60, (constraints + 1, size)).tolist()
+    violations = dimod.BQM(size, "BINARY")
+    for sizes in all_sizes:
+        capacity, first_slack = sum(sizes) // 3, violations.num_variables
+        powers = [2**k for k in range(capacity.bit_length() - 1)]
+        amounts = range(capacity + 1) if is_one_hot else [*powers, capacity - sum(powers)]
+        slack = dict(enumerate(amounts, first_slack))
+        violations.add_linear_equality_constraint([*enumerate(sizes), *slack.items()], 1, -capacity)
+        if is_one_hot:
+            violations += _one_hot_violations([slack])
     return Constrained(
         dimod.BQM(dict(enumerate(-np.array(values))), {}, 0, "BINARY"), violations, max(values) + 1
     )
@@ -91,6 +98,15 @@ def _tabu(bqm: Any, seconds: float) -> Any:
     return TabuSampler().sample(bqm, timeout=int(1000 * seconds), seed=0)
 
 
+PROBLEMS: dict[str, Callable[[np.random.Generator], Constrained]] = {
+    "assignment": assignment,
+    "colouring": colouring,
+    "knapsack": knapsack,
+    "knapsack, 4 constraints": partial(knapsack, constraints=4),
+    "knapsack, one-hot slack": partial(knapsack, is_one_hot=True),
+    "salesman, 12 cities": salesman,
+    "salesman, 40 cities": partial(salesman, size=40),
+}
 SOLVERS: dict[str, Callable[[Any, float], Any]] = {
     "bmjax": lambda bqm, seconds: Solver().sample(bqm, time_limit=seconds, seed=0),
     "dwave annealer": _anneal,
@@ -104,7 +120,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     print("| Problem | Penalty |", *(f"{name} |" for name in SOLVERS), "\n" + "|---" * 5 + "|")
-    for build in (assignment, colouring, knapsack, salesman):
+    for name, build in PROBLEMS.items():
         problem = build(np.random.default_rng(options.seed))
         for penalty in (1, 30, 1000):
             answers = (
@@ -117,7 +133,7 @@ def main() -> None:
                 else f"{problem.costs.energy(answer):g}"
                 for answer in answers
             ]
-            print(f"| {build.__name__} | {penalty} | {' | '.join(cells)} |", flush=True)
+            print(f"| {name} | {penalty} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -161,7 +161,7 @@ class _Reader(NamedTuple):
             -links[units] * self.biases[pivots],
             -links[units] * halves,
         )
-        matches = abs(sum(terms)) <= self.tolerance * sum(map(abs, terms))
+        matches = abs(np.sum(terms, axis=0)) <= self.tolerance * np.abs(terms).sum(axis=0)
         sets = {row.tobytes(): units[row] for row in matches if row.sum() > 1}
         yield from sorted(sets.values(), key=len, reverse=True)[: 2 * REFERENCES]
 
