@@ -60,13 +60,12 @@ def discriminative(dropout: float = 0.0, unlabelled_weight: float = 0.0) -> Esti
             labelled_inputs, labels = inputs_and_classes(drawn)
             inputs, classes = jnp.vstack([labelled_inputs, inputs]), jnp.vstack([labels, guesses])
             shares = jnp.full(len(indices), 1 / len(indices), jnp.float32)
+            shares *= labels.sum(axis=1)  # The totals' rounding may draw a row that has no label.
             label_weights = jnp.append(shares, 0 * shares)
             row_weights = jnp.append(shares, unlabelled_weight * (1 - totals[-1]) * row_weights)
         if dropout:
-            means, is_kept = (
-                data.means[:input_count],
-                hashed_uniform(keys[1], inputs.shape) > dropout,
-            )
+            means = data.means[:input_count]
+            is_kept = hashed_uniform(keys[1], inputs.shape) > dropout
             inputs = means + is_kept * (inputs - means) / (1 - dropout)
         log_weights, statistics = jax.vjp(
             lambda params: class_log_weights(machine.with_params(params), inputs), machine.params

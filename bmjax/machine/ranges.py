@@ -34,6 +34,7 @@ def checked_range(bounds: Sequence[float] | None, name: str) -> tuple[float, flo
 
 
 def require_spins(layout: Layout, subject: str) -> None:
+    layout.require_pairs(subject)
     if not layout.is_discrete or max(layout.widths) > 1 or layout.count("input"):
         raise ValueError(f"{subject} needs a machine of binary units, with no inputs")
 

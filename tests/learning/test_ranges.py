@@ -46,6 +46,11 @@ def test_learning_finds_the_best_machine_within_the_ranges():
     assert (np.clip(learned.astype(float), *np.transpose(bounds)) == learned).all()
 
 
+def test_terms_beyond_pairs_have_no_ranges():
+    with pytest.raises(ValueError, match="pairs alone"):
+        bmjax.fit(KEY, bmjax.from_terms({(0, 1, 2): 1.0}), np.eye(3), field_range=(-1, 1))
+
+
 @pytest.mark.parametrize(
     ("name", "options", "cause"),
     [

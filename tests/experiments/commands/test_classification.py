@@ -1,10 +1,13 @@
 import csv
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from bmjax.experiments.components.datasets import Dataset
+from bmjax.experiments.run.classification import _cell_widths
 from bmjax.learning.final_classification import classify
 from bmjax.machine.known import data_clamp
 
@@ -26,6 +29,14 @@ def test_the_answers_are_the_most_probable_values_of_the_rows_that_have_outputs(
     assert {tuple(pair): counts[*pair] for pair in np.argwhere(counts)} == pairs
     assert answers.accuracy == counts.trace() / len(rows)
     assert answers.confusion(3) is None
+
+
+def test_one_hot_binary_outputs_are_one_cell():
+    machine = oracle.example("input_output", scale=2)
+    rows = np.array([[0, 0, 1, 0], [0, 1, 0, 1], [1, 0, 0, 1], [1, 1, 1, 0]])
+    clamp = data_clamp(machine.layout, rows)
+    run = SimpleNamespace(layout=machine.layout, rows={"train": clamp}, dataset=Dataset(rows))
+    assert _cell_widths(run) == (2,)
 
 
 @pytest.mark.slow
