@@ -1,9 +1,11 @@
 """Reading a QUBO as the inequalities that it was written from, with no slack units.
 
 The penalty P (a·x + c·s - b)² lets the slack units s take up what the items x leave of b. Their
-values c are binary, unary, or one-hot with a second penalty A (Σ s - 1)², as in Lucas (2014),
-"Ising formulations of many NP problems". A slack unit has no cost and no other link, and that gives
-it away. A wrong reading costs only time, since answers are ranked by the QUBO's own energy.
+values c are binary or unary. Or they are one-hot under a second penalty A (Σ s - 1)², as in Lucas
+(2014), "Ising formulations of many NP problems", or come on in order under A Σ s' (1 - s).
+
+A slack unit has no cost and no other link, and that gives it away. A wrong reading costs only time,
+since answers are ranked by the QUBO's own energy.
 """
 
 from collections.abc import Iterator
@@ -30,7 +32,7 @@ class Inequality(NamedTuple):
     values: np.ndarray
     total: float
     strength: float
-    is_one_hot: bool
+    is_one_hot: bool = False
 
     @property
     def item_range(self) -> tuple[float, float]:
@@ -46,6 +48,7 @@ class Inequality(NamedTuple):
             nearest = abs(wanted[:, None] - self.values).argmin(axis=1)
             return nearest[:, None] == np.arange(len(self.values))
         # No value is over 1 more than the sum of the smaller ones, so the largest can go first.
+        # Units of equal value come on in their order.
         wanted -= self.values.clip(max=0).sum()
         counted, steps = np.zeros((len(states), len(self.slack)), bool), abs(self.values)
         for step in np.unique(steps)[::-1]:
@@ -91,7 +94,8 @@ def _twins(weights: np.ndarray) -> list[np.ndarray]:
 class _Reader(NamedTuple):
     """A slack unit of value c has the weight -2 P c a to an item of size a.
 
-    Its bias is A + P c (2b - c), and its weight to another of value c' is -2 P c c' - 2A.
+    Its bias is P c (2b - c), and its weight to another of value c' is -2 P c c'. A one-hot penalty
+    adds A to the bias, and -2A to the weight.
     """
 
     weights: np.ndarray
@@ -128,6 +132,7 @@ class _Reader(NamedTuple):
                 links = self.weights[reference, slack]  # These are in proportion to the values.
                 yield self._binary(units, slack, links)
                 yield self._one_hot(units, slack, links)
+                yield self._ordered(units, slack, links)
 
     def _references(self, twins: np.ndarray, neighbours: np.ndarray) -> Iterator[int]:
         """Units of which one is likely to be an item. In a lone constraint, all units are twins."""
@@ -136,6 +141,7 @@ class _Reader(NamedTuple):
             return
         spread = twins[np.linspace(0, len(twins) - 1, min(len(twins), 2 * REFERENCES), dtype=int)]
         yield from spread
+        yield from twins[[self.biases[twins].argmin(), self.biases[twins].argmax()]]
         # One-hot slack may far outnumber the items, but only on items are its weights in one ratio.
         for first, second in zip(spread[::2], spread[1::2], strict=False):
             rest = np.setdiff1d(twins, [first, second])
@@ -176,7 +182,7 @@ class _Reader(NamedTuple):
         if len(slack) < 2:
             return None
         strength = -self.weights[slack[-1], slack[-2]] / (2 * values[-1] * values[-2])
-        return self._fit(units, slack, values, strength, 0)
+        return self._fit(units, slack, values, strength)
 
     def _one_hot(
         self, units: np.ndarray, slack: np.ndarray, links: np.ndarray
@@ -195,7 +201,30 @@ class _Reader(NamedTuple):
         one_hot_strength = -to_first / 2 - strength * values[-1] * values[0]
         if one_hot_strength <= self.tolerance * abs(to_neighbour):
             return None
-        return self._fit(units, slack, values, strength, one_hot_strength)
+        inequality = self._fit(
+            units, slack, values, strength, -2 * one_hot_strength, one_hot_strength
+        )
+        return inequality and inequality._replace(is_one_hot=True)
+
+    def _ordered(
+        self, units: np.ndarray, slack: np.ndarray, links: np.ndarray
+    ) -> Inequality | None:
+        """Unary slack that comes on in order. `slack` lacks its first unit, whose bias differs."""
+        if len(slack) < 4 or not np.allclose(links, links[0], rtol=self.tolerance, atol=0):
+            return None
+        weights = self.weights[slack[0], slack[1:]]
+        order_strength = np.ptp(weights)
+        # Only the one or two units beside it in the order repel it less than the others do.
+        if not 0 < np.sum(weights > weights.min() + order_strength / 2) <= 2:
+            return None
+        # The first unit's bias is higher by A, and the next in order is always the least repelled.
+        order = [units[abs(self.biases[units] - self.biases[slack[0]] - order_strength).argmin()]]
+        while len(slack := slack[slack != order[-1]]):
+            order.append(slack[self.weights[order[-1], slack].argmax()])
+        size = len(order)
+        bonuses = order_strength * (np.eye(size, k=1) + np.eye(size, k=-1))
+        costs = order_strength * (np.arange(size) > 0)
+        return self._fit(units, np.array(order), np.ones(size), -weights.min() / 2, bonuses, -costs)
 
     def _single_bit(self, unit: int) -> Iterator[Inequality | None]:
         """One slack bit, beside an item of size 1, if the items are linked as its penalty says."""
@@ -203,7 +232,7 @@ class _Reader(NamedTuple):
         products = np.outer(links[items], links[items]) / (step := abs(links[items]).min())
         agreement = -self.weights[np.ix_(items, items)] / products + np.eye(len(items))
         if len(items) > 1 and np.mean(agreement > 1 / 2) > 0.9:
-            yield self._fit(items, np.array([unit]), np.ones(1), step / 2, 0)
+            yield self._fit(items, np.array([unit]), np.ones(1), step / 2)
 
     def _fit(
         self,
@@ -211,26 +240,30 @@ class _Reader(NamedTuple):
         slack: np.ndarray,
         values: np.ndarray,
         strength: float,
-        one_hot_strength: float,
+        extra_weights: np.ndarray | float = 0,
+        extra_biases: np.ndarray | float = 0,
     ) -> Inequality | None:
-        """The inequality with whole sizes and total, if it gives the slack's every term."""
+        """The inequality with whole sizes and total, if it gives the slack's every term.
+
+        The extra weights and biases are those of a second penalty, among the slack units.
+        """
         items = np.setdiff1d(units, slack)
         if strength <= 0 or not len(items):
             return None
         sizes = np.rint(self.weights[slack[-1], items] / (-2 * strength * values[-1]))
-        bias = self.biases[slack[-1]] - one_hot_strength
+        bias = (self.biases[slack] - extra_biases)[-1]
         total = np.rint((bias / (strength * values[-1]) + values[-1]) / 2)
-        biases = one_hot_strength + strength * values * (2 * total - values)
-        scales = one_hot_strength + strength * abs(values) * (2 * abs(total) + abs(values))
+        biases = extra_biases + strength * values * (2 * total - values)
+        scales = abs(extra_biases) + strength * abs(values) * (2 * abs(total) + abs(values))
         if (abs(self.biases[slack] - biases) > self.tolerance * scales).any():
             return None
         weights = np.zeros((len(slack), len(self.biases)))
         weights[:, items] = -2 * strength * np.outer(values, sizes)
-        weights[:, slack] = -2 * strength * np.outer(values, values) - 2 * one_hot_strength
+        weights[:, slack] = -2 * strength * np.outer(values, values) + extra_weights
         weights[np.arange(len(slack)), slack] = 0
         if (abs(self.weights[slack] - weights) > self.tolerance * abs(weights).max()).any():
             return None
-        return Inequality(items, sizes, slack, values, total, strength, one_hot_strength > 0)
+        return Inequality(items, sizes, slack, values, total, strength)
 
 
 def _without_penalties(

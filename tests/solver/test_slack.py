@@ -1,6 +1,6 @@
 """Reading slack variables out of a QUBO, against the constraints that it was written from."""
 
-from itertools import product
+from itertools import pairwise, product
 
 import dimod
 import numpy as np
@@ -16,7 +16,7 @@ from bmjax.solver.slack import find_inequalities
 
 from oracle import KEY
 
-ENCODINGS = ["binary", "bounded binary", "unary", "one-hot", "Lucas"]
+ENCODINGS = ["binary", "bounded binary", "unary", "ordered", "one-hot", "Lucas"]
 
 
 def add_capacity(bqm, name, sizes, capacity, encoding, penalty):
@@ -26,6 +26,7 @@ def add_capacity(bqm, name, sizes, capacity, encoding, penalty):
         "binary": powers,
         "bounded binary": [*powers[:-1], capacity - sum(powers[:-1])],
         "unary": [1] * capacity,
+        "ordered": [1] * capacity,
         "one-hot": range(capacity + 1),
         "Lucas": range(-capacity, 0),
     }[encoding]
@@ -34,6 +35,10 @@ def add_capacity(bqm, name, sizes, capacity, encoding, penalty):
     bqm.add_linear_equality_constraint([*enumerate(sizes), *slack], penalty, -total)
     if encoding in ("one-hot", "Lucas"):
         bqm.add_linear_equality_constraint([(label, 1) for label, _ in slack], 50 * penalty, -1)
+    if encoding == "ordered":
+        for (label, _), (next_label, _) in pairwise(slack):
+            bqm.add_linear(next_label, 5 * penalty)
+            bqm.add_quadratic(label, next_label, -5 * penalty)
 
 
 def shuffled_graph(random, bqm):
