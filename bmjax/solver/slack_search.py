@@ -14,10 +14,10 @@ from bmjax.solver.reduction import split_components
 from bmjax.solver.slack import Inequality, find_inequalities
 from bmjax.solver.term_lists import Constraints
 
-# P (Σ x - 1)² gives a unit a bias of half its repulsion, less its cost. If the biases' usual share
-# of the repulsion is this near to a half, a group surely has exactly one unit on.
+# P (Σ x - 1)² gives a unit a bias of half its repulsion, less its cost. If every bias's share of
+# the repulsion is this near to a half, a group surely has exactly one unit on.
 MAX_COST_SHARE = 0.06
-MIN_BIAS_SHARE = 1 / 8  # Under this share, it surely may have none.
+MIN_BIAS_SHARE = 1 / 8  # If the median share is under this, it surely may have none.
 MAX_GROUPS_PER_UNIT = 3  # A permutation has 2.
 
 
@@ -38,17 +38,14 @@ class SlackFreeAnnealing(ConstrainedAnnealing):
     def __init__(
         self, objective: EdgeList, rows: list[Bounded], inequalities: list[Inequality], count: int
     ) -> None:
-        self.inequalities, self.is_searched = inequalities, np.ones(len(objective.biases), bool)
-        for inequality in inequalities:
-            self.is_searched[inequality.slack] = False
-        numbers = np.cumsum(self.is_searched, dtype=np.int32) - 1
-        first, second, weights, biases = objective
-        objective = EdgeList(numbers[first], numbers[second], weights, biases[self.is_searched])
-        super().__init__(objective, *take_groups(_constraints(rows, self.is_searched)), count)
+        """`objective` and `rows` number the units that are not slack of the `inequalities`."""
+        super().__init__(objective, *take_groups(_constraints(rows, len(objective.biases))), count)
+        self.inequalities, self.slack = inequalities, _slack_units(inequalities)
+        self.searched = np.delete(np.arange(len(objective.biases) + len(self.slack)), self.slack)
 
     def decode(self, states: np.ndarray) -> np.ndarray:
-        units = np.zeros((len(states), len(self.is_searched)), np.int8)
-        units[:, self.is_searched] = super().decode(states)
+        units = np.zeros((len(states), len(self.searched) + len(self.slack)), np.int8)
+        units[:, self.searched] = super().decode(states)
         for inequality in self.inequalities:
             units[:, inequality.slack] = inequality.best_slack(units)
         return units
@@ -59,12 +56,21 @@ def slack_strategies(graph: EdgeList, count: int) -> list[SlackFreeAnnealing]:
     inequalities, rest = find_inequalities(graph)
     if not inequalities:
         return []
-    rows = [Bounded(row.items, row.sizes, *row.item_range) for row in inequalities]
+    searched = np.delete(np.arange(len(graph.biases)), _slack_units(inequalities))
+    renumber = searched.searchsorted
+    rest = EdgeList(
+        renumber(rest.first), renumber(rest.second), rest.weights, rest.biases[searched]
+    )
+    rows = [Bounded(renumber(row.items), row.sizes, *row.item_range) for row in inequalities]
     rest, equalities = _take_equalities(rest)
     return [
         SlackFreeAnnealing(objective, rows + equalities + groups, inequalities, count)
         for objective, groups in _group_readings(rest)
     ]
+
+
+def _slack_units(inequalities: list[Inequality]) -> np.ndarray:
+    return np.concatenate([inequality.slack for inequality in inequalities])
 
 
 def _take_equalities(graph: EdgeList) -> tuple[EdgeList, list[Bounded]]:
@@ -74,17 +80,13 @@ def _take_equalities(graph: EdgeList) -> tuple[EdgeList, list[Bounded]]:
     """
     links = np.ones(len(graph.first), bool), (graph.first, graph.second)
     labels = csgraph.connected_components(coo_array(links, (len(graph.biases),) * 2), False)[1]
-    # Units with no links go together, to be passed over at once.
-    labels = np.unique(np.where(np.bincount(labels)[labels] > 1, labels, -1), return_inverse=True)[
-        1
-    ]
+    labels = np.where(np.bincount(labels)[labels] > 1, labels, -1)  # Lone units go together.
+    labels = np.unique(labels, return_inverse=True)[1]
     rows = []
     for units, component in list(split_components(graph, labels)):
         if (knapsack := fit_knapsack(component)) and knapsack.strength < 0:
-            sizes = knapsack.sizes
-            strength = -float(component.weights[0]) / (
-                2 * sizes[component.first[0]] * sizes[component.second[0]]
-            )
+            sizes, (first, second, weights, _) = knapsack.sizes, component.as_floats()
+            strength = -weights[0] / (2 * sizes[first[0]] * sizes[second[0]])
             total = np.rint(np.median(graph.biases[units] / (strength * sizes) + sizes) / 2)
             if abs(total) > 1:
                 rows.append(Bounded(units, sizes, total, total))
@@ -99,11 +101,11 @@ def _group_readings(graph: EdgeList) -> Iterator[tuple[EdgeList, list[Bounded]]]
     """
     groups, strengths = _uniform_groups(graph)
     if groups:
-        biases = [graph.biases[group] / (2 * p) for group, p in zip(groups, strengths, strict=True)]
-        share = np.median(np.concatenate(biases))
-        if share > MIN_BIAS_SHARE:
+        repulsions = 2 * np.repeat(strengths, list(map(len, groups)))
+        shares = graph.biases[np.concatenate(groups)] / repulsions
+        if np.median(shares) > MIN_BIAS_SHARE:
             yield _take_one_hot_groups(graph)
-        if abs(share - 1 / 2) < MAX_COST_SHARE:
+        if abs(shares - 1 / 2).max() < MAX_COST_SHARE:
             return
         rows = [Bounded(group, np.ones(len(group)), 0, 1) for group in groups]
         yield _without_square(graph, rows, strengths)._replace(biases=graph.biases), rows
@@ -115,11 +117,11 @@ def _take_one_hot_groups(graph: EdgeList) -> tuple[EdgeList, list[Bounded]]:
     all_rows: list[Bounded] = []
     for _ in range(MAX_GROUPS_PER_UNIT):
         groups, strengths = _uniform_groups(graph)
-        rows = [Bounded(group, np.ones(len(group)), 1, 1) for group in groups]
-        if not rows or (
-            all_rows and np.median(graph.biases[np.concatenate(groups)]) < min(strengths) / 2
-        ):
+        if not groups:
             break
+        if all_rows and np.median(graph.biases[np.concatenate(groups)]) < min(strengths) / 2:
+            break  # What is left of the biases is too little for another such penalty.
+        rows = [Bounded(group, np.ones(len(group)), 1, 1) for group in groups]
         graph, all_rows = _without_square(graph, rows, strengths), all_rows + rows
     return graph, all_rows
 
@@ -148,12 +150,12 @@ def _without_square(graph: EdgeList, rows: list[Bounded], strengths: list[float]
     return EdgeList(first[is_cost], second[is_cost], weights[is_cost], biases)
 
 
-def _constraints(rows: list[Bounded], is_searched: np.ndarray) -> Constraints:
-    """Both sides of each row, over the searched units, unless no state can break them."""
-    matrix = np.zeros((len(rows), len(is_searched)))
+def _constraints(rows: list[Bounded], size: int) -> Constraints:
+    """Both sides of each row, unless no state can break them."""
+    matrix = np.zeros((len(rows), size))
     for factors, row in zip(matrix, rows, strict=True):
         factors[row.units] = row.sizes
-    matrix = np.vstack([matrix, -matrix])[:, is_searched]
+    matrix = np.vstack([matrix, -matrix])
     bounds = np.array([row.most for row in rows] + [-row.least for row in rows], float)
     can_break = matrix.clip(min=0).sum(axis=1) > bounds
     return Constraints(csr_array(matrix[can_break]), bounds[can_break])

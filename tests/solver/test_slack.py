@@ -166,3 +166,18 @@ def test_what_dimod_makes_of_a_constrained_model_is_solved(build):
     bqm = dimod.cqm_to_bqm(model)[0].change_vartype("SPIN", inplace=False)
     solution = bmjax.solve(KEY, bqm, cycles=30_000, chains=32, target=optimum)
     assert (solution.energy, solution.method) == (optimum, "annealing without slack variables")
+
+
+def test_groups_that_may_have_no_unit_on_are_not_forced_to():
+    """Values of about half the penalty on a pair give the biases that one-hot groups would have."""
+    random = np.random.default_rng(0)
+    values, sizes = random.integers(100, 200, 12).repeat(3), random.integers(5, 25, 12)
+    groups, loads = np.kron(np.eye(12), np.ones(3)), np.kron(sizes, np.eye(3))
+    pair_penalty = 2 * np.median(values)
+    bqm = dimod.BQM(pair_penalty * np.triu(groups.T @ groups, 1) - np.diag(values), "BINARY")
+    for row, factors in enumerate(loads):
+        add_capacity(bqm, row, factors, 40, "unary", 400)
+    rows = [LinearConstraint(loads, ub=40), LinearConstraint(groups, ub=1)]
+    optimum = round(milp(-values, constraints=rows, integrality=1, bounds=Bounds(0, 1)).fun)
+    solution = bmjax.solve(KEY, bqm, cycles=30_000, chains=32, target=optimum)
+    assert (solution.energy, solution.method) == (optimum, "annealing without slack variables")
