@@ -57,7 +57,7 @@ def _init(key: Array, machine: Machine, data: Data) -> Array | None:
     if not layout.independent(hidden) or any(layout.group(name).categories for name in hidden):
         raise ValueError(
             "pseudolikelihood needs a machine with no hidden units,"
-            " or with binary ones that have no links among them"
+            " or with binary ones that have no links among them and are in no term beyond pairs"
         )
     if not _is_fully_observed(layout, data) and (data.rows.is_real or not layout.is_discrete):
         raise ValueError(

@@ -34,6 +34,7 @@ def coupling_scores(machine: Machine, *, gaps: bool = False) -> np.ndarray:
     1
     """
     checks.require_concrete(machine=machine)
+    machine.layout.require_pairs("coupling_scores")
     if not is_pairwise(layout := machine.layout):
         raise ValueError("coupling scores need a machine with links and with no hidden units")
     table, weights = layout.unit_table, np.asarray(to_dense(machine.without_metadata())[0])

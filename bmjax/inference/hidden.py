@@ -23,7 +23,7 @@ from bmjax.exact.enumeration import (
 from bmjax.machine import Layout, Machine, scales, split
 from bmjax.machine.clamps import Clamp, ClampArray, Known
 from bmjax.machine.energies import conditional, energy, energy_gaps, group_fields, self_energy
-from bmjax.machine.known import as_clamp, free_phase, is_soft, row_clamp
+from bmjax.machine.known import as_clamp, free_phase, is_soft, row_clamp, without_derivative
 from bmjax.machine.metadata import unwrap
 from bmjax.machine.naming import by_name
 from bmjax.randomness import checked_key
@@ -145,6 +145,8 @@ def _soft_rows(machine: Machine, rows: Known) -> ClampArray:
     row_clamp(layout, jnp.atleast_2d(values))  # checks the shape
     mask = np.broadcast_to(np.asarray(mask, bool), np.shape(values))
     values = jnp.where(mask, scales.standardize(layout, values), np.float32(0))
+    if layout.terms:  # Traced values between 0 and 1 cannot be refused, so they give NaN.
+        values = jnp.where(without_derivative(layout, values) % 1, np.float32("nan"), values)
     return ClampArray(values, mask).padded(layout.state_size)
 
 

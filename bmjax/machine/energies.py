@@ -10,7 +10,7 @@ from jax import Array
 from bmjax.checks import Numbers
 from bmjax.machine import Machine, blocks, join, matmul, scales, split
 from bmjax.machine.clamps import ClampArray
-from bmjax.machine.known import checked_states
+from bmjax.machine.known import checked_states, without_derivative
 from bmjax.machine.sparse import Product, Sparse, symmetric, transposing_matmul
 from bmjax.machine.terms import TERMS
 from bmjax.machine.units import Concatenated, Conditional, Continuous
@@ -25,7 +25,8 @@ def energy(machine: Machine, states: Numbers) -> Array:
     >>> print(bmjax.energy(machine, [1, 0]))
     1.0
     """
-    parts = split(machine.layout, checked_states(machine.layout, states))
+    layout = machine.layout
+    parts = split(layout, without_derivative(layout, checked_states(layout, states)))
     total = machine.offset + self_energy(machine, parts)
     for name, bias in machine.params.biases.items():
         total -= matmul(parts[name], bias)
@@ -35,7 +36,7 @@ def energy(machine: Machine, states: Numbers) -> Array:
             total -= jnp.sum(first[..., block.rows] * block.values * second[..., block.columns], -1)
         else:
             total -= jnp.sum(matmul(first, block) * second, -1)
-    return total + term_energy(machine, parts) if machine.layout.terms else total
+    return total + term_energy(machine, parts) if layout.terms else total
 
 
 def term_energy(machine: Machine, parts: dict[str, Array]) -> Any:

@@ -1,5 +1,7 @@
 """What a user knows of states or of data rows, checked against a machine's layout."""
 
+from typing import NoReturn
+
 import jax
 import numpy as np
 from jax import Array
@@ -109,6 +111,24 @@ def checked_states(layout: Layout, states: Numbers) -> Array:
     if not checks.traced(array):  # This only checks that each unit has one of its values.
         layout.conditional().consistent(as_clamp(layout, Clamp(array, True), "states"))
     return jax.device_put(scales.standardize(layout, array).astype(np.float32))
+
+
+def without_derivative(layout: Layout, values: Array) -> Array:
+    """`values`, in which terms beyond pairs allow no derivative: they are products only of bits."""
+    return _refusing_identity(values) if layout.terms and checks.traced(values) else values
+
+
+@jax.custom_jvp
+def _refusing_identity(values: Array) -> Array:
+    return values
+
+
+@_refusing_identity.defjvp
+def _refuse_derivative(primals: tuple, tangents: tuple) -> NoReturn:
+    raise ValueError(
+        "a derivative in the rows or states is for pairs alone, and this machine has further terms:"
+        " energy_gaps gives what a flip changes"
+    )
 
 
 def clamped_phase(layout: Layout, rows: ClampArray) -> ClampArray:

@@ -75,6 +75,19 @@ def test_pseudolikelihood_has_the_conditionals_of_the_terms():
     assert special.rel_entr(probs, oracle.distribution(learned)[1]).sum() < 0.005
 
 
+def test_traced_rows_of_bits_have_a_gradient_in_the_weights_and_others_give_nan():
+    machine, rows = far_apart_modes(), np.array([[1, 1, 1, 1, 0, 0], [1, 1, 0.5, 1, 0, 0]], "f")
+    free_energies = jax.jit(bmjax.free_energy)(machine, rows)
+    np.testing.assert_allclose(free_energies, [-4 * 1.2, np.nan], rtol=1e-6)
+
+    def loss(params, rows):
+        return bmjax.free_energy(machine.with_params(params), rows)
+
+    gradient = jax.grad(jax.jit(loss))(machine.params, rows[0]).weights["terms"]
+    products = [oracle.product_of(term, rows[:1])[0] for term in bmjax.to_terms(machine)]
+    np.testing.assert_array_equal(-gradient, products)
+
+
 def test_a_file_keeps_every_digit_and_has_format_6(tmp_path):
     terms = {(0, 1, 2): 0.1, (~0, 3): 2.0**40 + 1}
     machine = bmjax.add_terms(bmjax.from_terms(terms | {(0, 1): 0.3}), {(2, 1, 0): 1, (1, 2, 3): 4})
@@ -94,6 +107,9 @@ def test_a_file_keeps_every_digit_and_has_format_6(tmp_path):
         lambda machine: bmjax.fit(KEY, machine, np.full((2, 6), 0.5)),
         lambda machine: bmjax.fit(KEY, machine, np.eye(6), estimator=estimators.mean_field()),
         lambda machine: bmjax.inverse.standard_errors(KEY, machine, np.eye(6)),
+        lambda machine: bmjax.families.coupling_scores(machine),
+        lambda machine: jax.grad(bmjax.energy, 1)(machine, np.ones(6, "f")),
+        lambda machine: jax.grad(jax.jit(bmjax.free_energy), 1)(machine, np.ones(6, "f")),
     ],
 )
 def test_a_call_that_cannot_take_terms_says_so(call):
