@@ -165,7 +165,13 @@ class Solver(dimod.Sampler, dimod.PolySampler):
         state, info = _solve(energies, time_limit, seed, **self.remove_unknown_kwargs(**limits))
         lowest = [min(model.vartype(label).value) for label in labels]
         samples = np.where(state[None], 1, lowest).astype(np.int8), labels
-        return dimod.SampleSet.from_samples_cqm(samples, model, info=info)
+        sample_set = dimod.SampleSet.from_samples_cqm(samples, model, info=info)
+        if energies.violations(state[None])[0]:
+            # dimod allows a millionth of the bound, which would pass whole numbers that differ.
+            violations, record = model.violations(samples), sample_set.record
+            record.is_satisfied &= [violations[name] < 1 / 2 for name in model.constraint_labels]
+            record.is_feasible = record.is_satisfied.all(axis=1)
+        return sample_set
 
 
 def _solve(problem: Any, seconds: Any, seed: int | None, **limits: Any) -> tuple[np.ndarray, dict]:

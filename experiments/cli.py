@@ -145,7 +145,7 @@ def parser() -> Parser:
         "--inputs", type=word_list, metavar="A,B", help="columns that only predict the others"
     )
 
-    solve = command("solve", "the best solution of a max-cut, QUBO or Ising file", file="FILE")
+    solve = command("solve", "the best solution of a max-cut, QUBO, Ising or SAT file", file="FILE")
     solve.add_argument(
         "--format",
         type=str.lower,

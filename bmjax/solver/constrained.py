@@ -188,11 +188,13 @@ def take_groups(constraints: Constraints) -> tuple[Constraints, list[np.ndarray]
     """The other constraints, and disjoint groups of which exactly one unit must be on."""
     matrix, bounds = constraints.matrix, constraints.bounds
     rows_by_members: dict[bytes, dict[bool, int]] = {}
-    for row in np.flatnonzero((np.diff(matrix.indptr) > 1) & (bounds != 0)):
-        part = slice(*matrix.indptr[row : row + 2])
-        if np.all(matrix.data[part] == bounds[row]):
-            members = np.sort(matrix.indices[part]).astype(np.int64).tobytes()
-            rows_by_members.setdefault(members, {})[bounds[row] > 0] = int(row)
+    sizes = np.diff(matrix.indptr)
+    row_of_member = np.repeat(np.arange(len(bounds)), sizes)
+    unlike_bound = np.bincount(row_of_member, matrix.data != bounds[row_of_member], len(bounds))
+    for row in np.flatnonzero((sizes > 1) & (bounds != 0) & (unlike_bound == 0)):
+        units = matrix.indices[slice(*matrix.indptr[row : row + 2])]
+        members = np.sort(units).astype(np.int64).tobytes()
+        rows_by_members.setdefault(members, {})[bounds[row] > 0] = int(row)
     groups, is_grouped, is_left = [], np.zeros(matrix.shape[1], bool), np.ones(len(bounds), bool)
     for members, rows in rows_by_members.items():
         group = np.frombuffer(members, np.int64)

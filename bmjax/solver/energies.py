@@ -56,7 +56,7 @@ def whole_numbers(values: np.ndarray | Sequence[str]) -> tuple[np.ndarray, Fract
     if not (abs(floats) < MAX_WEIGHT).all():
         raise ValueError(f"solve needs finite weights and biases, under {MAX_WEIGHT:g}")
     if isinstance(values, np.ndarray):
-        is_lossless, numbers = values.dtype != object, map(_python_number, values.flat)
+        is_lossless, numbers = values.dtype != object, map(python_number, values.flat)
     else:
         is_lossless = max(map(len, values), default=0) <= FLOAT_DIGITS
         numbers = map(Decimal, values)
@@ -85,7 +85,10 @@ def energies_of(problem: Any) -> Energies:
     elif hasattr(problem, "to_numpy_vectors") and hasattr(problem, "spin"):
         energies = _of_bqm(problem)
     else:
-        raise ValueError("solve takes a Machine, a Problem or a BinaryQuadraticModel")
+        raise ValueError(
+            "solve takes a Machine, a Problem or a BinaryQuadraticModel. For dimod's other models,"
+            " use sample_poly or sample_cqm of bmjax.dimod.Solver"
+        )
     return energies._replace(graph=merge_edges(*energies.graph.exact()))
 
 
@@ -111,9 +114,7 @@ def of_terms(
     """The energy is `offset`, plus `costs` times these terms. Under order 3 they are products."""
     multiples, unit, is_exact = whole_numbers(costs)
     graph, terms, constant = split_by_order(TermList(matrix, thresholds, -multiples))
-    return Energies(
-        graph, offset + unit * Fraction(_python_number(constant)), unit, is_exact, terms
-    )
+    return Energies(graph, offset + unit * Fraction(python_number(constant)), unit, is_exact, terms)
 
 
 def _of_bqm(bqm: Any) -> Energies:
@@ -121,9 +122,9 @@ def _of_bqm(bqm: Any) -> Energies:
     linear, (first, second, quadratic), _ = bqm.to_numpy_vectors(list(bqm.variables))
     if bqm.dtype == object:  # Its vectors may have rounded long integers to float64.
         labels = list(bqm.variables)
-        linear = np.array([_python_number(bqm.get_linear(label)) for label in labels], object)
+        linear = np.array([python_number(bqm.get_linear(label)) for label in labels], object)
         pairs = ((labels[i], labels[j]) for i, j in zip(first, second, strict=True))
-        quadratic = np.array([_python_number(bqm.get_quadratic(*pair)) for pair in pairs], object)
+        quadratic = np.array([python_number(bqm.get_quadratic(*pair)) for pair in pairs], object)
     energies = _of_graph(EdgeList(first, second, -quadratic, -linear), bqm.offset)
     if bqm.vartype.name != "SPIN":
         return energies
@@ -138,8 +139,8 @@ def _of_graph(graph: EdgeList, offset: Any) -> Energies:
     numbers, unit, is_exact = whole_numbers(np.concatenate([graph.weights, graph.biases]))
     weights, biases = np.split(numbers, [len(graph.weights)])
     graph = graph._replace(weights=weights, biases=biases)
-    return Energies(graph, Fraction(_python_number(offset)), unit, is_exact)
+    return Energies(graph, Fraction(python_number(offset)), unit, is_exact)
 
 
-def _python_number(number: Any) -> Any:
+def python_number(number: Any) -> Any:
     return number.item() if isinstance(number, np.generic) else number

@@ -48,10 +48,11 @@ class Constraints:
 
     def excesses(self, states: np.ndarray) -> np.ndarray:
         """By how much `states` (chains, units) break each constraint, in its mean factors."""
-        excesses = self.matrix @ states.T.astype(float, order="C") - self.bounds[:, None]
-        return np.where(
-            excesses > self.roundings[:, None], excesses / self.mean_factors[:, None], 0
-        )
+        excesses = self.matrix @ states.T.astype(float, order="C")
+        excesses -= self.bounds[:, None]  # In place, since a formula has very many constraints.
+        excesses *= excesses > self.roundings[:, None]
+        excesses /= self.mean_factors[:, None]
+        return excesses
 
     @cached_property
     def mean_factors(self) -> np.ndarray:
@@ -60,9 +61,10 @@ class Constraints:
 
     @cached_property
     def roundings(self) -> np.ndarray:
-        """Sums of whole factors are exact."""
-        sizes = abs(self.matrix).sum(axis=1) + abs(self.bounds)
-        return TOLERANCE * sizes * (self.matrix.data % 1).any()
+        """A constraint whose factors and bound are whole is exact."""
+        sizes, fractions = abs(self.matrix).sum(axis=1) + abs(self.bounds), self.matrix.copy()
+        fractions.data %= 1
+        return TOLERANCE * sizes * (fractions.sum(axis=1) + self.bounds % 1 > 0)
 
 
 def product_matrix(

@@ -12,6 +12,7 @@ from bmjax.solver import budget
 from bmjax.solver.chains import Population
 from bmjax.solver.constrained import ConstrainedAnnealing, TermAnnealing, take_groups
 from bmjax.solver.energies import Energies
+from bmjax.solver.repair import repair
 from bmjax.solver.rounds import Rounds
 from bmjax.solver.solution import (
     CHAIN_OVERHEAD,
@@ -25,6 +26,7 @@ from bmjax.solver.strategies import Stage, Strategy
 
 MAX_ENUMERATED_NUMBERS = 2**24  # The states times their terms, which take a fraction of a second.
 CHAINS_FOR_TERMS = 32  # The native kernel updates so many at once.
+MIN_LARGE_SIZE = 30_000  # With more units and members, longer anneals beat more chains.
 
 
 def solve_with_terms(
@@ -52,11 +54,7 @@ def solve_with_terms(
     floor = true_energy(energy_floor(energies))
     floor = floor if energies.floor is None else max(floor, energies.floor)
     start, target = clock(), allow_for_rounding(target, energies, energies.offset)
-    state, is_proved, method = (
-        best_by_enumeration(energies),
-        True,
-        "enumeration in float64",
-    )
+    state, is_proved, method = best_by_enumeration(energies), True, "enumeration in float64"
     if state is None:
         search = TermSearch(seed, energies, count)
         start = clock() if not kernels.runs_at_once() else min(clock(), start + FREE_SECONDS)
@@ -81,9 +79,9 @@ def solve_with_terms(
 
 def _chains_for_terms(energies: Energies) -> int:
     """One vector of chains for each core, or four where penalties are tuned by their shares."""
-    per_core = CHAINS_FOR_TERMS * (4 if energies.constraints else 1)
     parts = (part for part in (energies.terms, energies.constraints) if part)
     size = len(energies.graph.biases) + sum(part.matrix.nnz for part in parts) + CHAIN_OVERHEAD
+    per_core = CHAINS_FOR_TERMS * (4 if energies.constraints and size < MIN_LARGE_SIZE else 1)
     on_cpu = per_core * len(devices.available()) * kernels.threads()
     return max(1, min(devices.chains_at_once(on_cpu, size), MAX_NUMBERS // size))
 
@@ -99,14 +97,15 @@ class TermSearch(Rounds):
         scale = 2.0 ** math.frexp(largest)[1]
         graph = graph._replace(weights=graph.weights / scale, biases=graph.biases / scale)
         terms = terms and terms._replace(weights=term_weights / scale)
-        random = np.random.default_rng([*seed, 0])
+        self.random = random = np.random.default_rng([*seed, 0])
         strategy: Strategy
         if energies.constraints is None:
             assert terms is not None
             strategy = TermAnnealing(random, graph, terms, count)
         else:
             strategy = ConstrainedAnnealing(graph, *take_groups(energies.constraints), count, terms)
-        strategy.step(random, strategy.init(random), Stage(np.zeros(1), 0))  # This compiles.
+        if not kernels.runs_at_once():
+            strategy.step(random, strategy.init(random), Stage(np.zeros(1), 0))  # This compiles.
         super().__init__(seed, [strategy], len(graph.biases))
         self.best_state, self.best_energy = np.zeros(len(graph.biases), np.int8), math.inf
         self.best_violation = math.inf
@@ -122,6 +121,9 @@ class TermSearch(Rounds):
 
     def _polish(self, strategy: Strategy, population: Population) -> None:
         self._offer_lowest(strategy, population, 4)  # Float32 may have misranked them.
+        if self.energies.constraints and self.best_violation:
+            state = strategy.decode(population.states)[population.energies.argmin()]
+            self._offer(strategy, repair(self.random, self.energies.constraints, state))
 
 
 def energy_floor(energies: Energies) -> Any:
@@ -138,7 +140,7 @@ def best_by_enumeration(energies: Energies) -> np.ndarray | None:
     graph, terms, size = energies.graph, energies.terms, len(energies.graph.biases)
     matrices = [part.matrix for part in (terms, energies.constraints) if part is not None]
     numbers = size + len(graph.weights) + sum(matrix.nnz for matrix in matrices)
-    if size > math.log2(MAX_ENUMERATED_NUMBERS / numbers):
+    if size > math.log2(MAX_ENUMERATED_NUMBERS / max(1, numbers)):
         return None
     states = (np.arange(2**size)[:, None] >> np.arange(size) & 1).astype(np.int8)
     violations = energies.violations(states)

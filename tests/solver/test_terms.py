@@ -1,7 +1,9 @@
 """Clauses, polynomials and constraints, against brute force and SciPy's exact solver."""
 
+import bz2
 import itertools
 import json
+import lzma
 
 import dimod
 import numpy as np
@@ -64,6 +66,15 @@ def test_a_polynomial_gets_its_least_energy(vartype):
         assert Solver().sample_poly(polynomial, seed=0, cycles=200).first.energy == best
 
 
+def test_small_integer_types_do_not_overflow():
+    terms = {(0, 1, 2): 100, (1, 2, 3): -90, (0, 3): 70, (0,): -3}
+    narrow = dimod.BinaryPolynomial({key: np.int8(x) for key, x in terms.items()}, "SPIN")
+    energies, labels = dimod_models.of_polynomial(narrow)
+    ours = [energies.offset + int(energies.whole_energy(x)) for x in STATES[:16, 3:]]
+    expected = dimod.BinaryPolynomial(terms, "SPIN").energies((2 * STATES[:16, 3:] - 1, labels))
+    assert ours == expected.tolist()
+
+
 @pytest.mark.usefixtures("either_method")
 def test_a_machine_with_terms_gets_its_ground_state():
     machine = oracle.example("terms")
@@ -118,6 +129,7 @@ def test_every_style_of_wcnf_is_the_same_problem(read, name, text):
         ("p cnf 2 1\n1 x 0\n", "line 2: a literal must be a whole number"),
         ("p wcnf 2 1\n-1 2 0\n", "cannot be negative"),
         ("p cnf 2\n1 0\n", "expected p cnf"),
+        ("1 -2 3 0\n2 3 0\n", "give --format cnf or wcnf"),
     ],
 )
 def test_a_faulty_file_of_clauses_is_refused(read, text, message):
@@ -134,6 +146,26 @@ def test_a_satisfied_formula_ends_the_search_with_a_proof_and_repeats(read):
     assert (solution.method, problem.failing(solution.state).sum()) == ("exact", 0)
     again = bmjax.solve(KEY, problem, cycles=solution.cycles, chains=solution.chains)
     np.testing.assert_array_equal(again.state, solution.state)
+
+
+def test_thousands_of_hard_clauses_hold_after_the_shortest_search(read):
+    """Each variable has a soft clause that pulls it one way, so an anneal leaves some broken."""
+    random, size = np.random.default_rng(0), 3000
+    hard = random.integers(1, size + 1, (7200, 3)) * random.choice([-1, 1], (7200, 3))
+    weights = random.integers(1, 100, size)
+    text = "".join(f"h {a} {b} {c} 0\n" for a, b, c in hard)
+    problem = read(text + "".join(f"{w} {k} 0\n" for k, w in enumerate(weights, 1)))
+    solution = bmjax.solve(KEY, problem, cycles=9, chains=32)
+    assert solution.feasible
+    assert not problem.failing(solution.state)[problem.is_hard].any()
+    assert solution.energy < weights.sum() / 4  # A random assignment fails half of the weight.
+
+
+@pytest.mark.parametrize(("packer", "name"), [(lzma, "xz"), (bz2, "bzip2")])
+def test_a_packed_file_is_refused_by_its_packer(tmp_path, packer, name):
+    (tmp_path / "packed").write_bytes(packer.compress(b"p cnf 1 1\n1 0\n"))
+    with pytest.raises(ValueError, match=f"compressed with {name}: unpack it"):
+        bmjax.problems.read(tmp_path / "packed")
 
 
 def test_the_command_fails_if_the_hard_clauses_do(tmp_path, capsys):
@@ -181,6 +213,24 @@ def test_a_knapsack_with_four_constraints_needs_no_penalty_at_any_scale(scale):
     assert answer.energy / scale == pytest.approx(best.fun, rel=0.005)
 
 
+def most_units_on(count, factor, sense, bound):
+    model = dimod.ConstrainedQuadraticModel()
+    model.set_objective(dimod.BQM(dict.fromkeys(range(count), -1), {}, 0, "BINARY"))
+    model.add_constraint([(unit, factor) for unit in range(count)], sense, bound)
+    return Solver().sample_cqm(model, seed=0, cycles=200).first
+
+
+def test_rounding_in_a_bound_forbids_nothing():
+    assert 0.29 * 100 < 29
+    assert most_units_on(40, 1, "<=", 0.29 * 100).energy == -29
+
+
+def test_a_large_whole_bound_that_is_missed_by_one_is_not_kept():
+    assert most_units_on(4, 2e6, "==", 4e6).is_feasible
+    answer = most_units_on(4, 2e6, "==", 4e6 + 1)
+    assert (answer.is_feasible, answer.is_satisfied.tolist()) == (False, [False])
+
+
 X, Y = dimod.Binaries("xy")
 
 
@@ -206,3 +256,6 @@ def test_models_with_no_variables_or_no_objective_are_solved():
     assert len(Solver().sample_cqm(model)) == 1
     model.add_constraint([(model.add_variable("BINARY", k), k) for k in range(30)], "==", 100)
     assert Solver().sample_cqm(model, seed=0).first.is_feasible
+    impossible = dimod.ConstrainedQuadraticModel()
+    impossible.add_constraint(dimod.BQM("BINARY") >= 1)
+    assert not Solver().sample_cqm(impossible).record.is_feasible.any()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from bmjax.solver.energies import Energies, of_terms
+from bmjax.solver.energies import Energies, of_terms, python_number
 from bmjax.solver.term_lists import MAX_MEMBERS, Constraints
 
 Hinge = tuple[list[int], int, Any]  # Units, a threshold b, and the cost of max(0, Σ s - b).
@@ -18,10 +18,11 @@ def of_polynomial(polynomial: Any) -> tuple[Energies, list[Hashable]]:
     """The energies of a `BinaryPolynomial`, and its variables in the order of a state."""
     labels = sorted(polynomial.variables, key=repr)  # A set's order would differ between runs.
     spins = set(labels) if polynomial.vartype.name == "SPIN" else set()
+    terms = {term: python_number(x) for term, x in polynomial.items()}  # NumPy's could overflow.
+    energies = _of_products(terms, labels, spins)
     # No state does better than one that gains from every term.
-    gains = (-abs(x) if spins else min(x, 0) for term, x in polynomial.items() if term)
-    energies = _of_products(polynomial, labels, spins)
-    floor = sum(map(Fraction, np.array([*gains, polynomial.get((), 0)]).tolist()), Fraction(0))
+    gains = (-abs(x) if spins else min(x, 0) for term, x in terms.items() if term)
+    floor = sum(map(Fraction, gains), Fraction(terms.get(frozenset(), 0)))
     return energies._replace(floor=floor), labels
 
 

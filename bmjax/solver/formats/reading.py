@@ -15,6 +15,7 @@ from bmjax.solver.formats.problem import FORMATS, Problem
 EDGE_LIST_SUFFIXES = (".el", ".wel", ".edges", ".edgelist")
 _NETWORKX_WEIGHT = re.compile(r"\{(?:'weight': ([^,}]+))?\}")
 _VARTYPE = re.compile(r"^[ \t]*#.*?vartype[ \t]*[:=][ \t]*(\w+)", re.I | re.M)
+_PACKERS = {b"\xfd7zXZ\0": "xz", b"BZh91AY": "bzip2"}  # The SAT competitions use these.
 # Other formats, by a line that only they have. Most would pass for entries under a title.
 _FOREIGN = {
     r"p[ \t]+(?!(?:qubo|w?cnf)\b)[a-z_-]+[ \t]+\d+[ \t]+\d+[ \t\r]*$": "a DIMACS network",
@@ -60,6 +61,8 @@ def _parse(path: PathLike, format: str | None, maximize: bool) -> list[Problem]:
     raw = files.read_bytes(path)
     if raw.startswith(dimod_files.MAGIC):
         return [dimod_files.from_binary(raw, format)]
+    if packer := next((name for start, name in _PACKERS.items() if raw.startswith(start)), None):
+        raise FormatError(f"is compressed with {packer}: unpack it, since bmjax reads only gzip")
     text = files.decode_text(path, raw).text.replace("\r\n", "\n").replace("\r", "\n")
     if re.match(r'\s*\{\s*"', text):
         return [dimod_files.from_json(text, format)]
@@ -157,6 +160,8 @@ def _unknown_format_error(start: Line, following_lines: int) -> FormatError:
     """Its advice depends on whether the first line of numbers looks like sizes or like an entry."""
     line, words = start
     unknown = "has neither a line of two counts nor a vartype, so its format is unknown"
+    if words[-1] == "0" and len(words) > 3:
+        return FormatError(f"{unknown}. For clauses with no header, give --format cnf or wcnf")
     could_be_sizes = words[0] != "0" and str(following_lines) in words[1:]
     if could_be_sizes or (len(words) != 3 and not words[-1].endswith("}")):
         return FormatError(
