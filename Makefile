@@ -94,7 +94,7 @@ bench: $(INSTALLED)
 # Each experiment gets a folder under $(PAPER). An interrupted one is resumed, a finished one kept.
 PAPER ?= outputs/paper
 RUNS := encoder_424 encoder_434 encoder_838 encoder_401040
-RUNS := $(RUNS) $(RUNS:%=%-1985) shifter schedules estimators equilibrium
+RUNS := $(RUNS) $(RUNS:%=%-1985) shifter schedules estimators costs equilibrium
 REPLICAS_encoder_424 := 250
 REPLICAS_encoder_434 := 100
 REPLICAS_encoder_838 := 20

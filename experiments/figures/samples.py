@@ -23,7 +23,8 @@ def draw(folder: Path, arrays: dict[str, np.ndarray]) -> None:
 
 
 def _draw_components(folder: Path, arrays: dict[str, np.ndarray]) -> None:
-    kinds = ("Data", "data", 9, "0.75"), ("Samples", "sample", 2.5, COLOURS[1])
+    data_size = np.clip(4000 / len(arrays["data_components"]), 8, 30)  # in points²
+    kinds = ("Data", "data", data_size, "0.75"), ("Samples", "sample", 2.5, COLOURS[1])
     with figure(folder, "components", 3.2) as (drawing, numbers):
         axes = drawing.subplots()
         for name, prefix, size, colour in kinds:
@@ -32,7 +33,7 @@ def _draw_components(folder: Path, arrays: dict[str, np.ndarray]) -> None:
             numbers.add({"kind": name, "first": first, "second": second})
         shares = [f" ({share:.0%} of the variance)" for share in arrays.get("variance_shares", ())]
         axes.set(xlabel="".join(["PC 1", *shares[:1]]), ylabel="".join(["PC 2", *shares[1:]]))
-        drawing.legend(loc="outside lower center", ncols=2, markerscale=2)
+        drawing.legend(loc="outside lower center", ncols=2, markerscale=1.5)
 
 
 def _draw_neighbours(folder: Path, arrays: dict[str, np.ndarray]) -> None:
@@ -41,7 +42,8 @@ def _draw_neighbours(folder: Path, arrays: dict[str, np.ndarray]) -> None:
     distances = np.concatenate([values for name, values in arrays.items() if "_to_" in name])
     distances = distances[np.isfinite(distances)]
     is_whole, longest = not np.any(distances % 1), distances.max(initial=0)
-    edges = np.linspace(0, longest or 1, MAX_BINS + 1)
+    power = 1 if is_whole else 0.5  # The distances are squared, which for bits is Hamming's.
+    edges = np.linspace(0, longest**power, MAX_BINS + 1)
     if is_whole:
         width = 1 + longest // MAX_BINS
         edges = np.arange(0, longest + width + 1, width) - 0.5
@@ -52,7 +54,7 @@ def _draw_neighbours(folder: Path, arrays: dict[str, np.ndarray]) -> None:
             kinds = (real, real_name, "0.8", True), ("samples", "Samples", COLOURS[1], False)
             for source, name, colour, is_filled in kinds:
                 if (values := arrays.get(f"{source}_to_{target}")) is not None:
-                    shares = np.histogram(values, edges)[0] / len(values)
+                    shares = np.histogram(values**power, edges)[0] / len(values)
                     axes.stairs(shares, edges, color=colour, fill=is_filled, lw=1.2, label=name)
                     bins = {"from": edges[:-1], "to": edges[1:], "share": shares}
                     numbers.add({"rows": source, "nearest": target} | bins)
@@ -61,6 +63,6 @@ def _draw_neighbours(folder: Path, arrays: dict[str, np.ndarray]) -> None:
             axes.legend(loc="upper right", ncols=2, borderaxespad=0)
         if "copying" in arrays:
             panels[0].set_title(f"Copying {arrays['copying']:.2f}", loc="right")
-        panels[-1].set_xlabel("Hamming distance" if is_whole else "Squared Euclidean distance")
+        panels[-1].set_xlabel("Hamming distance" if is_whole else "Euclidean distance")
         panels[-1].xaxis.set_major_locator(MaxNLocator("auto", integer=is_whole, min_n_ticks=1))
         drawing.align_ylabels()
