@@ -15,7 +15,7 @@ from bmjax.experiments.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SLOW_PAGES = {"classifiers.md", "examples.md", "hardware.md", "physics.md", "terms.md"}
+SLOW_PAGES = {"classifiers.md", "course.md", "examples.md", "hardware.md", "physics.md", "terms.md"}
 BLOCK = re.compile(r'^```(python|console|yaml|csv)(?: title="(.*?)")?\n(.*?)^```', re.M | re.S)
 
 

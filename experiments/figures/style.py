@@ -41,7 +41,7 @@ LABELS = {
     "train_log_likelihood": "Training log-likelihood\n(nats per row)",
     "training_fit": "Pearson $r$, training chains\n(noise-corrected)",
     "valid_log_likelihood": "Validation log-likelihood\n(nats per row)",
-    "test_log_likelihood": "Test log-likelihood (nats per row)",
+    "test_log_likelihood": "Test log-likelihood\n(nats per row)",
     "learning_seconds": "Training time (s)",
     "fit": "Pearson $r$ of the correlations",
     "precision": "Contact precision (PPV)",

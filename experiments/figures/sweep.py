@@ -1,6 +1,7 @@
 """Comparisons along the swept keys. Seeds and replicas are pooled into bands."""
 
 import math
+from collections.abc import Collection
 from contextlib import suppress
 from operator import getitem
 from pathlib import Path
@@ -26,6 +27,7 @@ from .style import (
 )
 
 PREFERRED_METRICS = ("test_log_likelihood", "valid_log_likelihood", "kl", "cooccurrence_gap")
+MAX_SHORT_NAME = 22  # Two names of so many letters fit side by side in a legend.
 FAILURE_LINE = 0.06  # A line of crosses takes this share of the axes' height.
 
 
@@ -67,14 +69,18 @@ def _series(rows: list[Row], keys: list[str]) -> dict[str, list[Row]]:
     }
 
 
-def _add_legend(axes: Axes, keys: list[str]) -> None:
+def _legend_columns(names: Collection[str]) -> int:
+    return 2 if max(map(len, names)) <= MAX_SHORT_NAME else 1
+
+
+def _add_legend(axes: Axes, keys: list[str], names: Collection[str]) -> None:
     if keys:
         title = verbatim(", ".join(map(key_label, keys)))
-        axes.figure.legend(title=title, loc="outside lower center", ncols=2 if len(keys) < 3 else 1)
+        axes.figure.legend(title=title, loc="outside lower center", ncols=_legend_columns(names))
 
 
-def _height(series: int, keys: list[str]) -> float:
-    legend_lines = math.ceil(series / (2 if len(keys) < 3 else 1))
+def _height(names: Collection[str], keys: list[str]) -> float:
+    legend_lines = math.ceil(len(names) / _legend_columns(names))
     return 2.4 + (0.25 + 0.14 * legend_lines if keys else 0)
 
 
@@ -83,7 +89,7 @@ def _draw_final_values(
 ) -> None:
     """Draw the final `metric` against the swept `key`, with a series for the `others`."""
     groups, stem = _series(rows, others), f"{metric}_by_{key.replace('/', '.')}"
-    with figure(sweep, stem, _height(len(groups), others)) as (drawing, numbers):
+    with figure(sweep, stem, _height(groups, others)) as (drawing, numbers):
         axes, run_counts = drawing.subplots(), [1]
         positions, is_numeric = _set_x_axis(axes, key, list(_series(rows, [key])))
         labels = value_labels(key, (str(row[key]) for row in rows))
@@ -116,7 +122,7 @@ def _draw_final_values(
             title.append(f"×: failed runs ({failed} of {len(rows)}), {verb}")
             _make_room_below(axes, len(groups) if is_numeric else 1)
         axes.set_title("\n".join(title), loc="right")
-        _add_legend(axes, others)
+        _add_legend(axes, others, groups)
 
 
 def _mark_failures(axes: Axes, x: np.ndarray, counts: list[int], colour: str, line: int) -> None:
@@ -136,10 +142,13 @@ def _mark_failures(axes: Axes, x: np.ndarray, counts: list[int], colour: str, li
 
 
 def _make_room_below(axes: Axes, lines: int) -> None:
-    top = axes.get_ylim()[1]  # Reading the limits brings the transform up to date.
+    """Add a grey strip with no ticks for the crosses, so that their height is read as no value."""
+    floor, top = axes.get_ylim()  # Reading the limits brings the transform up to date.
     to_data = (axes.transScale + axes.transLimits).inverted()
     share = min(FAILURE_LINE * (lines + 0.3), 0.5)
     bottom = to_data.transform((0.5, -share / (1 - share)))[1]
+    axes.axhspan(bottom, floor, color="0.93", linewidth=0, zorder=0)
+    axes.set_yticks([tick for tick in axes.get_yticks() if floor <= tick <= top])
     axes.set_ylim(bottom, top)
 
 
@@ -173,19 +182,21 @@ def _draw_curves(sweep: Path, rows: list[Row], keys: list[str], metric: str) -> 
             raise ValueError(f"{folder / 'metrics.jsonl'} is missing or empty")
         return lines
 
-    groups = _series(rows, keys)
-    runs = {name: [metrics(row) for row in groups[name] if not row["failure"]] for name in groups}
+    groups, runs = _series(rows, keys), {}
+    for name, members in groups.items():
+        logs = [metrics(row) for row in members if not row["failure"]]
+        failed = len(members) - len(logs)
+        runs[f"{name} ({failed} of {len(members)} failed)" if failed else name] = logs
     lines = [line for logs in runs.values() for run in logs for line in run]
     logged = {name for line in lines for name in line}
     if not (metric := next((name for name in (metric, *PREFERRED_METRICS) if name in logged), "")):
         return
-    with figure(sweep, "learning", _height(len(runs), keys)) as (drawing, numbers):
+    with figure(sweep, "learning", _height(runs, keys)) as (drawing, numbers):
         axes = drawing.subplots()
         for number, (name, logs) in enumerate(runs.items()):
             steps, values = align_curves(logs, metric)
-            failed, count = len(groups[name]) - len(logs), len(groups[name])
             style: dict = {
-                "label": verbatim(name) + (f" ({failed} of {count} failed)" if failed else ""),
+                "label": verbatim(name),
                 "color": COLOURS[number % len(COLOURS)],
                 "linestyle": DASHES[number % len(DASHES)],
             }
@@ -203,4 +214,4 @@ def _draw_curves(sweep: Path, rows: list[Row], keys: list[str], metric: str) -> 
         if failed := sum(bool(row["failure"]) for row in rows):
             title.append(f"Failed runs ({failed} of {len(rows)}) are left out")
         axes.set_title("\n".join(title), loc="right")
-        _add_legend(axes, keys)
+        _add_legend(axes, keys, runs)
