@@ -134,6 +134,8 @@ def _table(ladder: np.ndarray, temperatures: np.ndarray, *arrays: np.ndarray) ->
         mean_error = beta * (np.ptp(rung_means[pair]) / effective + BIAS_PER_DRIFT * drift)
         log_z_error = np.sqrt(np.interp(beta, betas, variances))
         log_z_error += (beta - betas[0]) * BIAS_PER_DRIFT * drift
+        # Chains that froze at different energies can give an entropy that no machine has.
+        log_z_error += abs(estimates[3, 0] - np.clip(estimates[3, 0], 0, records.log_state_count))
         variance_error = mean_error * (mean_error + np.sqrt(abs(estimates[4, 0])))
         floors = abs(_quantities(beta, log_z_error, mean_error, variance_error))
         columns.append([estimates[:, 0], np.maximum(errors, floors)])

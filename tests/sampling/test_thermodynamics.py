@@ -92,3 +92,10 @@ def test_what_has_no_answer_is_refused_by_name():
     for machine, clamp in ((MAGNET, known), (closed_form.example("mixed"), None)):
         with pytest.raises(ValueError, match="one row of `known` for all chains, and no Gaussian"):
             bmjax.temper(KEY, machine, LADDER, known=clamp, **OPTIONS).thermodynamics()
+
+
+def test_an_impossible_entropy_at_a_frozen_rung_has_as_large_an_error():
+    run = bmjax.temper(KEY, oracle.spin_glass(10), [5, 1e-3, 1e-6], cycles=100, adapt=False)
+    estimates = run.thermodynamics()
+    assert estimates.entropy[-1] < -100
+    assert estimates.errors.entropy[-1] >= -estimates.entropy[-1]

@@ -46,7 +46,7 @@ inline float common_step(const Problem& problem) {
         if (!std::isfinite(size) || largest > MAX_MULTIPLE * step) return 0;
       }
   }
-  return step;
+  return std::isnormal(step) ? step : 0;  // A smaller one has no finite inverse.
 }
 
 struct Edge {
