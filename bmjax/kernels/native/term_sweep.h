@@ -60,7 +60,7 @@ class TermSweep : public ChainLanes<TermSweep, float> {
   }
 
   void cycle(int64_t number, int stage, bool) {
-    if (number % CYCLES_BETWEEN_RECOUNTS == 0) count_afresh();
+    if (number && number % CYCLES_BETWEEN_RECOUNTS == 0) count_afresh();
     start_cycle(number, stage);
     const uint32_t count = units_.size();
     if (!problem_.random_order) {
