@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from bmjax.inference.completion import complete
-from bmjax.inference.conditionals import Effort
+from bmjax.inference.conditionals import Effort, UnsettledError
 from bmjax.inference.drawing import states_of_row
 from bmjax.learning.trainer import Trainer
 from bmjax.machine import Machine, scales
@@ -116,11 +116,20 @@ class Erasure(NamedTuple):
         return float(np.maximum.reduceat(counts, firsts).sum() / len(rows))
 
 
-def draw_pictures(key: Array, machine: Machine, count: int, as_means: bool) -> np.ndarray:
-    """Independent rows, or the pixels' means given those rows' hidden units, which are clearer."""
-    layout, effort = machine.layout, Effort(LOW_EFFORT["effort"], unsettled=True)
+def draw_pictures(
+    key: Array, machine: Machine, count: int, as_means: bool, training_chains: Array | None
+) -> np.ndarray:
+    """Independent rows, or the pixels' means given those rows' hidden units, which are clearer.
+
+    If a little work does not settle fresh chains, any `training_chains` are shown. Unsettled ones
+    would all be in the mode that is easiest to reach, however little mass it has.
+    """
+    layout, effort = machine.layout, Effort(LOW_EFFORT["effort"], unsettled=training_chains is None)
     free = ClampArray.unclamped(1, layout.state_size)
-    states = states_of_row(key, machine.without_metadata(), free, machine.modes, count, effort)
+    try:
+        states = states_of_row(key, machine.without_metadata(), free, machine.modes, count, effort)
+    except UnsettledError:
+        states = np.asarray(training_chains, np.float32)[:count]
     if as_means and layout.count("hidden"):
         is_hidden = np.broadcast_to(np.arange(layout.state_size) >= layout.observed, states.shape)
         clamp = ClampArray(states * is_hidden, is_hidden)

@@ -78,7 +78,8 @@ def _positive(sizes: np.ndarray) -> np.ndarray:
 class ConstrainedAnnealing:
     """Population annealing under `constraints`, with exactly one unit on in each of the `groups`.
 
-    A group of two or more units is one categorical unit. The feasible chains rank first.
+    A group of two or more units is one categorical unit. The constraints and groups may have more
+    units than the objective, which cost nothing. The feasible chains rank first.
     """
 
     name = "annealing with adaptive penalties"
@@ -91,10 +92,11 @@ class ConstrainedAnnealing:
         count: int,
         terms: TermList | None = None,
     ) -> None:
-        size, self.count = len(objective.biases), count
+        size, units, self.count = constraints.matrix.shape[1], len(objective.biases), count
+        objective = objective._replace(biases=np.pad(objective.biases, (0, size - units)))
         grouped = np.concatenate([np.zeros(0, int), *groups])
         order = np.append(grouped, np.setdiff1d(np.arange(size), grouped))
-        self.entry_of_unit = np.argsort(order)
+        self.entry_of_unit = np.argsort(order)[:units]
         widths = np.array([*map(len, groups), *[1] * (size - len(grouped))])
         graph = _by_entry(objective.as_floats(), order, widths)
         self.start = np.isin(np.arange(size), np.cumsum(widths) - widths).astype(np.int8)
@@ -102,7 +104,7 @@ class ConstrainedAnnealing:
         if terms is None:
             terms = TermList(sparse.csr_array((0, size)), np.zeros(0), np.zeros(0))
         self.term_weights = terms.weights.astype(float)
-        terms = TermList(terms.matrix[:, order], terms.thresholds, self.term_weights)
+        terms = TermList(_widen(terms.matrix, size)[:, order], terms.thresholds, self.term_weights)
 
         # A weight of 1 is a penalty of one typical local field, for one typical factor too much.
         self.field = _typical_field(graph, terms, widths)
@@ -185,7 +187,11 @@ def _typical_field(graph: EdgeList, terms: TermList, widths: np.ndarray) -> floa
 
 
 def take_groups(constraints: Constraints) -> tuple[Constraints, list[np.ndarray]]:
-    """The other constraints, and disjoint groups of which exactly one unit must be on."""
+    """The other constraints, and disjoint groups of which exactly one unit must be on.
+
+    "At most one" becomes such a group with a new unit for none, unless it overlaps another. One
+    move can then change its choice.
+    """
     matrix, bounds = constraints.matrix, constraints.bounds
     rows_by_members: dict[bytes, dict[bool, int]] = {}
     sizes = np.diff(matrix.indptr)
@@ -196,9 +202,26 @@ def take_groups(constraints: Constraints) -> tuple[Constraints, list[np.ndarray]
         members = np.sort(units).astype(np.int64).tobytes()
         rows_by_members.setdefault(members, {})[bounds[row] > 0] = int(row)
     groups, is_grouped, is_left = [], np.zeros(matrix.shape[1], bool), np.ones(len(bounds), bool)
-    for members, rows in rows_by_members.items():
-        group = np.frombuffer(members, np.int64)
+    candidates = [(np.frombuffer(key, np.int64), rows) for key, rows in rows_by_members.items()]
+    candidates, size = (
+        [(group, rows) for group, rows in candidates if True in rows],
+        len(is_grouped),
+    )
+    all_members = np.concatenate([np.zeros(0, int), *(group for group, _ in candidates)])
+    memberships = np.bincount(all_members, minlength=size)
+    for group, rows in candidates:
         if len(rows) == 2 and not is_grouped[group].any():
             groups.append(group)
-            is_grouped[group], is_left[list(rows.values())] = True, False
-    return Constraints(matrix[is_left], bounds[is_left]), groups
+        elif memberships[group].max() == 1:
+            groups.append(np.append(group, size))
+            size += 1
+        else:
+            continue
+        is_grouped[group], is_left[list(rows.values())] = True, False
+    return Constraints(_widen(matrix[is_left], size), bounds[is_left]), groups
+
+
+def _widen(matrix: sparse.csr_array, columns: int) -> sparse.csr_array:
+    return sparse.csr_array(
+        (matrix.data, matrix.indices, matrix.indptr), (matrix.shape[0], columns)
+    )

@@ -1,7 +1,6 @@
 """Annealing a QUBO under the constraints that it was written from, in place of their penalties."""
 
 from collections.abc import Iterator
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -40,16 +39,13 @@ class SlackFreeAnnealing(ConstrainedAnnealing):
         self, objective: EdgeList, rows: list[Bounded], inequalities: list[Inequality], count: int
     ) -> None:
         """`objective` and `rows` number the units that are not slack of the `inequalities`."""
-        rows, size = _add_units_for_none(rows, len(objective.biases))
-        biases = np.pad(objective.biases, (0, size - len(objective.biases)))
-        padded = objective._replace(biases=biases)
-        super().__init__(padded, *take_groups(_constraints(rows, size)), count)
+        super().__init__(objective, *take_groups(_constraints(rows, len(objective.biases))), count)
         self.inequalities, self.slack = inequalities, _slack_units(inequalities)
         self.searched = np.delete(np.arange(len(objective.biases) + len(self.slack)), self.slack)
 
     def decode(self, states: np.ndarray) -> np.ndarray:
         units = np.zeros((len(states), len(self.searched) + len(self.slack)), np.int8)
-        units[:, self.searched] = super().decode(states)[:, : len(self.searched)]
+        units[:, self.searched] = super().decode(states)
         for inequality in self.inequalities:
             units[:, inequality.slack] = inequality.best_slack(units)
         return units
@@ -152,22 +148,6 @@ def _without_square(graph: EdgeList, rows: list[Bounded], strengths: list[float]
     first, second, weights, biases = merge_edges(first, second, weights, biases)
     is_cost = abs(weights) > 1e-9 * min(strengths)  # The others are left by rounding.
     return EdgeList(first[is_cost], second[is_cost], weights[is_cost], biases)
-
-
-def _add_units_for_none(rows: list[Bounded], size: int) -> tuple[list[Bounded], int]:
-    """The rows and the count of units, once "at most one" is "exactly one" with a unit for none.
-
-    One move can then change a group's choice. Only groups that overlap no other are rewritten.
-    """
-    is_choice = [row.most == 1 and (row.sizes == 1).all() for row in rows]
-    members = [row.units for row in compress(rows, is_choice)]
-    memberships = np.bincount(np.concatenate([np.zeros(0, int), *members]), minlength=size)
-    rows = rows.copy()
-    for number, row in compress(enumerate(rows), is_choice):
-        if row.least <= 0 and memberships[row.units].max() == 1:
-            rows[number] = Bounded(np.append(row.units, size), np.append(row.sizes, 1), 1, 1)
-            size += 1
-    return rows, size
 
 
 def _constraints(rows: list[Bounded], size: int) -> Constraints:

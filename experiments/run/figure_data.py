@@ -53,7 +53,9 @@ def write(
 
     arrays |= gap.cooccurrences(state.machine) | _annealing_energies(energy_key, machine, train)
     if dataset.image and not machine.layout.count("input"):
-        samples = draw_pictures(sample_key, machine, PICTURES, as_means=is_real)
+        chains_of = trainer.learner.estimator.chains
+        chains = chains_of(state.estimator) if chains_of else None
+        samples = draw_pictures(sample_key, machine, PICTURES, is_real, chains)
         arrays["samples"] = to_grey(samples) if is_real else samples.astype(np.int8)
     data_rows = train[np.random.default_rng(0).permutation(len(train))[:PICTURES]].coded
     arrays["data"] = to_grey(data_rows) if train.is_real else data_rows

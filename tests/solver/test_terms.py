@@ -11,11 +11,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize
+from scipy.sparse import csr_array
 
 import bmjax
 from bmjax.dimod import Solver
 from bmjax.experiments.cli import main
 from bmjax.solver import term_search
+from bmjax.solver.constrained import Constraints, take_groups
 from bmjax.solver.formats import dimod_models
 
 import oracle
@@ -259,3 +261,10 @@ def test_models_with_no_variables_or_no_objective_are_solved():
     impossible = dimod.ConstrainedQuadraticModel()
     impossible.add_constraint(dimod.BQM("BINARY") >= 1)
     assert not Solver().sample_cqm(impossible).record.is_feasible.any()
+
+
+def test_at_most_one_becomes_a_group_unless_it_overlaps_another():
+    rows = [[1, 1, 0, 0, 0, 0], [0, 0, 1, 1, 0, 0], [0, 0, 0, 1, 1, 0], [2, 0, 3, 0, 0, 1]]
+    rest, groups = take_groups(Constraints(csr_array(np.array(rows, float)), np.ones(4)))
+    assert [group.tolist() for group in groups] == [[0, 1, 6]]
+    assert rest.matrix.toarray().tolist() == [[*row, 0] for row in rows[1:]]
