@@ -28,6 +28,7 @@ from bmjax.tables.encoding.inputs import Input
 BATCH_SIZE = 64
 # By default a fit goes through the rows this often, in a number of steps within these bounds.
 PASSES, STEP_BOUNDS = 20, (1000, 20_000)
+BLANK_LABELS = "", "?", "nan"  # An array of words stores NaN as "nan".
 
 
 class BoltzmannClassifier(ClassifierMixin, BaseEstimator):
@@ -43,7 +44,7 @@ class BoltzmannClassifier(ClassifierMixin, BaseEstimator):
         dropout: The share of the inputs that are erased in each step.
         unlabelled: The label of a row that has none, besides NaN, None, "" and "?". "auto" is
             -1, as in `sklearn.semi_supervised`, if there are two or more other labels and all are
-            0 or above. With None, -1 is a class.
+            0 or above, but it refuses to guess for -1, 0 and 1. With None, -1 is a class.
         unlabelled_weight: How much the rows without labels count. With 0 they only set the scales.
         types: "category", "number" or "keep" (to leave it out) for some columns, by name or by
             position from 0.
@@ -187,13 +188,15 @@ def _as_labels(y: Any) -> np.ndarray:
     """A flat array. In a list, words may stand beside NaN or -1, which NumPy would make words."""
     if isinstance(y, list | tuple) and np.asarray(y).dtype.kind == "U":
         y = np.array(y, object)
+    if np.ma.is_masked(y):
+        y = np.where(y.mask, np.array(None), y.data)
     if getattr(y, "hasnans", False):
         y = y.astype(object)  # Whole numbers and truth values would otherwise become floats.
     return column_or_1d(y, warn=True)
 
 
 def _is_blank(label: Any) -> bool:
-    return label.strip() in ("", "?") if isinstance(label, str) else frames.is_missing(label)
+    return label.strip() in BLANK_LABELS if isinstance(label, str) else frames.is_missing(label)
 
 
 def _without_objects(labels: np.ndarray) -> np.ndarray:
@@ -212,9 +215,8 @@ def _mark_of_no_label(labels: np.ndarray, unlabelled: Any) -> Any:
     if len(others) < 2 or any(number and number < 0 for number in others):
         return None
     if mark in distinct and set(others) == {0, 1}:
-        warnings.warn(
-            "the label -1 is taken for no label: say so with unlabelled=-1, or make it a third"
-            " class with unlabelled=None",
-            stacklevel=3,
+        raise ValueError(
+            "among the labels -1, 0 and 1, -1 may be a class or no label: make it a class with"
+            " unlabelled=None, or no label with unlabelled=-1"
         )
     return mark

@@ -120,6 +120,8 @@ def test_rows_without_labels_are_learned_from():
         (["no", "yes"], -1, list),
         (["no", "yes"], -1, np.array),
         (["no", "yes"], "?", np.array),
+        (["no", "yes"], np.nan, np.array),
+        ([3, 7], 5, lambda y: np.ma.masked_equal(y, 5)),
         ([False, True], None, lambda y: pandas.Series(y, dtype="boolean")),
         ([3, 7], None, lambda y: pandas.Series(y, dtype="Int64")),
     ],
@@ -134,11 +136,12 @@ def test_every_mark_of_no_label_gives_the_same_machine(names, mark, container):
     assert model.score(X, y) == plain.score(X[is_labelled], classes[is_labelled])
 
 
-def test_minus_one_beside_zero_and_one_is_pointed_out():
+def test_minus_one_beside_zero_and_one_is_not_guessed_at():
     X, classes, is_labelled = clouds(0)
-    with pytest.warns(UserWarning, match="unlabelled=None"):
-        model = BoltzmannClassifier(steps=0).fit(X, np.where(is_labelled, classes, -1))
-    assert model.classes_.tolist() == [0, 1]
+    y = np.where(is_labelled, classes, -1)
+    with pytest.raises(ValueError, match="unlabelled=None"):
+        BoltzmannClassifier().fit(X, y)
+    assert BoltzmannClassifier(steps=50, unlabelled=-1).fit(X, y).classes_.tolist() == [0, 1]
 
 
 @given(st.lists(st.sampled_from([np.nan, -3.5, 0, 1e6]), min_size=1, max_size=8))
