@@ -50,7 +50,8 @@ class Fit:
         state: For `fit` to go on from.
         checks: The figures of `final_checks`, under their names in a run's summary, or None.
         report: The estimator's own metrics at the last step, such as `effective_temperature`.
-        snapshots: The machine at each step that was asked for and reached.
+        snapshots: The machine at each step that was asked for and reached. If validation went
+            back to an earlier machine, that one has its own step, in place of the last.
     """
 
     machine: Machine
@@ -234,7 +235,7 @@ def fit(
         state=FitState(end, first_machine),
         checks=_final_checks(trainer, end) if final_checks else None,
         report=jax.tree.map(float, trainer.learner.estimator.report(end.estimator)),
-        snapshots=watcher.snapshots,
+        snapshots=dict(sorted(watcher.snapshots.items())),
     )
 
 

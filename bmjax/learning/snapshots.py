@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Iterable
 
+import numpy as np
+
 from bmjax import checks
 from bmjax.learning.driver import Callback, Progress
+from bmjax.learning.step import Status
 
 # A number of snapshots, their steps, or None for no snapshot.
 Snapshots = int | Iterable[int] | None
@@ -32,6 +35,15 @@ def _log_spaced(count: int, first: int, last: int) -> list[int]:
         ratio = (last / steps[-1]) ** (1 / remaining)
         steps.append(min(max(round(steps[-1] * ratio), steps[-1] + 1), last - remaining + 1))
     return steps
+
+
+def machine_steps(progress: Progress) -> np.ndarray:
+    """The step that made each replica's machine: an earlier one, if validation went back to it."""
+    state = progress.state
+    if state.best is None:
+        return np.asarray(state.step)
+    has_ended = progress.over | (np.asarray(state.status) == Status.STOPPED_EARLY)
+    return np.where(has_ended, state.best.step, state.step)
 
 
 def taking(

@@ -11,6 +11,7 @@ from jax import Array
 
 from bmjax.inference.monitoring import Monitor
 from bmjax.learning.driver import Progress
+from bmjax.learning.snapshots import machine_steps
 from bmjax.learning.step import State, Status
 from bmjax.learning.trainer import Trainer
 from bmjax.machine import Machine
@@ -114,7 +115,7 @@ class Watcher:
 
     def keep_snapshot(self, now: Progress) -> None:
         machine = self.trainer.user_machine(now.state, self.first_machine)
-        self.snapshots[int(now.state.step)] = machine
+        self.snapshots[int(machine_steps(now))] = machine
 
     def show(self, now: Progress) -> None:
         if self.bar is None:  # The step has compiled by now, so its pace is the real one.

@@ -8,7 +8,7 @@ import numpy as np
 import bmjax
 from bmjax.learning import replicas
 from bmjax.learning.driver import Callback, Progress
-from bmjax.learning.snapshots import taking
+from bmjax.learning.snapshots import machine_steps, taking
 
 from ..folders.run_folder import RunFolder, write_json
 from ..folders.snapshot_folder import SnapshotFolder
@@ -26,7 +26,7 @@ def callbacks(folder: RunFolder, assembly: Assembly, start: Progress) -> list[Ca
     machine_of = replicas.machine_reader(assembly.trainer)
 
     def write(progress: Progress) -> None:
-        for replica, step in enumerate(np.asarray(progress.state.step)):
+        for replica, step in enumerate(machine_steps(progress)):
             stores[replica].path.mkdir(parents=True, exist_ok=True)
             machine = machine_of(progress.state, replica)
             assembly.write_model(stores[replica].file(step), machine)

@@ -54,6 +54,18 @@ def test_a_fit_that_stops_early_keeps_the_snapshots_that_it_reached():
     assert list(result.snapshots) == [1, 4, 16]
 
 
+@pytest.mark.parametrize("patience", [2, 100])
+def test_the_machine_that_validation_goes_back_to_has_its_own_step(patience):
+    unlike_rows, reports = np.eye(4), []
+    settings = {"valid": unlike_rows, "patience": patience, "callback": reports.append, "every": 1}
+    result = bmjax.fit(KEY, START, ROWS, steps=64, snapshots=3, **settings)
+    best_step = int(result.state.learning.best.step)
+    assert best_step < result.steps
+    assert list(result.snapshots) == sorted({1, 8, best_step})
+    assert is_same(result.snapshots[best_step], result.machine)
+    assert all(is_same(machine, reports[k].machine) for k, machine in result.snapshots.items())
+
+
 @pytest.mark.parametrize(
     ("snapshots", "cause"),
     [(-1, "at least 0"), (2.5, "whole number"), (True, "whole number"), ([5, 65], "ends at 64")],
