@@ -1,7 +1,7 @@
 """Measures of generated rows against real ones. They take arrays, so the rows may be any model's.
 
 NaN marks a missing value. A column with a value outside 0 to 1 is first divided by its standard
-deviation in the data, so that its unit does not matter.
+deviation in the data, so that its unit does not matter. DataFrames are matched by name.
 """
 
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from bmjax.checks import Numbers
 from bmjax.inference.principal_axes import leading_svd
 from bmjax.inverse import weighted_moments
 from bmjax.machine.clamps import ClampArray, Known, values_and_mask
+from bmjax.machine.naming import by_name, names_of
 
 MAX_PAIRED_COLUMNS = 1024  # A wider table's correlations are compared on so many random columns.
 DISTANCES_AT_ONCE = 2**22  # This bounds the memory of the search for neighbours.
@@ -177,8 +178,9 @@ def _standardized(**tables: Known) -> list[ClampArray]:
     """The checked tables in float32, with the first one's real columns at mean 0 and variance 1."""
     checks.require_concrete(**tables)
     clamps: list[ClampArray] = []
+    names = names_of(next(iter(tables.values())), real=True)
     for name, table in tables.items():
-        values, mask = map(np.asarray, values_and_mask(table, name))
+        values, mask = map(np.asarray, values_and_mask(by_name(names, table), name))
         if values.ndim != 2 or not values.size:
             raise ValueError(f"{name} must have shape (rows, columns), got {values.shape}")
         if clamps and values.shape[1] != clamps[0].shape[1]:

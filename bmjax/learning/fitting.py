@@ -170,7 +170,7 @@ def fit(
         raise ValueError("state must be the `state` of an earlier fit's result or progress")
     machine, metadata = unwrap(machine)
     layout = metadata.layout
-    encoding = metadata.encoding or names_of(rows, real=not layout.is_discrete)
+    encoding = metadata.encoding or names_of(rows, not layout.is_discrete, metadata.nodes)
     tables = {"train": rows} | ({} if valid is None else {"valid": valid})
     tables = {name: by_name(encoding, table) for name, table in tables.items()}
     if not layout.is_discrete:

@@ -68,10 +68,17 @@ def is_frame(table: Any) -> bool:
     return hasattr(table, "columns") and hasattr(table, "dtypes")
 
 
-def names_of(rows: Any, real: bool = False) -> Names | None:
-    """A DataFrame's names, unless they are the numbers that it gets by default."""
+def names_of(rows: Any, real: bool = False, nodes: Sequence[Any] | None = None) -> Names | None:
+    """A DataFrame's names, unless they are the numbers that it gets by default.
+
+    If they are the labels of a graph's first `nodes`, they take those nodes' order.
+    """
     rows = rows.values if isinstance(rows, Clamp) else rows
-    return Names(_labels(rows), real) if is_frame(rows) and not _is_numbered(rows) else None
+    if not is_frame(rows) or _is_numbered(rows):
+        return None
+    labels = _labels(rows)
+    node_labels = tuple(map(str, (nodes or ())[: len(labels)]))
+    return Names(node_labels if sorted(node_labels) == sorted(labels) else labels, real)
 
 
 def by_name(encoding: TableEncoding | None, rows: Any, for_likelihood: bool = False) -> Any:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -86,3 +87,10 @@ def test_the_unit_of_a_real_column_does_not_matter():
 def test_tables_that_do_not_fit_are_refused(samples, cause):
     with pytest.raises(ValueError, match=cause):
         analysis.moment_errors(samples, TRAIN)
+
+
+def test_data_frames_are_matched_by_name():
+    train = pandas.DataFrame(TRAIN).add_prefix("site ")
+    copies = train.iloc[:, ::-1]
+    assert analysis.moment_errors(copies, train) == measures.MomentErrors(0, 0)
+    assert not analysis.nearest_neighbours(copies, train).samples_to_train.any()

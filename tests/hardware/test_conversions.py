@@ -47,6 +47,17 @@ def test_hidden_nodes_keep_their_weights_and_columns_are_matched_by_label():
     assert rows.tolist() == [[0, 1]]
 
 
+def test_fit_matches_columns_to_nodes_that_count_from_zero():
+    start = bmjax.from_networkx(networkx.path_graph(3), hidden=[2], key=oracle.KEY)
+    frame = pandas.DataFrame({1: [0, 0, 0, 1], 0: [1, 1, 1, 0]})
+    by_label, in_order = (
+        bmjax.fit(oracle.KEY, start, rows, steps=0).machine
+        for rows in (frame, frame[[0, 1]].to_numpy())
+    )
+    assert to_bqm(by_label) == to_bqm(in_order)
+    assert to_bqm(by_label).linear[0] < 0 < to_bqm(by_label).linear[1]
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
