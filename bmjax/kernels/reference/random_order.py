@@ -70,12 +70,18 @@ def cycles(
         # The picks are uneven by units / 2³² at most, which does not change the equilibrium.
         return step(state, (bits[:, 0] % units).astype(jnp.int32), bits[:, 1:], temperature)
 
+    return states, over_chains(one_chain, plan, clamp), lambda states: states
+
+
+def over_chains(one_chain: Callable, plan: Plan, clamp: ClampArray) -> Callable:
+    """A cycle of all chains, from `one_chain(machine, clamp, key, state, temperature)`."""
+
     def cycle(keys: Array, states: Array, temperature: Array) -> Array:
         axes = plan.machine_axes, 0 if clamp.ndim == 2 else None, 0, 0, 0
         temperatures = jnp.broadcast_to(temperature, len(keys))
         return jax.vmap(one_chain, axes)(plan.machine, clamp, keys, states, temperatures)
 
-    return states, cycle, lambda states: states
+    return cycle
 
 
 def _binary_cycle(

@@ -51,12 +51,7 @@ def cycles(
         start = state, machine.terms.counts(state).astype(jnp.float32)
         return lax.scan(update, start, (picks, bits[:, 1:]))[0][0]
 
-    def cycle(keys: Array, states: Array, temperature: Array) -> Array:
-        axes = plan.machine_axes, 0 if clamp.ndim == 2 else None, 0, 0, 0
-        temperatures = jnp.broadcast_to(temperature, len(keys))
-        return jax.vmap(one_chain, axes)(plan.machine, clamp, keys, states, temperatures)
-
-    return states, cycle, lambda states: states
+    return states, random_order.over_chains(one_chain, plan, clamp), lambda states: states
 
 
 def _updater(
