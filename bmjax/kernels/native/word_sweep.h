@@ -98,9 +98,10 @@ class WordSweep {
   }
 
   void write(const Table<float>& to, bool best) const {
+    const auto& states = best ? best_ : states_;
     for (int c = 0; c < count_; c++)
       for (int i = 0; i < problem_.size; i++)
-        to[problem_.place[first_ + c]][i] = (best ? best_ : states_)[i / SET][c] >> i % SET & 1;
+        to[problem_.place[first_ + c]][i] = states[i / SET][c] >> i % SET & 1;
   }
 
  private:
