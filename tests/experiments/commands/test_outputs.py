@@ -165,7 +165,7 @@ def test_samples_and_mutations_keep_names_and_categories_as_text(command, files)
 
 def test_a_sweep_s_tables_and_figures_keep_its_values_as_text(tmp_path):
     rows = [
-        {"job": "0", "dataset.sheet": sheet, "status": "finished", "kl": -0.5}
+        {"job": "0", "dataset.sheet": sheet, "status": "finished", "kl": -0.5, "failure": None}
         for sheet in ("=1+1", "-0.5")
     ]
     sweeps.write_csv(tmp_path / "results.csv", rows)
