@@ -45,11 +45,16 @@ def start(
     Replica k has the same key whatever `count` is.
     """
 
-    def start_one(replica: Array, key: Array, data: Data, saved: Machine | None) -> State:
+    def start_one(replica: Any, key: Array, data: Data, saved: Machine | None) -> State:
         machine_key, key = jax.random.split(jax.random.fold_in(key, replica))
         method = "saved" if saved else initialization
         return trainer.start(key, saved or build(machine_key), data, method)
 
+    if count == 1:  # A mapped start rounds otherwise, and would not give the machine of `fit`.
+        state = start_one(np.int32(0), key, trainer.data, saved)
+        return Progress(
+            jax.jit(partial(jax.tree.map, lambda leaf: leaf[None]))(state), trainer.steps
+        )
     start_all = jax.jit(jax.vmap(start_one, (0, None, None, None)))
     states = start_all(np.arange(count, dtype=np.int32), key, trainer.data, saved)
     return Progress(states, trainer.steps)

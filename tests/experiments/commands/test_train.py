@@ -309,9 +309,8 @@ def test_fit_and_the_command_learn_the_same_machine_and_a_run_resumes_to_it(
     machine_key, key = jax.random.split(jax.random.fold_in(jax.random.key(0), 0))
     start = bmjax.architectures.restricted(machine_key, bits, 3)
     by_fit, by_command = bmjax.fit(key, start, rows, steps=120).machine, bmjax.load("run/model.npz")
-    # The command's start is compiled for replicas, and may round differently.
     for leaves in zip(*map(jax.tree.leaves, (by_fit, by_command)), strict=True):
-        np.testing.assert_allclose(*leaves, atol=1e-3)
+        np.testing.assert_allclose(*leaves, atol=1e-6)
 
     save = checkpoints.save
 
