@@ -102,6 +102,8 @@ def parser() -> Parser:
     figures = command("figures", "draw the figures of a run or a sweep again", **folder)
     figures.add_argument("--key", help="compare a sweep along this key alone")
     figures.add_argument("--metric", help="compare this column of a sweep's results.csv")
+    text = "first measure the snapshots' likelihoods and mixing times, which needs the data"
+    figures.add_argument("--course", action="store_true", help=text)
 
     data = model | {"data": "DATA"}
     evaluate = command("evaluate", "the log-likelihood of a table or an alignment", **data)

@@ -23,6 +23,7 @@ from pydantic import (
 # `_target_` names a function, and the other keys are its arguments.
 Component = dict[str, Any]
 Probability = Annotated[float, Field(ge=0, le=1)]
+COURSE_SNAPSHOTS = 20
 
 
 class ConfigKeyError(ValueError):
@@ -95,7 +96,13 @@ class Tracking(Section):
     figures: bool
     upload_rows: bool = False
     snapshots: NonNegativeInt | list[NonNegativeInt] | None = None
+    course: bool = False
     samples: NonNegativeInt | None = None
+
+    @property
+    def kept_snapshots(self) -> int | list[int] | None:
+        """The course of learning is measured from snapshots, so by default it asks for some."""
+        return COURSE_SNAPSHOTS if self.course and self.snapshots is None else self.snapshots
 
 
 class Config(Section):

@@ -2,7 +2,8 @@
 
 import os
 import sys
-from contextlib import chdir
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ def claim(path: Path, values: dict[str, Any], overrides: list[str], sweep: str |
 
 
 def resume(path: Path) -> None:
-    """Go on with the run in `path`, from the directory in which it began."""
+    """Go on with the run in `path`."""
     folder = RunFolder(path)
     config = folder.config()
     if folder.summary_file.exists():
@@ -45,10 +46,33 @@ def resume(path: Path) -> None:
     versions = provenance.versions()
     if changed := [name for name in versions if recorded["versions"].get(name) != versions[name]]:
         warn(f"the run began with other versions of {', '.join(changed)}; bits may differ")
-    working_directory = Path(recorded["working_directory"])
-    with folder.locked(), chdir(working_directory if working_directory.is_dir() else Path.cwd()):
+    with _reopened(folder):
         folder.remove_drafts()
         run(folder, config)
+
+
+def measure_course(path: Path) -> None:
+    """Measure the snapshots of a run that has ended or was stopped, on the data that it had."""
+    from .run import snapshots
+
+    folder = RunFolder(path.absolute())
+    config = _with_stored_init(folder, folder.config())
+    with _reopened(folder):
+        make_user_components_importable()
+        snapshots.measure_afterwards(folder, config)
+
+
+@contextmanager
+def _reopened(folder: RunFolder) -> Iterator[None]:
+    """Lock a run's folder, and work in the directory in which the run began."""
+    working_directory = Path(folder.provenance()["working_directory"])
+    with folder.locked(), chdir(working_directory if working_directory.is_dir() else Path.cwd()):
+        yield
+
+
+def _with_stored_init(folder: RunFolder, config: Config) -> Config:
+    """The model that `init` named may have changed, so a run reads its folder's copy."""
+    return config.model_copy(update={"init": config.init and str(folder.init_file.absolute())})
 
 
 def finish_sweep(sweep: Path) -> None:
@@ -74,8 +98,7 @@ def run(folder: RunFolder, config: Config) -> None:
             hardware.use_all_cores()
         from .run import training
 
-    if config.init:
-        config = config.model_copy(update={"init": str(folder.init_file.absolute())})
+    config = _with_stored_init(folder, config)
     with phase("working"):
         (training.run_study if config.study is not None else training.run)(folder, config)
 

@@ -5,4 +5,5 @@ every: null
 figures: true
 upload_rows: false
 snapshots: null
+course: false
 samples: null

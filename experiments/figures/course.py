@@ -70,7 +70,7 @@ def _draw_spectrum(axes: Axes, numbers: Numbers, course: Columns) -> None:
     for rank, (values, colour) in enumerate(zip(spectra, colours, strict=True), start=1):
         style = {"color": colour, "linewidth": 0.9, "zorder": 2 + 1 / rank}
         _plot(axes, numbers, course, f"singular_value_{rank}", values, **style)
-    axes.set_ylabel(f"Singular values of $W$\n(the largest {len(spectra)})")
+    axes.set_ylabel(f"Singular values of the\nweights (largest {len(spectra)})")
     axes.set_ylim(bottom=0)
 
 

@@ -14,7 +14,7 @@ from ..messages import warn
 from ..reports.progress import phase
 from .assembly import Assembly
 
-SAMPLES_WITH_SNAPSHOTS = 1000  # A run with snapshots draws this many, unless it is told otherwise.
+COURSE_SAMPLES = 1000  # A run that measures its course draws this many, unless told otherwise.
 PROJECTED_ROWS = 2000  # More points would only hide each other.
 Arrays = dict[str, np.ndarray]
 
@@ -27,7 +27,7 @@ def measure(
     A run with a target fit has drawn `fresh_samples` already, and always shows their components.
     """
     tracking, weights = assembly.config.tracking, assembly.dataset.row_weights
-    default_count = SAMPLES_WITH_SNAPSHOTS if tracking.snapshots else 0
+    default_count = COURSE_SAMPLES if tracking.course else 0
     count = default_count if tracking.samples is None else tracking.samples
     if not count and fresh_samples is None:
         return {}, {}

@@ -40,5 +40,5 @@ class Rehearsal:
 
 def _first_state(config: Config, dataset: Dataset) -> State:
     start = assemble(config, dataset=dataset, rehearsal=True).start()
-    snapshot_steps(config.tracking.snapshots, start.steps)  # This refuses a step past the end.
+    snapshot_steps(config.tracking.kept_snapshots, start.steps)  # It refuses a step past the end.
     return start.state

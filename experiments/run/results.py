@@ -1,6 +1,7 @@
 """The end of a run: models, measurements, figures and the summary."""
 
 import math
+import shlex
 from functools import cache, partial
 from itertools import takewhile
 from typing import Any
@@ -70,7 +71,7 @@ def write(
         summary[f"{name}_unseen_rows"] = unseen_rows
     if config.search:
         summary["chosen"] = read_json(folder.search_file, schemas.Search)["chosen"]
-    if config.tracking.figures:
+    if config.tracking.course:
         snapshots.write_course(folder, assembly)
     if config.tracking.figures and first_ends is not None:  # The first replica did not diverge.
         entries, sample_arrays = generated.measure(assembly, first_ends[1], fresh_samples)
@@ -85,6 +86,9 @@ def write(
     for name in ("completions", "confusion", "contacts", "course"):
         if (picture := folder.path / "figures" / f"{name}.png").exists():
             say(f"{name}: {picture}")
+    if config.tracking.snapshots and not config.tracking.course:
+        command = f"bmjax figures {shlex.quote(str(folder.path))} --course"
+        say(f"to measure the snapshots' likelihoods and mixing times: {command}")
     # A target of 1 only asks for the fit to be measured.
     if (config.learning.target_fit or 1) < 1 and summary["status"] == "finished":
         warn(

@@ -10,17 +10,18 @@ from bmjax.learning import replicas
 from bmjax.learning.driver import Callback, Progress
 from bmjax.learning.snapshots import machine_steps, taking
 
+from ..config import Config
 from ..folders.run_folder import RunFolder, write_json
 from ..folders.snapshot_folder import SnapshotFolder
 from ..messages import warn
 from ..reports.progress import phase
-from .assembly import Assembly
+from .assembly import Assembly, assemble
 
 
 def callbacks(folder: RunFolder, assembly: Assembly, start: Progress) -> list[Callback]:
     """What writes the snapshots after `start`. It must come before the checkpoint's callback."""
     config = assembly.config
-    if not config.tracking.snapshots:
+    if not config.tracking.kept_snapshots:
         return []
     stores = list(map(SnapshotFolder, folder.replicas(config.replicas)))
     machine_of = replicas.machine_reader(assembly.trainer)
@@ -34,7 +35,9 @@ def callbacks(folder: RunFolder, assembly: Assembly, start: Progress) -> list[Ca
     for store in stores:  # A killed run may have gone further than its last checkpoint.
         for step in filter(lambda step: step > start.step, store):
             store.file(step).unlink()
-    return taking(config.tracking.snapshots, start.steps, write)
+    if not start.over:  # The course of a stopped run would lack the snapshots to come.
+        folder.course_file.unlink(missing_ok=True)
+    return taking(config.tracking.kept_snapshots, start.steps, write)
 
 
 def write_course(folder: RunFolder, assembly: Assembly) -> None:
@@ -57,3 +60,12 @@ def write_course(folder: RunFolder, assembly: Assembly) -> None:
         warn(f"the course of learning is left out: {error}")
         return
     write_json(folder.course_file, {k: np.asarray(v).tolist() for k, v in asdict(course).items()})
+
+
+def measure_afterwards(folder: RunFolder, config: Config) -> None:
+    """`write_course` for a run that is not going, whose data must be read again."""
+    with phase("reading the data"):
+        assembly = assemble(config)
+    if assembly.data_hash() != folder.provenance().get("data_sha256"):
+        raise ValueError(f"the data has changed since {folder.path} began: restore it to measure")
+    write_course(folder, assembly)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,9 @@ def test_snapshots_are_models_that_a_resumed_run_keeps(command, monkeypatch):
         assert command(*job, "hydra.run.dir=run").status == 1
     first_written = (RUN / "snapshots" / "9.npz").stat().st_mtime_ns
     shutil.copy(RUN / "snapshots" / "1.npz", RUN / "snapshots" / "50.npz")
-    assert command("resume", RUN).status == 0
+    (RUN / "course.json").write_text("the course of the first steps alone")
+    assert "--course" in command("resume", RUN).out
+    assert not (RUN / "course.json").exists()
     assert weights(RUN) == expected
     assert (RUN / "snapshots" / "9.npz").stat().st_mtime_ns == first_written
 
@@ -51,6 +54,15 @@ def test_a_snapshot_past_the_end_is_refused_before_anything_is_learned(command):
     job = "train", *SMALL, *QUIET, "tracking.snapshots=[5,90]"
     command(*job, "-m", "seed=0,1", "hydra.sweep.dir=sweep").assert_refused("ends at 80")
     assert not Path("sweep").exists()
+
+
+def test_the_course_needs_snapshots_and_by_default_asks_for_twenty(command):
+    assert command("train", *SMALL, *QUIET, "hydra.run.dir=plain").status == 0
+    command("figures", "plain", "--course").assert_refused("has no snapshots")
+    assert command("train", *SMALL, *QUIET, "tracking.course=true", "hydra.run.dir=run").status == 0
+    steps = json.loads((RUN / "course.json").read_text())["steps"]
+    assert len(steps) == 20
+    assert steps == sorted(snapshots(RUN))
 
 
 @pytest.mark.slow
@@ -65,8 +77,8 @@ def test_the_course_and_the_samples_are_measured_logged_and_redrawn(command):
         "dataset.valid=valid.npy",
         "learning=persistent",
     )
-    job = *data, *SMALL[1:], "tracking.snapshots=[0,10,80]", "hydra.run.dir=run"
-    assert "copying" in command("train", *job).out
+    job = *data, *SMALL[1:], "tracking.snapshots=[0,10,80]", "tracking.course=true"
+    assert "copying" in command("train", *job, "hydra.run.dir=run").out
     course, summary = json.loads((RUN / "course.json").read_text()), runs.summary(RUN)
     for name, rows in splits.items():
         exact = [oracle.log_likelihoods(snapshots(RUN)[k], rows).mean() for k in (0, 10, 80)]
@@ -86,6 +98,8 @@ def test_the_course_and_the_samples_are_measured_logged_and_redrawn(command):
     files = [RUN / "figures" / f"{name}.csv" for name in ("course", "components", "neighbours")]
     drawn = [path.read_text() for path in files]
     shutil.rmtree(RUN / "figures")
+    np.save("train.npy", 1 - splits["train"])
+    command("figures", RUN, "--course").assert_refused("the data has changed")
     Path("train.npy").unlink()
     assert command("figures", RUN).status == 0
     assert [path.read_text() for path in files] == drawn
@@ -96,3 +110,9 @@ def test_the_course_and_the_samples_are_measured_logged_and_redrawn(command):
     assert command("figures", RUN).status == 0
     largest = pd.read_csv(files[0]).query("quantity == 'singular_value_1'")["value"]
     assert largest.tolist() == pytest.approx([values[0] for values in course["singular_values"]])
+
+    np.save("train.npy", splits["train"])
+    Path("elsewhere").mkdir()
+    with chdir("elsewhere"):
+        assert command("figures", "../run", "--course").status == 0
+    assert files[0].read_text() == drawn[0]
