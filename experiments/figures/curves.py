@@ -17,9 +17,16 @@ def align_curves(runs: list[list[Metrics]], name: str) -> tuple[np.ndarray, np.n
     return steps, np.array([np.interp(steps, *np.transpose(curve)) for curve in curves if curve])
 
 
-def draw_learning(folder: Path, replicas: list[Path]) -> None:
-    """A panel for each logged metric, with the KL divergence first."""
+def draw_learning(folder: Path, replicas: list[Path], best_step: float | None) -> None:
+    """A panel for each logged metric, with the KL divergence first.
+
+    If validation went back to `best_step`, the last line scores that earlier machine. A lone
+    run's curves then end before that line, and the step is marked.
+    """
     runs = [read_metrics(path) for path in replicas]
+    kept_step = None
+    if len(runs) == 1 and runs[0] and best_step is not None and best_step < runs[0][-1]["step"]:
+        runs, kept_step = [runs[0][:-1]], best_step
     lines = [line for run in runs for line in run]
     logged = dict.fromkeys(name for line in lines for name in line if line[name] is not None)
     not_drawn = "step", "kl_method", "kl_standard_error", "cooccurrence_gap_max"
@@ -36,6 +43,8 @@ def draw_learning(folder: Path, replicas: list[Path]) -> None:
             quartiles = band(axes, steps, values, marker="o" if len(steps) < 10 else None)
             numbers.add({"metric": name, "step": steps} | quartiles)
             axes.set_ylabel("Success rate" if is_share else label(name))
+            if kept_step is not None:
+                axes.axvline(kept_step, color="0.6", linewidth=0.6, linestyle="--")
             if name == "kl" and any(line.get("kl_method") == "estimate" for line in runs[0]):
                 axes.set_ylabel("KL divergence\n(nats, estimated)")
             if is_share:
@@ -45,4 +54,6 @@ def draw_learning(folder: Path, replicas: list[Path]) -> None:
         panels[-1].set_xlabel(label("step"))
         if len(runs) > 1:
             panels[0].set_title(f"Median and quartiles of {len(runs)} replicas", loc="right")
+        elif kept_step is not None:
+            panels[0].set_title(f"Validation chose step {kept_step:,.0f}", loc="right")
         drawing.align_ylabels()

@@ -1,6 +1,7 @@
 """The figures of one run."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,17 +19,21 @@ from .style import COLOURS, band, figure, logarithmic
 MAX_SCATTER_POINTS = 5000  # More would only hide each other, and swell the PDF.
 
 
-def draw_run(folder: RunFolder) -> None:
-    """Draw what the folder has the numbers for. All but the curves show the first replica."""
+def draw_run(folder: RunFolder, summary: dict[str, Any] | None = None) -> None:
+    """Draw what the folder has the numbers for. All but the curves show the first replica.
+
+    A run that is just ending passes the `summary` that it has not yet written.
+    """
     config = folder.config()
     replicas = folder.replicas(config.replicas)
     if folder.summary_file.exists():
-        _warn_of_missing_files(folder, config)
+        summary = folder.summary()
+        _warn_of_missing_files(folder, config, summary)
     if folder.study_file.exists():
         study = read_json(folder.study_file, schemas.Study)
         with report_as_damage(folder.study_file):
             studies.draw(folder.path, study["study"], study["rows"])
-    draw_learning(folder.path, replicas)
+    draw_learning(folder.path, replicas, (summary or {}).get("best_step"))
     course.draw(folder, replicas[0])
     if not (replicas[0] / "model.npz").exists():
         return
@@ -52,11 +57,11 @@ def draw_run(folder: RunFolder) -> None:
             pictures.draw_filters(folder.path, machine, image)
 
 
-def _warn_of_missing_files(folder: RunFolder, config: Config) -> None:
+def _warn_of_missing_files(folder: RunFolder, config: Config, summary: dict[str, Any]) -> None:
     """Name the files of a finished run that are gone."""
     replicas = folder.replicas(config.replicas)
     files = [replicas[0] / "model.npz", *(path / "metrics.jsonl" for path in replicas)]
-    if "completion_rows" in folder.summary():
+    if "completion_rows" in summary:
         files.append(folder.measurements_file)
     files = [folder.study_file] if config.study else files
     if lost := [path for path in files if not path.exists()]:

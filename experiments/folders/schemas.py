@@ -43,6 +43,7 @@ class Final(BaseModel):
 
 class Summary(Final):
     by_replica: list[Final] = []
+    best_step: float | None = None
 
 
 class Trial(BaseModel):

@@ -103,7 +103,7 @@ def finish(folder: RunFolder, config: Config, summary: dict[str, Any]) -> None:
         from .. import figures  # Importing matplotlib is slow.
 
         with phase("drawing the figures"):
-            figures.draw_run(folder)
+            figures.draw_run(folder, summary)
     write_json(folder.summary_file, summary | {"provenance": folder.provenance()})
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import bmjax
@@ -218,6 +219,10 @@ def test_a_run_with_categories_stops_early_at_its_best_machine(command):
     assert (runs.summary(RUN)["status"], len(scores)) == ("stopped_early", 3)
     assert scores[-1] == scores[0] > scores[1]
     assert runs.summary(RUN)["best_step"] == 100
+    (RUN / "model.npz").unlink()  # Only the curves are then drawn.
+    assert command("figures", RUN).status == 0
+    curves = pd.read_csv(RUN / "figures" / "learning.csv")
+    assert curves.query("metric == 'valid_log_likelihood'")["median"].tolist()[1:] == scores[:-1]
 
 
 def test_training_warns_when_its_chains_stick(command):
@@ -229,7 +234,7 @@ def test_training_warns_when_its_chains_stick(command):
 
 
 def test_a_study_s_rows_outlast_a_failure_to_draw_them(command, monkeypatch):
-    def draw_run(folder):
+    def draw_run(folder, summary):
         raise OSError("the disk is full")
 
     monkeypatch.setattr("bmjax.experiments.figures.draw_run", draw_run)

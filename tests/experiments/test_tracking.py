@@ -86,7 +86,7 @@ def test_an_offline_run_of_a_table_holds_none_of_its_rows(command):
 def test_figures_of_rows_are_sent_only_if_public_or_asked_for(
     command, wandb, monkeypatch, keys, rows_are_sent
 ):
-    def draw_run(folder):
+    def draw_run(folder, summary):
         (folder.path / "figures").mkdir()
         for name in (*FIGURES_THAT_SHOW_ROWS, "learning", "contacts"):
             (folder.path / "figures" / f"{name}.png").touch()

@@ -178,7 +178,7 @@ def test_a_file_of_the_user_s_in_the_run_folder_is_not_replaced(command):
 
 @pytest.mark.parametrize("kind", ["categories", "codes"])
 def test_a_one_hot_cell_is_right_only_as_a_whole(command, monkeypatch, kind):
-    monkeypatch.setattr(figures, "draw_run", lambda folder: None)
+    monkeypatch.setattr(figures, "draw_run", lambda folder, summary: None)
     random = np.random.default_rng(0)
     np.save("noise", np.hstack([np.eye(k)[random.integers(k, size=500)] for k in (3, 10)]))
     keys = "dataset=file dataset.train=noise.npy learning=pseudolikelihood learning.steps=0"
