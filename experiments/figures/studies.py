@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..folders.labels import value_labels
 from .comparison import comparison
 from .style import COLOURS, DASHES, MARKERS, band, figure, label, logarithmic
 
@@ -43,11 +44,12 @@ def schedules(folder: Path, rows: Rows) -> None:
 
 def estimators(folder: Path, rows: Rows) -> None:
     times, kls = (_grid(rows, "estimator", "replica", value) for value in ("seconds", "kl"))
+    methods = value_labels("estimator", kls)
     with figure(folder, "estimators", 3.0) as (drawing, numbers):
         axes = drawing.subplots()
         for k, (name, samples) in enumerate(kls.items()):
             seconds = np.median(times[name], axis=0)
-            quartiles = band(axes, seconds, samples, label=label(name), linestyle=DASHES[k % 4])
+            quartiles = band(axes, seconds, samples, label=methods[name], linestyle=DASHES[k % 4])
             numbers.add({"estimator": name, "seconds": seconds} | quartiles)
         axes.set(xlabel="Wall time (s)", ylabel=label("kl"))
         axes.set_title(f"Median and quartiles of {len(samples)} replicas", loc="right")
