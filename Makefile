@@ -85,6 +85,7 @@ bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.imputation
 	$(BIN)/python -m benchmarks.pooling
 	$(BIN)/python -m benchmarks.classifier
+	$(BIN)/python -m benchmarks.snapshots
 	$(BIN)/python -m benchmarks.gaussian
 	$(BIN)/python -m benchmarks.cuts
 	$(BIN)/python -m benchmarks.constraints
