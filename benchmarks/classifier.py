@@ -27,7 +27,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from bmjax.sklearn import BoltzmannClassifier
 
 # Each file's column of classes.
-TABLES = {"house-votes-84.data": 0, "agaricus-lepiota.data": 0}
+TABLES = {"house-votes-84.data": 0, "agaricus-lepiota.data": 0, "abalone.arff": 0}
 TABLES |= {"credit.a.arff": -1, "glass.arff": -1, "sonar.arff": -1}
 FIRST_SEED = 100  # The defaults were chosen with lower seeds, and on other tables.
 

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import jax
 import numpy as np
-from jax import Array
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
@@ -14,20 +13,15 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from bmjax import architectures, checks
-from bmjax.estimators.by_classes import discriminative
+from bmjax import checks
 from bmjax.inference.classes import class_log_probabilities
-from bmjax.learning.fitting import fit
-from bmjax.machine import Group, Machine
+from bmjax.learning.classifying import Classification, Smoothing
 from bmjax.machine.naming import quote_words
 from bmjax.sklearn._tables import declared_types, requested_types, validate_table
 from bmjax.tables.cells import numerals
 from bmjax.tables.encoding import frames
 from bmjax.tables.encoding.inputs import Input
 
-BATCH_SIZE = 64
-# By default a fit goes through the rows this often, in a number of steps within these bounds.
-PASSES, STEP_BOUNDS = 20, (1000, 20_000)
 BLANK_LABELS = "", "?", "nan"  # An array of words stores NaN as "nan".
 
 
@@ -35,12 +29,15 @@ class BoltzmannClassifier(ClassifierMixin, BaseEstimator):
     """Learns P(class | row) from numbers, categories and holes, and from rows with no label.
 
     The columns are inputs, linked to the class and to hidden units that sum out. So the
-    probabilities and the gradient are exact.
+    probabilities and the gradient are exact. Cross-validation chooses those of `weight_prior`,
+    `direct_prior`, `dropout` and `unlabelled_weight` that are None.
 
     Args:
         n_components: The hidden units. With 0 the machine is a logistic regression.
-        weight_prior: The standard deviation of a normal prior on the weights. A larger one allows a
-            more curved boundary.
+        weight_prior: The standard deviation of a normal prior on the weights from the hidden units
+            to the class. That on their weights from the inputs is in proportion. At 0.05 the
+            boundary is flat, and at 2 it is free to curve.
+        direct_prior: The same for the weights from the inputs straight to the class.
         dropout: The share of the inputs that are erased in each step.
         unlabelled: The label of a row that has none, besides NaN, None, "" and "?". "auto" is
             -1, as in `sklearn.semi_supervised`, if there are two or more other labels and all are
@@ -53,6 +50,7 @@ class BoltzmannClassifier(ClassifierMixin, BaseEstimator):
 
     Attributes:
         classes_: The labels, in the order of the columns of `predict_proba`.
+        best_params_: The four settings that were used. Pass them to skip the cross-validation.
         kinds_: How each column was read, by name.
         machine_: The input-output machine. `encode` gives its inputs.
     """
@@ -61,16 +59,18 @@ class BoltzmannClassifier(ClassifierMixin, BaseEstimator):
         self,
         n_components: int = 32,
         *,
-        weight_prior: float = 2.0,
-        dropout: float = 0.25,
+        weight_prior: float | None = None,
+        direct_prior: float | None = None,
+        dropout: float | None = None,
         unlabelled: Any = "auto",
-        unlabelled_weight: float = 1.0,
+        unlabelled_weight: float | None = None,
         types: Mapping[str | int, str] | None = None,
         steps: int | None = None,
         random_state: Any = 0,
     ) -> None:
         self.n_components = n_components
         self.weight_prior = weight_prior
+        self.direct_prior = direct_prior
         self.dropout = dropout
         self.unlabelled = unlabelled
         self.unlabelled_weight = unlabelled_weight
@@ -80,9 +80,7 @@ class BoltzmannClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Infer each column's kind, and learn the classes `y` of the rows X."""
-        estimator = discriminative(self.dropout, self.unlabelled_weight)
-        if not self.weight_prior > 0:
-            raise ValueError(f"weight_prior must be above 0, got {self.weight_prior}")
+        fixed = self._fixed_settings()
         if y is None:
             raise ValueError("the classifier requires y to be passed, but the target y is None")
         columns, labels = self._columns(X, reset=True), _as_labels(y)
@@ -95,23 +93,13 @@ class BoltzmannClassifier(ClassifierMixin, BaseEstimator):
             count = ("no class", "one class")[len(self.classes_)]
             raise ValueError(f"the labels hold {count}, and a classifier needs two or more")
         inputs = self._fit_inputs(X, columns)
-        outputs = np.full((len(inputs), len(self.classes_)), np.nan)
-        outputs[is_labelled] = np.eye(len(self.classes_))[numbers]
-        seed = int(check_random_state(self.random_state).randint(2**31))
-        start_key, key = jax.random.split(jax.random.key(seed))
-        usual_steps = int(np.clip(PASSES * len(inputs) // BATCH_SIZE, *STEP_BOUNDS))
-        result = fit(
-            key,
-            self._untrained(start_key, inputs.shape[1]),
-            np.hstack([inputs, outputs]),
-            steps=usual_steps if self.steps is None else self.steps,
-            estimator=estimator,
-            batch_size=BATCH_SIZE,
-            centre=False,  # The inputs are centred already.
-            l2=1 / (self.weight_prior**2 * len(numbers)),
-            weight_decay=0.0,
-        )
-        self.machine_ = jax.device_get(result.machine)
+        classes = np.full(len(inputs), -1)
+        classes[is_labelled] = numbers
+        key = jax.random.key(int(check_random_state(self.random_state).randint(2**31)))
+        problem = Classification.of(key, inputs, classes, self.n_components, self.steps)
+        smoothing = problem.choose_smoothing(fixed)
+        self.best_params_ = smoothing._asdict()
+        self.machine_ = jax.device_get(problem.learn(smoothing))
         return self
 
     def encode(self, X: Any) -> np.ndarray:
@@ -137,6 +125,20 @@ class BoltzmannClassifier(ClassifierMixin, BaseEstimator):
         is_labelled, known_labels = self._known_labels(labels)
         weights = None if sample_weight is None else np.asarray(sample_weight)[is_labelled]
         return accuracy_score(known_labels, answers[is_labelled], sample_weight=weights)
+
+    def _fixed_settings(self) -> dict[str, float]:
+        """The checked values of those settings that cross-validation must leave alone."""
+        checks.count(self.n_components, "n_components", least=0)
+        settings = {name: getattr(self, name) for name in Smoothing._fields}
+        fixed = {name: float(value) for name, value in settings.items() if value is not None}
+        for name, value in fixed.items():
+            if name.endswith("prior") and not value > 0:
+                raise ValueError(f"{name} must be above 0, got {value}")
+            if name == "dropout" and not 0 <= value < 1:
+                raise ValueError(f"dropout must be from 0 to below 1, got {value}")
+            if not value >= 0:
+                raise ValueError(f"{name} cannot be negative, got {value}")
+        return fixed
 
     def _columns(self, X: Any, reset: bool) -> list[Any]:
         return frames.columns(validate_table(self, X.toarray() if sparse.issparse(X) else X, reset))
@@ -164,19 +166,6 @@ class BoltzmannClassifier(ClassifierMixin, BaseEstimator):
             advice = "as identifiers, dates, text or empty; give types to use them"
             warnings.warn(f"left out {quote_words(unused, 5)} {advice}", stacklevel=3)
         return np.hstack(parts)
-
-    def _untrained(self, key: Array, input_count: int) -> Machine:
-        """A machine whose hidden units' local fields start with a deviation of about 1."""
-        groups = (
-            Group("input", input_count, "input", kind="gaussian", location=(0,), scale=(1,)),
-            Group("output", len(self.classes_), categories=(len(self.classes_),)),
-            Group("hidden", checks.count(self.n_components, "n_components", 0), "hidden"),
-        )
-        scales = {"input:output": 0.0, "input:hidden": input_count**-0.5, "output:hidden": 0.1}
-        links = ("input", "output"), ("input", "hidden"), ("output", "hidden")
-        machine = architectures.custom(key, groups, links, scale=1)
-        weights = {name: scales[name] * np.asarray(w) for name, w in machine.params.weights.items()}
-        return machine.with_params(machine.params._replace(weights=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -8,13 +8,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import check_estimator
 
 import bmjax
 from bmjax.architectures import Group
 from bmjax.estimators import training_data
-from bmjax.estimators.by_classes import discriminative
+from bmjax.estimators.by_classes import DISCRIMINATIVE, GUESS_TEMPERATURE
 from bmjax.inference.classes import class_log_probabilities
+from bmjax.learning.classifying import CANDIDATES, Classification
 from bmjax.machine.known import data_clamp
 from bmjax.sklearn import BoltzmannClassifier
 from bmjax.tables.encoding.inputs import Input
@@ -43,20 +45,24 @@ def test_the_probabilities_are_those_of_enumeration(seed):
 
 @pytest.mark.parametrize("unlabelled", [0, 3])
 def test_the_gradient_is_that_of_enumeration(unlabelled):
-    machine, estimator = oracle.randomise(MACHINE), discriminative(unlabelled_weight=2.0)
+    machine, l2 = oracle.randomise(MACHINE), {"x:y": 0.1, "x:h": 0.2, "y:h": 0.3}
     rows = np.hstack([np.indices([2] * 3).reshape(3, -1).T[:6], np.eye(3)[[0, 1, 2, 2, 1, 0]]])
     expected = oracle.moment_errors(machine, rows[unlabelled:])
-    if unlabelled:  # Each row counts with every class, by that class's squared probability.
+    if unlabelled:  # Each row counts with every class, by a power of its probability.
         completed = np.hstack([rows[:, :3].repeat(3, axis=0), np.tile(np.eye(3), (6, 1))])
-        squares = np.exp(2 * oracle.log_likelihoods(machine, completed)).reshape(6, 3)
-        guesses = (squares / squares.sum(axis=1, keepdims=True)).ravel()
+        powers = np.exp(oracle.log_likelihoods(machine, completed) / GUESS_TEMPERATURE)
+        guesses = powers / powers.reshape(6, 3).sum(axis=1).repeat(3)
         expected += 2 * unlabelled / 6 * oracle.moment_errors(machine, completed, weights=guesses)
+    pulls = {name: l2[name] * weights for name, weights in machine.params.weights.items()}
+    no_biases = jax.tree.map(np.zeros_like, machine.params.biases)
+    expected -= oracle.as_matrix(machine, machine.params._replace(weights=pulls, biases=no_biases))
     rows[:unlabelled, 3:] = np.nan
     data = training_data.prepare(machine.layout, data_clamp(machine.layout, rows))
 
     @jax.jit
     def gap(machine, data):
-        return estimator.step(KEY, estimator.init(KEY, machine, data), machine, data, np.arange(6))
+        objective = DISCRIMINATIVE.init(KEY, machine, data)._replace(l2=l2, unlabelled_weight=2.0)
+        return DISCRIMINATIVE.step(KEY, objective, machine, data, np.arange(6))
 
     actual = oracle.as_matrix(machine, gap(machine, data)[1].gap)
     np.testing.assert_allclose(actual, expected, atol=1e-5)
@@ -104,11 +110,45 @@ def test_rows_without_labels_are_learned_from():
         model = BoltzmannClassifier(steps=150, unlabelled=-1).fit(
             X, np.where(is_labelled, classes, -1)
         )
-        alone = BoltzmannClassifier(steps=150, unlabelled_weight=0).fit(
-            X, np.where(is_labelled, classes, np.nan)
-        )
+        alone = BoltzmannClassifier(steps=150, **model.best_params_ | {"unlabelled_weight": 0})
+        alone.fit(X, np.where(is_labelled, classes, np.nan))
         gains.append(model.score(test, truth) - alone.score(test, truth))
     assert np.mean(gains) > 3 * np.std(gains, ddof=1) / len(gains) ** 0.5
+
+
+def test_cross_validation_finds_a_class_that_dropout_would_drown():
+    # The columns share a large factor, beside which the contrast that is the class is small.
+    factor, contrast = np.random.default_rng(0).normal(size=(2, 2 * ROWS, 1))
+    columns = factor + 0.03 * np.sign(contrast) * np.resize([1, -1], 40)
+    (X, test), (y, truth) = np.split(columns, 2), np.split(contrast[:, 0] > 0, 2)
+    model = BoltzmannClassifier().fit(X, y)
+    assert model.score(test, truth) > 0.95
+    assert BoltzmannClassifier(dropout=0.3).fit(X, y).score(test, truth) < 0.9
+    again = BoltzmannClassifier(**model.best_params_).fit(X, y)
+    np.testing.assert_array_equal(again.predict_proba(test), model.predict_proba(test))
+
+
+@pytest.mark.parametrize("hidden", [0, 32])
+def test_without_dropout_or_room_for_hidden_units_it_is_logistic_regression(hidden):
+    X, classes, _ = clouds(0)
+    model = BoltzmannClassifier(hidden, dropout=0, weight_prior=0.01, direct_prior=0.1)
+    inputs = model.fit(X, classes).encode(X)
+    # A weight of the log-odds is the difference of two of the machine's, with twice the variance.
+    logistic = LogisticRegression(C=2 * 0.1**2).fit(inputs, classes)
+    assert abs(model.predict_proba(X) - logistic.predict_proba(inputs)).mean() < 0.01
+
+
+def test_a_held_out_label_is_not_learned():
+    X, classes, is_labelled = clouds(0)
+    held_out, machines = np.arange(3), []
+    for flip in (0, 1):
+        labels = np.where(is_labelled, classes, -1)
+        labels[held_out] ^= flip
+        problem = Classification.of(KEY, X, labels, 32, steps=50)
+        machines.append([problem.learn(CANDIDATES[0], rows).params for rows in (held_out, None)])
+    (fold, whole), (flipped_fold, flipped_whole) = machines
+    assert jax.tree.all(jax.tree.map(np.array_equal, fold, flipped_fold))
+    assert not jax.tree.all(jax.tree.map(np.array_equal, whole, flipped_whole))
 
 
 @pytest.mark.parametrize(
@@ -151,12 +191,19 @@ def test_a_column_s_inputs_are_finite_and_centred(cells):
         np.testing.assert_allclose(inputs.mean(axis=0), 0, atol=1e-9)
 
 
+@pytest.mark.parametrize("usual", [np.linspace(150, 200, 30), np.arange(30) % 5 == 0])
+def test_a_huge_outlier_does_not_flatten_its_column(usual):
+    cells = np.append(usual, 999_999.0)
+    assert np.ptp(Input.of("x", cells, "numeric").encode(cells)[:-1]) > 0.25
+
+
 @pytest.mark.parametrize(
     ("options", "y", "cause"),
     [
         ({}, [1, 1, None], "one class"),
         ({}, [np.nan] * 3, "no class"),
         ({}, [0.5, 1.5, 2.7], "continuous"),
+        ({"direct_prior": 0}, [0, 1, 0], "direct_prior"),
         ({"dropout": 1}, [0, 1, 0], "dropout"),
         ({"types": {0: "keep"}}, [0, 1, 0], "no column"),
     ],

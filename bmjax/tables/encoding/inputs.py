@@ -17,6 +17,8 @@ from bmjax.tables.cells.words import Words
 from bmjax.tables.columns import SCALES, Column
 from bmjax.tables.encoding import frames, kinds
 
+FENCE = 20  # An outlier is this many times as far from the median as is usual for one off it.
+
 
 @dataclass(frozen=True, eq=False)
 class Input:
@@ -41,6 +43,7 @@ class Input:
         if column.kind not in SCALES:
             part = cls(column)
         elif (numbers := _known(_numbers(series, column))).size and np.ptp(numbers):
+            numbers = _fenced(numbers)
             part = replace(part, location=numbers.mean(), scale=numbers.std())
         entries = part._entries(series)
         is_known = ~np.isnan(entries).any(axis=1)
@@ -72,6 +75,13 @@ class Input:
 
 def _known(numbers: np.ndarray) -> np.ndarray:
     return numbers[~np.isnan(numbers)]
+
+
+def _fenced(numbers: np.ndarray) -> np.ndarray:
+    """The numbers with their outliers moved in, so that a code such as 99999 sets no scale."""
+    median = np.median(numbers)
+    reach = FENCE * np.median(abs(numbers[numbers != median] - median))
+    return numbers.clip(median - reach, median + reach)
 
 
 def _warn_of_words(column: Column, words: list[str], fault: str) -> None:
