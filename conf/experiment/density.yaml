@@ -38,5 +38,8 @@ search:
       - { architecture.hidden: 32, architecture.scale: 0.3 }
       - { architecture.hidden: 128, architecture.scale: 0.05 }
     sharpness: # Large weights and weak penalties help only together, so they share an axis.
-      - { architecture.scale: 1.0, learning.l1: 0.0001, learning.l2: 0.0 }
+      - architecture.scale: 1.0
+        learning.l1: 0.0001
+        learning.l2: 0.0
+        learning.estimator: ${learning.estimator} # Plain chains stick among such weights.
       - {}
