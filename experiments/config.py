@@ -102,7 +102,7 @@ class Tracking(Section):
     @property
     def kept_snapshots(self) -> int | list[int] | None:
         """The course of learning is measured from snapshots, so by default it asks for some."""
-        return COURSE_SNAPSHOTS if self.course and self.snapshots is None else self.snapshots
+        return COURSE_SNAPSHOTS if self.course and not self.snapshots else self.snapshots
 
 
 class Config(Section):

@@ -1,6 +1,7 @@
 """Learning curves, with bands across replicas."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,16 +18,17 @@ def align_curves(runs: list[list[Metrics]], name: str) -> tuple[np.ndarray, np.n
     return steps, np.array([np.interp(steps, *np.transpose(curve)) for curve in curves if curve])
 
 
-def draw_learning(folder: Path, replicas: list[Path], best_step: float | None) -> None:
+def draw_learning(folder: Path, replicas: list[Path], summary: dict[str, Any]) -> None:
     """A panel for each logged metric, with the KL divergence first.
 
-    If validation went back to `best_step`, the last line scores that earlier machine. A lone
-    run's curves then end before that line, and the step is marked.
+    Where validation went back to an earlier machine, the last line scores that one. So the curves
+    leave it out, and a lone run marks the machine's step.
     """
-    runs = [read_metrics(path) for path in replicas]
-    kept_step = None
-    if len(runs) == 1 and runs[0] and best_step is not None and best_step < runs[0][-1]["step"]:
-        runs, kept_step = [runs[0][:-1]], best_step
+    runs, kept_step = [read_metrics(path) for path in replicas], None
+    for run, final in zip(runs, summary.get("by_replica", [summary]), strict=False):
+        if run and final.get("best_step", np.inf) < run[-1]["step"]:
+            del run[-1]
+            kept_step = final["best_step"] if len(runs) == 1 else None
     lines = [line for run in runs for line in run]
     logged = dict.fromkeys(name for line in lines for name in line if line[name] is not None)
     not_drawn = "step", "kl_method", "kl_standard_error", "cooccurrence_gap_max"

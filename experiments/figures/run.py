@@ -33,7 +33,7 @@ def draw_run(folder: RunFolder, summary: dict[str, Any] | None = None) -> None:
         study = read_json(folder.study_file, schemas.Study)
         with report_as_damage(folder.study_file):
             studies.draw(folder.path, study["study"], study["rows"])
-    draw_learning(folder.path, replicas, (summary or {}).get("best_step"))
+    draw_learning(folder.path, replicas, summary or {})
     course.draw(folder, replicas[0])
     if not (replicas[0] / "model.npz").exists():
         return

@@ -39,11 +39,11 @@ class Checkpoint(BaseModel):
 
 class Final(BaseModel):
     status: str
+    best_step: float = 0
 
 
 class Summary(Final):
     by_replica: list[Final] = []
-    best_step: float | None = None
 
 
 class Trial(BaseModel):

@@ -67,5 +67,5 @@ def measure_afterwards(folder: RunFolder, config: Config) -> None:
     with phase("reading the data"):
         assembly = assemble(config)
     if assembly.data_hash() != folder.provenance().get("data_sha256"):
-        raise ValueError(f"the data has changed since {folder.path} began: restore it to measure")
+        raise ValueError("the data has changed since the run began, so restore it")
     write_course(folder, assembly)

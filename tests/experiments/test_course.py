@@ -59,10 +59,23 @@ def test_a_snapshot_past_the_end_is_refused_before_anything_is_learned(command):
 def test_the_course_needs_snapshots_and_by_default_asks_for_twenty(command):
     assert command("train", *SMALL, *QUIET, "hydra.run.dir=plain").status == 0
     command("figures", "plain", "--course").assert_refused("has no snapshots")
+    command("figures", "nowhere", "--course").assert_refused("is not a run folder")
     assert command("train", *SMALL, *QUIET, "tracking.course=true", "hydra.run.dir=run").status == 0
     steps = json.loads((RUN / "course.json").read_text())["steps"]
     assert len(steps) == 20
     assert steps == sorted(snapshots(RUN))
+
+
+@pytest.mark.slow
+def test_a_job_whose_data_is_gone_does_not_keep_the_others_from_being_measured(command):
+    for name in ("gone.npy", "kept.npy"):
+        np.save(name, bmjax.datasets.bars_and_stripes(2))
+    data = "dataset=file", "dataset.train=gone.npy,kept.npy", "learning=persistent"
+    job = *data, *SMALL[1:], *QUIET, "tracking.snapshots=2", "hydra.sweep.dir=sweep"
+    assert command("train", "-m", *job).status == 0
+    Path("gone.npy").unlink()
+    command("figures", "sweep", "--course").assert_refused("gone.npy")
+    assert len(list(Path("sweep").glob("*/course.json"))) == 1
 
 
 @pytest.mark.slow
