@@ -23,7 +23,7 @@ GUESS_TEMPERATURE = 0.6  # A guess of the class is the machine's answer at this 
 
 
 class Objective(NamedTuple):
-    """The estimator's state, which no step changes. Another one needs no compiling.
+    """The estimator's settings. They are its state, so that all values share one compiled step.
 
     Attributes:
         labelled: (rows,). It starts with the `label_count` rows whose labels are learned.
@@ -52,7 +52,7 @@ def _plain_likelihood(key: Array, machine: Machine, data: Data) -> Objective:
 def _step(
     key: Array, objective: Objective, machine: Machine, data: Data, indices: Array
 ) -> tuple[Objective, Phases]:
-    """The rows at `indices` are guessed at. They may hold few labels, so those are drawn apart."""
+    """Draw a batch of labelled rows. If some rows lack a label, add guesses for `indices`."""
     keys, input_count = jax.random.split(key), machine.layout.count("input")
     labelled = data.rows.values[_draw_labelled(keys[0], objective, len(indices))]
     labelled = labelled.astype(jnp.float32)

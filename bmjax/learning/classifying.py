@@ -28,10 +28,10 @@ PASSES, STEP_BOUNDS = 20, (1000, 20_000)
 FOLDS, FOLD_STEP_SHARE = 4, 0.3  # A fold's machine learns for this share of the steps.
 ENOUGH_HELD_OUT = 1000  # Once so many labels are held out, no further fold is learned.
 STANDARD_ERRORS = 0.5  # Another candidate must beat the first by so many.
-FIELD_PRIOR = 10.0  # The prior's deviation of a hidden unit's local field, per `weight_prior`.
+FIELD_PRIOR = 10.0  # Under the prior, a hidden unit's local field is this times `weight_prior`.
 
 
-class Smoothing(NamedTuple):
+class Regularization(NamedTuple):
     """What shapes the boundary between the classes. `BoltzmannClassifier` describes each."""
 
     dropout: float
@@ -40,12 +40,13 @@ class Smoothing(NamedTuple):
     unlabelled_weight: float
 
 
+# With the first two, the hidden units play no part unless thousands of labels call for them.
 CANDIDATES = (
-    Smoothing(0.15, 0.05, 0.7, 1.0),  # So narrow a `weight_prior` leaves the boundary flat.
-    Smoothing(0.0, 0.05, 1.0, 0.0),  # This is a logistic regression.
-    Smoothing(0.3, 0.8, 0.16, 0.0),
-    Smoothing(0.25, 1.2, 0.24, 1.0),
-    Smoothing(0.03, 1.6, 0.32, 0.0),
+    Regularization(0.15, 0.05, 0.7, 1.0),
+    Regularization(0.0, 0.05, 1.0, 0.0),
+    Regularization(0.3, 0.8, 0.16, 0.0),
+    Regularization(0.25, 1.2, 0.24, 1.0),
+    Regularization(0.03, 1.6, 0.32, 0.0),
 )
 
 
@@ -83,58 +84,59 @@ class Classification:
         trainer = Trainer.of(settings, untrained.layout, rows, merge=False)
         return cls(key, inputs, classes, untrained, trainer)
 
-    def choose_smoothing(self, fixed: dict[str, float]) -> Smoothing:
+    def choose_regularization(self, fixed: dict[str, float]) -> Regularization:
         """The one of `CANDIDATES` that predicts best, once each has the `fixed` values."""
         if (self.classes >= 0).all():
-            fixed = fixed | {"unlabelled_weight": 0.0}
+            fixed = {"unlabelled_weight": 0.0} | fixed
         candidates = list(dict.fromkeys(candidate._replace(**fixed) for candidate in CANDIDATES))
         if len(candidates) == 1:
             return candidates[0]
         scores = np.array([self._held_out_scores(candidate) for candidate in candidates])
-        gains = scores - scores[0]  # If their mean is 0, their norm is the error of their sum.
-        margins = gains.sum(axis=1) - STANDARD_ERRORS * np.linalg.norm(gains, axis=1)
+        gains = scores - scores[0]
+        errors_of_totals = np.linalg.norm(gains, axis=1)  # This supposes that the true gain is 0.
+        margins = gains.sum(axis=1) - STANDARD_ERRORS * errors_of_totals
         return candidates[margins.argmax()]
 
-    def learn(self, smoothing: Smoothing, held_out: np.ndarray | None = None) -> Machine:
+    def learn(self, regularization: Regularization, held_out: np.ndarray | None = None) -> Machine:
         """The machine for all the labels, or a quicker one that lacks the `held_out` rows'."""
         labelled, steps = np.flatnonzero(self.classes >= 0), self.trainer.steps
         if held_out is not None:
             labelled, steps = np.setdiff1d(labelled, held_out), math.ceil(FOLD_STEP_SHARE * steps)
         learner = self.trainer.learner
         data = replace(self.trainer.data, steps=jax.device_put(np.int32(steps)))
-        deviations = self._prior_deviations(smoothing)
+        deviations = self._prior_deviations(regularization)
         objective = Objective(
             np.resize(labelled, len(self.classes)).astype(np.int32),
             np.int32(len(labelled)),
             {name: np.float32(1 / (len(labelled) * size**2)) for name, size in deviations.items()},
-            np.float32(smoothing.dropout),
-            np.float32(smoothing.unlabelled_weight),
+            np.float32(regularization.dropout),
+            np.float32(regularization.unlabelled_weight),
         )
         machine, metadata = unwrap(self.untrained)
         start = first_state(learner, self.key, machine, data)
         end = drive(learner, data, Progress(start._replace(estimator=objective), steps)).state
-        if message := end.failure_message():
-            raise ValueError(message)
+        if end.outcome == "diverged":
+            raise ValueError(f"learning diverged with {regularization._asdict()}")
         return wrap(end.learned, metadata._replace(originals={}))
 
-    def _prior_deviations(self, smoothing: Smoothing) -> dict[str, float]:
+    def _prior_deviations(self, regularization: Regularization) -> dict[str, float]:
         """By link. A wide table's weights get less each, since its local fields add up more."""
         row_length = np.sqrt(self.inputs.var(axis=0).sum()) or 1
         deviations = {
-            "input:output": smoothing.direct_prior,
-            "input:hidden": smoothing.weight_prior * FIELD_PRIOR / row_length,
-            "output:hidden": smoothing.weight_prior,
+            "input:output": regularization.direct_prior,
+            "input:hidden": regularization.weight_prior * FIELD_PRIOR / row_length,
+            "output:hidden": regularization.weight_prior,
         }
         return {name: deviations[name] for name in self.untrained.params.weights}
 
-    def _held_out_scores(self, smoothing: Smoothing) -> np.ndarray:
+    def _held_out_scores(self, regularization: Regularization) -> np.ndarray:
         """Minus each held-out row's Brier score. One sure mistake would decide the log loss."""
         by_class = np.argsort(self.classes, kind="stable")[np.sum(self.classes < 0) :]
         fold_count = min(FOLDS, len(by_class), math.ceil(FOLDS * ENOUGH_HELD_OUT / len(by_class)))
         scores = []
         for fold in range(fold_count):
             held_out = by_class[fold::FOLDS]
-            machine = self.learn(smoothing, held_out)
+            machine = self.learn(regularization, held_out)
             errors = np.exp(class_log_probabilities(machine, self.inputs[held_out]))
             errors[np.arange(len(held_out)), self.classes[held_out]] -= 1
             scores.append(-np.sum(errors**2, axis=1))

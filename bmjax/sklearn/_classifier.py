@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, Self
 
 import jax
@@ -15,13 +16,19 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from bmjax import checks
 from bmjax.inference.classes import class_log_probabilities
-from bmjax.learning.classifying import Classification, Smoothing
+from bmjax.learning.classifying import Classification
 from bmjax.machine.naming import quote_words
 from bmjax.sklearn._tables import declared_types, requested_types, validate_table
 from bmjax.tables.cells import numerals
 from bmjax.tables.encoding import frames
 from bmjax.tables.encoding.inputs import Input
 
+SETTING_BOUNDS = {
+    "weight_prior": (1e-6, 1e6),
+    "direct_prior": (1e-6, 1e6),
+    "dropout": (0, 0.99),
+    "unlabelled_weight": (0, 1e6),
+}
 BLANK_LABELS = "", "?", "nan"  # An array of words stores NaN as "nan".
 
 
@@ -35,8 +42,8 @@ class BoltzmannClassifier(ClassifierMixin, BaseEstimator):
     Args:
         n_components: The hidden units. With 0 the machine is a logistic regression.
         weight_prior: The standard deviation of a normal prior on the weights from the hidden units
-            to the class. That on their weights from the inputs is in proportion. At 0.05 the
-            boundary is flat, and at 2 it is free to curve.
+            to the class. That on their weights from the inputs is in proportion. A larger one
+            lets fewer labels bend the boundary.
         direct_prior: The same for the weights from the inputs straight to the class.
         dropout: The share of the inputs that are erased in each step.
         unlabelled: The label of a row that has none, besides NaN, None, "" and "?". "auto" is
@@ -97,9 +104,9 @@ class BoltzmannClassifier(ClassifierMixin, BaseEstimator):
         classes[is_labelled] = numbers
         key = jax.random.key(int(check_random_state(self.random_state).randint(2**31)))
         problem = Classification.of(key, inputs, classes, self.n_components, self.steps)
-        smoothing = problem.choose_smoothing(fixed)
-        self.best_params_ = smoothing._asdict()
-        self.machine_ = jax.device_get(problem.learn(smoothing))
+        regularization = problem.choose_regularization(fixed)
+        self.best_params_ = regularization._asdict()
+        self.machine_ = jax.device_get(problem.learn(regularization))
         return self
 
     def encode(self, X: Any) -> np.ndarray:
@@ -129,16 +136,13 @@ class BoltzmannClassifier(ClassifierMixin, BaseEstimator):
     def _fixed_settings(self) -> dict[str, float]:
         """The checked values of those settings that cross-validation must leave alone."""
         checks.count(self.n_components, "n_components", least=0)
-        settings = {name: getattr(self, name) for name in Smoothing._fields}
-        fixed = {name: float(value) for name, value in settings.items() if value is not None}
+        settings = {name: getattr(self, name) for name in SETTING_BOUNDS}
+        fixed = {name: value for name, value in settings.items() if value is not None}
         for name, value in fixed.items():
-            if name.endswith("prior") and not value > 0:
-                raise ValueError(f"{name} must be above 0, got {value}")
-            if name == "dropout" and not 0 <= value < 1:
-                raise ValueError(f"dropout must be from 0 to below 1, got {value}")
-            if not value >= 0:
-                raise ValueError(f"{name} cannot be negative, got {value}")
-        return fixed
+            low, high = SETTING_BOUNDS[name]
+            if not (isinstance(value, Real) and low <= float(value) <= high):
+                raise ValueError(f"{name} must be a number from {low:g} to {high:g}, got {value!r}")
+        return {name: float(value) for name, value in fixed.items()}
 
     def _columns(self, X: Any, reset: bool) -> list[Any]:
         return frames.columns(validate_table(self, X.toarray() if sparse.issparse(X) else X, reset))

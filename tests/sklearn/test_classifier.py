@@ -197,6 +197,14 @@ def test_a_huge_outlier_does_not_flatten_its_column(usual):
     assert np.ptp(Input.of("x", cells, "numeric").encode(cells)[:-1]) > 0.25
 
 
+def test_a_signal_above_a_floor_of_noise_is_not_taken_for_outliers():
+    random = np.random.default_rng(0)
+    signal = (np.arange(ROWS) % 10 == 0) * random.uniform(0, 10, ROWS)
+    clean, noisy = signal, signal + 1e-9 * random.normal(size=ROWS)
+    inputs = [Input.of("x", cells, "numeric").encode(cells) for cells in (clean, noisy)]
+    np.testing.assert_allclose(*inputs, atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("options", "y", "cause"),
     [
@@ -204,6 +212,7 @@ def test_a_huge_outlier_does_not_flatten_its_column(usual):
         ({}, [np.nan] * 3, "no class"),
         ({}, [0.5, 1.5, 2.7], "continuous"),
         ({"direct_prior": 0}, [0, 1, 0], "direct_prior"),
+        ({"weight_prior": "wide"}, [0, 1, 0], "weight_prior"),
         ({"dropout": 1}, [0, 1, 0], "dropout"),
         ({"types": {0: "keep"}}, [0, 1, 0], "no column"),
     ],

@@ -17,7 +17,9 @@ from bmjax.tables.cells.words import Words
 from bmjax.tables.columns import SCALES, Column
 from bmjax.tables.encoding import frames, kinds
 
-FENCE = 20  # An outlier is this many times as far from the median as is usual for one off it.
+# An outlier is over FENCE times as far from the median as this share of the other numbers are. With
+# a smaller share, a signal above a floor of noise would be taken for outliers.
+FENCE, USUAL_SHARE = 5, 0.98
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +45,8 @@ class Input:
         if column.kind not in SCALES:
             part = cls(column)
         elif (numbers := _known(_numbers(series, column))).size and np.ptp(numbers):
-            numbers = _fenced(numbers)
-            part = replace(part, location=numbers.mean(), scale=numbers.std())
+            fenced = _fenced(numbers)
+            part = replace(part, location=fenced.mean(), scale=fenced.std() or np.ptp(numbers))
         entries = part._entries(series)
         is_known = ~np.isnan(entries).any(axis=1)
         means = entries[is_known].sum(axis=0) / max(1, is_known.sum())
@@ -80,7 +82,8 @@ def _known(numbers: np.ndarray) -> np.ndarray:
 def _fenced(numbers: np.ndarray) -> np.ndarray:
     """The numbers with their outliers moved in, so that a code such as 99999 sets no scale."""
     median = np.median(numbers)
-    reach = FENCE * np.median(abs(numbers[numbers != median] - median))
+    distances = abs(numbers[numbers != median] - median)
+    reach = FENCE * np.quantile(distances, USUAL_SHARE, method="lower")
     return numbers.clip(median - reach, median + reach)
 
 
