@@ -44,7 +44,7 @@ class BoltzmannClassifier(ClassifierMixin, BaseEstimator):
         weight_prior: The standard deviation of a normal prior on the weights from the hidden units
             to the class. That on their weights from the inputs is in proportion. A larger one
             lets fewer labels bend the boundary.
-        direct_prior: The same for the weights from the inputs straight to the class.
+        direct_prior: The prior's deviation for the weights from the inputs straight to the class.
         dropout: The share of the inputs that are erased in each step.
         unlabelled: The label of a row that has none, besides NaN, None, "" and "?". "auto" is
             -1, as in `sklearn.semi_supervised`, if there are two or more other labels and all are
