@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ..figures import draw_run, draw_sweep
+from ..figures.course import draw_unmeasured
 from ..folders import sweep_table, sweeps
 from ..folders.run_folder import RunFolder
 from ..folders.snapshot_folder import SnapshotFolder
@@ -28,6 +29,7 @@ def figures(folder: str, key: str | None, metric: str | None, course: bool) -> N
         failures = _measure_courses(folder, runs)
     for run in runs if course or (key is None and metric is None) else []:
         draw_run(run)
+        draw_unmeasured(run)
     if failures:
         raise ValueError(f"not measured: {'; '.join(failures)}")
     if not (path / "figures").exists():

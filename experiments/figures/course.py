@@ -17,13 +17,17 @@ from .style import COLOURS, Numbers, figure, label, logarithmic
 Columns = dict[str, Any]
 
 
-def draw(folder: RunFolder, replica: Path) -> None:
-    """A run that was not measured still has the singular values of its snapshots."""
+def draw(folder: RunFolder) -> None:
     if folder.course_file.exists():
         course = read_json(folder.course_file, schemas.Course)
         with report_as_damage(folder.course_file):
             _draw(folder.path, course)
-    elif snapshots := SnapshotFolder(replica):
+
+
+def draw_unmeasured(folder: RunFolder) -> None:
+    """The singular values alone, which need no data, if the snapshots have not been measured."""
+    snapshots = SnapshotFolder(folder.replicas(folder.config().replicas)[0])
+    if snapshots and not folder.course_file.exists():
         spectra = list(map(bmjax.analysis.singular_values, snapshots.values()))
         _draw(folder.path, {"steps": list(snapshots), "singular_values": spectra})
 

@@ -34,7 +34,7 @@ def draw_run(folder: RunFolder, summary: dict[str, Any] | None = None) -> None:
         with report_as_damage(folder.study_file):
             studies.draw(folder.path, study["study"], study["rows"])
     draw_learning(folder.path, replicas, summary or {})
-    course.draw(folder, replicas[0])
+    course.draw(folder)
     if not (replicas[0] / "model.npz").exists():
         return
     machine = bmjax.load(replicas[0] / "model.npz")

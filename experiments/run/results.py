@@ -88,7 +88,7 @@ def write(
             say(f"{name}: {picture}")
     if config.tracking.snapshots and not config.tracking.course:
         command = f"bmjax figures {shlex.quote(str(folder.path))} --course"
-        say(f"to measure the snapshots' likelihoods and mixing times: {command}")
+        say(f"to measure the snapshots and draw the course of learning: {command}")
     # A target of 1 only asks for the fit to be measured.
     if (config.learning.target_fit or 1) < 1 and summary["status"] == "finished":
         warn(
