@@ -36,7 +36,8 @@ def callbacks(folder: RunFolder, assembly: Assembly, start: Progress) -> list[Ca
         for step in filter(lambda step: step > start.step, store):
             store.file(step).unlink()
     if not start.over:  # The course of a stopped run would lack the snapshots to come.
-        folder.course_file.unlink(missing_ok=True)
+        for path in (folder.course_file, *folder.path.glob("figures/course.*")):
+            path.unlink(missing_ok=True)
     return taking(config.tracking.kept_snapshots, start.steps, write)
 
 

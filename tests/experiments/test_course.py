@@ -43,9 +43,11 @@ def test_snapshots_are_models_that_a_resumed_run_keeps(command, monkeypatch):
         assert command(*job, "hydra.run.dir=run").status == 1
     first_written = (RUN / "snapshots" / "9.npz").stat().st_mtime_ns
     shutil.copy(RUN / "snapshots" / "1.npz", RUN / "snapshots" / "50.npz")
-    (RUN / "course.json").write_text("the course of the first steps alone")
+    (RUN / "figures").mkdir()
+    for name in ("course.json", "figures/course.png"):
+        (RUN / name).write_text("the course of the first steps alone")
     assert "--course" in command("resume", RUN).out
-    assert not (RUN / "course.json").exists()
+    assert not list(RUN.rglob("course.*"))
     assert weights(RUN) == expected
     assert (RUN / "snapshots" / "9.npz").stat().st_mtime_ns == first_written
 
